@@ -1,0 +1,32 @@
+"""Writes tiops/_math/coefficients/NAME.py from scripts/fits/NAME.py, for the names given or for all.
+
+A module in `fits` lists functions in TABLES. Each takes whether the format is float64 and returns a Fit; its
+name, in capitals, names the table, and its docstring says what the polynomial stands for.
+"""
+
+import importlib
+import sys
+from pathlib import Path
+
+from minimax import DIGITS, solve
+
+FITS = Path(__file__).parent / "fits"
+OUTPUT = Path(__file__).parent.parent / "tiops" / "_math" / "coefficients"
+
+
+def render(name: str) -> str:
+    lines = [f'"""Written by scripts/fit_coefficients.py from scripts/fits/{name}.py."""', ""]
+    lines.append("from tiops._math.precision import DOUBLE, SINGLE")
+    for table in importlib.import_module(f"fits.{name}").TABLES:
+        lines += ["", f"# {table.__doc__}", f"{table.__name__.upper()} = {{"]
+        for precision, digits in DIGITS.items():
+            coefficients, error = solve(table(precision == "DOUBLE"), digits)
+            lines.append(f"    {precision}: (  # weighted error {error:.2g} * 2**-{digits}")
+            lines += [*(f"        {coefficient!r}," for coefficient in coefficients), "    ),"]
+        lines.append("}")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or sorted(path.stem for path in FITS.glob("*.py")):
+        (OUTPUT / f"{name}.py").write_text(render(name))

@@ -1,0 +1,20 @@
+import mpmath as mp
+from minimax import Fit
+
+
+def _fit(terms: int) -> Fit:
+    reach = mp.log(2) / 2 * mp.mpf("1.002")  # the rounding of x / ln 2 can pick the farther integer
+    return Fit(lambda r: (mp.expm1(r) - r) / r**2, lambda r: r**2 / mp.exp(r), -reach, reach, terms)
+
+
+def exp(double: bool) -> Fit:
+    """exp(r) = 1 + r + r**2 P(r)"""
+    return _fit(10 if double else 5)
+
+
+def exp_fine(double: bool) -> Fit:
+    """The same with a term more, for pow."""
+    return _fit(11 if double else 6)
+
+
+TABLES = [exp, exp_fine]

@@ -1,0 +1,48 @@
+"""An array library whose ops are Taichi kernels, for Apple's Metal, Vulkan, CUDA and the CPU."""
+
+from tiops import mps, nn, testing
+from tiops._autograd.tape import no_grad
+from tiops._core.tensor import Tensor
+from tiops._dtypes import (
+    bfloat16,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    get_default_dtype,
+    int8,
+    int16,
+    int32,
+    int64,
+    set_default_dtype,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from tiops._dtypes import bool_ as bool
+from tiops._errors import DeviceError, GradientError
+from tiops._ops.activation import relu, sigmoid
+from tiops._ops.arithmetic import add, divide, multiply, negative, positive, subtract
+from tiops._ops.comparison import equal, greater, greater_equal, less, less_equal, not_equal, where
+from tiops._ops.conversion import asarray, astype, synchronize, to_tensor
+from tiops._ops.creation import full, ones, zeros
+from tiops._ops.exponential import erf, exp, log
+from tiops._ops.floating import nextafter
+from tiops._ops.parts import abs, conj, imag, real, sign
+from tiops._ops.powers import pow, sqrt, square
+from tiops._ops.reduction import mean, sum
+from tiops._ops.sampling import bernoulli, rand, seed
+from tiops._runtime.devices import (
+    device_guard,
+    devices,
+    get_device,
+    is_bfloat16_supported,
+    is_compiled_with_cuda,
+    is_compiled_with_mps,
+    set_device,
+)
+from tiops._runtime.places import CPUPlace, CUDAPlace, MPSPlace, Place
+
+__version__ = "0.1.0"

@@ -1,0 +1,94 @@
+"""Records each call that has a tracked input, keeping only what its gradient rules need."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, NamedTuple
+
+from tiops import _dtypes
+from tiops._core import host
+from tiops._core.apply import Call, recorders
+from tiops._core.op import Op, Rule
+from tiops._core.tensor import Layout, Tensor
+from tiops._dtypes import DType
+
+_enabled: ContextVar[bool] = ContextVar("recording", default=True)
+
+
+@contextmanager
+def recording(enabled: bool) -> Iterator[None]:
+    token = _enabled.set(enabled)
+    try:
+        yield
+    finally:
+        _enabled.reset(token)
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    """Record nothing in this thread, for the length of a `with` block or of a function decorated with `@no_grad()`."""
+    with recording(False):
+        yield
+
+
+class Saved(NamedTuple):
+    tensor: Tensor  # detached, so that a node and its output make no cycle
+    version: int
+    dtype: DType  # to which the op converted it
+
+
+class Edge(NamedTuple):
+    """Leads from a node to one of its op's tracked inputs."""
+
+    input: str
+    layout: Layout
+    source: "Node | Tensor"  # the node that made the input, or the input if it is a leaf
+
+
+class Node:
+    """One recorded call. `values` is None once a backward pass has freed it."""
+
+    __slots__ = ("edges", "op", "values")
+
+    def __init__(self, op: Op, edges: list[Edge], values: dict[str, Any]) -> None:
+        self.op = op
+        self.edges = edges
+        self.values: dict[str, Any] | None = values
+
+
+@cache
+def parameters_of(rule: Rule) -> tuple[str, ...]:
+    return tuple(inspect.signature(rule).parameters)
+
+
+def _save(tensor: Tensor, dtype: DType) -> Saved:
+    return Saved(tensor.detach(), tensor._buffer.version, dtype)
+
+
+def _record(call: Call, out: Tensor) -> None:
+    op = call.op
+    if not _enabled.get() or not _dtypes.is_inexact(out.dtype):
+        return
+    edges = [
+        Edge(name, item._layout, item if item._node is None else item._node)
+        for name, item in zip(op.inputs, call.inputs, strict=True)
+        if isinstance(item, Tensor) and item._tracked and op.gradients.get(name, ...) is not None
+    ]
+    if not edges:
+        return
+    needed = {name for edge in edges if (rule := op.gradients.get(edge.input)) for name in parameters_of(rule)}
+    values = dict(call.params)
+    for slot, (name, item) in enumerate(zip(op.inputs, call.inputs, strict=True)):
+        if name in needed and isinstance(item, Tensor):
+            kept = host.from_array(op.name, host.to_array(item), "cpu", copy=True) if slot in call.borrowed else item
+            values[name] = _save(kept, call.signature.dtypes[slot])
+        elif name in needed:
+            values[name] = item
+    if "out" in needed:
+        values["out"] = _save(out, out.dtype)
+    out._tracked, out._node = True, Node(op, edges, values)
+
+
+recorders.append(_record)

@@ -1,0 +1,125 @@
+"""The one point that every op call goes through."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from tiops import _dtypes
+from tiops._core import host
+from tiops._core.op import Input, Op, Plan, ScalarType, Signature, Spec
+from tiops._core.tensor import Layout, Tensor
+from tiops._runtime import engine
+from tiops._runtime.buffers import check_fits
+from tiops._runtime.devices import get_device
+
+_MOST_PLANS = 4096
+
+_SCALAR_TYPES: dict[type, ScalarType] = {
+    **{weak: ScalarType(weak) for weak in (bool, int, float, complex)},
+    **{dtype.type: ScalarType(dtype) for dtype in _dtypes.ALL},
+}
+
+
+class Call(NamedTuple):
+    op: Op
+    inputs: Sequence[Input]
+    params: dict[str, Any]
+    signature: Signature
+    borrowed: Sequence[int]  # the inputs that came as NumPy data, which their owner may change at any time
+
+
+class Recorder(Protocol):
+    """Is told of each call that has a tracked input. The tape is one."""
+
+    def __call__(self, call: Call, out: Tensor) -> None: ...
+
+
+recorders: list[Recorder] = []
+_plans: dict[tuple[object, ...], tuple[Plan, Signature]] = {}
+engine.on_stop.append(_plans.clear)
+
+
+def apply(op: Op, *inputs: Any, **params: Any) -> Tensor:
+    """Run an op on tensors, scalars or anything that converts to an array. The params must be hashable."""
+    key: list[object] = [op, _dtypes.get_default_dtype()]
+    device, tracked = None, False
+    for item in inputs:
+        kind = type(item)
+        if kind is Tensor:
+            key.append(item._layout)
+            device = item._layout[0]
+            tracked |= item._tracked
+        elif kind in _SCALAR_TYPES:
+            key.append(kind)
+        else:
+            return _apply_to_data(op, inputs, params)
+    if device is None:
+        key.append(device := get_device())
+    if params:
+        key += params.items()
+    plan, signature = _plans.get(tuple(key)) or _new_plan(tuple(key), op, device, inputs, params)
+    out = plan(inputs)
+    if tracked:
+        _record(Call(op, inputs, params, signature, ()), out)
+    return out
+
+
+def _record(call: Call, out: Tensor) -> None:
+    for recorder in recorders:
+        recorder(call, out)
+
+
+def _apply_to_data(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Tensor:
+    device = device_of(inputs)
+    ready = [as_input(op.name, item, device) for item in inputs]
+    out = apply(op, *(item.detach() if isinstance(item, Tensor) else item for item in ready), **params)
+    if any(isinstance(item, Tensor) and item._tracked for item in ready):
+        borrowed = [slot for slot, item in enumerate(inputs) if device == "cpu" and ready[slot] is not item]
+        _record(Call(op, ready, params, op.infer([spec_of(item) for item in ready], **params), borrowed), out)
+    return out
+
+
+def device_of(inputs: Sequence[object]) -> str:
+    """Return the device on which a call runs: that of its tensors, or else the default."""
+    return next((item._layout.device for item in inputs if isinstance(item, Tensor)), None) or get_device()
+
+
+def as_input(op: str, item: Any, device: str) -> Input:
+    """Return a tensor or a scalar as it is, and other data as a tensor on a device."""
+    if isinstance(item, Tensor) or type(item) in _SCALAR_TYPES:
+        return item  # type: ignore[no-any-return]
+    if isinstance(item, np.generic):
+        return _dtypes.parse(op, item.dtype).type(item)  # type: ignore[no-any-return]
+    for weak in (int, float, complex):
+        if isinstance(item, weak):
+            return weak(item)  # type: ignore[call-overload,no-any-return]
+    return host.from_array(op, host.as_array(op, item), device)
+
+
+def as_tensor(op: str, item: Any) -> Tensor:
+    return item if isinstance(item, Tensor) else host.from_array(op, host.as_array(op, item), get_device())
+
+
+def spec_of(item: Input) -> Spec:
+    return item._layout if isinstance(item, Tensor) else _SCALAR_TYPES[type(item)]
+
+
+def _new_plan(
+    key: tuple[object, ...], op: Op, device: str, inputs: Sequence[Input], params: dict[str, Any]
+) -> tuple[Plan, Signature]:
+    specs = [spec_of(item) for item in inputs]
+    devices = dict.fromkeys(spec.device for spec in specs if isinstance(spec, Layout))
+    if len(devices) > 1:
+        names = " and ".join(map(repr, devices))
+        raise ValueError(f"{op.name}: the tensors are on two devices, {names}; move one with .to(device)")
+    signature = op.infer(specs, **params)
+    for dtype in (*signature.dtypes, signature.dtype):
+        host.check_supported(op.name, device, dtype)
+    check_fits(op.name, device, signature.dtype, int(np.prod(signature.shape, dtype=object)))
+    with engine.lock:
+        entry = op.plan(device, specs, signature, **params), signature
+        if len(_plans) >= _MOST_PLANS:
+            del _plans[next(iter(_plans))]
+        _plans[key] = entry
+    return entry

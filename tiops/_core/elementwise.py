@@ -1,0 +1,128 @@
+"""Ops that apply a scalar function at every element of their broadcast inputs."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiops import _dtypes, _shapes
+from tiops._core import host, promotion
+from tiops._core.op import Op, Plan, Signature, Spec
+from tiops._core.tensor import Layout, Tensor, view
+from tiops._dtypes import DType
+from tiops._kernels.map import plan_map
+from tiops._kernels.walk import Operand
+from tiops._math.formats import format_of
+from tiops._math.values import Int, Value
+from tiops._runtime.buffers import allocate
+from tiops._runtime.engine import runs_kernels
+from tiops._shapes import Shape
+
+ANY = "biufc"
+NUMBERS = "iufc"
+REALS = "iuf"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Elementwise(Op):
+    # The scalar function for each group of kinds (NumPy's letters), chosen by the last input's converted dtype.
+    scalar: Mapping[str, Callable[..., Value]]
+    # The same function in NumPy or SciPy. It gets floats widened to float64, and its result is rounded.
+    reference: Callable[..., Any]
+    promote: promotion.DTypeRule = promotion.same
+    # For a function of the stored bits: `scalar` gets the output's Format first, and `reference` no wider floats.
+    on_format: bool = False
+
+    def infer(self, specs: Sequence[Spec], *, shape: Shape | None = None, **params: Any) -> Signature:
+        """A `shape` is that of the output; the inputs must broadcast to it."""
+        dtypes, dtype = self.promote(self.name, [spec.dtype for spec in specs], **params)
+        self.function_for(dtypes[-1] if dtypes else dtype)
+        common = _shapes.broadcast(self.name, [spec.shape for spec in specs])
+        if shape is not None:
+            _shapes.check_broadcasts_to(self.name, common, shape)
+        return Signature(dtypes, dtype, common if shape is None else shape)
+
+    def function_for(self, dtype: DType) -> Callable[..., Value]:
+        for kinds, function in self.scalar.items():
+            if _dtypes.kind(dtype) in kinds:
+                return function
+        allowed = ", ".join(name for kind, name in _dtypes.KIND_NAMES.items() if kind in "".join(self.scalar))
+        raise TypeError(f"{self.name}: unsupported dtype {dtype}; it takes these kinds: {allowed}")
+
+    def trace(self, index: Int, values: list[Value], dtypes: Sequence[DType], dtype: DType) -> Value:
+        """Append the op to the kernel being traced. The values have been converted to `dtypes`."""
+        function = self.function_for(dtypes[-1])
+        return function(format_of(dtype), *values) if self.on_format else function(*values)
+
+    def evaluate(self, arrays: list[NDArray[Any]], signature: Signature) -> Any:
+        """Compute the op with its reference. The arrays have been converted to the signature's dtypes."""
+        if not self.on_format:
+            arrays = [host.converted(array, _dtypes.widest(array.dtype)) for array in arrays]
+        return self.reference(*arrays)
+
+    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
+        dtypes, dtype, shape = signature
+        layout, size, name = Layout.dense(device, dtype, shape), math.prod(shape), self.name
+        if size == 0:
+            return lambda inputs: view(allocate(device, dtype, 0), layout)
+        if not runs_kernels(device):
+            return lambda inputs: self._run_reference(inputs, signature)
+
+        operands = [
+            Operand(spec.dtype, _shapes.broadcast_strides(spec.shape, spec.strides, shape))
+            if isinstance(spec, Layout)
+            else Operand(wanted, None)
+            for spec, wanted in zip(specs, dtypes, strict=True)
+        ]
+        function = _Function(self, tuple(operand.dtype for operand in operands), dtypes, dtype)
+        launch = plan_map(device, name, function, shape, operands, [Operand(dtype, layout.strides)])
+
+        def run(inputs: Sequence[Any]) -> Tensor:
+            arguments = [
+                item._buffer.at(item._offset) if type(item) is Tensor else host.scalar_bytes(name, item, wanted)
+                for item, wanted in zip(inputs, dtypes, strict=False)
+            ]
+            buffer = allocate(device, dtype, size)
+            launch(*arguments, buffer.at(0))
+            return view(buffer, layout)
+
+        return run
+
+    def _run_reference(self, inputs: Sequence[Any], signature: Signature) -> Tensor:
+        """Serve CPU tensors beside a GPU engine, when Taichi can run no CPU kernel."""
+        arrays = [
+            host.converted(host.to_array(item), dtype)
+            if isinstance(item, Tensor)
+            else np.frombuffer(host.scalar_bytes(self.name, item, dtype), dtype).reshape(())
+            for item, dtype in zip(inputs, signature.dtypes, strict=True)
+        ]
+        try:
+            with np.errstate(all="ignore"):
+                result = host.converted(np.asarray(self.evaluate(arrays, signature)), signature.dtype)
+        except ValueError as error:
+            raise ValueError(f"{self.name}: {error}") from None
+        return host.from_array(self.name, np.broadcast_to(result, signature.shape), "cpu", copy=True)
+
+
+@dataclass(frozen=True)
+class _Function:
+    """An elementwise op at fixed dtypes, as the map kernel takes it."""
+
+    op: Elementwise
+    stored: tuple[DType, ...]
+    dtypes: tuple[DType, ...]
+    dtype: DType
+
+    def __call__(self, index: Int, inputs: Sequence[Value]) -> Sequence[Value]:
+        values = [
+            value if stored is wanted else format_of(wanted).convert(value)
+            for value, stored, wanted in zip(inputs, self.stored, self.dtypes, strict=True)
+        ]
+        return [self.op.trace(index, values, self.dtypes, self.dtype)]
+
+
+def identity(x: Any) -> Any:
+    return x

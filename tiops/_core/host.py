@@ -1,0 +1,116 @@
+"""Between Python or NumPy data and tensors."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiops import _dtypes
+from tiops._core.tensor import Layout, Tensor, view
+from tiops._dtypes import DType
+from tiops._kernels import faults
+from tiops._kernels.transfer import download, upload
+from tiops._runtime.buffers import DeviceBuffer, HostBuffer, check_fits
+from tiops._shapes import reach
+
+_PYTHON_NUMBERS = (bool, int, float, complex)
+_CAUSES = {"U": "strings", "S": "bytes", "T": "strings", "O": "Python objects", "M": "dates", "m": "time spans"}
+
+
+def check_supported(op: str, device: str, dtype: DType) -> None:
+    if device in ("mps", "vulkan") and _dtypes.real_of(dtype) is _dtypes.float64:
+        narrower = _dtypes.float32 if dtype is _dtypes.float64 else _dtypes.complex64
+        raise TypeError(f"{op}: {dtype} is not supported on '{device}'; convert to {narrower}, or use the CPU")
+
+
+def _has_own_dtype(data: object) -> bool:
+    """Return whether data is, or holds, anything other than Python's numbers."""
+    if isinstance(data, list | tuple):
+        return not set(map(type, data)) <= set(_PYTHON_NUMBERS) and any(map(_has_own_dtype, data))
+    return isinstance(data, np.generic) or not isinstance(data, (*_PYTHON_NUMBERS, range))
+
+
+def as_array(op: str, data: object, dtype: DType | None = None) -> NDArray[Any]:
+    """Return data as a NumPy array of a tiops dtype, without a copy if it already is one."""
+    if isinstance(data, np.ma.MaskedArray):
+        raise TypeError(f"{op}: a masked array would lose its mask; call .filled(value) on it first")
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{op}: the data is not a rectangular array of numbers ({error})") from None
+    plain = not _has_own_dtype(data)
+    if array.dtype.kind in _CAUSES and not plain:
+        cause = _CAUSES[array.dtype.kind] if array.ndim or array.dtype.kind != "O" else f"a {type(data).__name__}"
+        raise TypeError(f"{op}: unsupported dtype {array.dtype}: tensors hold numbers, not {cause}")
+    if not plain:
+        own = _dtypes.parse(op, array.dtype)
+        return converted(array, own if dtype is None else dtype)
+    if dtype is None:
+        dtype = _dtypes.of_weak(max(_leaf_types(data), key=_PYTHON_NUMBERS.index, default=float))
+    if array.dtype.kind == "c" or (_dtypes.is_inexact(dtype) and array.dtype.kind != "O"):
+        return converted(array, dtype)
+    try:
+        return np.array(data, dtype)  # from the Python numbers, so that one that does not fit is an error
+    except (OverflowError, ValueError) as error:
+        raise type(error)(f"{op}: a number does not fit {dtype} ({error})") from None
+
+
+def _leaf_types(data: object) -> set[Any]:
+    """Return which of Python's number types nested lists hold."""
+    if isinstance(data, range):
+        return {int}
+    if not isinstance(data, list | tuple):
+        return {next(kind for kind in _PYTHON_NUMBERS if isinstance(data, kind))}
+    kinds = set(map(type, data))
+    return kinds if kinds <= set(_PYTHON_NUMBERS) else set().union(*map(_leaf_types, data))
+
+
+def converted(array: NDArray[Any], dtype: DType) -> NDArray[Any]:
+    """Convert on the host as kernels do: quietly, and from complex to real by dropping the imaginary part."""
+    if array.dtype == dtype:
+        return array
+    if array.dtype.kind == "c" and dtype.kind not in "cb":
+        array = array.real
+    with np.errstate(all="ignore"):
+        return array.astype(dtype)
+
+
+def can_share(array: NDArray[Any]) -> bool:
+    """Return whether kernels can read an array where it lies: its strides must be whole elements."""
+    return not any(stride % array.itemsize for stride in array.strides)
+
+
+def from_array(op: str, array: NDArray[Any], device: str, *, copy: bool = False) -> Tensor:
+    """Return a tensor with an array's values. On the CPU it shares the array's memory, unless `copy` is set."""
+    dtype = _dtypes.CANONICAL[array.dtype]
+    if device != "cpu":
+        check_supported(op, device, dtype)
+        check_fits(op, device, dtype, array.size)
+        return view(upload(device, np.ascontiguousarray(array)), Layout.dense(device, dtype, array.shape))
+    # A view of our own, since the user can give theirs another shape.
+    array = array.copy() if copy or not can_share(array) else array.view()
+    strides = tuple(stride // dtype.itemsize for stride in array.strides)
+    return view(HostBuffer(array), Layout(device, dtype, array.shape, strides))
+
+
+def to_array(tensor: Tensor) -> NDArray[Any]:
+    """Return a tensor's values: a view of its memory on the CPU, and a copy from a GPU."""
+    buffer, (device, dtype, shape, strides) = tensor._buffer, tensor._layout
+    if not isinstance(buffer, DeviceBuffer):
+        return buffer.view(dtype, shape, strides, tensor._offset)
+    faults.raise_pending(device)
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    low, high = reach(shape, strides)
+    span = np.empty(high - low + 1, dtype)
+    download(device, buffer, tensor._offset + low * dtype.itemsize, span)
+    array = HostBuffer(span).view(dtype, shape, strides, -low * dtype.itemsize)
+    return array if array.flags.c_contiguous else array.copy()
+
+
+def scalar_bytes(op: str, value: Any, dtype: DType) -> bytes:
+    """Return a number's bytes in a dtype. As in NumPy, an integer that does not fit is an OverflowError."""
+    try:
+        return bytes(dtype.type(value).tobytes())
+    except OverflowError:
+        raise OverflowError(f"{op}: the integer {value} does not fit {dtype}") from None

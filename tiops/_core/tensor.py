@@ -1,0 +1,284 @@
+"""The Tensor class."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tiops import _dtypes
+from tiops._core import late
+from tiops._dtypes import DType, DTypeLike
+from tiops._runtime.buffers import Buffer
+from tiops._runtime.places import PLACES, DeviceLike, Place
+from tiops._shapes import AxisLike, Shape, Strides, contiguous_strides
+
+
+class Layout(NamedTuple):
+    """All that is known of a tensor without its memory. Calls whose inputs have equal layouts share a plan."""
+
+    device: str
+    dtype: DType
+    shape: Shape
+    strides: Strides
+
+    @staticmethod
+    def dense(device: str, dtype: DType, shape: Shape) -> Layout:
+        return Layout(device, dtype, shape, contiguous_strides(shape))
+
+
+class Tensor:
+    """An array on a device. Make one with `to_tensor` or `asarray`; every op returns one."""
+
+    __slots__ = ("__weakref__", "_buffer", "_grad", "_layout", "_node", "_offset", "_tracked")
+    __module__ = "tiops"
+    __array_priority__ = 1000  # `ndarray + tensor` comes here, and so stays on the device and on the tape
+
+    _buffer: Buffer
+    _offset: int  # in bytes
+    _layout: Layout
+    _tracked: bool  # whether gradients flow to it
+    _node: Any  # the tape's record of the op that made it; None for a leaf
+    _grad: Tensor | None
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError("Tensor: make one with tiops.to_tensor(data) or tiops.asarray(data)")
+
+    # What it is
+
+    @property
+    def shape(self) -> Shape:
+        return self._layout.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._layout.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self._layout.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._layout.dtype
+
+    @property
+    def device(self) -> Place:
+        return PLACES[self._layout.device]
+
+    place = device
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len: a 0-d tensor has no length")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return late.conversion.describe(self)
+
+    # Reading and converting
+
+    def numpy(self) -> NDArray[Any]:
+        """Return a copy as a NumPy array. On a GPU this waits for the result."""
+        return late.conversion.to_numpy(self, copy=True)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return late.conversion.to_numpy(self, dtype, copy=copy)
+
+    def item(self) -> Any:
+        """Return the only element as a Python number."""
+        if self.size != 1:
+            raise ValueError(f"item: a tensor of shape {self.shape} is not one number; use .numpy()")
+        return self.numpy().item()
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(f"bool: the truth of a tensor of shape {self.shape} is ambiguous")
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+    def to(self, device: DeviceLike) -> Tensor:
+        """Return the tensor on a device: itself if it is there, or else a copy through which gradients flow."""
+        return late.conversion.to_device(self, device)
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
+        """Return the values converted to a dtype."""
+        return late.conversion.astype(self, dtype, copy=copy)
+
+    # Gradients
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether gradients flow to this tensor: the opposite of `stop_gradient`."""
+        return self._tracked
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if wanted and not _dtypes.is_inexact(self.dtype):
+            raise TypeError(f"requires_grad: only float and complex tensors have gradients, got {self.dtype}")
+        self._tracked = bool(wanted)
+        if not wanted:
+            self._node = None
+
+    @property
+    def stop_gradient(self) -> bool:
+        return not self._tracked
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        self.requires_grad = not stop
+
+    @property
+    def grad(self) -> Tensor | None:
+        """What `backward` has added up for this leaf since `clear_grad`, or None."""
+        return self._grad
+
+    @grad.setter
+    def grad(self, value: Tensor | None) -> None:
+        if value is not None and not (isinstance(value, Tensor) and value._layout[:3] == self._layout[:3]):
+            raise ValueError(f"grad: must be None or a {self.dtype} Tensor of shape {self.shape} on '{self.device}'")
+        self._grad = value
+
+    def clear_grad(self) -> None:
+        """Set `grad` to None."""
+        self._grad = None
+
+    def backward(self, grad: TensorLike | None = None, *, retain_graph: bool = False) -> None:
+        """Add this tensor's gradient to the `grad` of every leaf that it was computed from.
+
+        `grad` weighs the elements, and may be left out for a single real number. The graph is freed on the way,
+        unless `retain_graph` is set.
+        """
+        late.backward.backward(self, grad, retain_graph=retain_graph)
+
+    def detach(self) -> Tensor:
+        """Return a tensor that shares this one's memory and is not on the tape."""
+        return view(self._buffer, self._layout, self._offset)
+
+    # Ops
+
+    def sum(self, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
+        return late.reduction.sum(self, axis, dtype, keepdims=keepdims)
+
+    def mean(self, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
+        return late.reduction.mean(self, axis, dtype, keepdims=keepdims)
+
+    @property
+    def real(self) -> Tensor:
+        return late.parts.real(self)
+
+    @property
+    def imag(self) -> Tensor:
+        return late.parts.imag(self)
+
+    def conj(self) -> Tensor:
+        return late.parts.conj(self)
+
+    def __neg__(self) -> Tensor:
+        return late.arithmetic.negative(self)
+
+    def __pos__(self) -> Tensor:
+        return late.arithmetic.positive(self)
+
+    def __abs__(self) -> Tensor:
+        return late.parts.abs(self)
+
+    def __add__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.add(self, other)
+
+    def __radd__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.add(other, self)
+
+    def __iadd__(self, other: TensorLike) -> Tensor:
+        return late.inplace.update(self, late.arithmetic.add, other)
+
+    def __sub__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.subtract(self, other)
+
+    def __rsub__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.subtract(other, self)
+
+    def __isub__(self, other: TensorLike) -> Tensor:
+        return late.inplace.update(self, late.arithmetic.subtract, other)
+
+    def __mul__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.multiply(self, other)
+
+    def __rmul__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.multiply(other, self)
+
+    def __imul__(self, other: TensorLike) -> Tensor:
+        return late.inplace.update(self, late.arithmetic.multiply, other)
+
+    def __truediv__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.divide(self, other)
+
+    def __rtruediv__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.divide(other, self)
+
+    def __itruediv__(self, other: TensorLike) -> Tensor:
+        return late.inplace.update(self, late.arithmetic.divide, other)
+
+    def __pow__(self, other: TensorLike) -> Tensor:
+        return late.powers.pow(self, other)
+
+    def __rpow__(self, other: TensorLike) -> Tensor:
+        return late.powers.pow(other, self)
+
+    def __ipow__(self, other: TensorLike) -> Tensor:
+        return late.inplace.update(self, late.powers.pow, other)
+
+    def __lt__(self, other: TensorLike) -> Tensor:
+        return late.comparison.less(self, other)
+
+    def __le__(self, other: TensorLike) -> Tensor:
+        return late.comparison.less_equal(self, other)
+
+    def __gt__(self, other: TensorLike) -> Tensor:
+        return late.comparison.greater(self, other)
+
+    def __ge__(self, other: TensorLike) -> Tensor:
+        return late.comparison.greater_equal(self, other)
+
+    def __eq__(self, other: TensorLike) -> Tensor:  # type: ignore[override]
+        return NotImplemented if _is_foreign(other) else late.comparison.equal(self, other)
+
+    def __ne__(self, other: TensorLike) -> Tensor:  # type: ignore[override]
+        return NotImplemented if _is_foreign(other) else late.comparison.not_equal(self, other)
+
+    __hash__ = object.__hash__  # by identity, as in PyTorch, so that a parameter can key a dict
+
+
+TensorLike: TypeAlias = Tensor | ArrayLike
+
+
+def _is_foreign(other: object) -> bool:
+    """Return whether an object is plainly no number or array, so that `tensor == None` is just False."""
+    return not isinstance(other, Tensor | int | float | complex | list | tuple | range | np.generic) and not hasattr(
+        other, "__array__"
+    )
+
+
+def view(buffer: Buffer, layout: Layout, offset: int = 0) -> Tensor:
+    """Return a new tensor, not on the tape, over a buffer."""
+    tensor = object.__new__(Tensor)
+    tensor._buffer = buffer
+    tensor._layout = layout
+    tensor._offset = offset
+    tensor._tracked = False
+    tensor._node = tensor._grad = None
+    return tensor

@@ -1,0 +1,9 @@
+"""The exceptions that tiops adds to Python's."""
+
+
+class DeviceError(RuntimeError, ValueError):
+    """A device is missing, or cannot be used in this process."""
+
+
+class GradientError(RuntimeError):
+    """A gradient was asked for that the tape cannot give."""

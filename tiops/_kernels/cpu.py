@@ -1,0 +1,210 @@
+"""The CPU schedule: threads take tasks, a task is a stretch of elements, and LLVM vectorises each run in it.
+
+A run lies along the last axis, so addresses are worked out once a run. The kernel is specialised on how each
+operand moves along that axis; the rank, sizes and other strides are read at run time.
+"""
+
+import math
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Any
+
+from tiops._dtypes import DType
+from tiops._kernels.walk import SCALAR_BYTES, Job, Launch, Operand, Walk, instantiate
+from tiops._math import target
+from tiops._math.control import Variable
+from tiops._math.values import Bool, Int, integer, select
+from tiops._runtime import fenv, intrinsics, ir
+from tiops._runtime.engine import Engine
+from tiops._runtime.launch import CpuLaunch
+
+# Below this many elements, waking the threads costs more than they save.
+PARALLEL_SIZE = 1 << 16
+_TASKS_A_THREAD = 8  # so that a thread that wakes late, or runs on a slower core, holds nothing up
+_LONGEST_RUN = 1 << 30  # a run's counter has 32 bits; positions have 64
+
+
+class Motion(Enum):
+    """How an operand moves along the last axis."""
+
+    SCALAR = auto()
+    REPEATED = auto()
+    CONTIGUOUS = auto()
+    STRIDED = auto()
+
+
+def _motion(operand: Operand) -> Motion:
+    if operand.strides is None:
+        return Motion.SCALAR
+    return {0: Motion.REPEATED, 1: Motion.CONTIGUOUS}.get(operand.strides[-1], Motion.STRIDED)
+
+
+# The parameter block, in 64-bit words: the fault word; two words an operand, its address or its value; these
+# fields; the job's numbers; and for each axis, last first, its size and every operand's stride in bytes.
+_FIELDS = ("size", "task_size", "rank", "fegetenv", "fesetenv", "default_env", "saved_envs")
+
+
+def _index(number: int) -> Int:
+    return integer(number, "i64")
+
+
+class CpuWalk(Walk):
+    def __init__(self, dtypes: Sequence[DType], numbers: int, motions: Sequence[Motion], tasks: int) -> None:
+        super().__init__(dtypes, numbers)
+        self.motions = motions
+        self.tasks = tasks
+        self.serial = tasks == 1
+        self._fields_at = 1 + 2 * len(motions)
+        self._axes_at = self._fields_at + len(_FIELDS) + numbers
+
+    def _word(self, at: Int | int) -> Int:
+        return Int(intrinsics.load(64, self._block.expr, (at + _index(0)).expr), "u64").signed()
+
+    def _field(self, name: str) -> Int:
+        return self._word(self._fields_at + _FIELDS.index(name))
+
+    def _axis(self, axis: Int | int) -> tuple[Int, list[Int]]:
+        """Return the size of an axis, counted from the last, and the operands' strides along it."""
+        at = axis * (1 + len(self.motions)) + self._axes_at
+        return self._word(at), [self._word(at + 1 + slot) for slot in range(len(self.motions))]
+
+    def number(self, which: int) -> Int:
+        return self._numbers[which]
+
+    @ir.traced
+    def declare(self) -> None:
+        self.target = target.begin(target.Target("cpu"))
+        self._parameter = ir.scalar_parameter("i64")
+        ir.end_parameters()
+
+    @ir.traced
+    def begin(self, task_expr: Any) -> None:
+        self._block = Int(ir.variable(self._parameter), "i64")
+        task = Int(task_expr.ptr, "i32").to("i64")
+        self._saved_env = self._field("saved_envs") + task * fenv.ENV_BYTES
+        intrinsics.call_c(self._field("fegetenv").expr, self._saved_env.expr)
+        intrinsics.call_c(self._field("fesetenv").expr, self._field("default_env").expr)
+
+        self._numbers = [self._word(self._fields_at + len(_FIELDS) + which) for which in range(self.number_count)]
+        self._scalars = {
+            slot: self._words(slot, self._block + 8 * (1 + 2 * slot), _index(0))
+            for slot, motion in enumerate(self.motions)
+            if motion is Motion.SCALAR
+        }
+        self._columns, self._column_strides = self._axis(0)
+        self._rows, self._row_strides = self._axis(1)
+        start = task * self._field("task_size")
+        self._stop = (start + self._field("task_size")).at_most(self._field("size"))
+        self._position = Variable(start)
+        self._column, self._rows_left, self._length = (Variable(_index(0)) for _ in range(3))
+        self._row_addresses = [Variable(_index(0)) for _ in self.motions]
+        self._faults = Variable(integer(0))
+
+    def _seek(self) -> None:
+        """Find the current position from scratch. That divides, so rows are stepped through without it."""
+        row, self._column.value = divmod(self._position.value, self._columns)
+        self._rows_left.value = self._rows - divmod(row, self._rows)[1]
+        for slot, address in enumerate(self._row_addresses):
+            address.value = self._word(1 + 2 * slot)
+        rest = Variable(row)
+        with ir.loop((self._field("rank") - 1).to("i32").expr) as counter:
+            size, strides = self._axis(Int(counter, "i32").to("i64") + 1)
+            rest.value, index = divmod(rest.value, size)
+            for address, stride in zip(self._row_addresses, strides, strict=True):
+                address.value += index * stride
+
+    @ir.traced
+    def next_run(self, longest: int = _LONGEST_RUN) -> ir.Expr:
+        """Move to the task's next run, and return whether there is one."""
+        self._position.value += self._length.value
+        self._column.value += self._length.value
+        with ir.when((self._column.value == self._columns).expr):
+            self._column.value = _index(0)
+            self._rows_left.value -= 1
+            for address, stride in zip(self._row_addresses, self._row_strides, strict=True):
+                address.value += stride
+        with ir.when((self._rows_left.value == 0).expr):
+            self._seek()
+        column, self._start = self._column.value, self._position.value
+        self._length.value = (self._columns - column).at_most(self._stop - self._start).at_most(longest)
+        moves = zip(self._row_addresses, self._column_strides, strict=True)
+        self._addresses = [address.value + column * stride for address, stride in moves]
+        return (self._length.value > 0).expr
+
+    @ir.traced
+    def run_length(self) -> ir.Expr:
+        return self._length.value.to("i32").expr
+
+    @ir.traced
+    def move_to(self, j: Any) -> None:
+        self._j = Int(j.ptr, "i32").to("i64")
+
+    @ir.traced
+    def end(self) -> None:
+        with ir.when((self._faults.value != 0).expr):
+            intrinsics.store(64, self._block.expr, _index(0).expr, self._faults.value.to("u64").expr)
+        intrinsics.call_c(self._field("fesetenv").expr, self._saved_env.expr)
+
+    def index(self) -> Int:
+        return self._start + self._j
+
+    def _locate(self, slot: int) -> tuple[Int, Int]:
+        """Return an address, and the current element's index in the array of words that starts there."""
+        address, motion = self._addresses[slot], self.motions[slot]
+        if motion is Motion.CONTIGUOUS:
+            return address, self._j * self.formats[slot].word_count
+        if motion is Motion.REPEATED:
+            return address, _index(0)
+        return address, self._j * (self._column_strides[slot] >> (self.formats[slot].word_bits // 8).bit_length() - 1)
+
+    def _words(self, slot: int, address: Int, at: Int) -> list[Int]:
+        stored = self.formats[slot]
+        loads = (intrinsics.load(stored.word_bits, address.expr, (at + k).expr) for k in range(stored.word_count))
+        return [Int(word, stored.word) for word in loads]
+
+    def _read(self, slot: int, shift: Int | None) -> list[Int]:
+        if slot in self._scalars:
+            return self._scalars[slot]
+        address, at = self._locate(slot)
+        return self._words(slot, address if shift is None else address + shift * self.formats[slot].dtype.itemsize, at)
+
+    def _write(self, slot: int, words: list[Int]) -> None:
+        address, at = self._locate(slot)
+        for k, word in enumerate(words):
+            intrinsics.store(self.formats[slot].word_bits, address.expr, (at + k).expr, word.expr)
+
+    def _report(self, code: int, fault: ir.Expr) -> None:
+        self._faults.value |= select(Bool(fault), integer(1 << code), 0)  # a branch would stop the vectoriser
+
+
+def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
+    shape, operands = job.merged()
+    size = math.prod(shape)
+    tasks = engine.threads * _TASKS_A_THREAD if size * job.cost >= PARALLEL_SIZE and engine.threads > 1 else 1
+    dtypes, motions = tuple(o.dtype for o in operands), tuple(map(_motion, operands))
+    instance = instantiate(engine, kernel, job.work, CpuWalk, dtypes, len(job.numbers), motions, tasks)
+
+    axes = [
+        [length, *(0 if o.strides is None else o.strides[axis] * o.dtype.itemsize for o in operands)]
+        for axis, length in enumerate(shape)
+    ]
+    if len(axes) == 1:  # the kernel steps through rows, so it needs one
+        axes.insert(0, [1] + [0] * len(operands))
+    fields = {
+        "size": size,
+        "task_size": -(-size // (64 * tasks)) * 64,  # tasks share no cache line
+        "rank": len(axes),
+        "fegetenv": fenv.GET_ADDRESS,
+        "fesetenv": fenv.SET_ADDRESS,
+        "default_env": fenv.DEFAULT_ADDRESS,
+        "saved_envs": fenv.room(tasks),
+    }
+    fixed = [*(fields[name] for name in _FIELDS), *job.numbers, *(word for axis in reversed(axes) for word in axis)]
+    changing = "".join(f"{SCALAR_BYTES}s" if motion is Motion.SCALAR else "q8x" for motion in motions)
+    run = CpuLaunch(engine, instance.compiled, changing, fixed)
+
+    def launch(*arguments: object) -> None:
+        if faults := run(*arguments):
+            raise ValueError(f"{job.name}: {instance.messages[faults.bit_length() - 1]}")
+
+    return launch

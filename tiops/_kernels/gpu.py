@@ -1,0 +1,139 @@
+"""The GPU schedule: one thread an element, so that neighbouring threads touch neighbouring memory.
+
+The kernel is specialised on which operands are scalars, and on the rank, rounded up to a power of two.
+"""
+
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+from tiops._dtypes import DType
+from tiops._kernels import faults
+from tiops._kernels.walk import SCALAR_BYTES, Job, Launch, Walk, instantiate
+from tiops._math import target
+from tiops._math.formats import format_of
+from tiops._math.values import Int, integer
+from tiops._runtime import ir
+from tiops._runtime.engine import Engine, lock
+from tiops._runtime.launch import DeviceArray, GpuArgument, launch_on_gpu
+
+BLOCK = 128  # Metal needs a power of two
+
+# Taichi starts this many threads, each of which loops over its share of the elements. Lavapipe silently ends a
+# thread's loops after 65,535 iterations in all, and a real GPU's watchdog ends long kernels: so big jobs are split.
+_THREADS = 1 << 17
+_ITERATIONS_A_THREAD = 60_000
+
+
+def _scalar(type_: ir.Type = "i32") -> Int:
+    return Int(ir.scalar_parameter(type_), type_)
+
+
+class GpuWalk(Walk):
+    def __init__(self, dtypes: Sequence[DType], numbers: int, scalars: Sequence[bool], rank: int, device: str) -> None:
+        super().__init__(dtypes, numbers)
+        self._is_scalar = scalars
+        self._rank = rank
+        self._device = device
+
+    @ir.traced
+    def declare(self) -> None:
+        """Declare the parameters, in the order in which `plan` passes them."""
+        self._start = _scalar()
+        self.target = target.begin(target.Target(self._device, zero=ir.scalar_parameter("u32")))
+        self._numbers = [_scalar() for _ in range(self.number_count)]
+        self._sizes = [_scalar("u32") for _ in range(self._rank - 1)]
+        views = [slot for slot, scalar in enumerate(self._is_scalar) if not scalar]
+        self._strides = {slot: [_scalar() for _ in range(self._rank)] for slot in views}
+        self._scalars, self._arrays, self._offsets = {}, {}, {}
+        for slot, stored in enumerate(self.formats):
+            if self._is_scalar[slot]:
+                self._scalars[slot] = [_scalar(stored.word) for _ in range(stored.word_count)]
+            else:
+                self._arrays[slot], self._offsets[slot] = ir.array_parameter(f"u{stored.word_bits}"), _scalar()
+
+    @ir.traced
+    def count(self) -> ir.Expr:
+        return ir.length(self._arrays[len(self.formats) - 1])
+
+    @ir.traced
+    def move_to(self, i: Any) -> None:
+        self._index = self._start + Int(i.ptr, "i32")
+        rest, coordinates = self._index.unsigned(), []
+        for size in self._sizes:
+            rest, coordinate = divmod(rest, size)
+            coordinates.append(coordinate.signed())
+        coordinates.append(rest.signed())
+        self._at = {}
+        for slot, strides in self._strides.items():
+            moves = (coordinate * stride for coordinate, stride in zip(coordinates, strides, strict=True))
+            self._at[slot] = sum(moves, self._offsets[slot])
+
+    @ir.traced
+    def end(self) -> None:
+        ir.end_parameters()
+
+    def index(self) -> Int:
+        return self._index
+
+    def number(self, which: int) -> Int:
+        return self._numbers[which]
+
+    def _elements(self, slot: int, at: Int) -> list[ir.Expr]:
+        count = self.formats[slot].word_count
+        return [ir.element(self._arrays[slot], (at * count + k if count > 1 else at).expr) for k in range(count)]
+
+    def _read(self, slot: int, shift: Int | None) -> list[Int]:
+        if self._is_scalar[slot]:
+            return self._scalars[slot]
+        word = self.formats[slot].word
+        elements = self._elements(slot, self._at[slot] if shift is None else self._at[slot] + shift)
+        return [Int(ir.cast(element, word), word) for element in elements]
+
+    def _write(self, slot: int, words: list[Int]) -> None:
+        for element, word in zip(self._elements(slot, self._at[slot]), words, strict=True):
+            ir.assign(element, ir.cast(word.expr, f"u{self.formats[slot].word_bits}"))
+
+    def _report(self, code: int, fault: ir.Expr) -> None:
+        if code == 0:
+            self._flag, self._first_code = ir.array_parameter("u32"), _scalar("u32")
+        with ir.when(fault):
+            ir.assign(ir.element(self._flag, integer(0).expr), (self._first_code + code).expr)
+
+
+def _scalar_layout(dtype: DType) -> struct.Struct:
+    stored = format_of(dtype)
+    return struct.Struct(f"={stored.word_count}{'q' if stored.word_bits == 64 else 'I'}")
+
+
+def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
+    shape, operands = job.merged()
+    size, rank = math.prod(shape), 1 << (len(shape) - 1).bit_length()
+    dtypes, scalars = tuple(o.dtype for o in operands), tuple(o.strides is None for o in operands)
+    instance = instantiate(engine, kernel, job.work, GpuWalk, dtypes, len(job.numbers), scalars, rank, engine.device)
+
+    padding = rank - len(shape)
+    fixed = [0, *job.numbers, *[*reversed(shape), *[1] * padding][:-1]]
+    for operand in operands:
+        if operand.strides is not None:
+            fixed += [*reversed(operand.strides), *[0] * padding]
+    layouts = [_scalar_layout(dtype) for dtype in dtypes]
+    piece = _THREADS * max(_ITERATIONS_A_THREAD // (2 + instance.iterations + job.cost), 1)
+    messages = tuple(f"{job.name}: {message}" for message in instance.messages)
+
+    def launch(*arguments: Any) -> None:
+        for start in range(0, size, piece):
+            values: list[GpuArgument] = [start, *fixed]
+            for argument, dtype, layout in zip(arguments, dtypes, layouts, strict=True):
+                if isinstance(argument, bytes):
+                    values += layout.unpack_from(argument.ljust(SCALAR_BYTES, b"\0"))
+                else:
+                    ndarray, offset = argument
+                    values += DeviceArray(ndarray, min(piece, size - start)), offset // dtype.itemsize
+            with lock:  # so that no other thread reads the flag between these two steps
+                if messages:
+                    values += faults.watch(engine.device, messages)
+                launch_on_gpu(engine, instance.compiled, values)
+
+    return launch

@@ -1,0 +1,62 @@
+"""The elementwise kernels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from tiops._kernels import cpu, gpu
+from tiops._kernels.walk import Job, Launch, Operand, Walk
+from tiops._math.values import Int, Value
+from tiops._runtime import ir
+from tiops._runtime.bindings import ti
+from tiops._runtime.engine import engine_for
+from tiops._runtime.ir import Template
+from tiops._shapes import Shape
+
+
+class ScalarFunction(Protocol):
+    """Maps an element's position and its inputs to its outputs. Equal functions share a compiled kernel."""
+
+    def __call__(self, index: Int, inputs: Sequence[Value]) -> Sequence[Value]: ...
+
+
+@dataclass(frozen=True)
+class _Map:
+    function: ScalarFunction
+    inputs: int
+
+    @ir.traced
+    def compute(self, walk: Walk) -> None:
+        walk.store(self.function(walk.index(), [walk.load(slot) for slot in range(self.inputs)]))
+
+
+@ti.kernel
+def map_on_cpu(walk: Template, work: Template):  # type: ignore[no-untyped-def]
+    walk.declare()
+    ti.loop_config(serialize=walk.serial, block_dim=1)
+    for task in range(walk.tasks):
+        walk.begin(task)
+        while walk.next_run():
+            for j in range(walk.run_length()):
+                walk.move_to(j)
+                work.compute(walk)
+        walk.end()
+
+
+@ti.kernel
+def map_on_gpu(walk: Template, work: Template):  # type: ignore[no-untyped-def]
+    walk.declare()
+    ti.loop_config(block_dim=gpu.BLOCK)
+    for i in range(walk.count()):
+        walk.move_to(i)
+        work.compute(walk)
+    walk.end()
+
+
+def plan_map(
+    device: str, name: str, function: ScalarFunction, shape: Shape, inputs: Sequence[Operand], outputs: Sequence[Operand]
+) -> Launch:
+    """Return a launch that applies a function at every element of a shape that is not empty."""
+    job = Job(name, _Map(function, len(inputs)), shape, [*inputs, *outputs])
+    engine = engine_for(device)
+    return cpu.plan(engine, map_on_cpu, job) if device == "cpu" else gpu.plan(engine, map_on_gpu, job)

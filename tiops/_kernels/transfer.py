@@ -1,0 +1,68 @@
+"""Copies between NumPy memory and a GPU buffer. Taichi moves data only by way of a kernel."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiops._math.values import Int
+from tiops._runtime import ir
+from tiops._runtime.bindings import ti
+from tiops._runtime.buffers import DeviceBuffer
+from tiops._runtime.compiler import compile_kernel
+from tiops._runtime.engine import engine_for
+from tiops._runtime.ir import Template
+from tiops._runtime.launch import DeviceArray, launch_on_gpu
+
+_PIECE_BYTES = 1 << 26  # Taichi stages a copy of the host array, so a large one goes in pieces
+
+
+@dataclass(unsafe_hash=True)
+class _Copy:
+    word: ir.Type
+    to_host: bool
+
+    @ir.traced
+    def declare(self) -> None:
+        self._host, self._device = ir.array_parameter(self.word), ir.array_parameter(self.word)
+        self._offset = Int(ir.scalar_parameter("i32"), "i32")
+        ir.end_parameters()
+
+    @ir.traced
+    def count(self) -> ir.Expr:
+        return ir.length(self._host)
+
+    @ir.traced
+    def move(self, i: Any) -> None:
+        host, device = ir.element(self._host, i.ptr), ir.element(self._device, (self._offset + Int(i.ptr, "i32")).expr)
+        ir.assign(*((host, device) if self.to_host else (device, host)))
+
+
+@ti.kernel
+def copy_words(work: Template):  # type: ignore[no-untyped-def]
+    work.declare()
+    for i in range(work.count()):
+        work.move(i)
+
+
+def _copy(device: str, buffer: DeviceBuffer, offset: int, array: NDArray[Any], *, to_host: bool) -> None:
+    ndarray, offset = buffer.at(offset)
+    size = min(array.itemsize, 4)
+    engine, work = engine_for(device), _Copy(f"u{8 * size}", to_host)
+    compiled = engine.cached(work, lambda: compile_kernel(engine, copy_words, work))
+    words, piece = array.reshape(-1).view(np.uint8).view(f"u{size}"), _PIECE_BYTES // size
+    for start in range(0, words.size, piece):
+        launch_on_gpu(engine, compiled, [words[start : start + piece], DeviceArray(ndarray), offset // size + start])
+
+
+def upload(device: str, array: NDArray[Any]) -> DeviceBuffer:
+    """Return a new buffer that holds a C-contiguous array."""
+    buffer = DeviceBuffer(device, array.nbytes)
+    _copy(device, buffer, 0, array, to_host=False)
+    return buffer
+
+
+def download(device: str, buffer: DeviceBuffer, offset: int, array: NDArray[Any]) -> None:
+    """Wait for the GPU, and fill a C-contiguous array with the bytes of a buffer from `offset` on."""
+    _copy(device, buffer, offset, array, to_host=True)

@@ -1,0 +1,98 @@
+"""What the CPU and GPU schedules have in common: each walks the elements of some views of one shape."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from tiops._dtypes import DType
+from tiops._math import target
+from tiops._math.formats import format_of
+from tiops._math.values import Int, Value
+from tiops._runtime import ir
+from tiops._runtime.compiler import Compiled, compile_kernel
+from tiops._runtime.engine import Engine
+from tiops._shapes import Shape, Strides, merge_axes
+
+SCALAR_BYTES = 16  # the widest dtype
+
+# Runs a kernel. It takes one argument an operand: `Buffer.at(offset)` for a view, or the bytes of a scalar.
+Launch: TypeAlias = Callable[..., None]
+
+
+class Operand(NamedTuple):
+    dtype: DType
+    strides: Strides | None  # over the walk's shape; None for a scalar, which is passed by value
+
+
+@dataclass(frozen=True)
+class Job:
+    """One use of a kernel. Only `work`, the dtypes and the class of each layout decide what is compiled."""
+
+    name: str  # of the op, for error messages
+    work: Hashable  # the kernel's second template: what to do at each element
+    shape: Shape
+    operands: Sequence[Operand]  # inputs, then outputs
+    numbers: Sequence[int] = field(default=())  # run-time integers that `work` reads with `Walk.number`
+    cost: int = 1  # elements read for each one of the walk
+
+    def merged(self) -> tuple[Shape, list[Operand]]:
+        """Return the shape and the operands with as few axes as the views allow."""
+        shape, merged = merge_axes(self.shape, [o.strides for o in self.operands if o.strides is not None])
+        strides = iter(merged)
+        return shape, [Operand(o.dtype, None if o.strides is None else next(strides)) for o in self.operands]
+
+
+class Walk(ABC):
+    """A kernel's first template. It gives the work the operands at the current element, as the kernel is traced."""
+
+    target: target.Target
+
+    def __init__(self, dtypes: Sequence[DType], numbers: int) -> None:
+        self.formats = [format_of(dtype) for dtype in dtypes]
+        self.number_count = numbers
+
+    @abstractmethod
+    def index(self) -> Int:
+        """Return the current element's position in C order."""
+
+    @abstractmethod
+    def number(self, which: int) -> Int:
+        """Return one of the job's `numbers`, in the type of `index`."""
+
+    @abstractmethod
+    def _read(self, slot: int, shift: Int | None) -> list[Int]: ...
+
+    @abstractmethod
+    def _write(self, slot: int, words: list[Int]) -> None: ...
+
+    @abstractmethod
+    def _report(self, code: int, fault: ir.Expr) -> None: ...
+
+    def load(self, slot: int, shift: Int | None = None) -> Value:
+        """Return an operand's current element, or the one that is `shift` elements further on in memory."""
+        return self.formats[slot].decode(self._read(slot, shift))
+
+    def store(self, values: Sequence[Value]) -> None:
+        """Write the outputs' current elements, and report any fault in computing them."""
+        for slot, value in enumerate(values, len(self.formats) - len(values)):
+            self._write(slot, self.formats[slot].encode(value))
+        for code, (fault, _) in enumerate(self.target.faults):
+            self._report(code, fault)
+
+
+class Instance(NamedTuple):
+    compiled: Compiled
+    messages: list[str]  # of the faults that it can report, by code
+    iterations: int  # the most loop iterations that an element takes
+
+
+def instantiate(engine: Engine, kernel: Any, work: Hashable, walk: type[Walk], *form: Hashable) -> Instance:
+    """Return `kernel(walk(*form), work)`, compiled at first use."""
+
+    def build() -> Instance:
+        walker = walk(*form)  # type: ignore[arg-type]
+        compiled = compile_kernel(engine, kernel, walker, work)
+        return Instance(compiled, [message for _, message in walker.target.faults], walker.target.iterations)
+
+    return engine.cached((kernel, work, form), build)

@@ -1,0 +1,1 @@
+"""Scalar math, written once over number formats. Calling it inside a kernel appends it to that kernel."""

@@ -1,0 +1,1 @@
+"""Polynomial coefficients, lowest power first. `make coefficients` writes these modules; do not edit them."""

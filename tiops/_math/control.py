@@ -1,0 +1,52 @@
+"""Run-time loops, mutable variables and input checks in scalar code."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Generic
+
+from tiops._math import target
+from tiops._math.values import Bool, Int, V, integer
+from tiops._runtime import ir
+
+
+class Variable(Generic[V]):
+    """A value that a loop can change. A Python name cannot do that: the loop's body is traced only once."""
+
+    def __init__(self, initial: V) -> None:
+        self._model = initial
+        self._slots = [ir.variable(part.expr) for part in initial.parts()]
+
+    @property
+    def value(self) -> V:
+        return self._model.rebuilt(map(ir.variable, self._slots))
+
+    @value.setter
+    def value(self, new: V) -> None:
+        for slot, part in zip(self._slots, self._model.lift(new).parts(), strict=True):
+            ir.assign(slot, part.expr)
+
+
+@contextmanager
+def repeat(count: int) -> Iterator[Int]:
+    """Run the block up to `count` times, and yield the counter. Results leave the block only through Variables.
+
+    A loop keeps a kernel short, and so quick to compile, but the CPU vectorises no element that has a long one.
+    """
+    current = target.current()
+    outer = current.repeats
+    current.iterations += outer * (count + 1)
+    current.repeats = outer * count
+    with ir.loop(integer(count).expr) as counter:
+        yield Int(ir.variable(counter), "i32")
+    current.repeats = outer
+
+
+def leave_if(condition: Bool) -> None:
+    """End the innermost `repeat`."""
+    with ir.when(condition.expr):
+        ir.leave_loop()
+
+
+def require(condition: Bool, message: str) -> None:
+    """Make the op raise ValueError if the condition fails for any element. Not for use inside `repeat`."""
+    target.current().faults.append(((~condition).expr, message))

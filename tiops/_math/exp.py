@@ -1,0 +1,45 @@
+"""The exponential: exp(x) = 2**n * exp(r), where n is the integer nearest to x / ln 2, so |r| <= ln 2 / 2."""
+
+from tiops._math.coefficients import exp as fitted
+from tiops._math.constants import LN2, split_for_exponents
+from tiops._math.floats import Float
+from tiops._math.pairs import Pair, exact_sum, ordered_sum
+from tiops._math.values import Int, select
+
+
+def _limit(x: Float) -> float:
+    """Return a size beyond which exp is surely 0 or infinite, and up to which `Float.scaled` takes the n."""
+    return float((2 * x.precision.bias - 4) * LN2)
+
+
+def exp_parts(x: Float) -> tuple[Float, Int]:
+    """Return `m` in [0.7, 1.42] and `n` with exp(x) = m * 2**n, for |x| under twice the log of the largest float."""
+    ln2_high, ln2_low = split_for_exponents(LN2, x.precision)
+    whole, n = x.nearest_integer(1 / LN2)
+    r = whole.mul_add(-ln2_low, whole.mul_add(-ln2_high, x))
+    return (r * r).mul_add(r.polynomial(fitted.EXP[x.precision]), r) + 1.0, n
+
+
+def exp(x: Float) -> Float:
+    """Within 1.5 ULP."""
+    mantissa, n = exp_parts(x.within(_limit(x)))
+    return select(x.is_nan(), x, mantissa.scaled(n))
+
+
+def exp_pair_parts(x: Pair) -> tuple[Pair, Int]:
+    """As `exp_parts`, for a finite pair of any size, and within 0.25 ULP before the pair is rounded."""
+    high = x.high.within(_limit(x.high))
+    low = select(high.bits == x.high.bits, x.low, 0.0)
+    ln2_high, ln2_low = split_for_exponents(LN2, high.precision)
+    whole, n = high.nearest_integer(1 / LN2)
+    r = exact_sum(whole.mul_add(-ln2_high, high), whole.mul_add(-ln2_low, low))
+    leading = ordered_sum(high.constant(1.0), r.high)
+    rest = r.low.mul_add(leading.high, leading.low)
+    return Pair(leading.high, (r.high * r.high).mul_add(r.high.polynomial(fitted.EXP_FINE[high.precision]), rest)), n
+
+
+def sigmoid(x: Float) -> Float:
+    """1 / (1 + exp(-x)), within 3 ULP. Only exp(-|x|) is formed, so nothing overflows and the low tail keeps."""
+    mantissa, n = exp_parts(-abs(x).within(_limit(x)))
+    small = mantissa.scaled(n)
+    return select(x.is_nan(), x, select(x.sign_bit(), small, 1.0) / (small + 1.0))

@@ -1,0 +1,58 @@
+"""The logarithm: log(x) = e ln 2 + log(1 + f), with 1 + f in [sqrt(1/2), sqrt(2)).
+
+With s = f / (2 + f), log(1 + f) = 2 atanh(s) = 2s + 2s**3 / 3 + ..., and |s| < 0.172.
+"""
+
+import math
+from fractions import Fraction
+
+from tiops._math.coefficients import log as fitted
+from tiops._math.constants import LN2, split_for_exponents
+from tiops._math.floats import Float, bits_of
+from tiops._math.pairs import Pair, as_pair, ordered_sum
+from tiops._math.values import Int, select
+
+
+def _reduce(x: Float) -> tuple[Float, Int]:
+    """Return `f` and `e` for |x|, both exact."""
+    mantissa, exponent = x.split()
+    precision = x.precision
+    # Adding this carries into the exponent field just when the mantissa is at least sqrt(2).
+    carry = (mantissa.bits + (bits_of(2.0, precision) - bits_of(math.sqrt(2), precision)) - precision.one) & (
+        precision.smallest_normal
+    )
+    return x.with_bits(mantissa.bits - carry) - 1.0, exponent + (carry >> precision.fraction_bits).to("i32")
+
+
+def with_special_values(x: Float, logarithm: Float) -> Float:
+    """Replace a logarithm of x, in any base, where x is not positive and finite."""
+    special = select(x.is_zero(), -math.inf, select(x.sign_bit(), math.nan, x))
+    return select(x.bits - 1 < x.precision.infinity - 1, logarithm, special)
+
+
+def log(x: Float) -> Float:
+    """Within 1.5 ULP."""
+    f, e = _reduce(x)
+    exponent = x.from_integer(e)
+    ln2_high, ln2_low = split_for_exponents(LN2, x.precision)
+    s = f.rough_divide(f + 2.0)
+    square, half_f_square = s * s, f * f * 0.5
+    # 2s = f - f**2 / 2 + s * f**2 / 2. In this form the exact f leads, and the error of s counts for little.
+    small = s.mul_add(square.mul_add(square.polynomial(fitted.LOG[x.precision]), half_f_square), exponent * ln2_low)
+    return with_special_values(x, exponent.mul_add(ln2_high, (small - half_f_square) + f))
+
+
+def log_pair(x: Float, scale: Int | None = None) -> Pair:
+    """Return log(|x| * 2**scale) for a finite non-zero x, with 11 more bits than x has."""
+    f, e = _reduce(x)
+    exponent = x.from_integer(e if scale is None else e + scale)
+    s = as_pair(f) / ordered_sum(x.constant(2.0), f)
+    square = s * s
+    two_thirds = s.constant(Fraction(2, 3))
+    higher = square.value() * square.high.polynomial(fitted.LOG_FINE[x.precision])
+    series = ordered_sum(two_thirds.high, higher)
+    odd_terms = square * s * Pair(series.high, series.low + two_thirds.low)
+    fraction = Pair(s.high + s.high, s.low + s.low).plus_smaller(odd_terms)
+    ln2_high, ln2_low = split_for_exponents(LN2, x.precision)
+    total = ordered_sum(exponent * ln2_high, fraction.high)
+    return ordered_sum(total.high, total.low + exponent.mul_add(ln2_low, fraction.low))

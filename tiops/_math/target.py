@@ -1,0 +1,31 @@
+"""What scalar code may assume about the device that it is being traced for."""
+
+from dataclasses import dataclass, field
+
+from tiops._runtime import ir
+
+
+@dataclass
+class Target:
+    device: str
+    # On a GPU, a uint32 that is zero at run time. The compiler cannot know that; see GuardedFloat.
+    zero: ir.Expr = None
+    # What the code requires of its inputs: a condition that means a fault, and the message for it.
+    faults: list[tuple[ir.Expr, str]] = field(default_factory=list)
+    # The most loop iterations that one element can take, and how often the current statement can run.
+    iterations: int = 0
+    repeats: int = 1
+
+
+_current = Target("cpu")
+
+
+def begin(target: Target) -> Target:
+    """Trace for `target` from here on. The engine's lock lets only one kernel be traced at a time."""
+    global _current
+    _current = target
+    return target
+
+
+def current() -> Target:
+    return _current

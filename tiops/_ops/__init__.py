@@ -1,0 +1,1 @@
+"""The ops, a module a family. Each is one record and one `def`."""

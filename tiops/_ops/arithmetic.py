@@ -1,0 +1,85 @@
+"""The four operations, and negation."""
+
+import operator
+
+import numpy as np
+
+from tiops._core import promotion
+from tiops._core.apply import apply
+from tiops._core.elementwise import NUMBERS, Elementwise, identity
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._ops.parts import adjoint
+
+ADD = Elementwise(
+    name="add",
+    inputs=("x", "y"),
+    scalar={"b": operator.or_, NUMBERS: operator.add},
+    reference=np.add,
+    gradients={"x": lambda g: g, "y": lambda g: g},
+)
+
+
+def add(x: TensorLike, y: TensorLike) -> Tensor:
+    """Return `x + y`."""
+    return apply(ADD, x, y)
+
+
+SUBTRACT = Elementwise(
+    name="subtract",
+    inputs=("x", "y"),
+    scalar={NUMBERS: operator.sub},
+    reference=np.subtract,
+    gradients={"x": lambda g: g, "y": lambda g: -g},
+)
+
+
+def subtract(x: TensorLike, y: TensorLike) -> Tensor:
+    """Return `x - y`."""
+    return apply(SUBTRACT, x, y)
+
+
+MULTIPLY = Elementwise(
+    name="multiply",
+    inputs=("x", "y"),
+    scalar={"b": operator.and_, NUMBERS: operator.mul},
+    reference=np.multiply,
+    gradients={"x": lambda g, y: g * adjoint(y), "y": lambda g, x: g * adjoint(x)},
+)
+
+
+def multiply(x: TensorLike, y: TensorLike) -> Tensor:
+    """Return `x * y`."""
+    return apply(MULTIPLY, x, y)
+
+
+DIVIDE = Elementwise(
+    name="divide",
+    inputs=("x", "y"),
+    promote=promotion.inexact,
+    scalar={"fc": operator.truediv},
+    reference=np.divide,
+    gradients={"x": lambda g, y: g / adjoint(y), "y": lambda g, y, out: -g * adjoint(out / y)},
+)
+
+
+def divide(x: TensorLike, y: TensorLike) -> Tensor:
+    """Return `x / y`. Integers are divided as the default float."""
+    return apply(DIVIDE, x, y)
+
+
+NEGATIVE = Elementwise(
+    name="negative", scalar={NUMBERS: operator.neg}, reference=np.negative, gradients={"x": lambda g: -g}
+)
+
+
+def negative(x: TensorLike) -> Tensor:
+    """Return `-x`."""
+    return apply(NEGATIVE, x)
+
+
+POSITIVE = Elementwise(name="positive", scalar={NUMBERS: identity}, reference=identity, gradients={"x": lambda g: g})
+
+
+def positive(x: TensorLike) -> Tensor:
+    """Return `+x`, a copy."""
+    return apply(POSITIVE, x)

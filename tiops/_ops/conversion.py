@@ -1,0 +1,133 @@
+"""Making tensors from data, reading them back, and changing their dtype or device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiops import _dtypes
+from tiops._core import host, promotion
+from tiops._core.apply import apply, as_tensor
+from tiops._core.elementwise import ANY, Elementwise, identity
+from tiops._core.op import Op, Plan, Signature, Spec
+from tiops._core.tensor import Layout, Tensor, TensorLike
+from tiops._dtypes import DTypeLike
+from tiops._kernels import faults
+from tiops._runtime import engine
+from tiops._runtime.devices import resolve
+from tiops._runtime.launch import wait
+from tiops._runtime.places import DeviceLike
+
+ASTYPE = Elementwise(
+    name="astype", promote=promotion.to_dtype, scalar={ANY: identity}, reference=identity, gradients={"x": lambda g: g}
+)
+
+
+def astype(x: TensorLike, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
+    """Convert to a dtype as NumPy does: floats round to nearest, or toward zero into integers, and integers wrap.
+
+    With `copy=False`, a tensor that has the dtype is returned as it is.
+    """
+    tensor, chosen = as_tensor("astype", x), _dtypes.parse("astype", dtype)
+    return tensor if chosen is tensor.dtype and not copy else apply(ASTYPE, tensor, dtype=chosen)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Move(Op):
+    """Copies a tensor to the device `to`, by way of the host."""
+
+    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
+        (x,) = specs
+        assert isinstance(x, Layout)
+        return Signature((x.dtype,), x.dtype, x.shape)
+
+    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
+        return lambda inputs: host.from_array(self.name, host.to_array(inputs[0]), params["to"])
+
+
+MOVE = _Move(name="to", gradients={"x": lambda g, device: to_device(g, device)})
+
+
+def to_device(x: Tensor, device: DeviceLike) -> Tensor:
+    name = resolve("to", device)
+    return x if name == x._layout.device else apply(MOVE, x, to=name)
+
+
+def to_tensor(
+    data: TensorLike,
+    dtype: DTypeLike | None = None,
+    place: DeviceLike | None = None,
+    stop_gradient: bool = True,
+    *,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Return a copy of data as a new tensor, which is not on the tape.
+
+    NumPy data keeps its dtype, and Python floats take the default one. The place defaults to that of a tensor,
+    and otherwise to the default device. `stop_gradient=False`, or `requires_grad=True`, asks for its gradient.
+    """
+    chosen = None if dtype is None else _dtypes.parse("to_tensor", dtype)
+    device = data._layout.device if isinstance(data, Tensor) and place is None else resolve("to_tensor", place)
+    array = host.as_array("to_tensor", host.to_array(data) if isinstance(data, Tensor) else data, chosen)
+    tensor = host.from_array("to_tensor", array, device, copy=True)
+    if requires_grad or not stop_gradient:
+        if not _dtypes.is_inexact(tensor.dtype):
+            raise TypeError(f"to_tensor: only float and complex tensors have gradients, got {tensor.dtype}")
+        tensor.requires_grad = True
+    return tensor
+
+
+def asarray(
+    obj: TensorLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None, copy: bool | None = None
+) -> Tensor:
+    """Return data as a tensor, sharing its memory if it can: a NumPy array's on the CPU, or a tensor's.
+
+    `copy=True` always copies, and `copy=False` raises ValueError rather than copy. A tensor stays on the tape.
+    """
+    chosen = None if dtype is None else _dtypes.parse("asarray", dtype)
+    if isinstance(obj, Tensor):
+        name = obj._layout.device if device is None else resolve("asarray", device)
+        chosen = obj.dtype if chosen is None else chosen
+        shared = name == obj._layout.device and chosen is obj.dtype
+        if shared or copy is not False:
+            # Convert on the CPU's side of a move, where every dtype exists.
+            if name == "cpu":
+                return astype(to_device(obj, name), chosen, copy=shared and bool(copy))
+            return to_device(astype(obj, chosen, copy=shared and bool(copy)), name)
+    else:
+        name, array = resolve("asarray", device), host.as_array("asarray", obj, chosen)
+        if copy is not False or (name == "cpu" and host.can_share(array) and _is_view_of(array, obj)):
+            return host.from_array("asarray", array, name, copy=bool(copy))
+    raise ValueError("asarray: copy=False, but this needs a copy: only an array of the same dtype and device is shared")
+
+
+def _is_view_of(array: NDArray[Any], source: Any) -> bool:
+    if isinstance(source, list | tuple | range | int | float | complex | np.generic):
+        return False
+    other = np.asarray(source)
+    return bool(other.dtype == array.dtype and (array.size == 0 or np.may_share_memory(array, other)))
+
+
+def to_numpy(x: Tensor, dtype: Any = None, *, copy: bool | None) -> NDArray[Any]:
+    on_cpu = x._layout.device == "cpu"
+    if copy is False and not on_cpu:
+        raise ValueError(f"__array__: copy=False, but a tensor on '{x.device}' must be copied to reach NumPy")
+    return np.array(host.to_array(x), dtype, copy=copy if on_cpu else None, order="C" if copy else "K")
+
+
+def describe(x: Tensor) -> str:
+    array = host.to_array(x)
+    values = np.array2string(array.astype(np.float32) if x.dtype is _dtypes.bfloat16 else array, separator=", ", prefix="Tensor(")
+    shape = f", shape={x.shape}" if x.size == 0 or "..." in values else ""
+    tracked = ", stop_gradient=False" if x.requires_grad else ""
+    return f"Tensor({values}{shape}, dtype={x.dtype}, device='{x.device}'{tracked})"
+
+
+def synchronize(device: DeviceLike | None = None) -> None:
+    """Wait until all queued work has finished, and raise for any bad value that a GPU kernel has met."""
+    name, running = device and resolve("synchronize", device), engine.current()
+    if running is not None and name in (None, running.device):
+        wait(running)
+        faults.raise_pending(running.device)

@@ -1,0 +1,50 @@
+"""Tensors of one value."""
+
+from typing import Any
+
+from tiops import _dtypes, _shapes
+from tiops._core import host, promotion
+from tiops._core.apply import apply
+from tiops._core.elementwise import ANY, Elementwise, identity
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._dtypes import DTypeLike
+from tiops._runtime.devices import device_guard, resolve
+from tiops._runtime.places import DeviceLike
+from tiops._shapes import ShapeLike
+
+FULL = Elementwise(
+    name="full", promote=promotion.to_dtype, scalar={ANY: identity}, reference=identity, gradients={"x": lambda g: g}
+)
+
+
+def _fill(op: str, shape: ShapeLike, value: Any, dtype: DTypeLike | None, device: DeviceLike | None) -> Tensor:
+    sizes, chosen = _shapes.parse_shape(op, shape), None if dtype is None else _dtypes.parse(op, dtype)
+    if isinstance(value, Tensor):
+        value = value if device is None else value.to(resolve(op, device))
+        return apply(FULL, value, shape=sizes, dtype=value.dtype if chosen is None else chosen)
+    array, name = host.as_array(op, value, chosen), resolve(op, device)
+    host.check_supported(op, name, _dtypes.CANONICAL[array.dtype])
+    with device_guard(name):
+        return apply(FULL, array if array.ndim else array[()], shape=sizes, dtype=_dtypes.CANONICAL[array.dtype])
+
+
+def full(
+    shape: ShapeLike, fill_value: TensorLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None
+) -> Tensor:
+    """Return a tensor filled with a value. Without a dtype, it has the one that `to_tensor(fill_value)` has."""
+    return _fill("full", shape, fill_value, dtype, device)
+
+
+def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
+    """Return a tensor of zeros, by default of the default float dtype."""
+    return _fill("zeros", shape, 0.0, dtype, device)
+
+
+def ones(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
+    """Return a tensor of ones, by default of the default float dtype."""
+    return _fill("ones", shape, 1.0, dtype, device)
+
+
+def zero_gradient(g: Tensor) -> Tensor:
+    """The rule of a function that is constant wherever it is differentiable."""
+    return zeros(g.shape, g.dtype, device=g.device)

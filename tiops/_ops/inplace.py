@@ -1,0 +1,28 @@
+"""Augmented assignment, which changes a tensor as it does a NumPy array."""
+
+from collections.abc import Callable
+
+from tiops import _dtypes
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._core.views import write
+from tiops._errors import GradientError
+from tiops._ops.conversion import astype
+
+
+def update(target: Tensor, op: Callable[[TensorLike, TensorLike], Tensor], other: TensorLike) -> Tensor:
+    """Do `target = op(target, other)` in target's memory. The result is computed first, so an error loses nothing."""
+    name = f"in-place {op.__name__}"
+    if not target._buffer.writable or any(n > 1 and step == 0 for n, step in zip(*target._layout[2:], strict=True)):
+        raise ValueError(f"{name}: the tensor is read-only, or a broadcast view; write `x = x + y` instead")
+    result = op(target, other)
+    if result.requires_grad and target.requires_grad and target._node is None:
+        raise GradientError(f"{name}: the tensor is a leaf that needs a gradient; update it inside `with no_grad():`")
+    if result.shape != target.shape:
+        raise ValueError(f"{name}: the result's shape {result.shape} is not the tensor's, {target.shape}")
+    if _dtypes.kind(result.dtype) != _dtypes.kind(target.dtype):
+        raise TypeError(f"{name}: a {target.dtype} tensor cannot hold the {result.dtype} result")
+    result = astype(result, target.dtype, copy=False)
+    write(target, result)
+    if result.requires_grad:
+        target._tracked, target._node = True, result._node
+    return target

@@ -1,0 +1,110 @@
+"""Taking numbers apart: size, sign, and real and imaginary parts."""
+
+import builtins
+import math
+from typing import Any
+
+import numpy as np
+
+from tiops._core import promotion
+from tiops._core.apply import apply
+from tiops._core.elementwise import NUMBERS, REALS, Elementwise, identity
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._math.complexes import Complex
+from tiops._math.floats import Float
+from tiops._math.values import Int, select
+from tiops._ops.creation import zero_gradient
+
+
+def adjoint(x: Any) -> Any:
+    """Conjugate a tensor or a scalar in a gradient rule. A real one is returned as it is, at no cost."""
+    if isinstance(x, Tensor):
+        return conj(x) if x.dtype.kind == "c" else x
+    return x.conjugate() if isinstance(x, complex | np.complexfloating) else x
+
+
+ABS = Elementwise(
+    name="abs",
+    promote=promotion.to_real,
+    scalar={"b": identity, NUMBERS: builtins.abs},
+    reference=np.abs,
+    gradients={"x": lambda g, x: g * sign(x)},
+)
+
+
+def abs(x: TensorLike) -> Tensor:
+    """Return the absolute value, or a complex number's modulus. Its gradient at 0 is 0."""
+    return apply(ABS, x)
+
+
+def _float_sign(x: Float) -> Float:
+    return select(x.is_nan(), x, select(x.is_zero(), 0.0, x.constant(1.0).with_sign_of(x)))
+
+
+def _integer_sign(x: Int) -> Int:
+    return select(x < 0, -1, (x != 0).to(x.type))
+
+
+def _complex_sign(z: Complex) -> Complex:
+    near_one, _ = z.normalised()
+    size = builtins.abs(near_one)
+    unit = select(z.is_nan(), complex(math.nan, math.nan), Complex(near_one.real / size, near_one.imag / size))
+    return select(z.is_zero(), 0.0, unit)
+
+
+def _sign_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    if x.dtype.kind != "c":
+        return zero_gradient(g)
+    size = abs(x)
+    return out * 1j * (imag(g * conj(out)) / (size + (size == 0)))
+
+
+SIGN = Elementwise(
+    name="sign",
+    scalar={"iu": _integer_sign, "f": _float_sign, "c": _complex_sign},
+    reference=np.sign,
+    gradients={"x": _sign_gradient},
+)
+
+
+def sign(x: TensorLike) -> Tensor:
+    """Return -1, 0 or 1, or NaN for NaN. For a complex number it is `x / abs(x)`, and 0 at 0."""
+    return apply(SIGN, x)
+
+
+CONJ = Elementwise(
+    name="conj", scalar={REALS: identity, "c": Complex.conjugate}, reference=np.conj, gradients={"x": lambda g: conj(g)}
+)
+
+
+def conj(x: TensorLike) -> Tensor:
+    """Return the complex conjugate."""
+    return apply(CONJ, x)
+
+
+REAL = Elementwise(
+    name="real",
+    promote=promotion.to_real,
+    scalar={"biuf": identity, "c": lambda z: z.real},
+    reference=np.real,
+    gradients={"x": lambda g: g},
+)
+
+
+def real(x: TensorLike) -> Tensor:
+    """Return a copy of the real part."""
+    return apply(REAL, x)
+
+
+IMAG = Elementwise(
+    name="imag",
+    promote=promotion.to_real,
+    scalar={"biuf": lambda x: x.constant(0), "c": lambda z: z.imag},
+    reference=np.imag,
+    gradients={"x": lambda g: g * 1j},
+)
+
+
+def imag(x: TensorLike) -> Tensor:
+    """Return a copy of the imaginary part."""
+    return apply(IMAG, x)

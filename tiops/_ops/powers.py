@@ -1,0 +1,81 @@
+"""Powers and roots."""
+
+from typing import Any
+
+import numpy as np
+
+from tiops import _dtypes
+from tiops._core import promotion
+from tiops._core.apply import apply, as_input, device_of, spec_of
+from tiops._core.elementwise import NUMBERS, Elementwise
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._math import polar, power
+from tiops._ops.comparison import where
+from tiops._ops.creation import full, zero_gradient
+from tiops._ops.exponential import log
+from tiops._ops.parts import adjoint, real
+
+SQRT = Elementwise(
+    name="sqrt",
+    promote=promotion.inexact,
+    scalar={"f": lambda x: x.sqrt()},
+    reference=np.sqrt,
+    gradients={"x": lambda g, out: g / (out + out)},
+)
+
+
+def sqrt(x: TensorLike) -> Tensor:
+    """Return the square root, correctly rounded: NaN for a negative number."""
+    return apply(SQRT, x)
+
+
+SQUARE = Elementwise(
+    name="square",
+    scalar={NUMBERS: lambda x: x * x},
+    reference=np.square,
+    gradients={"x": lambda g, x: g * adjoint(x) * 2},
+)
+
+
+def square(x: TensorLike) -> Tensor:
+    """Return `x * x`."""
+    return apply(SQUARE, x)
+
+
+def _base_gradient(g: Tensor, x: Tensor, y: Any) -> Tensor:
+    """y * x**(y - 1), and 0 where y is 0, even at x = 0."""
+    if not isinstance(y, Tensor):
+        return zero_gradient(g) if y == 0 else g * adjoint(y * pow(x, y - 1))
+    constant = y == 0
+    return g * adjoint(y * pow(where(constant, 1, x), y - 1))
+
+
+def _exponent_gradient(g: Tensor, x: Any, y: Tensor, out: Tensor) -> Tensor:
+    """x**y * log x, and 0 where x is 0 and y is not negative."""
+    base = x if isinstance(x, Tensor) else full((), x, out.dtype, device=out.device)
+    return g * adjoint(out * log(where((base == 0) * (real(y) >= 0), 1, base)))
+
+
+POW = Elementwise(
+    name="pow",
+    inputs=("x", "y"),
+    scalar={"iu": power.integer_power, "f": power.power, "c": polar.power},
+    reference=np.power,
+    gradients={"x": _base_gradient, "y": _exponent_gradient},
+)
+
+
+def pow(x: TensorLike, y: TensorLike) -> Tensor:
+    """Return `x ** y`, within 2 ULP for real floats, with C99's special cases.
+
+    Integers give integers, and a negative integer exponent of one is a ValueError. An integer tensor to a float
+    power has the default float dtype. A complex power is the principal one.
+    """
+    if isinstance(y, int | np.integer) and (y == 2 or y < 0):
+        x = as_input("pow", x, device_of([x]))
+        kind = _dtypes.kind(_dtypes.promote("pow", [spec_of(x).dtype]))
+        if y < 0 and kind in "biu":
+            raise ValueError(f"pow: {power.NEGATIVE_EXPONENT}")
+        if y == 2 and type(y) is int and kind != "b":
+            return square(x)
+    return apply(POW, x, y)

@@ -1,0 +1,62 @@
+"""Sums and means."""
+
+import math
+
+from tiops import _dtypes, _shapes
+from tiops._core.apply import apply, as_tensor
+from tiops._core.reduction import Reduction
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._core.views import View
+from tiops._dtypes import DType, DTypeLike
+from tiops._shapes import AxisLike, Shape, Strides
+
+
+def _spread_strides(shape: Shape, strides: Strides, *, to: Shape, axes: tuple[int, ...], keepdims: bool) -> tuple[Shape, Strides]:
+    kept = iter(stride for axis, stride in enumerate(strides) if not (keepdims and axis in axes))
+    return to, tuple(0 if axis in axes else next(kept) for axis in range(len(to)))
+
+
+# Repeats a reduction's result along the axes that it reduced, without a copy.
+SPREAD = View(name="spread", restride=_spread_strides, gradients={"x": lambda g, axes, keepdims: sum(g, axes, keepdims=keepdims)})
+
+
+def _sum_gradient(g: Tensor, shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+    return apply(SPREAD, g, to=shape, axes=axes, keepdims=keepdims)
+
+
+def _mean_gradient(g: Tensor, shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+    count = math.prod(shape[axis] for axis in axes)
+    share = g.astype(_dtypes.widened(g.dtype), copy=False) / max(count, 1)  # a 16-bit float cannot hold the count
+    return _sum_gradient(share, shape, axes, keepdims)
+
+
+def _sum_dtype(dtype: DType) -> DType:
+    return {"b": _dtypes.int64, "i": _dtypes.int64, "u": _dtypes.uint64}.get(dtype.kind, dtype)
+
+
+def _mean_dtype(dtype: DType) -> DType:
+    return dtype if _dtypes.is_inexact(dtype) else _dtypes.get_default_dtype()
+
+
+SUM = Reduction(name="sum", dtype_rule=_sum_dtype, kinds="iufc", averages=False, gradients={"x": _sum_gradient})
+MEAN = Reduction(name="mean", dtype_rule=_mean_dtype, kinds="fc", averages=True, gradients={"x": _mean_gradient})
+
+
+def _reduce(op: Reduction, x: TensorLike, axis: AxisLike, dtype: DTypeLike | None, keepdims: bool) -> Tensor:
+    tensor = as_tensor(op.name, x)
+    axes = _shapes.parse_axes(op.name, axis, tensor.ndim)
+    chosen = None if dtype is None else _dtypes.parse(op.name, dtype)
+    return apply(op, tensor, axes=axes, keepdims=bool(keepdims), dtype=chosen)
+
+
+def sum(x: TensorLike, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
+    """Return the sum over some axes, or all of them.
+
+    Bools and integers add up as int64, or uint64 if unsigned. Floats use compensated sums, 16-bit ones in float32.
+    """
+    return _reduce(SUM, x, axis, dtype, keepdims)
+
+
+def mean(x: TensorLike, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
+    """Return the mean over some axes, or all of them: NaN if they are empty. Integers give the default float."""
+    return _reduce(MEAN, x, axis, dtype, keepdims)

@@ -1,0 +1,32 @@
+"""Imports Taichi without its banner. Every other module takes Taichi from here."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+__all__ = ["core", "environment", "impl", "ti"]
+
+
+@contextmanager
+def environment(changes: Mapping[str, str | None]) -> Iterator[None]:
+    """Set environment variables, or unset them with None, for the length of a block."""
+
+    def update(values: Mapping[str, str | None]) -> None:
+        for name, value in values.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    before = {name: os.environ.get(name) for name in changes}
+    update(changes)
+    try:
+        yield
+    finally:
+        update(before)
+
+
+with environment({"ENABLE_TAICHI_HEADER_PRINT": "0"}):
+    import taichi as ti
+    from taichi._lib import core
+    from taichi.lang import impl

@@ -1,0 +1,31 @@
+"""Where compiled kernels are kept between runs."""
+
+import hashlib
+import os
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from tiops._runtime.intrinsics import BITCODE
+
+
+def root() -> Path:
+    if chosen := os.environ.get("TIOPS_CACHE_DIR"):
+        return Path(chosen)
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual), "tiops")
+
+
+def folder() -> Path | None:
+    """Return a folder for Taichi's offline cache, or None if there is no writable one.
+
+    Taichi keys an entry by the kernel's code, but not by the bitcode linked into it nor by all compiler
+    options. So the folder is private to tiops, and named after what the key leaves out.
+    """
+    unkeyed = BITCODE.read_bytes() + (BITCODE.parent / "compiler.py").read_bytes()
+    path = root() / f"taichi-{version('taichi')}-{hashlib.sha256(unkeyed).hexdigest()[:12]}"
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return path.resolve() if os.access(path, os.W_OK) else None

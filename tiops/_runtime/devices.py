@@ -1,0 +1,105 @@
+"""Which devices are present, and which one is the default."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+
+from tiops._errors import DeviceError
+from tiops._runtime import fenv
+from tiops._runtime.bindings import core, ti
+from tiops._runtime.places import GPUS, NAMES, DeviceLike, canonical
+
+_default: str | None = None
+_guarded: ContextVar[str | None] = ContextVar("device", default=None)
+
+
+@cache
+def is_present(name: str) -> bool:
+    if name == "cpu":
+        return True
+    probe = {"mps": core.with_metal, "cuda": core.with_cuda, "vulkan": core.with_vulkan}[name]
+    levels = (ti.TRACE, ti.DEBUG, ti.INFO, ti.WARN, ti.ERROR)
+    level = next(filter(ti.is_logging_effective, levels), ti.CRITICAL)
+    ti.set_logging_level(ti.CRITICAL)  # a missing driver is an answer here, not a warning
+    try:
+        with fenv.preserved():
+            return bool(probe())
+    except RuntimeError:
+        return False
+    finally:
+        ti.set_logging_level(level)
+
+
+def resolve(op: str, device: DeviceLike | None) -> str:
+    """Return the name of a device that is present. None means the default."""
+    if device is None:
+        return get_device()
+    try:
+        name = canonical(op, device)
+    except DeviceError as error:
+        raise DeviceError(f"{error}. Present: {', '.join(devices())}") from None
+    for candidate in GPUS if name == "gpu" else (name,):
+        if is_present(candidate):
+            return candidate
+    raise DeviceError(f"{op}: device '{name}' is not on this machine. Present: {', '.join(devices())}")
+
+
+def devices() -> list[str]:
+    """Return the names of the devices on this machine: 'cpu', then the GPUs, best first."""
+    return [name for name in NAMES if is_present(name)]
+
+
+def get_device() -> str:
+    """Return the name of the default device.
+
+    Until one is set, that is `TIOPS_DEVICE`, else Metal on a Mac, else CUDA, else the CPU.
+    """
+    global _default
+    name = _guarded.get() or _default
+    if name is None:
+        if chosen := os.environ.get("TIOPS_DEVICE"):
+            name = resolve("TIOPS_DEVICE", chosen)
+        else:
+            name = next(filter(is_present, ("mps", "cuda", "cpu")))
+        _default = name
+    return name
+
+
+def set_device(device: DeviceLike) -> None:
+    """Set the device on which new tensors are made. Inside a `device_guard`, it lasts until the guard ends."""
+    global _default
+    name = resolve("set_device", device)
+    if _guarded.get() is None:
+        _default = name
+    else:
+        _guarded.set(name)
+
+
+@contextmanager
+def device_guard(place: DeviceLike | None) -> Iterator[None]:
+    """Make `place` the default device of this thread for the length of a `with` block."""
+    token = _guarded.set(resolve("device_guard", place))
+    try:
+        yield
+    finally:
+        _guarded.reset(token)
+
+
+def is_compiled_with_mps() -> bool:
+    """Return whether this build of Taichi has the Metal back end, as its macOS builds do."""
+    return sys.platform == "darwin"
+
+
+def is_compiled_with_cuda() -> bool:
+    """Return whether this build of Taichi has the CUDA back end. The machine may still lack a GPU."""
+    return (Path(ti.__file__).parent / "_lib" / "runtime" / "runtime_cuda.bc").exists()
+
+
+def is_bfloat16_supported(device: DeviceLike | None = None) -> bool:
+    """Return whether bfloat16 works on a device. tiops converts it in its own kernels, so it does on all present."""
+    name = get_device() if device is None else canonical("is_bfloat16_supported", device)
+    return any(map(is_present, GPUS if name == "gpu" else (name,)))

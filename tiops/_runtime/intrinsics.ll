@@ -1,0 +1,125 @@
+; Linked into every CPU kernel and inlined there. After a change, run `make bitcode`.
+;
+; Taichi passes each argument as a pointer to a variable.
+;
+; Loads and stores: LLVM cannot vectorise a loop over Taichi's own arrays, because any store might change the
+; array's base pointer. These take the address by value, and their alias tags promise that a store changes
+; nothing that a later load reads. So an output may overlap an input only as the very same view.
+
+define void @tiops_load8(i32* %result, i64* %address, i64* %index) {
+  %at = call i8* @tiops_locate(i64* %address, i64* %index, i64 1)
+  %pointer = bitcast i8* %at to i8*
+  %word = load i8, i8* %pointer, align 1, !tbaa !3
+  %wide = zext i8 %word to i32
+  store i32 %wide, i32* %result
+  ret void
+}
+
+define void @tiops_store8(i32* %value, i64* %address, i64* %index) {
+  %at = call i8* @tiops_locate(i64* %address, i64* %index, i64 1)
+  %pointer = bitcast i8* %at to i8*
+  %wide = load i32, i32* %value
+  %word = trunc i32 %wide to i8
+  store i8 %word, i8* %pointer, align 1, !tbaa !4
+  ret void
+}
+
+define void @tiops_load16(i32* %result, i64* %address, i64* %index) {
+  %at = call i8* @tiops_locate(i64* %address, i64* %index, i64 2)
+  %pointer = bitcast i8* %at to i16*
+  %word = load i16, i16* %pointer, align 1, !tbaa !3
+  %wide = zext i16 %word to i32
+  store i32 %wide, i32* %result
+  ret void
+}
+
+define void @tiops_store16(i32* %value, i64* %address, i64* %index) {
+  %at = call i8* @tiops_locate(i64* %address, i64* %index, i64 2)
+  %pointer = bitcast i8* %at to i16*
+  %wide = load i32, i32* %value
+  %word = trunc i32 %wide to i16
+  store i16 %word, i16* %pointer, align 1, !tbaa !4
+  ret void
+}
+
+define void @tiops_load32(i32* %result, i64* %address, i64* %index) {
+  %at = call i8* @tiops_locate(i64* %address, i64* %index, i64 4)
+  %pointer = bitcast i8* %at to i32*
+  %word = load i32, i32* %pointer, align 1, !tbaa !3
+  store i32 %word, i32* %result
+  ret void
+}
+
+define void @tiops_store32(i32* %value, i64* %address, i64* %index) {
+  %at = call i8* @tiops_locate(i64* %address, i64* %index, i64 4)
+  %pointer = bitcast i8* %at to i32*
+  %word = load i32, i32* %value
+  store i32 %word, i32* %pointer, align 1, !tbaa !4
+  ret void
+}
+
+define void @tiops_load64(i64* %result, i64* %address, i64* %index) {
+  %at = call i8* @tiops_locate(i64* %address, i64* %index, i64 8)
+  %pointer = bitcast i8* %at to i64*
+  %word = load i64, i64* %pointer, align 1, !tbaa !3
+  store i64 %word, i64* %result
+  ret void
+}
+
+define void @tiops_store64(i64* %value, i64* %address, i64* %index) {
+  %at = call i8* @tiops_locate(i64* %address, i64* %index, i64 8)
+  %pointer = bitcast i8* %at to i64*
+  %word = load i64, i64* %value
+  store i64 %word, i64* %pointer, align 1, !tbaa !4
+  ret void
+}
+
+define i8* @tiops_locate(i64* %address, i64* %index, i64 %size) {
+  %a = load i64, i64* %address
+  %i = load i64, i64* %index
+  %base = inttoptr i64 %a to i8*
+  %offset = mul nsw i64 %i, %size
+  %at = getelementptr inbounds i8, i8* %base, i64 %offset
+  ret i8* %at
+}
+
+; Fused multiply-add: Taichi has none, and fuses nothing without fast math.
+
+declare float @llvm.fma.f32(float, float, float)
+
+define void @tiops_fma32(float* %a, float* %b, float* %c) {
+  %x = load float, float* %a
+  %y = load float, float* %b
+  %z = load float, float* %c
+  %result = call float @llvm.fma.f32(float %x, float %y, float %z)
+  store float %result, float* %a
+  ret void
+}
+
+declare double @llvm.fma.f64(double, double, double)
+
+define void @tiops_fma64(double* %a, double* %b, double* %c) {
+  %x = load double, double* %a
+  %y = load double, double* %b
+  %z = load double, double* %c
+  %result = call double @llvm.fma.f64(double %x, double %y, double %z)
+  store double %result, double* %a
+  ret void
+}
+
+; Taichi's own call into C compiles the function's address in, which would go stale in the disk cache.
+
+define void @tiops_call(i64* %function, i64* %pointer) {
+  %f = load i64, i64* %function
+  %p = load i64, i64* %pointer
+  %callee = inttoptr i64 %f to i32 (i8*)*
+  %argument = inttoptr i64 %p to i8*
+  %status = call i32 %callee(i8* %argument)
+  ret void
+}
+
+!0 = !{!"tiops"}
+!1 = !{!"input", !0, i64 0}
+!2 = !{!"output", !0, i64 0}
+!3 = !{!1, !1, i64 0}
+!4 = !{!2, !2, i64 0}

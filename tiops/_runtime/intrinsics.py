@@ -1,0 +1,36 @@
+"""What CPU kernels need and Taichi lacks, linked in from `intrinsics.ll`, which says why."""
+
+import sys
+from pathlib import Path
+
+from tiops._runtime import ir
+
+BITCODE = Path(__file__).resolve().with_name(f"intrinsics-{sys.platform}.bc")
+
+
+def _call(name: str, *arguments: ir.Expr) -> ir.Expr:
+    """Call a function of the bitcode and return its first argument, through which results come back."""
+    variables = [ir.variable(argument) for argument in arguments]
+    ir.builder().insert_external_func_call(
+        0, "", str(BITCODE), f"tiops_{name}", ir.group(*variables), ir.group(), ir.NOWHERE
+    )
+    return variables[0]
+
+
+def load(bits: int, address: ir.Expr, index: ir.Expr) -> ir.Expr:
+    """Return word `index` of the array at `address`, as an unsigned integer of at least 32 bits."""
+    return _call(f"load{bits}", ir.constant(0, f"u{max(bits, 32)}"), address, index)
+
+
+def store(bits: int, address: ir.Expr, index: ir.Expr, value: ir.Expr) -> None:
+    _call(f"store{bits}", value, address, index)
+
+
+def fma(bits: int, a: ir.Expr, b: ir.Expr, c: ir.Expr) -> ir.Expr:
+    """Return a * b + c, rounded once."""
+    return _call(f"fma{bits}", a, b, c)
+
+
+def call_c(function: ir.Expr, pointer: ir.Expr) -> None:
+    """Call `int function(void *)`. Its address is a run-time value, so a cached kernel outlives the process."""
+    _call("call", function, pointer)

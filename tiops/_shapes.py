@@ -1,0 +1,104 @@
+"""Shapes, axes and strides. Strides count elements, not bytes."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import SupportsIndex, TypeAlias
+
+Shape: TypeAlias = tuple[int, ...]
+Strides: TypeAlias = tuple[int, ...]
+ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+AxisLike: TypeAlias = ShapeLike | None
+
+MAX_RANK = 64  # NumPy's
+
+
+def _integers(op: str, name: str, value: ShapeLike) -> tuple[int, ...]:
+    try:
+        items = list(value) if isinstance(value, Iterable) and getattr(value, "ndim", 1) else [value]
+        if not any(isinstance(item, bool) for item in items):
+            return tuple(map(operator.index, items))  # type: ignore[arg-type]
+    except TypeError:
+        pass
+    raise TypeError(f"{op}: {name} must be an integer or a sequence of integers, got {value!r}")
+
+
+def parse_shape(op: str, shape: ShapeLike) -> Shape:
+    sizes = _integers(op, "shape", shape)
+    if any(size < 0 for size in sizes):
+        raise ValueError(f"{op}: shape {sizes} has a negative size")
+    if len(sizes) > MAX_RANK:
+        raise ValueError(f"{op}: shape has {len(sizes)} axes; the most is {MAX_RANK}")
+    return sizes
+
+
+def parse_axes(op: str, axis: AxisLike, rank: int) -> tuple[int, ...]:
+    """Return the axes sorted and non-negative. None means all of them."""
+    if axis is None:
+        return tuple(range(rank))
+    given = _integers(op, "axis", axis)
+    for one in given:
+        if not -rank <= one < rank:
+            raise ValueError(f"{op}: axis {one} is out of range for a tensor of rank {rank}")
+    axes = tuple(sorted({one % rank for one in given}))
+    if len(axes) < len(given):
+        raise ValueError(f"{op}: axis {given} names an axis twice")
+    return axes
+
+
+def broadcast(op: str, shapes: Sequence[Shape]) -> Shape:
+    result = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = size
+            elif size not in (1, result[axis]):
+                raise ValueError(f"{op}: shapes {' and '.join(map(str, shapes))} do not broadcast")
+    return tuple(result)
+
+
+def check_broadcasts_to(op: str, shape: Shape, target: Shape) -> None:
+    if broadcast(op, [shape, target]) != target:
+        raise ValueError(f"{op}: shape {shape} does not broadcast to {target}")
+
+
+def contiguous_strides(shape: Shape) -> Strides:
+    strides, step = [], 1
+    for size in reversed(shape):
+        strides.append(step)
+        step *= max(size, 1)
+    return tuple(reversed(strides))
+
+
+def is_contiguous(shape: Shape, strides: Strides) -> bool:
+    pairs = zip(shape, strides, contiguous_strides(shape), strict=True)
+    return 0 in shape or all(size == 1 or stride == dense for size, stride, dense in pairs)
+
+
+def broadcast_strides(shape: Shape, strides: Strides, target: Shape) -> Strides:
+    own = (0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True))
+    return (0,) * (len(target) - len(shape)) + tuple(own)
+
+
+def reach(shape: Shape, strides: Strides) -> tuple[int, int]:
+    """Return the lowest and the highest offset of a view that is not empty, relative to its first element."""
+    spans = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
+
+
+def merge_axes(shape: Shape, strides: Sequence[Strides]) -> tuple[Shape, list[Strides]]:
+    """Rewrite views of one shape with as few axes as they allow, and at least one. Element order is kept."""
+    sizes: list[int] = []
+    steps: list[list[int]] = []
+    for axis, size in enumerate(shape):
+        if size == 1:
+            continue
+        step = [view[axis] for view in strides]
+        if sizes and steps[-1] == [stride * size for stride in step]:
+            sizes[-1] *= size
+            steps[-1] = step
+        else:
+            sizes.append(size)
+            steps.append(step)
+    if not sizes:
+        return (1,), [(1,)] * len(strides)
+    return tuple(sizes), list(zip(*steps, strict=True))

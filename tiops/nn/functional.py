@@ -1,0 +1,5 @@
+"""Activation functions."""
+
+from tiops._ops.activation import relu, sigmoid
+
+__all__ = ["relu", "sigmoid"]
