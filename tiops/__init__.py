@@ -28,8 +28,10 @@ from tiops._ops.arithmetic import add, divide, multiply, negative, positive, sub
 from tiops._ops.comparison import equal, greater, greater_equal, less, less_equal, not_equal, where
 from tiops._ops.conversion import asarray, astype, synchronize, to_tensor
 from tiops._ops.creation import full, ones, zeros
-from tiops._ops.exponential import erf, exp, log
+from tiops._ops.error_function import erf
+from tiops._ops.exponential import exp
 from tiops._ops.floating import nextafter
+from tiops._ops.logarithm import log
 from tiops._ops.parts import abs, conj, imag, real, sign
 from tiops._ops.powers import pow, sqrt, square
 from tiops._ops.reduction import mean, sum
@@ -46,3 +48,80 @@ from tiops._runtime.devices import (
 from tiops._runtime.places import CPUPlace, CUDAPlace, MPSPlace, Place
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "CPUPlace",
+    "CUDAPlace",
+    "DeviceError",
+    "GradientError",
+    "MPSPlace",
+    "Place",
+    "Tensor",
+    "abs",
+    "add",
+    "asarray",
+    "astype",
+    "bernoulli",
+    "bfloat16",
+    "bool",
+    "complex64",
+    "complex128",
+    "conj",
+    "device_guard",
+    "devices",
+    "divide",
+    "equal",
+    "erf",
+    "exp",
+    "float16",
+    "float32",
+    "float64",
+    "full",
+    "get_default_dtype",
+    "get_device",
+    "greater",
+    "greater_equal",
+    "imag",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "is_bfloat16_supported",
+    "is_compiled_with_cuda",
+    "is_compiled_with_mps",
+    "less",
+    "less_equal",
+    "log",
+    "mean",
+    "mps",
+    "multiply",
+    "negative",
+    "nextafter",
+    "nn",
+    "no_grad",
+    "not_equal",
+    "ones",
+    "positive",
+    "pow",
+    "rand",
+    "real",
+    "relu",
+    "seed",
+    "set_default_dtype",
+    "set_device",
+    "sigmoid",
+    "sign",
+    "sqrt",
+    "square",
+    "subtract",
+    "sum",
+    "synchronize",
+    "testing",
+    "to_tensor",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "where",
+    "zeros",
+]

@@ -14,7 +14,7 @@ MAX_RANK = 64  # NumPy's
 
 def _integers(op: str, name: str, value: ShapeLike) -> tuple[int, ...]:
     try:
-        items = list(value) if isinstance(value, Iterable) and getattr(value, "ndim", 1) else [value]
+        items = list(value) if isinstance(value, Iterable) and getattr(value, "shape", None) != () else [value]
         if not any(isinstance(item, bool) for item in items):
             return tuple(map(operator.index, items))  # type: ignore[arg-type]
     except TypeError:

@@ -1,5 +1,6 @@
 """The one point that every op call goes through."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -40,25 +41,28 @@ _plans: dict[tuple[object, ...], tuple[Plan, Signature]] = {}
 engine.on_stop.append(_plans.clear)
 
 
-def apply(op: Op, *inputs: Any, **params: Any) -> Tensor:
-    """Run an op on tensors, scalars or anything that converts to an array. The params must be hashable."""
-    key: list[object] = [op, _dtypes.get_default_dtype()]
-    device, tracked = None, False
+def apply(op: Op, *inputs: Any, device: str | None = None, **params: Any) -> Tensor:
+    """Run an op on tensors, scalars or anything that converts to an array. The params must be hashable.
+
+    It runs on `device`, or else where its tensors are, or else on the default device.
+    """
+    key: list[object] = [op, _dtypes.get_default_dtype(), device]
+    found, tracked = device, False
     for item in inputs:
         kind = type(item)
         if kind is Tensor:
             key.append(item._layout)
-            device = item._layout[0]
+            found = found or item._layout[0]
             tracked |= item._tracked
         elif kind in _SCALAR_TYPES:
             key.append(kind)
         else:
-            return _apply_to_data(op, inputs, params)
-    if device is None:
-        key.append(device := get_device())
+            return _apply_to_data(op, inputs, device or device_of(inputs), params)
+    if found is None:
+        key.append(found := get_device())
     if params:
         key += params.items()
-    plan, signature = _plans.get(tuple(key)) or _new_plan(tuple(key), op, device, inputs, params)
+    plan, signature = _plans.get(tuple(key)) or _new_plan(tuple(key), op, found, inputs, params)
     out = plan(inputs)
     if tracked:
         _record(Call(op, inputs, params, signature, ()), out)
@@ -70,10 +74,9 @@ def _record(call: Call, out: Tensor) -> None:
         recorder(call, out)
 
 
-def _apply_to_data(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Tensor:
-    device = device_of(inputs)
+def _apply_to_data(op: Op, inputs: Sequence[Any], device: str, params: dict[str, Any]) -> Tensor:
     ready = [as_input(op.name, item, device) for item in inputs]
-    out = apply(op, *(item.detach() if isinstance(item, Tensor) else item for item in ready), **params)
+    out = apply(op, *(item.detach() if isinstance(item, Tensor) else item for item in ready), device=device, **params)
     if any(isinstance(item, Tensor) and item._tracked for item in ready):
         borrowed = [slot for slot, item in enumerate(inputs) if device == "cpu" and ready[slot] is not item]
         _record(Call(op, ready, params, op.infer([spec_of(item) for item in ready], **params), borrowed), out)
@@ -91,9 +94,8 @@ def as_input(op: str, item: Any, device: str) -> Input:
         return item  # type: ignore[no-any-return]
     if isinstance(item, np.generic):
         return _dtypes.parse(op, item.dtype).type(item)  # type: ignore[no-any-return]
-    for weak in (int, float, complex):
-        if isinstance(item, weak):
-            return weak(item)  # type: ignore[call-overload,no-any-return]
+    if isinstance(item, int | float | complex):  # a subclass, such as an IntEnum
+        return int(item) if isinstance(item, int) else float(item) if isinstance(item, float) else complex(item)
     return host.from_array(op, host.as_array(op, item), device)
 
 
@@ -109,14 +111,14 @@ def _new_plan(
     key: tuple[object, ...], op: Op, device: str, inputs: Sequence[Input], params: dict[str, Any]
 ) -> tuple[Plan, Signature]:
     specs = [spec_of(item) for item in inputs]
-    devices = dict.fromkeys(spec.device for spec in specs if isinstance(spec, Layout))
+    devices = dict.fromkeys([device, *(spec.device for spec in specs if isinstance(spec, Layout))])
     if len(devices) > 1:
         names = " and ".join(map(repr, devices))
         raise ValueError(f"{op.name}: the tensors are on two devices, {names}; move one with .to(device)")
     signature = op.infer(specs, **params)
     for dtype in (*signature.dtypes, signature.dtype):
         host.check_supported(op.name, device, dtype)
-    check_fits(op.name, device, signature.dtype, int(np.prod(signature.shape, dtype=object)))
+    check_fits(op.name, device, signature.dtype, math.prod(signature.shape))
     with engine.lock:
         entry = op.plan(device, specs, signature, **params), signature
         if len(_plans) >= _MOST_PLANS:

@@ -81,10 +81,12 @@ class Elementwise(Op):
         launch = plan_map(device, name, function, shape, operands, [Operand(dtype, layout.strides)])
 
         def run(inputs: Sequence[Any]) -> Tensor:
-            arguments = [
-                item._buffer.at(item._offset) if type(item) is Tensor else host.scalar_bytes(name, item, wanted)
-                for item, wanted in zip(inputs, dtypes, strict=False)
-            ]
+            arguments: list[object] = []
+            for item in inputs:  # a plain loop, since a small call's time is all spent in Python
+                if type(item) is Tensor:
+                    arguments.append(item._buffer.at(item._offset))
+                else:
+                    arguments.append(host.scalar_bytes(name, item, dtypes[len(arguments)]))
             buffer = allocate(device, dtype, size)
             launch(*arguments, buffer.at(0))
             return view(buffer, layout)

@@ -1,5 +1,6 @@
 """Between Python or NumPy data and tensors."""
 
+import struct
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,19 @@ from tiops._core.tensor import Layout, Tensor, view
 from tiops._dtypes import DType
 from tiops._kernels import faults
 from tiops._kernels.transfer import download, upload
-from tiops._runtime.buffers import DeviceBuffer, HostBuffer, check_fits
+from tiops._runtime.buffers import DeviceBuffer, HostBuffer, allocate, check_fits
 from tiops._shapes import reach
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
 _CAUSES = {"U": "strings", "S": "bytes", "T": "strings", "O": "Python objects", "M": "dates", "m": "time spans"}
 
 
+def is_supported(device: str, dtype: DType) -> bool:
+    return device not in ("mps", "vulkan") or _dtypes.real_of(dtype) is not _dtypes.float64
+
+
 def check_supported(op: str, device: str, dtype: DType) -> None:
-    if device in ("mps", "vulkan") and _dtypes.real_of(dtype) is _dtypes.float64:
+    if not is_supported(device, dtype):
         narrower = _dtypes.float32 if dtype is _dtypes.float64 else _dtypes.complex64
         raise TypeError(f"{op}: {dtype} is not supported on '{device}'; convert to {narrower}, or use the CPU")
 
@@ -87,8 +92,10 @@ def from_array(op: str, array: NDArray[Any], device: str, *, copy: bool = False)
         check_supported(op, device, dtype)
         check_fits(op, device, dtype, array.size)
         return view(upload(device, np.ascontiguousarray(array)), Layout.dense(device, dtype, array.shape))
-    # A view of our own, since the user can give theirs another shape.
-    array = array.copy() if copy or not can_share(array) else array.view()
+    if copy or not can_share(array):
+        tensor = view(allocate(device, dtype, array.size), Layout.dense(device, dtype, array.shape))
+        to_array(tensor)[...] = array
+        return tensor
     strides = tuple(stride // dtype.itemsize for stride in array.strides)
     return view(HostBuffer(array), Layout(device, dtype, array.shape, strides))
 
@@ -108,8 +115,20 @@ def to_array(tensor: Tensor) -> NDArray[Any]:
     return array if array.flags.c_contiguous else array.copy()
 
 
+# Several times faster than NumPy, for the dtypes that scalars mostly have.
+_PACKERS = {
+    dtype: struct.Struct(code).pack
+    for dtype, code in [(_dtypes.float32, "=f"), (_dtypes.float64, "=d"), (_dtypes.uint64, "=Q")]
+}
+
+
 def scalar_bytes(op: str, value: Any, dtype: DType) -> bytes:
     """Return a number's bytes in a dtype. As in NumPy, an integer that does not fit is an OverflowError."""
+    if type(value) in (float, int) and dtype in _PACKERS:
+        try:
+            return _PACKERS[dtype](value)
+        except (OverflowError, struct.error):
+            pass
     try:
         return bytes(dtype.type(value).tobytes())
     except OverflowError:

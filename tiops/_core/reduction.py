@@ -100,7 +100,9 @@ class Reduction(Op):
         if _dtypes.kind(dtype) not in self.kinds:
             allowed = ", ".join(_dtypes.KIND_NAMES[kind] for kind in self.kinds)
             raise TypeError(f"{self.name}: unsupported dtype {dtype}; the result is one of these kinds: {allowed}")
-        sizes = (1 if axis in axes else size for axis, size in enumerate(x.shape) if params["keepdims"] or axis not in axes)
+        sizes = (
+            1 if axis in axes else size for axis, size in enumerate(x.shape) if params["keepdims"] or axis not in axes
+        )
         return Signature((dtype,), dtype, tuple(sizes))
 
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:

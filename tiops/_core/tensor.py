@@ -119,6 +119,10 @@ class Tensor:
         """Return the values converted to a dtype."""
         return late.conversion.astype(self, dtype, copy=copy)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copy and pickle by value. The default would duplicate a raw address."""
+        return late.conversion.to_tensor, (self.numpy(), None, self._layout.device, not self._tracked)
+
     # Gradients
 
     @property

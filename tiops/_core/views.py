@@ -37,7 +37,9 @@ def write(target: Tensor, source: Tensor) -> None:
     if not engine.runs_kernels(target._layout.device):
         host.to_array(target)[...] = host.to_array(source)
     elif target.size:
-        _plan_write(target._layout, source._layout)(source._buffer.at(source._offset), target._buffer.at(target._offset))
+        _plan_write(target._layout, source._layout)(
+            source._buffer.at(source._offset), target._buffer.at(target._offset)
+        )
     target._buffer.version += 1
 
 

@@ -7,7 +7,10 @@ operand moves along that axis; the rank, sizes and other strides are read at run
 import math
 from collections.abc import Sequence
 from enum import Enum, auto
+from functools import cache
 from typing import Any
+
+import numpy as np
 
 from tiops._dtypes import DType
 from tiops._kernels.walk import SCALAR_BYTES, Job, Launch, Operand, Walk, instantiate
@@ -22,6 +25,14 @@ from tiops._runtime.launch import CpuLaunch
 PARALLEL_SIZE = 1 << 16
 _TASKS_A_THREAD = 8  # so that a thread that wakes late, or runs on a slower core, holds nothing up
 _LONGEST_RUN = 1 << 30  # a run's counter has 32 bits; positions have 64
+_STREAM_BYTES, _AHEAD_BYTES = 512, 3072
+_SHORT_BODY = 30  # statements
+
+
+@cache
+def _vector_bits() -> int:
+    features = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
+    return 512 if features.get("AVX512F") else 256 if features.get("AVX2") else 128
 
 
 class Motion(Enum):
@@ -114,7 +125,7 @@ class CpuWalk(Walk):
                 address.value += index * stride
 
     @ir.traced
-    def next_run(self, longest: int = _LONGEST_RUN) -> ir.Expr:
+    def next_run(self, longest: int) -> ir.Expr:
         """Move to the task's next run, and return whether there is one."""
         self._position.value += self._length.value
         self._column.value += self._length.value
@@ -132,12 +143,41 @@ class CpuWalk(Walk):
         return (self._length.value > 0).expr
 
     @ir.traced
+    def next_streamed_run(self) -> ir.Expr:
+        """As `next_run`, but over a large array take short runs and ask for memory ahead of each.
+
+        A long loop body fills the processor's window, so without that its loads wait instead of overlapping it.
+        """
+        if self.serial:
+            return self.next_run(_LONGEST_RUN)
+        length = max(_STREAM_BYTES // max(stored.dtype.itemsize for stored in self.formats), 64)
+        more = self.next_run(length)
+        for address, motion, stored in zip(self._addresses, self.motions, self.formats, strict=True):
+            if motion is Motion.CONTIGUOUS:
+                for line in range(0, length * stored.dtype.itemsize, 64):
+                    intrinsics.prefetch((address + (_AHEAD_BYTES + line)).expr)
+        return more
+
+    @ir.traced
     def run_length(self) -> ir.Expr:
         return self._length.value.to("i32").expr
 
     @ir.traced
     def move_to(self, j: Any) -> None:
         self._j = Int(j.ptr, "i32").to("i64")
+        self._statements_before = ir.statement_count()
+
+    @ir.traced
+    def run_includes(self, j: Any) -> Any:
+        """End the loop over a run, and tell LLVM how wide to vectorise it, now that its body is known."""
+        statements = ir.statement_count() - self._statements_before
+        # A short body needs no help. A long loop inside stops the vectoriser, and a width would make it say so.
+        if statements < _SHORT_BODY or self.target.iterations:
+            return ir.condition(ir.compute("cmp_lt", j.ptr, self.run_length()))
+        # Several vectors in flight hide each step's latency; with a long body they only spill and slow the compile.
+        vectors = 4 if statements < 250 else 2 if statements < 1000 else 1
+        lanes = vectors * _vector_bits() // max(32, *(stored.word_bits for stored in self.formats))
+        return ir.condition(intrinsics.again(j.ptr, self.run_length(), max(lanes, 16)))
 
     @ir.traced
     def end(self) -> None:

@@ -36,10 +36,14 @@ def map_on_cpu(walk: Template, work: Template):  # type: ignore[no-untyped-def]
     ti.loop_config(serialize=walk.serial, block_dim=1)
     for task in range(walk.tasks):
         walk.begin(task)
-        while walk.next_run():
-            for j in range(walk.run_length()):
+        while walk.next_streamed_run():
+            j = 0
+            while True:
                 walk.move_to(j)
                 work.compute(walk)
+                j += 1
+                if not walk.run_includes(j):
+                    break
         walk.end()
 
 
@@ -54,7 +58,12 @@ def map_on_gpu(walk: Template, work: Template):  # type: ignore[no-untyped-def]
 
 
 def plan_map(
-    device: str, name: str, function: ScalarFunction, shape: Shape, inputs: Sequence[Operand], outputs: Sequence[Operand]
+    device: str,
+    name: str,
+    function: ScalarFunction,
+    shape: Shape,
+    inputs: Sequence[Operand],
+    outputs: Sequence[Operand],
 ) -> Launch:
     """Return a launch that applies a function at every element of a shape that is not empty."""
     job = Job(name, _Map(function, len(inputs)), shape, [*inputs, *outputs])

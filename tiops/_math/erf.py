@@ -14,6 +14,8 @@ def erf(x: Float) -> Float:
     size = abs(x).within(_SATURATED[x.precision])
     inner = size.within(1.0)
     near_zero = size.plus_share((inner * inner).polynomial(fitted.ERF_NEAR_ZERO[x.precision]))
-    mantissa, n = exp_parts((size.with_bits(size.bits.at_least(x.precision.one)) - 1.0).polynomial(fitted.LOG_ERFC[x.precision]))
+    mantissa, n = exp_parts(
+        (size.with_bits(size.bits.at_least(x.precision.one)) - 1.0).polynomial(fitted.LOG_ERFC[x.precision])
+    )
     near_one = (-mantissa).mul_add(x.power_of_two(n), 1.0)
     return select(x.is_nan(), x, select(size < 1.0, near_zero, near_one).with_sign_of(x))

@@ -185,10 +185,19 @@ class Float(Value):
 
     # Exponents and integers
 
-    def split(self) -> tuple[Float, Int]:
-        """Return `m` in [1, 2) and an int32 `e` with `abs(self) == m * 2**e`, for any finite non-zero value."""
+    def split(self, lowest: float = 1.0) -> tuple[Float, Int]:
+        """Return `m` in [lowest, 2 * lowest) and an int32 `e` with `abs(self) == m * 2**e`, if finite and not 0."""
+        precision = self.precision
+        bits, shift = self._without_subnormals()
+        # Less the bits of `lowest`, the exponent field is that of the value over `lowest`.
+        above = (bits - bits_of(lowest, precision)).signed()
+        mantissa = self.with_bits(bits - (above & -precision.smallest_normal).unsigned())
+        return mantissa, (above >> precision.fraction_bits).to("i32") + shift
+
+    def _without_subnormals(self) -> tuple[Int, Int]:
+        """Return the bits of a normal float, and the power of two that takes it to `abs(self)`."""
         significand, exponent = unpack(self.precision, self.magnitude)
-        return self.with_bits(significand + (self.precision.one - self.precision.smallest_normal)), exponent
+        return significand + (self.precision.one - self.precision.smallest_normal), exponent
 
     def scaled(self, exponent: Int) -> Float:
         """Return `self * 2**exponent`, which may be subnormal or infinite.

@@ -68,13 +68,11 @@ class StrictFloat(HardwareFloat):
     def is_nan(self) -> Bool:
         return self != self
 
-    def split(self) -> tuple[Float, Int]:
+    def _without_subnormals(self) -> tuple[Int, Int]:
         precision, size = self.precision, abs(self)
-        subnormal = size < 2.0 ** (1 - precision.bias)
+        subnormal = size.bits < precision.smallest_normal
         bits = select(subnormal, size * 2.0**precision.digits, size).bits
-        offset = select(subnormal, integer(precision.bias + precision.digits), precision.bias)
-        exponent = (bits >> precision.fraction_bits).to("i32") - offset
-        return self.with_bits(bits & precision.smallest_normal - 1 | precision.one), exponent
+        return bits, select(subnormal, integer(-precision.digits), 0)
 
     def scaled(self, exponent: Int) -> Float:
         half = exponent >> 1

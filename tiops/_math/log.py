@@ -8,25 +8,21 @@ from fractions import Fraction
 
 from tiops._math.coefficients import log as fitted
 from tiops._math.constants import LN2, split_for_exponents
-from tiops._math.floats import Float, bits_of
+from tiops._math.floats import Float
 from tiops._math.pairs import Pair, as_pair, ordered_sum
 from tiops._math.values import Int, select
 
 
 def _reduce(x: Float) -> tuple[Float, Int]:
     """Return `f` and `e` for |x|, both exact."""
-    mantissa, exponent = x.split()
-    precision = x.precision
-    # Adding this carries into the exponent field just when the mantissa is at least sqrt(2).
-    carry = (mantissa.bits + (bits_of(2.0, precision) - bits_of(math.sqrt(2), precision)) - precision.one) & (
-        precision.smallest_normal
-    )
-    return x.with_bits(mantissa.bits - carry) - 1.0, exponent + (carry >> precision.fraction_bits).to("i32")
+    mantissa, exponent = x.split(math.sqrt(0.5))
+    return mantissa - 1.0, exponent
 
 
 def with_special_values(x: Float, logarithm: Float) -> Float:
     """Replace a logarithm of x, in any base, where x is not positive and finite."""
-    special = select(x.is_zero(), -math.inf, select(x.sign_bit(), math.nan, x))
+    nan_if_negative = x.with_bits(x.bits | (x.bits.signed() >> x.precision.width - 1).unsigned())
+    special = select(x.is_zero(), -math.inf, nan_if_negative)
     return select(x.bits - 1 < x.precision.infinity - 1, logarithm, special)
 
 
@@ -36,7 +32,7 @@ def log(x: Float) -> Float:
     exponent = x.from_integer(e)
     ln2_high, ln2_low = split_for_exponents(LN2, x.precision)
     s = f.rough_divide(f + 2.0)
-    square, half_f_square = s * s, f * f * 0.5
+    square, half_f_square = s * s, f * (f * 0.5)
     # 2s = f - f**2 / 2 + s * f**2 / 2. In this form the exact f leads, and the error of s counts for little.
     small = s.mul_add(square.mul_add(square.polynomial(fitted.LOG[x.precision]), half_f_square), exponent * ln2_low)
     return with_special_values(x, exponent.mul_add(ln2_high, (small - half_f_square) + f))

@@ -119,7 +119,9 @@ def to_numpy(x: Tensor, dtype: Any = None, *, copy: bool | None) -> NDArray[Any]
 
 def describe(x: Tensor) -> str:
     array = host.to_array(x)
-    values = np.array2string(array.astype(np.float32) if x.dtype is _dtypes.bfloat16 else array, separator=", ", prefix="Tensor(")
+    values = np.array2string(
+        array.astype(np.float32) if x.dtype is _dtypes.bfloat16 else array, separator=", ", prefix="Tensor("
+    )
     shape = f", shape={x.shape}" if x.size == 0 or "..." in values else ""
     tracked = ", stop_gradient=False" if x.requires_grad else ""
     return f"Tensor({values}{shape}, dtype={x.dtype}, device='{x.device}'{tracked})"

@@ -8,7 +8,7 @@ from tiops._core.apply import apply
 from tiops._core.elementwise import ANY, Elementwise, identity
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._dtypes import DTypeLike
-from tiops._runtime.devices import device_guard, resolve
+from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
 from tiops._shapes import ShapeLike
 
@@ -23,9 +23,9 @@ def _fill(op: str, shape: ShapeLike, value: Any, dtype: DTypeLike | None, device
         value = value if device is None else value.to(resolve(op, device))
         return apply(FULL, value, shape=sizes, dtype=value.dtype if chosen is None else chosen)
     array, name = host.as_array(op, value, chosen), resolve(op, device)
-    host.check_supported(op, name, _dtypes.CANONICAL[array.dtype])
-    with device_guard(name):
-        return apply(FULL, array if array.ndim else array[()], shape=sizes, dtype=_dtypes.CANONICAL[array.dtype])
+    chosen = _dtypes.CANONICAL[array.dtype]
+    host.check_supported(op, name, chosen)
+    return apply(FULL, array if array.ndim else array[()], device=name, shape=sizes, dtype=chosen)
 
 
 def full(

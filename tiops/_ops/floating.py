@@ -16,7 +16,7 @@ NEXTAFTER = Elementwise(
     promote=promotion.inexact,
     scalar={"f": nextafter_math.nextafter},
     on_format=True,
-    reference=np.nextafter,
+    reference=lambda x, y: np.where(x == y, y, np.nextafter(x, y)),  # before 2.5, NumPy gives x in float16
     gradients={"x": lambda g, x, y: where(x == y, 0, g), "y": zero_gradient},
 )
 

@@ -16,11 +16,12 @@ from tiops._math.values import Int, select
 from tiops._ops.creation import zero_gradient
 
 
-def adjoint(x: Any) -> Any:
+def adjoint(x: Any) -> TensorLike:
     """Conjugate a tensor or a scalar in a gradient rule. A real one is returned as it is, at no cost."""
     if isinstance(x, Tensor):
         return conj(x) if x.dtype.kind == "c" else x
-    return x.conjugate() if isinstance(x, complex | np.complexfloating) else x
+    result: TensorLike = x.conjugate() if isinstance(x, complex | np.complexfloating) else x
+    return result
 
 
 ABS = Elementwise(

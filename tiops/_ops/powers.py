@@ -12,8 +12,10 @@ from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import polar, power
 from tiops._ops.comparison import where
 from tiops._ops.creation import full, zero_gradient
-from tiops._ops.exponential import log
+from tiops._ops.logarithm import log
 from tiops._ops.parts import adjoint, real
+
+_INTEGER_TYPES = (int, np.integer)
 
 SQRT = Elementwise(
     name="sqrt",
@@ -71,7 +73,7 @@ def pow(x: TensorLike, y: TensorLike) -> Tensor:
     Integers give integers, and a negative integer exponent of one is a ValueError. An integer tensor to a float
     power has the default float dtype. A complex power is the principal one.
     """
-    if isinstance(y, int | np.integer) and (y == 2 or y < 0):
+    if isinstance(y, _INTEGER_TYPES) and (y == 2 or y < 0):
         x = as_input("pow", x, device_of([x]))
         kind = _dtypes.kind(_dtypes.promote("pow", [spec_of(x).dtype]))
         if y < 0 and kind in "biu":

@@ -11,13 +11,17 @@ from tiops._dtypes import DType, DTypeLike
 from tiops._shapes import AxisLike, Shape, Strides
 
 
-def _spread_strides(shape: Shape, strides: Strides, *, to: Shape, axes: tuple[int, ...], keepdims: bool) -> tuple[Shape, Strides]:
+def _spread_strides(
+    shape: Shape, strides: Strides, *, to: Shape, axes: tuple[int, ...], keepdims: bool
+) -> tuple[Shape, Strides]:
     kept = iter(stride for axis, stride in enumerate(strides) if not (keepdims and axis in axes))
     return to, tuple(0 if axis in axes else next(kept) for axis in range(len(to)))
 
 
 # Repeats a reduction's result along the axes that it reduced, without a copy.
-SPREAD = View(name="spread", restride=_spread_strides, gradients={"x": lambda g, axes, keepdims: sum(g, axes, keepdims=keepdims)})
+SPREAD = View(
+    name="spread", restride=_spread_strides, gradients={"x": lambda g, axes, keepdims: g.sum(axes, keepdims=keepdims)}
+)
 
 
 def _sum_gradient(g: Tensor, shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Tensor:

@@ -21,10 +21,13 @@ def scipy_special(name: str) -> Callable[..., Any]:
 
 def _philox_words(seed: int, offset: int, count: int) -> NDArray[np.uint64]:
     mask = 0xFFFFFFFF
-    number = np.arange(-(-count // 4), dtype=np.uint64)
+    number: Any = np.arange(-(-count // 4), dtype=np.uint64)
     a, b, c, d = np.full_like(number, offset & mask), np.full_like(number, offset >> 32), number & mask, number >> 32
     for step in range(philox.ROUNDS):
-        key_low, key_high = (seed + step * philox.KEY_STEPS[0]) & mask, ((seed >> 32) + step * philox.KEY_STEPS[1]) & mask
+        key_low, key_high = (
+            (seed + step * philox.KEY_STEPS[0]) & mask,
+            ((seed >> 32) + step * philox.KEY_STEPS[1]) & mask,
+        )
         first, second = a * philox.MULTIPLIERS[0], c * philox.MULTIPLIERS[1]
         a, b, c, d = second >> 32 ^ b ^ key_low, second & mask, first >> 32 ^ d ^ key_high, first & mask
     words: NDArray[np.uint64] = np.stack([a, b, c, d], axis=1).reshape(-1)[:count]

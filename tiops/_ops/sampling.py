@@ -1,13 +1,12 @@
 """Random numbers. They depend on the seed, the number of earlier calls and the element's index, and nothing else."""
 
 import operator
-from typing import Any
 
 import numpy as np
 
 from tiops import _dtypes, _shapes
 from tiops._core import host, promotion
-from tiops._core.apply import apply, device_of
+from tiops._core.apply import apply
 from tiops._core.draw import Draw, generator
 from tiops._core.elementwise import ANY
 from tiops._core.tensor import Tensor, TensorLike
@@ -15,7 +14,7 @@ from tiops._dtypes import DType, DTypeLike
 from tiops._math import philox
 from tiops._ops import references
 from tiops._ops.creation import zero_gradient
-from tiops._runtime.devices import device_guard, resolve
+from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
 from tiops._shapes import ShapeLike
 
@@ -54,22 +53,19 @@ def bernoulli(x: TensorLike, p: TensorLike | None = None) -> Tensor:
     With `p`, that is the probability, and x gives only the shape, the dtype and the device. A probability outside
     [0, 1], or NaN, is a ValueError: at once, or, if it lives on a GPU, when a result is next read.
     """
-    model = x if isinstance(x, Tensor) else host.as_array("bernoulli", x)
-    probability: Any = model if p is None else p
-    if isinstance(probability, float | int | np.floating) and not 0 <= probability <= 1:
-        raise ValueError(f"bernoulli: {philox.BAD_PROBABILITY}: got {probability}")
-    device = device_of([x, p])
-    if isinstance(p, Tensor) and p.device != device:
-        raise ValueError(f"bernoulli: the tensors are on two devices, '{device}' and '{p.device}'; move one with .to")
-    with device_guard(device):
-        return apply(BERNOULLI, probability, shape=model.shape, dtype=_dtypes.CANONICAL[model.dtype])
+    model, device = (x, x._layout.device) if isinstance(x, Tensor) else (host.as_array("bernoulli", x), None)
+    probability = model if p is None else p
+    if p is not None and isinstance(p, float | int | np.floating) and not 0 <= p <= 1:
+        raise ValueError(f"bernoulli: {philox.BAD_PROBABILITY}: got {p}")
+    return apply(BERNOULLI, probability, device=device, shape=model.shape, dtype=_dtypes.CANONICAL[model.dtype])
 
 
-RAND = Draw(name="rand", inputs=(), promote=promotion.to_dtype, scalar={"f": philox.uniform}, reference=references.uniform)
+RAND = Draw(
+    name="rand", inputs=(), promote=promotion.to_dtype, scalar={"f": philox.uniform}, reference=references.uniform
+)
 
 
 def rand(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
     """Return numbers drawn evenly from [0, 1), with as many random bits as the dtype has digits."""
     chosen = _dtypes.get_default_dtype() if dtype is None else _dtypes.parse("rand", dtype)
-    with device_guard(resolve("rand", device)):
-        return apply(RAND, shape=_shapes.parse_shape("rand", shape), dtype=chosen)
+    return apply(RAND, device=resolve("rand", device), shape=_shapes.parse_shape("rand", shape), dtype=chosen)

@@ -1,5 +1,6 @@
 """The memory behind tensors: NumPy's on the CPU, pooled Taichi ndarrays on a GPU."""
 
+import ctypes
 from collections import defaultdict
 from typing import Any, TypeAlias
 
@@ -17,16 +18,18 @@ from tiops._shapes import Shape, Strides, reach
 MAX_GPU_BYTES = 2**32 - 2**20
 MAX_GPU_ELEMENTS = 2**31 - 2**24
 _MAX_IDLE_BYTES = 256 << 20
+_first_byte: Any = ctypes.c_char.from_buffer  # gives an address at a third of the cost of `array.ctypes.data`
+_CACHE_LINE = 64  # NumPy aligns to 16 bytes, so a 512-bit vector would always straddle two lines
 
 
 class HostBuffer:
-    """Memory that a NumPy array owns or borrows. Offsets are in bytes from that array's first element."""
+    """Memory that a NumPy array owns or borrows. Offsets are in bytes from `address`, or its first element."""
 
     __slots__ = ("_address", "_array", "version")
 
-    def __init__(self, array: NDArray[Any]) -> None:
+    def __init__(self, array: NDArray[Any], address: int | None = None) -> None:
         self._array = array
-        self._address: int = array.ctypes.data
+        self._address: int = array.ctypes.data if address is None else address
         self.version = 0  # counts the writes that tiops makes in place
 
     @property
@@ -139,4 +142,9 @@ def check_fits(op: str, device: str, dtype: DType, size: int) -> None:
 
 
 def allocate(device: str, dtype: DType, size: int) -> Buffer:
-    return HostBuffer(np.empty(size, dtype)) if device == "cpu" else DeviceBuffer(device, size * dtype.itemsize)
+    """Return memory for `size` elements, not cleared."""
+    if device != "cpu":
+        return DeviceBuffer(device, size * dtype.itemsize)
+    array = np.empty(size * dtype.itemsize + _CACHE_LINE, np.uint8)
+    address = ctypes.addressof(_first_byte(array))
+    return HostBuffer(array, address + -address % _CACHE_LINE)

@@ -34,6 +34,7 @@ class Engine:
     def __init__(self, device: str, *, ours: bool) -> None:
         self.device = device
         self.ours = ours
+        self.process = os.getpid()
         self.threads = cpu_threads()
         self.launches = 0
         self.kernels: dict[Hashable, Any] = {}
@@ -62,6 +63,7 @@ class Engine:
 
 
 _current: Engine | None = None
+_scratch_folders: list[str] = []
 
 
 def current() -> Engine | None:
@@ -118,15 +120,14 @@ def _start(device: str) -> None:
     folder = cache.folder()
     if folder is None:
         # Taichi crashes at exit unless it can make the folder, even with the cache off.
-        scratch = tempfile.mkdtemp(prefix="tiops-")
-        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+        _scratch_folders.append(tempfile.mkdtemp(prefix="tiops-"))
     # TI_ARCH would override the device, and the version check uses the network.
     changes = {"TI_ARCH": None, "TI_OFFLINE_CACHE": None, "TI_SKIP_VERSION_CHECK": "ON"}
     options = {
         "enable_fallback": False,
         "cpu_max_num_threads": cpu_threads(),
         "offline_cache": folder is not None,
-        "offline_cache_file_path": str(folder or scratch),
+        "offline_cache_file_path": str(folder or _scratch_folders[-1]),
     }
     with fenv.preserved(), environment(changes), redirect_stdout(io.StringIO()):
         try:
@@ -137,5 +138,11 @@ def _start(device: str) -> None:
         impl.get_runtime().sync()  # Vulkan keeps a stream for each thread, and this thread's holds set-up work
 
 
-# A daemon thread that is still tracing when Taichi shuts down aborts the process.
-atexit.register(lambda: lock.acquire(timeout=10))
+@atexit.register
+def _shut_down() -> None:
+    """Stop the engine, which is when Taichi writes its disk cache."""
+    # The lock is kept: a daemon thread that traces while Taichi shuts down aborts the process.
+    if lock.acquire(timeout=10) and _current is not None and _current.ours and _current.process == os.getpid():
+        _current.runtime.clear()
+        for folder in _scratch_folders:
+            shutil.rmtree(folder, ignore_errors=True)

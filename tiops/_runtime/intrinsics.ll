@@ -83,6 +83,17 @@ define i8* @tiops_locate(i64* %address, i64* %index, i64 %size) {
   ret i8* %at
 }
 
+; Asks for a cache line ahead of its use. The address need not be valid.
+
+declare void @llvm.prefetch.p0i8(i8*, i32, i32, i32)
+
+define void @tiops_prefetch(i64* %address) {
+  %a = load i64, i64* %address
+  %pointer = inttoptr i64 %a to i8*
+  call void @llvm.prefetch.p0i8(i8* %pointer, i32 0, i32 3, i32 1)
+  ret void
+}
+
 ; Fused multiply-add: Taichi has none, and fuses nothing without fast math.
 
 declare float @llvm.fma.f32(float, float, float)
@@ -118,8 +129,57 @@ define void @tiops_call(i64* %function, i64* %pointer) {
   ret void
 }
 
+; The test at the end of a loop. Inlined, its branch becomes the loop's own, and so carries a vector width to LLVM.
+; Left alone, LLVM puts one 256-bit vector in flight, and a polynomial then waits on each step's latency.
+; The empty side effect keeps the branch from being turned into a select, which would drop the width.
+
+declare void @llvm.sideeffect()
+
+define void @tiops_again16(i32* %again, i32* %counter, i32* %count) {
+  %j = load i32, i32* %counter
+  %n = load i32, i32* %count
+  %more = icmp slt i32 %j, %n
+  br i1 %more, label %done, label %leave, !llvm.loop !5
+leave:
+  call void @llvm.sideeffect()
+  store i32 0, i32* %again
+  br label %done
+done:
+  ret void
+}
+
+define void @tiops_again32(i32* %again, i32* %counter, i32* %count) {
+  %j = load i32, i32* %counter
+  %n = load i32, i32* %count
+  %more = icmp slt i32 %j, %n
+  br i1 %more, label %done, label %leave, !llvm.loop !6
+leave:
+  call void @llvm.sideeffect()
+  store i32 0, i32* %again
+  br label %done
+done:
+  ret void
+}
+
+define void @tiops_again64(i32* %again, i32* %counter, i32* %count) {
+  %j = load i32, i32* %counter
+  %n = load i32, i32* %count
+  %more = icmp slt i32 %j, %n
+  br i1 %more, label %done, label %leave, !llvm.loop !7
+leave:
+  call void @llvm.sideeffect()
+  store i32 0, i32* %again
+  br label %done
+done:
+  ret void
+}
+
 !0 = !{!"tiops"}
 !1 = !{!"input", !0, i64 0}
 !2 = !{!"output", !0, i64 0}
 !3 = !{!1, !1, i64 0}
 !4 = !{!2, !2, i64 0}
+!5 = distinct !{!5, !{!"llvm.loop.vectorize.width", i32 16}, !8}
+!6 = distinct !{!6, !{!"llvm.loop.vectorize.width", i32 32}, !8}
+!7 = distinct !{!7, !{!"llvm.loop.vectorize.width", i32 64}, !8}
+!8 = !{!"llvm.loop.interleave.count", i32 1}

@@ -26,6 +26,10 @@ def store(bits: int, address: ir.Expr, index: ir.Expr, value: ir.Expr) -> None:
     _call(f"store{bits}", value, address, index)
 
 
+def prefetch(address: ir.Expr) -> None:
+    _call("prefetch", address)
+
+
 def fma(bits: int, a: ir.Expr, b: ir.Expr, c: ir.Expr) -> ir.Expr:
     """Return a * b + c, rounded once."""
     return _call(f"fma{bits}", a, b, c)
@@ -34,3 +38,9 @@ def fma(bits: int, a: ir.Expr, b: ir.Expr, c: ir.Expr) -> ir.Expr:
 def call_c(function: ir.Expr, pointer: ir.Expr) -> None:
     """Call `int function(void *)`. Its address is a run-time value, so a cached kernel outlives the process."""
     _call("call", function, pointer)
+
+
+def again(counter: ir.Expr, count: ir.Expr, lanes: int) -> ir.Expr:
+    """Return `counter < count`. If that ends a loop, LLVM vectorises the loop 16, 32 or 64 `lanes` wide."""
+    more = _call(f"again{lanes}", ir.constant(1, "i32"), counter, count)
+    return ir.compute("cmp_ne", more, ir.constant(0, "i32"))

@@ -17,6 +17,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Template = ti.template()  # annotates a kernel's parameter that is a Python object, used while tracing
 NOWHERE = core.DebugInfo("")
 
+_statements = 0
+
 
 def traced(function: Function) -> Function:
     """Mark a plain function that a `@ti.kernel` calls, which Taichi would otherwise warn about."""
@@ -42,7 +44,19 @@ def _checked(expr: Expr) -> Expr:
 
 def variable(expr: Expr) -> Expr:
     """Return a new variable that starts with the value of `expr`."""
+    global _statements
+    _statements += 1
     return _checked(builder().expr_var(_checked(expr), NOWHERE))
+
+
+def statement_count() -> int:
+    """Return a count that grows with each statement, by which to measure a piece of a kernel."""
+    return _statements
+
+
+def condition(expr: Expr) -> Any:
+    """Wrap a truth value for an `if` in a `@ti.kernel`, which would take the bare one for a true Python object."""
+    return impl.Expr(expr)
 
 
 def assign(target: Expr, value: Expr) -> None:

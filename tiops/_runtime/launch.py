@@ -31,7 +31,7 @@ class CpuLaunch:
     def __init__(self, engine: Engine, compiled: Compiled, changing: str, fixed: Sequence[int]) -> None:
         head = struct.Struct(f"=q{changing}")
         self._block = (ctypes.c_int64 * (head.size // 8 + len(fixed)))()
-        self._block[head.size // 8 :] = fixed
+        self._block[head.size // 8 :] = list(fixed)
         self._pack = head.pack_into
         self._engine, self._code = engine, compiled.code
         self._context = compiled.definition.make_launch_context()

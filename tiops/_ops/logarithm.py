@@ -1,0 +1,24 @@
+"""Logarithms."""
+
+import numpy as np
+
+from tiops._core import promotion
+from tiops._core.apply import apply
+from tiops._core.elementwise import Elementwise
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._math import log as log_math
+from tiops._math import polar
+from tiops._ops.parts import adjoint
+
+LOG = Elementwise(
+    name="log",
+    promote=promotion.inexact,
+    scalar={"f": log_math.log, "c": polar.log},
+    reference=np.log,
+    gradients={"x": lambda g, x: g / adjoint(x)},
+)
+
+
+def log(x: TensorLike) -> Tensor:
+    """Return the natural logarithm, within 1.5 ULP: -inf at 0, and NaN for a negative real number."""
+    return apply(LOG, x)

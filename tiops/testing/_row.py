@@ -1,0 +1,68 @@
+"""A row of the table of ops: what an op must compute, where, and how closely."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiops import _dtypes
+from tiops._core.tensor import Tensor
+from tiops._dtypes import DType
+
+Range: TypeAlias = tuple[float, float]
+Sampler: TypeAlias = Callable[[np.random.Generator, DType, int], Sequence[NDArray[Any]]]
+
+ANYWHERE: Range = (-4.0, 4.0)
+POSITIVE: Range = (0.125, 4.0)
+CORRECTLY_ROUNDED = 0.5
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str  # under tiops, such as "exp"
+    reference: Callable[..., Any]  # NumPy's or SciPy's; floats reach it as float64
+    ranges: tuple[Range, ...] = (ANYWHERE,)  # of each input: where it is usually called, and smooth
+    kinds: str = "f"  # of the dtypes that are checked, in NumPy's letters
+    ulps: float = CORRECTLY_ROUNDED  # the bound in float32 and float64
+    complex_ulps: float = 8.0  # of the modulus
+    # The reference for float64, given the mpmath module first. None if NumPy's result is correctly rounded.
+    exact: Callable[..., Any] | None = None
+    # How far off `reference` itself may be in float64. Allowed on top of the bound when mpmath is not installed.
+    reference_ulps: float = 4.0
+    differentiable: tuple[int, ...] | None = None  # the inputs that have gradients, if not all
+    hard: Sampler | None = None  # inputs that random ones would miss
+    # Which samples the bound is for, given them in float64; by default all, special values and any bits included.
+    applies: Callable[..., Any] | None = None
+    flushes: bool = False  # whether a GPU may flush float32 subnormals, as it does in + - *
+    call: Callable[..., Tensor] | None = None  # how to call the op, if not with the inputs alone
+    elementwise: bool = True
+    widens: bool = True  # False if the reference needs the inputs' own dtype
+
+    @property
+    def op(self) -> Callable[..., Tensor]:
+        op: Any = self.call or reduce(getattr, self.name.split("."), import_module("tiops"))
+        return op  # type: ignore[no-any-return]
+
+    @property
+    def dtypes(self) -> list[DType]:
+        return [dtype for dtype in _dtypes.ALL if _dtypes.kind(dtype) in self.kinds]
+
+    @property
+    def gradient_inputs(self) -> tuple[int, ...]:
+        return tuple(range(len(self.ranges))) if self.differentiable is None else self.differentiable
+
+    def bound(self, dtype: DType) -> float:
+        if dtype.kind == "c":
+            return self.complex_ulps
+        if dtype.itemsize == 2 and _dtypes.is_inexact(dtype):  # rounded once from a float32 result
+            return CORRECTLY_ROUNDED + self.ulps / 2**13
+        return self.ulps
+
+
+def scipy_special() -> Any:
+    """Import `scipy.special` when a reference runs, to keep `import tiops` quick."""
+    return import_module("scipy.special")
