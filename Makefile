@@ -1,0 +1,55 @@
+# Each target installs what it needs, into .venv and with the system's package manager.
+
+PYTHON ?= $(firstword $(foreach v,3.11 3.12 3.13 3.10,$(shell python$(v) -c 'import sys; print(sys.executable)' 2>/dev/null)) python3)
+VENV ?= .venv
+BIN := $(VENV)/bin
+GPU ?= $(if $(filter Darwin,$(shell uname)),mps,vulkan)
+
+.PHONY: demo test test-full lint test-cpu test-gpu bench system coefficients bitcode
+SELECT ?= not full
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.%-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+
+.PRECIOUS: $(VENV)/.%-installed
+
+demo: $(VENV)/.demo-installed
+	sh scripts/install_system_packages.sh run
+	$(BIN)/python docs/examples/probit.py
+	$(BIN)/python docs/examples/ten_ops.py
+
+system:
+	sh scripts/install_system_packages.sh test
+
+lint: $(VENV)/.test-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Taichi allows one device a process, so each device has its own.
+test-cpu: $(VENV)/.test-installed
+	TIOPS_DEVICE=cpu $(BIN)/python -m pytest -q -m '$(SELECT)'
+
+test-gpu: $(VENV)/.test-installed
+	TIOPS_DEVICE=$(GPU) $(BIN)/python -m pytest -q -m '$(SELECT)'
+
+test: system lint
+	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) test-cpu test-gpu
+
+test-full:
+	$(MAKE) test SELECT='full or not full'
+
+bench: $(VENV)/.bench-installed
+	sh scripts/install_system_packages.sh run
+	$(BIN)/python bench/run.py
+
+coefficients: $(VENV)/.test-installed
+	$(BIN)/python scripts/fit_coefficients.py
+
+bitcode:
+	$(PYTHON) scripts/build_bitcode.py

@@ -1,0 +1,64 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tiops
+from tiops import _dtypes
+from tiops._core.host import is_supported
+from tiops._runtime import engine
+
+ROOT = Path(__file__).parent.parent
+
+
+def supported(dtypes):
+    return [dtype for dtype in dtypes if is_supported(tiops.get_device(), np.dtype(dtype))]
+
+
+DTYPES = supported(_dtypes.ALL)
+FLOATS = supported(_dtypes.FLOATS)
+COMPLEXES = supported(_dtypes.COMPLEXES)
+
+
+def case(*values, quick):
+    """A parameter set that only `make test-full` runs, unless it is `quick`."""
+    name = "-".join(str(getattr(value, "name", value)) for value in values)
+    return pytest.param(*values, id=name, marks=[] if quick else [pytest.mark.full])
+
+
+def assert_same(actual, expected):
+    """The same shape, dtype and bits, except that any NaN stands for any other."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if actual.dtype.kind == "c":
+        assert_same(actual.real, expected.real)
+        assert_same(actual.imag, expected.imag)
+    elif _dtypes.is_inexact(actual.dtype):
+        with np.errstate(invalid="ignore"):
+            nan = np.isnan(expected)
+            np.testing.assert_array_equal(np.isnan(actual), nan)
+        bits = f"u{actual.itemsize}"
+        wrong = (actual.view(bits) != expected.view(bits)) & ~nan
+        assert not wrong.any(), f"at {np.argwhere(wrong)[:5].tolist()}: {actual[wrong][:5]} != {expected[wrong][:5]}"
+    else:
+        np.testing.assert_array_equal(actual, expected)
+
+
+def launches():
+    return engine.current().launches
+
+
+def run_python(*arguments, check=True, **environment):
+    """Run Python in a new process. A variable set to None is removed."""
+    env = {name: value for name, value in {**os.environ, **environment}.items() if value is not None}
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, env=env, timeout=600, cwd=ROOT)
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def run_program(source, **environment):
+    return run_python("-c", "import numpy as np, tiops\n" + textwrap.dedent(source), **environment)

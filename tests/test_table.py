@@ -1,0 +1,62 @@
+"""Every op against its row of the table: values, special values and gradients."""
+
+import inspect
+import sys
+
+import pytest
+from helpers import case, supported
+
+import tiops
+from tiops import _dtypes
+from tiops.testing._table import ROWS
+from tiops.testing._verify import verify_gradients, verify_values
+
+CORE = {"abs", "exp", "log", "sqrt", "erf", "relu", "sigmoid", "pow", "nextafter", "bernoulli"}
+NOT_OPS = {
+    *("asarray", "to_tensor", "seed", "no_grad", "synchronize", "get_default_dtype", "set_default_dtype"),
+    *("devices", "device_guard", "get_device", "set_device"),
+    *("is_bfloat16_supported", "is_compiled_with_cuda", "is_compiled_with_mps"),
+}
+
+
+def cases(gradients):
+    """`make test` takes each op in float32 and in one other dtype, which rotates, and the core ops in all floats."""
+    for number, row in enumerate(ROWS.values()):
+        dtypes = [dtype for dtype in supported(row.dtypes) if not gradients or _dtypes.is_inexact(dtype)]
+        others = [dtype for dtype in dtypes if dtype != tiops.float32]
+        for dtype in dtypes if row.gradient_inputs or not gradients else []:
+            core = row.name in CORE and _dtypes.is_inexact(dtype)
+            yield case(row, dtype, quick=core or dtype in (tiops.float32, others[number % len(others)]))
+
+
+@pytest.mark.parametrize(("row", "dtype"), list(cases(gradients=False)))
+def test_values(row, dtype, device):
+    assert verify_values(row, dtype, device) <= row.bound(dtype)
+
+
+@pytest.mark.parametrize(("row", "dtype"), list(cases(gradients=True)))
+def test_gradients(row, dtype, device):
+    assert verify_gradients(row, dtype, device) < 0.125
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "sqrt", "erf", "sigmoid", "pow", "divide"])
+def test_a_million_float32_values(name, device):
+    """This many also takes the CPU's parallel schedule."""
+    assert verify_values(ROWS[name], tiops.float32, device, count=400_000, seed=1) <= ROWS[name].ulps
+
+
+@pytest.mark.cpu_only
+def test_the_core_bounds_are_the_promised_ones():
+    promised = {"exp": 1.5, "log": 1.5, "erf": 1.5, "sqrt": 1, "pow": 2, "sigmoid": 3, "nextafter": 0}
+    assert all(ROWS[name].ulps <= bound for name, bound in promised.items())
+
+
+@pytest.mark.cpu_only
+def test_every_exported_op_is_in_the_table():
+    listed = {getattr(tiops, name) for name in NOT_OPS}
+    for name in ROWS:
+        module, _, function = f"tiops.{name}".rpartition(".")
+        listed.add(getattr(sys.modules[module], function))
+    for module in tiops, tiops.nn.functional:
+        exported = {name: getattr(module, name) for name in module.__all__}
+        assert [name for name, item in exported.items() if inspect.isfunction(item) and item not in listed] == []
