@@ -1,6 +1,6 @@
 """An array library whose ops are Taichi kernels, for Apple's Metal, Vulkan, CUDA and the CPU."""
 
-from tiops import mps, nn, testing
+from tiops import mps, nn, special, testing
 from tiops._autograd.tape import no_grad
 from tiops._core.tensor import Tensor
 from tiops._dtypes import (
@@ -24,18 +24,30 @@ from tiops._dtypes import (
 from tiops._dtypes import bool_ as bool
 from tiops._errors import DeviceError, GradientError
 from tiops._ops.activation import relu, sigmoid
+from tiops._ops.arithmetic import *  # noqa: F403
 from tiops._ops.arithmetic import add, divide, multiply, negative, positive, subtract
+from tiops._ops.bitwise import *  # noqa: F403
 from tiops._ops.comparison import equal, greater, greater_equal, less, less_equal, not_equal, where
 from tiops._ops.conversion import asarray, astype, synchronize, to_tensor
 from tiops._ops.creation import full, ones, zeros
+from tiops._ops.division import *  # noqa: F403
 from tiops._ops.error_function import erf
+from tiops._ops.exponential import *  # noqa: F403
 from tiops._ops.exponential import exp
+from tiops._ops.extrema import *  # noqa: F403
+from tiops._ops.floating import *  # noqa: F403
 from tiops._ops.floating import nextafter
+from tiops._ops.hyperbolic import *  # noqa: F403
+from tiops._ops.inverse import *  # noqa: F403
+from tiops._ops.logarithm import *  # noqa: F403
 from tiops._ops.logarithm import log
 from tiops._ops.parts import abs, conj, imag, real, sign
+from tiops._ops.powers import *  # noqa: F403
 from tiops._ops.powers import pow, sqrt, square
 from tiops._ops.reduction import mean, sum
+from tiops._ops.rounding import *  # noqa: F403
 from tiops._ops.sampling import bernoulli, rand, seed
+from tiops._ops.trigonometric import *  # noqa: F403
 from tiops._runtime.devices import (
     device_guard,
     devices,
@@ -111,6 +123,7 @@ __all__ = [
     "set_device",
     "sigmoid",
     "sign",
+    "special",
     "sqrt",
     "square",
     "subtract",

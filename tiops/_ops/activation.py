@@ -35,3 +35,6 @@ SIGMOID = Elementwise(
 def sigmoid(x: TensorLike) -> Tensor:
     """Return `1 / (1 + exp(-x))`, within 3 ULP."""
     return apply(SIGMOID, x)
+
+
+__all__ = ["relu", "sigmoid"]

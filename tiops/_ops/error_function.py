@@ -22,3 +22,6 @@ ERF = Elementwise(
 def erf(x: TensorLike) -> Tensor:
     """Return the error function, within 1.5 ULP."""
     return apply(ERF, x)
+
+
+__all__ = ["erf"]

@@ -20,3 +20,6 @@ EXP = Elementwise(
 def exp(x: TensorLike) -> Tensor:
     """Return e to the power x, within 1.5 ULP."""
     return apply(EXP, x)
+
+
+__all__ = ["exp"]

@@ -24,3 +24,6 @@ NEXTAFTER = Elementwise(
 def nextafter(x: TensorLike, y: TensorLike) -> Tensor:
     """Return the next float after x in the direction of y, or y if they are equal. Subnormals count."""
     return apply(NEXTAFTER, x, y)
+
+
+__all__ = ["nextafter"]

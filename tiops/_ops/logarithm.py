@@ -22,3 +22,6 @@ LOG = Elementwise(
 def log(x: TensorLike) -> Tensor:
     """Return the natural logarithm, within 1.5 ULP: -inf at 0, and NaN for a negative real number."""
     return apply(LOG, x)
+
+
+__all__ = ["log"]

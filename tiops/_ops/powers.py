@@ -81,3 +81,6 @@ def pow(x: TensorLike, y: TensorLike) -> Tensor:
         if y == 2 and type(y) is int and kind != "b":
             return square(x)
     return apply(POW, x, y)
+
+
+__all__ = ["pow", "sqrt", "square"]

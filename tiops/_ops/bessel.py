@@ -1,0 +1,3 @@
+"""Modified Bessel functions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Bitwise and logical operations."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Floor division and remainders."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Maximum, minimum and clipping."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The gamma function and its kin."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Hyperbolic sine, cosine and tangent."""
+
+__all__: list[str] = []

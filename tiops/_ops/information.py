@@ -1,0 +1,3 @@
+"""Logits and entropies."""
+
+__all__: list[str] = []

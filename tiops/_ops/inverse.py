@@ -1,0 +1,3 @@
+"""Inverse trigonometric and hyperbolic functions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Rounding to integers."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Sine, cosine and tangent."""
+
+__all__: list[str] = []
