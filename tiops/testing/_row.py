@@ -28,6 +28,7 @@ class Row:
     ranges: tuple[Range, ...] = (ANYWHERE,)  # of each input: where it is usually called, and smooth
     kinds: str = "f"  # of the dtypes that are checked, in NumPy's letters
     ulps: float = CORRECTLY_ROUNDED  # the bound in float32 and float64
+    double_ulps: float | None = None  # the bound in float64, if it is another
     complex_ulps: float = 8.0  # of the modulus
     # The reference for float64, given the mpmath module first. None if NumPy's result is correctly rounded.
     exact: Callable[..., Any] | None = None
@@ -37,6 +38,8 @@ class Row:
     hard: Sampler | None = None  # inputs that random ones would miss
     # Which samples the bound is for, given them in float64; by default all, special values and any bits included.
     applies: Callable[..., Any] | None = None
+    # For absolute error near zeros: given the inputs in float64, the size below which the ULP stops shrinking.
+    floor: Callable[..., Any] | None = None
     flushes: bool = False  # whether a GPU may flush float32 subnormals, as it does in + - *
     call: Callable[..., Tensor] | None = None  # how to call the op, if not with the inputs alone
     elementwise: bool = True
@@ -60,6 +63,8 @@ class Row:
             return self.complex_ulps
         if dtype.itemsize == 2 and _dtypes.is_inexact(dtype):  # rounded once from a float32 result
             return CORRECTLY_ROUNDED + self.ulps / 2**13
+        if dtype == _dtypes.float64 and self.double_ulps is not None:
+            return self.double_ulps
         return self.ulps
 
 

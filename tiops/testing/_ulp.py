@@ -12,13 +12,16 @@ from tiops._core.tensor import TensorLike
 from tiops._dtypes import DType
 
 
-def ulp_error(actual: TensorLike, expected: Any) -> NDArray[np.float64]:
+def ulp_error(actual: TensorLike, expected: Any, *, floor: Any = 0.0) -> NDArray[np.float64]:
     """Return each element's error, in units in the last place of `actual`'s dtype at the expected value.
 
     `expected` should be wider than `actual`: float64 for float32, and for float64 a list or an object array of
     mpmath numbers, Decimals or Fractions. A correctly rounded result is then within 0.5. A wrong NaN, infinity
     or sign of zero is infinitely wrong, and so is an unequal integer. For complex numbers the unit is that of
     the modulus, and the signs of zeros are not compared.
+
+    To count absolute error near a function's zeros, give `floor`, a number or an array: where the expected value
+    is smaller than that, the unit is the floor's.
     """
     got, want = np.asarray(actual), np.asarray(expected)
     dtype = _dtypes.parse("ulp_error", got.dtype)
@@ -27,7 +30,8 @@ def ulp_error(actual: TensorLike, expected: Any) -> NDArray[np.float64]:
     if not _dtypes.is_inexact(dtype):
         return np.where(got == want, 0.0, math.inf)
     with np.errstate(all="ignore"):
-        return _errors(got.ravel().astype(_dtypes.widest(dtype)), want.ravel(), dtype).reshape(got.shape)
+        least = np.broadcast_to(floor, got.shape).ravel()
+        return _errors(got.ravel().astype(_dtypes.widest(dtype)), want.ravel(), dtype, least).reshape(got.shape)
 
 
 def _unit(size: NDArray[Any], dtype: DType) -> NDArray[Any]:
@@ -37,14 +41,13 @@ def _unit(size: NDArray[Any], dtype: DType) -> NDArray[Any]:
     return unit
 
 
-def _errors(got: NDArray[Any], want: NDArray[Any], dtype: DType) -> NDArray[np.float64]:
+def _errors(got: NDArray[Any], want: NDArray[Any], dtype: DType, floor: NDArray[Any]) -> NDArray[np.float64]:
     exact = want.dtype == object
     if not exact and want.dtype.itemsize < 8:
         want = want.astype(np.complex128 if want.dtype.kind == "c" else np.float64)
     near = np.array([_nearest(number) for number in want]) if exact else want
-    unit = _unit(
-        np.hypot(*(np.nan_to_num(part, posinf=0, neginf=0) for part in (near.real, near.imag))).astype(float), dtype
-    )
+    size = np.hypot(*(np.nan_to_num(part, posinf=0, neginf=0) for part in (near.real, near.imag))).astype(float)
+    unit = _unit(np.fmax(size, floor), dtype)
     errors = np.zeros(got.shape)
     for part in ("real", "imag") if "c" in (dtype.kind, near.dtype.kind) else ("real",):
         a, b = getattr(got, part), getattr(near, part)

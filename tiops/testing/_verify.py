@@ -63,7 +63,9 @@ def judge(row: Row, arrays: Sequence[NDArray[Any]], compute: Callable[..., NDArr
     """Return the largest error of `compute(*arrays)` in ULP, or raise AssertionError if it is over the bound."""
     dtype = _dtypes.CANONICAL[arrays[0].dtype]
     actual, expected = compute(*arrays), expected_values(row, arrays)
-    errors = ulp_error(actual, expected)
+    with np.errstate(all="ignore"):
+        floor = 0.0 if row.floor is None else row.floor(*map(widen, arrays))
+    errors = ulp_error(actual, expected, floor=floor)
     if row.flushes and on_gpu and _dtypes.is_inexact(dtype) and not _is_double(dtype):
         for array in (*arrays, expected):
             errors[_near_subnormal(array)] = 0.0
