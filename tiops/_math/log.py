@@ -26,16 +26,32 @@ def with_special_values(x: Float, logarithm: Float) -> Float:
     return select(x.bits - 1 < x.precision.infinity - 1, logarithm, special)
 
 
+def _series(f: Float, extra: Float) -> Float:
+    """Return log(1 + f) - f + extra."""
+    s = f.rough_divide(f + 2.0)
+    square, half_f_square = s * s, f * (f * 0.5)
+    # 2s = f - f**2 / 2 + s * f**2 / 2. In this form the exact f leads, and the error of s counts for little.
+    return s.mul_add(square.mul_add(square.polynomial(fitted.LOG[f.precision]), half_f_square), extra) - half_f_square
+
+
 def log(x: Float) -> Float:
     """Within 1.5 ULP."""
     f, e = _reduce(x)
     exponent = x.from_integer(e)
     ln2_high, ln2_low = split_for_exponents(LN2, x.precision)
-    s = f.rough_divide(f + 2.0)
-    square, half_f_square = s * s, f * (f * 0.5)
-    # 2s = f - f**2 / 2 + s * f**2 / 2. In this form the exact f leads, and the error of s counts for little.
-    small = s.mul_add(square.mul_add(square.polynomial(fitted.LOG[x.precision]), half_f_square), exponent * ln2_low)
-    return with_special_values(x, exponent.mul_add(ln2_high, (small - half_f_square) + f))
+    return with_special_values(x, exponent.mul_add(ln2_high, _series(f, exponent * ln2_low) + f))
+
+
+def log1p(x: Float) -> Float:
+    """log(u) + d / u, where u is 1 + x rounded and d is what that lost. Within 1.5 ULP."""
+    u = x + 1.0
+    f, e = _reduce(u)
+    f = select(e == 0, x, f)
+    lost = select(e == 0, 0.0, (x - (u - 1.0)).rough_divide(u.within(2.0**100)))
+    exponent = x.from_integer(e)
+    ln2_high, ln2_low = split_for_exponents(LN2, x.precision)
+    logarithm = exponent.mul_add(ln2_high, _series(f, exponent.mul_add(ln2_low, lost)) + f)
+    return select(abs(x) < 2.0**-x.precision.digits, x, with_special_values(u, logarithm))
 
 
 def log_pair(x: Float, scale: Int | None = None) -> Pair:

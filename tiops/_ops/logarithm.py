@@ -24,4 +24,18 @@ def log(x: TensorLike) -> Tensor:
     return apply(LOG, x)
 
 
-__all__ = ["log"]
+LOG1P = Elementwise(
+    name="log1p",
+    promote=promotion.inexact,
+    scalar={"f": log_math.log1p},
+    reference=np.log1p,
+    gradients={"x": lambda g, x: g / (adjoint(x) + 1)},
+)
+
+
+def log1p(x: TensorLike) -> Tensor:
+    """Return `log(1 + x)`, within 1.5 ULP however small x is."""
+    return apply(LOG1P, x)
+
+
+__all__ = ["log", "log1p"]
