@@ -2,9 +2,9 @@
 
 from tiops._math.coefficients import exp as fitted
 from tiops._math.constants import LN2, split_for_exponents
-from tiops._math.floats import Float
+from tiops._math.floats import Float, bits_of
 from tiops._math.pairs import Pair, exact_sum, ordered_sum
-from tiops._math.values import Int, select
+from tiops._math.values import Bool, Int, select
 
 
 def _limit(x: Float) -> float:
@@ -26,6 +26,14 @@ def exp(x: Float) -> Float:
     return select(x.is_nan(), x, mantissa.scaled(n))
 
 
+def reduced(x: Float) -> tuple[Pair, Int]:
+    """Return `r` and `n` with x = r + n ln 2, for the arguments that `exp_parts` takes."""
+    ln2_high, ln2_low = split_for_exponents(LN2, x.precision)
+    whole, n = x.nearest_integer(1 / LN2)
+    # If the first term is the smaller one, r is so near 0 that the sum's error does not count beside 1.
+    return ordered_sum(whole.mul_add(-ln2_high, x), whole * -ln2_low), n
+
+
 def exp_pair_parts(x: Pair) -> tuple[Pair, Int]:
     """As `exp_parts`, for a finite pair of any size, and within 0.25 ULP before the pair is rounded."""
     high = x.high.within(_limit(x.high))
@@ -36,6 +44,32 @@ def exp_pair_parts(x: Pair) -> tuple[Pair, Int]:
     leading = ordered_sum(high.constant(1.0), r.high)
     rest = r.low.mul_add(leading.high, leading.low)
     return Pair(leading.high, (r.high * r.high).mul_add(r.high.polynomial(fitted.EXP_FINE[high.precision]), rest)), n
+
+
+def is_tiny(x: Float) -> Bool:
+    """Return whether x is lost beside 1, so that a function `x + O(x**2)` rounds to x."""
+    return x.magnitude < bits_of(2.0 ** -(x.precision.digits + 1), x.precision)
+
+
+def expm1_parts(x: Float) -> tuple[Pair, Int]:
+    """Return `m` and `n` with exp(x) - 1 = m * 2**n, for an x that is neither tiny nor NaN.
+
+    `m` is exp(r) - 2**-n. Its large terms, which are the ones that cancel, are added exactly.
+    """
+    digits = x.precision.digits
+    r, n = reduced(select(x.sign_bit(), x.within(digits), x.within(_limit(x))))
+    offset = exact_sum(x.constant(1.0), -x.power_of_two(-n.at_most(2 * digits)))
+    leading = ordered_sum(offset.high, r.high)
+    rest = r.low.mul_add(r.high, r.low) + (leading.low + offset.low)
+    return ordered_sum(
+        leading.high, (r.high * r.high).mul_add(r.high.polynomial(fitted.EXP_FINE[x.precision]), rest)
+    ), n
+
+
+def expm1(x: Float) -> Float:
+    """exp(x) - 1, within 1.5 ULP."""
+    mantissa, n = expm1_parts(x)
+    return select(x.is_nan() | is_tiny(x), x, mantissa.high.scaled(n))
 
 
 def sigmoid(x: Float) -> Float:

@@ -22,4 +22,18 @@ def exp(x: TensorLike) -> Tensor:
     return apply(EXP, x)
 
 
-__all__ = ["exp"]
+EXPM1 = Elementwise(
+    name="expm1",
+    promote=promotion.inexact,
+    scalar={"f": exp_math.expm1},
+    reference=np.expm1,
+    gradients={"x": lambda g, x: g * exp(x)},  # out + 1 loses the lower tail
+)
+
+
+def expm1(x: TensorLike) -> Tensor:
+    """Return `exp(x) - 1`, within 1.5 ULP, near 0 too."""
+    return apply(EXPM1, x)
+
+
+__all__ = ["exp", "expm1"]

@@ -23,6 +23,7 @@ def near_one(rng: np.random.Generator, dtype: DType, count: int) -> list[Any]:
 
 ROWS = [
     Row("exp", np.exp, ulps=1.5, exact=lambda mp, x: mp.exp(x), hard=to_overflow),
+    Row("expm1", np.expm1, ulps=1.5, exact=lambda mp, x: mp.expm1(x), hard=to_overflow),
     Row("log", np.log, (POSITIVE,), "fc", ulps=1.5, complex_ulps=2, exact=lambda mp, x: mp.log(x), hard=near_one),
     Row(
         "erf", lambda x: scipy_special().erf(x), ((-6.0, 6.0),), ulps=1.5, exact=lambda mp, x: mp.erf(x), hard=near_one
