@@ -7,16 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import tiops
 from tiops import _dtypes
-from tiops._core.host import is_supported
 from tiops._runtime import engine
 
 ROOT = Path(__file__).parent.parent
 
 
 def supported(dtypes):
-    return [dtype for dtype in dtypes if is_supported(tiops.get_device(), np.dtype(dtype))]
+    return list(dtypes)
 
 
 DTYPES = supported(_dtypes.ALL)

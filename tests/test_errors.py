@@ -74,11 +74,3 @@ def test_tensors_on_two_devices(device):
 def test_a_result_too_large_for_a_gpu():
     with pytest.raises(ValueError, match=r"add: .* too many"):
         ones((1 << 16, 1)) + ones(1 << 16)
-
-
-@pytest.mark.gpu_only
-def test_float64_is_refused_rather_than_narrowed(device):
-    if device != "cuda":
-        for call in lambda: tiops.exp(np.ones(2)), lambda: ones(1).astype("float64"), lambda: ones(1, "complex128"):
-            with pytest.raises(TypeError, match=f"is not supported on '{device}'"):
-                call()

@@ -1,7 +1,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from helpers import FLOATS, assert_same, run_program, supported
+from helpers import FLOATS, assert_same, run_program
 from scipy import stats
 
 import tiops
@@ -34,8 +34,7 @@ def test_paddles_published_check():
         ("float64", [260028995, 8582429431, 8581445798], "0000000111"),
         ("float32", [260092343, 8583509076, 8582778540], "0011110111"),
     ]:
-        place = None if supported([dtype]) else "cpu"
-        y = tiops.bernoulli(tiops.to_tensor(x, dtype, place)).numpy()
+        y = tiops.bernoulli(tiops.to_tensor(x, dtype)).numpy()
         assert y.dtype == dtype
         assert [index.sum() for index in np.nonzero(y)] == sums
         assert y[16, 500, 500:510].tolist() == list(map(int, digits))

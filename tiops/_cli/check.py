@@ -10,7 +10,6 @@ from rich.progress import Progress
 from rich.table import Table
 
 from tiops import _dtypes
-from tiops._core.host import is_supported
 from tiops._dtypes import DType
 from tiops._runtime.devices import resolve
 from tiops._runtime.engine import engine_for
@@ -62,10 +61,10 @@ def run(options: argparse.Namespace) -> int:
         (row, dtype)
         for row in [by_name[name] for name in options.ops] or ROWS.values()
         for dtype in map(partial(_dtypes.parse, "check"), options.dtype or _USUAL)
-        if dtype in row.dtypes and is_supported(device, dtype)
+        if dtype in row.dtypes
     ]
     if not cases:
-        options.parser.error(f"none of these ops takes these dtypes on '{device}'")
+        options.parser.error("none of these ops takes these dtypes")
     engine_for(device)
 
     table = Table("op", "dtype", "worst ULP", "bound", "gradients", title=f"tiops on '{device}'")

@@ -116,8 +116,6 @@ def _new_plan(
         names = " and ".join(map(repr, devices))
         raise ValueError(f"{op.name}: the tensors are on two devices, {names}; move one with .to(device)")
     signature = op.infer(specs, **params)
-    for dtype in (*signature.dtypes, signature.dtype):
-        host.check_supported(op.name, device, dtype)
     check_fits(op.name, device, signature.dtype, math.prod(signature.shape))
     with engine.lock:
         entry = op.plan(device, specs, signature, **params), signature

@@ -18,16 +18,6 @@ _PYTHON_NUMBERS = (bool, int, float, complex)
 _CAUSES = {"U": "strings", "S": "bytes", "T": "strings", "O": "Python objects", "M": "dates", "m": "time spans"}
 
 
-def is_supported(device: str, dtype: DType) -> bool:
-    return device not in ("mps", "vulkan") or _dtypes.real_of(dtype) is not _dtypes.float64
-
-
-def check_supported(op: str, device: str, dtype: DType) -> None:
-    if not is_supported(device, dtype):
-        narrower = _dtypes.float32 if dtype is _dtypes.float64 else _dtypes.complex64
-        raise TypeError(f"{op}: {dtype} is not supported on '{device}'; convert to {narrower}, or use the CPU")
-
-
 def _has_own_dtype(data: object) -> bool:
     """Return whether data is, or holds, anything other than Python's numbers."""
     if isinstance(data, list | tuple):
@@ -89,7 +79,6 @@ def from_array(op: str, array: NDArray[Any], device: str, *, copy: bool = False)
     """Return a tensor with an array's values. On the CPU it shares the array's memory, unless `copy` is set."""
     dtype = _dtypes.CANONICAL[array.dtype]
     if device != "cpu":
-        check_supported(op, device, dtype)
         check_fits(op, device, dtype, array.size)
         return view(upload(device, np.ascontiguousarray(array)), Layout.dense(device, dtype, array.shape))
     if copy or not can_share(array):

@@ -33,11 +33,13 @@ def repeat(count: int) -> Iterator[Int]:
     A loop keeps a kernel short, and so quick to compile, but the CPU vectorises no element that has a long one.
     """
     current = target.current()
+    current.settle()
     outer = current.repeats
     current.iterations += outer * (count + 1)
     current.repeats = outer * count
     with ir.loop(integer(count).expr) as counter:
         yield Int(ir.variable(counter), "i32")
+    current.waiting.clear()
     current.repeats = outer
 
 

@@ -42,6 +42,9 @@ class Float(Value):
     def parts(self) -> list[Int | Bool]:
         return [self.bits]
 
+    def __repr__(self) -> str:
+        return f"float{self.precision.width}"
+
     def rebuilt(self, parts: Iterator[ir.Expr]) -> Self:
         return self.with_bits(self.bits.rebuilt(parts))
 

@@ -9,15 +9,19 @@ from tiops._dtypes import DType
 from tiops._math import target
 from tiops._math.complexes import Complex
 from tiops._math.floats import Float
-from tiops._math.hardware import GuardedFloat, HardwareFloat, StrictFloat
+from tiops._math.hardware import GuardedFloat, StrictFloat
 from tiops._math.precision import BRAIN, DOUBLE, HALF, SINGLE, Precision, convert_bits, integer_to_bits, round_to
+from tiops._math.soft import SoftFloat
 from tiops._math.values import Bool, Int, Value, integer, select
 from tiops._runtime import ir
 
 
 def float_from_bits(bits: Int) -> Float:
     """Return the float32 or float64 with these bits, in the arithmetic of the device being traced."""
-    return StrictFloat(bits) if target.current().device == "cpu" else GuardedFloat(bits)
+    device = target.current().device
+    if device == "cpu":
+        return StrictFloat(bits)
+    return GuardedFloat(bits) if bits.width == 32 or device == "cuda" else SoftFloat(bits)
 
 
 class Format(ABC):
@@ -119,7 +123,7 @@ class FloatFormat(Format):
 
     def _convert_integer(self, value: Int) -> Float:
         model = float_from_bits(integer(0, self.word))
-        if isinstance(model, HardwareFloat) and not isinstance(model, StrictFloat):
+        if isinstance(model, GuardedFloat):
             return self.decode([integer_to_bits(value, self.precision)])  # a GPU may round toward zero
         return model.from_integer(value)
 

@@ -110,6 +110,10 @@ class GuardedFloat(HardwareFloat):
     def rough_divide(self, other: Float) -> Float:
         return super().__truediv__(other)
 
+    def rough_sqrt(self) -> GuardedFloat:
+        """Return the hardware's root of a normal number, which is a few ULP off."""
+        return self._compute("sqrt")
+
     def _estimate(self) -> Int:
         """Truncate a value that is known to fit an int32."""
         return Int(ir.cast(self.native, "i32"), "i32")
@@ -142,7 +146,7 @@ class GuardedFloat(HardwareFloat):
             return super().sqrt()
         significand, exponent = unpack(precision, self.magnitude)
         significand = (significand | precision.smallest_normal) << (exponent & 1)
-        rough = self.lift(self.from_integer(significand.signed()) * 2.0**25)._compute("sqrt")
+        rough = self.lift(self.from_integer(significand.signed()) * 2.0**25).rough_sqrt()
         root = rough._estimate()
         root = root + self.lift(rough * 2.0)._steps(((significand << 25) - root.unsigned() * root.unsigned()).signed())
         bits = self._round(root, ((significand << 25) - root.unsigned() * root.unsigned()).signed(), exponent >> 1)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tiops._math.floats import Float
-from tiops._math.values import Bool, Int, Value
+from tiops._math.values import Bool, Int, Value, select
 from tiops._runtime import ir
 
 if TYPE_CHECKING:
@@ -31,6 +31,12 @@ class Pair(Value):
 
     def rebuilt(self, parts: Iterator[ir.Expr]) -> Self:
         return type(self)(self.high.rebuilt(parts), self.low.rebuilt(parts))
+
+    def __repr__(self) -> str:
+        return f"Pair({self.high!r})"
+
+    def _chosen(self, condition: Bool, other: Self) -> Self:
+        return type(self)(select(condition, self.high, other.high), select(condition, self.low, other.low))
 
     def constant(self, number: Any) -> Self:
         high = float(np.array(float(number), f"f{self.high.precision.width // 8}"))

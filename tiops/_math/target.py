@@ -1,6 +1,8 @@
 """What scalar code may assume about the device that it is being traced for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from tiops._runtime import ir
 
@@ -15,6 +17,14 @@ class Target:
     # The most loop iterations that one element can take, and how often the current statement can run.
     iterations: int = 0
     repeats: int = 1
+    # Weak references to values whose statements have not been emitted yet; see SoftFloat.
+    waiting: list[Callable[[], Any]] = field(default_factory=list)
+
+    def settle(self) -> None:
+        """Emit what waits, so that it belongs to the current block."""
+        first = next((value for reference in self.waiting if (value := reference()) is not None), None)
+        if first is not None:
+            first.settle()
 
 
 _current = Target("cpu")

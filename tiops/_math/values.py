@@ -33,15 +33,21 @@ class Value(ABC):
         """Return `other`, a value of this type or a Python number, as a value of this type."""
         if not isinstance(other, Value):
             return self.constant(other)
-        if type(other) is not type(self) or [p.type for p in other.parts()] != [p.type for p in self.parts()]:
+        if type(other) is not type(self) or repr(other) != repr(self):
             raise TypeError(f"scalar code mixes {self!r} with {other!r}; convert one of them")
         return other
+
+    def _chosen(self, condition: Bool, other: Self) -> Self:
+        """Return this value where the condition holds, and the other elsewhere."""
+        pairs = zip(self.parts(), other.parts(), strict=True)
+        return self.rebuilt(ir.compute("select", condition.expr, a.expr, b.expr) for a, b in pairs)
 
     def __bool__(self) -> NoReturn:
         # Taichi's own expressions are always true, so an `if` on one silently takes the first branch.
         raise TypeError("a value in a kernel has no truth while it is traced; use select")
 
     def __repr__(self) -> str:
+        """Name the type. Two values can be mixed just when this is the same."""
         return f"{type(self).__name__}({', '.join(part.type for part in self.parts())})"
 
 
@@ -53,8 +59,7 @@ def select(condition: Bool, yes: V | complex, no: V | complex) -> V:
     model = yes if isinstance(yes, Value) else no
     if not isinstance(model, Value):
         raise TypeError("select needs one value, to know the type of its result")
-    pairs = zip(model.lift(yes).parts(), model.lift(no).parts(), strict=True)
-    return model.rebuilt(ir.compute("select", condition.expr, a.expr, b.expr) for a, b in pairs)
+    return model.lift(yes)._chosen(condition, model.lift(no))
 
 
 class Bool(Value):

@@ -24,7 +24,6 @@ def _fill(op: str, shape: ShapeLike, value: Any, dtype: DTypeLike | None, device
         return apply(FULL, value, shape=sizes, dtype=value.dtype if chosen is None else chosen)
     array, name = host.as_array(op, value, chosen), resolve(op, device)
     chosen = _dtypes.CANONICAL[array.dtype]
-    host.check_supported(op, name, chosen)
     return apply(FULL, array if array.ndim else array[()], device=name, shape=sizes, dtype=chosen)
 
 

@@ -1,0 +1,128 @@
+"""float64 has NumPy's bits on every device. On Metal and Vulkan it is integer arithmetic."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from helpers import assert_same
+
+import tiops
+from tiops._core.apply import apply
+from tiops._core.elementwise import Elementwise
+from tiops._math.control import Variable, repeat
+from tiops._math.values import select
+from tiops.testing._samples import special_values
+
+COUNT = 1 << 17  # of each sort of pair below
+
+
+def fractions(rng, count):
+    """Fraction fields with long runs of ones and zeros, and few bits, which make carries and ties."""
+    low, high, short = rng.integers(0, 53, (3, count), dtype=np.uint64)
+    bits, one = rng.integers(0, 2**52, count, dtype=np.uint64), np.uint64(1)
+    runs = (one << high) - one ^ (one << low) - one
+    sorts = [bits, runs, ~runs, bits >> short << short, bits >> short, runs ^ bits >> np.uint64(50)]
+    return np.choose(rng.integers(0, len(sorts), count), sorts) & np.uint64(2**52 - 1)
+
+
+def floats(rng, fields):
+    signs = rng.integers(0, 2, len(fields), dtype=np.uint64) << np.uint64(63)
+    return (signs | np.clip(fields, 0, 2046).astype(np.uint64) << np.uint64(52) | fractions(rng, len(fields))).view(
+        float
+    )
+
+
+@pytest.fixture(scope="module")
+def pairs():
+    """Over a million pairs."""
+    rng = np.random.default_rng(0)
+    fields = rng.integers(0, 2047, COUNT)
+    near, close = rng.integers(-58, 59, COUNT), rng.integers(-2, 3, COUNT)
+    related = [
+        (fields, fields + near),  # sums that align, round and tie
+        (fields, fields + close),  # sums that cancel
+        (near + 20, close * 20),  # subnormals
+        (close + 2046, near + 2046),  # sums that overflow
+        (fields, 1000 - fields + near),  # products that underflow
+        (fields, 3069 - fields + close),  # products that overflow
+        (fields, fields + 1040 + near),  # quotients that underflow
+        (fields, rng.permutation(fields)),
+    ]
+    lots = [(floats(rng, a), floats(rng, b)) for a, b in related]
+    x, y = floats(rng, 1023 + near), floats(rng, 1023 + close)
+    with np.errstate(all="ignore"):
+        nudged = lambda v: (v.view(np.int64) + close).view(float)  # noqa: E731
+        lots += [(x, -nudged(x)), (nudged(x * y), y), (nudged(x * x), x), (nudged(x * (x + np.spacing(x))), x)]
+    lots.append([grid.ravel() for grid in np.meshgrid(*[special_values(tiops.float64)] * 2)])
+    return [np.concatenate(side) for side in zip(*lots, strict=True)]
+
+
+@pytest.mark.parametrize("name", ["add", "subtract", "multiply", "divide", "less", "less_equal", "equal", "nextafter"])
+def test_two_operands(pairs, name):
+    with np.errstate(all="ignore"):
+        assert_same(getattr(tiops, name)(*pairs), getattr(np, name)(*pairs))
+
+
+@pytest.mark.parametrize("name", ["sqrt", "floor", "ceil", "trunc", "round"])
+def test_one_operand(pairs, name):
+    with np.errstate(all="ignore"):
+        for x in pairs[0], np.abs(pairs[0]):
+            assert_same(getattr(tiops, name)(x), getattr(np, name)(x))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int64"])
+def test_casts(pairs, dtype):
+    fractions, _ = np.frexp(pairs[0][np.isfinite(pairs[0])])
+    low, high = {"float32": (-152, 130), "float16": (-27, 18), "int64": (-2, 64)}[dtype]
+    x = np.ldexp(fractions, np.random.default_rng(0).integers(low, high, len(fractions)))
+    with np.errstate(all="ignore"):
+        narrow = x.astype(dtype)
+    assert_same(tiops.astype(x, dtype), narrow)
+    back = narrow + np.arange(len(x)) % 4096 if dtype == "int64" else narrow
+    assert_same(tiops.astype(back, "float64"), back.astype(float))
+
+
+def run(function, *arrays):
+    op = Elementwise(name="test", inputs=("x", "y", "z")[: len(arrays)], scalar={"f": function}, reference=function)
+    return apply(op, *arrays).numpy()
+
+
+def test_a_batch_of_operations_rounds_each_one(pairs):
+    def chain(x, y, choose=select):
+        total = x * y + x
+        for k in range(1, 15):
+            total = choose(x < y, -total, abs(total - y)) * (1 + k / 7) + x
+        return (total * total - y) / (x + y)
+
+    with np.errstate(all="ignore"):
+        for function in lambda x, y, choose=None: x * y + y, lambda x, y, choose=None: x + y - x, chain:
+            x, y = (side[::7] for side in pairs)
+            assert_same(run(function, x, y), function(x, y, np.where))
+
+
+def test_operations_before_inside_and_after_a_loop():
+    def looped(x, y):
+        outside, total = x * y + 1.0, Variable(x)
+        with repeat(5):
+            total.value = total.value * outside - y
+        return total.value + outside
+
+    x, y = np.random.default_rng(0).normal(size=(2, 100))
+    total = x
+    for _ in range(5):
+        total = total * (x * y + 1) - y
+    assert_same(run(looped, x, y), total + (x * y + 1))
+
+
+def test_multiply_add_is_fused(pairs, device):
+    if device == "cuda":
+        pytest.skip("there it may round twice")
+    rng = np.random.default_rng(0)
+    x, y = (np.nan_to_num(side[::50]) for side in pairs)
+    with np.errstate(all="ignore"):
+        cancelling = np.nan_to_num(-x * y * rng.choice([1, 1, 1 + 2**-52, 2**-53, -(2**54), 3], len(x)))
+    z = np.where(rng.random(len(x)) < 0.7, cancelling, rng.permutation(x))
+    exact = [Fraction(a) * Fraction(b) + Fraction(c) for a, b, c in zip(x, y, z, strict=True)]
+    limit = Fraction(2**1024 - 2**970)
+    expected = [float(v) if abs(v) < limit else np.inf if v > 0 else -np.inf for v in exact]
+    np.testing.assert_array_equal(run(lambda x, y, z: x.mul_add(y, z), x, y, z), expected)
