@@ -17,4 +17,9 @@ def exp_fine(double: bool) -> Fit:
     return _fit(11 if double else 6)
 
 
-TABLES = [exp, exp_fine]
+def exp2(double: bool) -> Fit:
+    """2**f = 1 + f P(f), for |f| <= 1 / 2"""
+    return Fit(lambda f: mp.powm1(2, f) / f, lambda f: f / 2**f, -0.5, 0.5, 12 if double else 6)
+
+
+TABLES = [exp, exp_fine, exp2]

@@ -12,8 +12,13 @@ def _limit(x: Float) -> float:
     return float((2 * x.precision.bias - 4) * LN2)
 
 
+def widest_exponent(x: Float) -> int:
+    """Return an n so large that 2**n makes every float overflow. The `_parts` functions reach that far."""
+    return 2 * x.precision.bias + x.precision.digits + 4
+
+
 def exp_parts(x: Float) -> tuple[Float, Int]:
-    """Return `m` in [0.7, 1.42] and `n` with exp(x) = m * 2**n, for |x| under twice the log of the largest float."""
+    """Return `m` in [0.7, 1.42] and `n` with exp(x) = m * 2**n, for |x| up to `widest_exponent` times ln 2."""
     ln2_high, ln2_low = split_for_exponents(LN2, x.precision)
     whole, n = x.nearest_integer(1 / LN2)
     r = whole.mul_add(-ln2_low, whole.mul_add(-ln2_high, x))
@@ -23,6 +28,19 @@ def exp_parts(x: Float) -> tuple[Float, Int]:
 def exp(x: Float) -> Float:
     """Within 1.5 ULP."""
     mantissa, n = exp_parts(x.within(_limit(x)))
+    return select(x.is_nan(), x, mantissa.scaled(n))
+
+
+def exp2_parts(x: Float) -> tuple[Float, Int]:
+    """Return `m` in [0.7, 1.42] and `n` with 2**x = m * 2**n, for |x| up to `widest_exponent`."""
+    whole, n = x.nearest_integer()
+    fraction = x - whole
+    return fraction.mul_add(fraction.polynomial(fitted.EXP2[x.precision]), 1.0), n
+
+
+def exp2(x: Float) -> Float:
+    """2**x, within 1.5 ULP, and exact at integers."""
+    mantissa, n = exp2_parts(x.within(2 * x.precision.bias - 4))
     return select(x.is_nan(), x, mantissa.scaled(n))
 
 
@@ -61,9 +79,8 @@ def expm1_parts(x: Float) -> tuple[Pair, Int]:
     offset = exact_sum(x.constant(1.0), -x.power_of_two(-n.at_most(2 * digits)))
     leading = ordered_sum(offset.high, r.high)
     rest = r.low.mul_add(r.high, r.low) + (leading.low + offset.low)
-    return ordered_sum(
-        leading.high, (r.high * r.high).mul_add(r.high.polynomial(fitted.EXP_FINE[x.precision]), rest)
-    ), n
+    rest = (r.high * r.high).mul_add(r.high.polynomial(fitted.EXP_FINE[x.precision]), rest)
+    return ordered_sum(leading.high, rest), n
 
 
 def expm1(x: Float) -> Float:

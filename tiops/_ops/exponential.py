@@ -1,39 +1,56 @@
 """Exponentials."""
 
-import numpy as np
+import math
 
 from tiops._core import promotion
 from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
+from tiops._math import complex_exp
 from tiops._math import exp as exp_math
+from tiops._ops import exponential_references as references
+from tiops._ops.parts import adjoint
 
 EXP = Elementwise(
     name="exp",
     promote=promotion.inexact,
-    scalar={"f": exp_math.exp},
-    reference=np.exp,
-    gradients={"x": lambda g, out: g * out},
+    scalar={"f": exp_math.exp, "c": complex_exp.exp},
+    reference=references.exp,
+    gradients={"x": lambda g, out: g * adjoint(out)},
 )
 
 
 def exp(x: TensorLike) -> Tensor:
-    """Return e to the power x, within 1.5 ULP."""
+    """Return e to the power x, within 1.5 ULP for real numbers."""
     return apply(EXP, x)
+
+
+EXP2 = Elementwise(
+    name="exp2",
+    promote=promotion.inexact,
+    scalar={"f": exp_math.exp2, "c": complex_exp.exp2},
+    reference=references.exp2,
+    gradients={"x": lambda g, out: g * (adjoint(out) * math.log(2))},
+)
+
+
+def exp2(x: TensorLike) -> Tensor:
+    """Return 2 to the power x, within 1.5 ULP for real numbers, and exactly at integers."""
+    return apply(EXP2, x)
 
 
 EXPM1 = Elementwise(
     name="expm1",
     promote=promotion.inexact,
-    scalar={"f": exp_math.expm1},
-    reference=np.expm1,
-    gradients={"x": lambda g, x: g * exp(x)},  # out + 1 loses the lower tail
+    scalar={"f": exp_math.expm1, "c": complex_exp.expm1},
+    reference=references.expm1,
+    gradients={"x": lambda g, x: g * adjoint(exp(x))},  # out + 1 loses the lower tail
 )
 
 
 def expm1(x: TensorLike) -> Tensor:
-    """Return `exp(x) - 1`, within 1.5 ULP, near 0 too."""
+    """Return `exp(x) - 1` without its cancellation near 0, within 1.5 ULP for real numbers."""
     return apply(EXPM1, x)
 
 
-__all__ = ["exp", "expm1"]
+__all__ = ["exp", "exp2", "expm1"]

@@ -1,3 +1,62 @@
 """Hyperbolic sine, cosine and tangent."""
 
-__all__: list[str] = []
+from tiops._core import promotion
+from tiops._core.apply import apply
+from tiops._core.elementwise import Elementwise
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._math import complex_hyperbolic, hyperbolic
+from tiops._ops import exponential_references as references
+from tiops._ops.parts import adjoint
+
+SINH = Elementwise(
+    name="sinh",
+    promote=promotion.inexact,
+    scalar={"f": hyperbolic.sinh, "c": complex_hyperbolic.sinh},
+    reference=references.sinh,
+    gradients={"x": lambda g, x: g * adjoint(cosh(x))},
+)
+
+
+def sinh(x: TensorLike) -> Tensor:
+    """Return the hyperbolic sine, within 1.5 ULP for real numbers."""
+    return apply(SINH, x)
+
+
+COSH = Elementwise(
+    name="cosh",
+    promote=promotion.inexact,
+    scalar={"f": hyperbolic.cosh, "c": complex_hyperbolic.cosh},
+    reference=references.cosh,
+    gradients={"x": lambda g, x: g * adjoint(sinh(x))},
+)
+
+
+def cosh(x: TensorLike) -> Tensor:
+    """Return the hyperbolic cosine, within 1.5 ULP for real numbers."""
+    return apply(COSH, x)
+
+
+# The derivative of tanh is an op of its own, because 1 - out**2 loses the tails and 1 / cosh(x)**2 overflows.
+TANH_SLOPE = Elementwise(
+    name="tanh_slope",
+    promote=promotion.inexact,
+    scalar={"f": hyperbolic.tanh_slope, "c": complex_hyperbolic.tanh_slope},
+    reference=references.tanh_slope,
+    gradients={"x": lambda g, x, out: g * adjoint(out * tanh(x) * -2)},
+)
+
+TANH = Elementwise(
+    name="tanh",
+    promote=promotion.inexact,
+    scalar={"f": hyperbolic.tanh, "c": complex_hyperbolic.tanh},
+    reference=references.tanh,
+    gradients={"x": lambda g, x: g * adjoint(apply(TANH_SLOPE, x))},
+)
+
+
+def tanh(x: TensorLike) -> Tensor:
+    """Return the hyperbolic tangent, within 1.5 ULP for real numbers."""
+    return apply(TANH, x)
+
+
+__all__ = ["cosh", "sinh", "tanh"]

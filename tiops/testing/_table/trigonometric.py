@@ -1,0 +1,29 @@
+"""Circular and hyperbolic functions."""
+
+from typing import Any
+
+import numpy as np
+
+from tiops._dtypes import DType
+from tiops._ops import exponential_references as references
+from tiops.testing._row import Row
+from tiops.testing._table.exponential import growing, near_axes
+
+# The float32 and the float64 that are nearest to a multiple of pi / 2.
+_WORST_ANGLES = [16367173 * 2.0**72, 6381956970095103 * 2.0**797]
+
+
+def _angles(rng: np.random.Generator, dtype: DType, count: int) -> list[Any]:
+    if dtype.kind == "c":
+        return [growing(rng, dtype, count)[0] * 1j]
+    return [np.concatenate([near_axes(rng, dtype, count), _WORST_ANGLES, [1e22, 1e30, 1e300]])]
+
+
+ROWS = [
+    Row("sin", references.sin, kinds="fc", ulps=1.5, complex_ulps=4, exact=lambda mp, x: mp.sin(x), hard=_angles),
+    Row("cos", references.cos, kinds="fc", ulps=1.5, complex_ulps=4, exact=lambda mp, x: mp.cos(x), hard=_angles),
+    Row("tan", references.tan, ((-1.4, 1.4),), "fc", ulps=3, exact=lambda mp, x: mp.sin(x) / mp.cos(x), hard=_angles),
+    Row("sinh", references.sinh, kinds="fc", ulps=1.5, complex_ulps=4, exact=lambda mp, x: mp.sinh(x), hard=growing),
+    Row("cosh", references.cosh, kinds="fc", ulps=1.5, complex_ulps=4, exact=lambda mp, x: mp.cosh(x), hard=growing),
+    Row("tanh", references.tanh, kinds="fc", ulps=1.5, exact=lambda mp, x: mp.sinh(x) / mp.cosh(x), hard=growing),
+]
