@@ -7,7 +7,7 @@ if [ "$(uname)" != Linux ]; then
 fi
 packages="libx11-6"
 if [ "$1" = test ]; then
-    packages="$packages mesa-vulkan-drivers libvulkan1"
+    packages="$packages mesa-vulkan-drivers libvulkan1 spirv-cross spirv-tools clang"
 fi
 if ! command -v apt-get >/dev/null; then
     echo "There is no apt-get here, so make sure that your system has its equivalents of: $packages" >&2

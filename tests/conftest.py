@@ -4,6 +4,7 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from metal.source import check_all
 
 import tiops
 from tiops._runtime import engine
@@ -15,6 +16,7 @@ settings.load_profile("tiops")
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "vulkan_only: stands in for Metal, so it runs only in Vulkan's test process")
     try:
         device = tiops.get_device()
     except tiops.DeviceError as error:  # a missing driver fails the run; it is never a skip
@@ -24,9 +26,22 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    other = "gpu_only" if tiops.get_device() == "cpu" else "cpu_only"
-    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(other)])
-    items[:] = [item for item in items if not item.get_closest_marker(other)]
+    device = tiops.get_device()
+    applies = {"cpu_only": device == "cpu", "gpu_only": device != "cpu", "vulkan_only": device == "vulkan"}
+
+    def belongs(item):
+        return all(applies.get(marker.name, True) for marker in item.iter_markers())
+
+    config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
+    items[:] = filter(belongs, items)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _every_kernel_is_fit_for_metal():
+    """Pytest reports a failure here as an error in the teardown of the last test."""
+    yield
+    if tiops.get_device() == "vulkan":
+        check_all(engine.current())
 
 
 @pytest.fixture

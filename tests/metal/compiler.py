@@ -1,0 +1,54 @@
+"""Compiles Metal source for the CPU, with the fast math that Apple's compiler applies."""
+
+import ctypes
+import re
+from functools import cache
+from pathlib import Path
+
+from metal import tools
+
+_HERE = Path(__file__).parent
+# Without -nostdlib, a library that was built with fast math turns on flush-to-zero in the process that loads it.
+_FLAGS = ("-x", "c++", "-std=c++17", "-O2", "-march=native", "-w", "-nostdinc", "-nostdlib", "-fPIC", "-shared")
+_FAST_MATH = ("-ffast-math", "-ffp-contract=fast", "-fdenormal-fp-math=preserve-sign")
+
+_FLOAT_LITERAL = r"(?<![\w.])(\d+\.\d+(?:e[-+]?\d+)?|\d+e[-+]?\d+)f?"
+_BUILTIN_PARAMETERS = {"thread_position_in_grid": "uint3(id, 0, 0)", "threadgroups_per_grid": "uint3(groups, 1, 1)"}
+
+
+@cache
+def _machine():
+    """Return the predefined macros, which name the version of clang and the features of this CPU."""
+    return tools.run("clang", "-march=native", "-dM", "-E", "-")
+
+
+def _build(source, *flags):
+    def make(path):
+        tools.run("clang", *_FLAGS, *flags, "-", "-o", path, stdin=source.encode())
+
+    return str(tools.cached(".so", (source, _FLAGS, flags, _machine()), make))
+
+
+@cache
+def gpu():
+    """Return the library that dispatches threads, and in which the kernels find their inexact builtins."""
+    return ctypes.CDLL(_build((_HERE / "gpu.cpp").read_text()), ctypes.RTLD_GLOBAL)
+
+
+def _as_cpp(msl):
+    signature = re.search(r"kernel void main0\((.*)\)", msl)[1]
+    passed = [
+        f"*({kind}*)buffers[{slot}]" if slot else _BUILTIN_PARAMETERS[attribute]
+        for kind, attribute, slot in re.findall(r"(\w+)&? \w+ \[\[(\w+)(?:\((\d+)\))?\]\]", signature)
+    ]
+    body = re.sub(r"#include .*", "", msl)
+    body = re.sub(_FLOAT_LITERAL, r"float(\1f)", body)  # Metal has no double
+    body = re.sub(r"as_type<(\w+)>\(", r"__builtin_bit_cast(\1, ", body)
+    entry = f'extern "C" void run_thread(void** buffers, uint id, uint groups) {{ main0({", ".join(passed)}); }}'
+    return "\n".join([(_HERE / "language.h").read_text(), body, entry])
+
+
+def compile_kernel(msl):
+    """Return the C function that runs one thread of a kernel."""
+    gpu()
+    return ctypes.CDLL(_build(_as_cpp(msl), *_FAST_MATH)).run_thread

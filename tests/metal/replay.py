@@ -1,0 +1,98 @@
+"""Runs ops with their Metal source in place of the Vulkan driver. The rest of tiops works as it always does."""
+
+import ctypes
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import numpy as np
+
+import tiops
+from metal import compiler, source
+from tiops._kernels import gpu, transfer
+from tiops._runtime import engine as engines
+from tiops._runtime.launch import DeviceArray
+from tiops.testing._values import run
+from tiops.testing._verify import judge
+
+# Which way the inexact builtins err. Errors that all lean one way may cancel, so the last mixes them.
+TOWARD_ZERO, AWAY_FROM_ZERO, EITHER_WAY = LEANS = -1, 1, 0
+
+# From Taichi's enumerations of buffers and of primitive types.
+_ARGUMENTS, _ARRAY = 2, 5
+_WIDE_TYPES = {6: "i64", 11: "u64"}
+
+
+class _Program:
+    def __init__(self, engine, compiled):
+        kernel = source.export(engine, compiled)
+        (module,), (self._task,) = kernel.modules, kernel.tasks
+        self._run_thread = compiler.compile_kernel(source.translate(module))
+        self._fields = kernel.arguments["args_type_"]["content"]["elements_"]
+        self._size = kernel.arguments["args_bytes_"]
+
+    def dispatch(self, numbers, arrays, lean):
+        """Run the kernel, given each argument's value or length, and the memory of the arrays by position."""
+        packed = np.zeros(self._size, np.uint8)
+        for field, number in zip(self._fields, numbers, strict=True):
+            size = 8 if field["type"]["content"].get("type") in _WIDE_TYPES else 4
+            packed[field["offset"] :][:size] = list((number % 256**size).to_bytes(size, "little"))
+        buffers = (ctypes.c_void_p * source.BUFFER_SLOTS)()
+        for bind in self._task["buffer_binds"]:
+            kind, position = bind["buffer"]["type"], bind["buffer"]["root_id"][0]
+            buffers[bind["binding"]] = {_ARGUMENTS: packed, _ARRAY: arrays.get(position)}[kind].ctypes.data
+        block = self._task["advisory_num_threads_per_group"]
+        groups = -(-self._task["advisory_total_num_threads"] // block)
+        compiler.gpu().metal_dispatch(self._run_thread, buffers, groups, block, lean)
+
+
+_programs = {}
+engines.on_stop.append(_programs.clear)
+
+
+class _Device:
+    def __init__(self, lean):
+        self.lean = lean
+        self.computed = False
+        self._memory = {}  # stands in for each Taichi ndarray
+
+    def _memory_of(self, ndarray):
+        key = ndarray, ndarray.nelement()
+        if key not in self._memory:
+            self._memory[key] = np.full(ndarray.nelement(), 0xA5A5A5A5, np.uint32)
+        return self._memory[key]
+
+    def launch(self, engine, compiled, arguments):
+        numbers, arrays = list(arguments), {}
+        for position, argument in enumerate(arguments):
+            if isinstance(argument, DeviceArray):
+                arrays[position] = self._memory_of(argument.ndarray)
+                numbers[position] = arrays[position].size if argument.length is None else argument.length
+            elif isinstance(argument, np.ndarray):
+                arrays[position], numbers[position] = argument, argument.size
+        if compiled not in _programs:
+            _programs[compiled] = _Program(engine, compiled)
+        _programs[compiled].dispatch(numbers, arrays, self.lean)
+
+    def compute(self, *launch):
+        self.computed = True
+        self.launch(*launch)
+
+
+@contextmanager
+def as_metal(lean=EITHER_WAY):
+    """Run the block's kernels as Metal source. Its tensors must be made and read inside it."""
+    device = _Device(lean)
+    with patch.object(gpu, "launch_on_gpu", device.compute), patch.object(transfer, "launch_on_gpu", device.launch):
+        yield
+        tiops.synchronize()  # reads the fault flag while its memory exists
+    assert device.computed, "no kernel ran"
+
+
+def judge_as_metal(row, arrays):
+    """Return an op's largest error as Metal source, or raise AssertionError if it is over the row's bound."""
+    results = {}
+    for lean in LEANS:
+        with as_metal(lean):
+            result = run(row.op, arrays, "vulkan")
+        results[result.tobytes()] = result  # they are mostly the same, and the references are slow
+    return max(judge(row, arrays, lambda *_, result=result: result, on_gpu=True) for result in results.values())
