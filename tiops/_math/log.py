@@ -4,13 +4,21 @@ With s = f / (2 + f), log(1 + f) = 2 atanh(s) = 2s + 2s**3 / 3 + ..., and |s| < 
 """
 
 import math
+from decimal import Context, Decimal
 from fractions import Fraction
 
 from tiops._math.coefficients import log as fitted
 from tiops._math.constants import LN2, split_for_exponents
-from tiops._math.floats import Float
+from tiops._math.floats import Float, bits_of
 from tiops._math.pairs import Pair, as_pair, ordered_sum
-from tiops._math.values import Int, select
+from tiops._math.values import Bool, Int, select
+
+LN10 = Fraction(Context(prec=50).ln(Decimal(10)))
+
+
+def is_tiny(x: Float) -> Bool:
+    """Return whether x**2 is lost beside x. There a function with slope 1 selects x, which a GPU cannot flush."""
+    return x.magnitude < bits_of(2.0**-x.precision.digits, x.precision)
 
 
 def _reduce(x: Float) -> tuple[Float, Int]:
@@ -42,16 +50,52 @@ def log(x: Float) -> Float:
     return with_special_values(x, exponent.mul_add(ln2_high, _series(f, exponent * ln2_low) + f))
 
 
-def log1p(x: Float) -> Float:
-    """log(u) + d / u, where u is 1 + x rounded and d is what that lost. Within 1.5 ULP."""
-    u = x + 1.0
-    f, e = _reduce(u)
-    f = select(e == 0, x, f)
-    lost = select(e == 0, 0.0, (x - (u - 1.0)).rough_divide(u.within(2.0**100)))
+def _log_in_base(x: Float, log_of_base: Fraction) -> Float:
+    """Only the small terms are rounded before the last sum, so a whole result comes out exactly."""
+    f, e = _reduce(x)
     exponent = x.from_integer(e)
-    ln2_high, ln2_low = split_for_exponents(LN2, x.precision)
-    logarithm = exponent.mul_add(ln2_high, _series(f, exponent.mul_add(ln2_low, lost)) + f)
-    return select(abs(x) < 2.0**-x.precision.digits, x, with_special_values(u, logarithm))
+    step_high, step_low = split_for_exponents(LN2 / log_of_base, x.precision)
+    leading = as_pair(f).constant(1 / log_of_base) * f
+    total = ordered_sum(exponent * step_high, leading.high)
+    rest = _series(f, x.constant(0.0)).mul_add(1 / log_of_base, exponent.mul_add(step_low, leading.low + total.low))
+    return with_special_values(x, total.high + rest)
+
+
+def log2(x: Float) -> Float:
+    """Within 1.5 ULP, and exact at powers of two."""
+    return _log_in_base(x, LN2)
+
+
+def log10(x: Float) -> Float:
+    """Within 1.5 ULP, and exact at powers of ten."""
+    return _log_in_base(x, LN10)
+
+
+def log1p_terms(x: Pair, scale: Int | None = None) -> tuple[Float, Float]:
+    """Return a large and a small term whose sum is within 0.5 ULP of log((1 + x) * 2**scale).
+
+    It is log(u) + d / u, where u is 1 + x rounded and d is what that lost. x must be finite and above -1, and have
+    no low part beyond 2**100. On a GPU a subnormal x is flushed.
+    """
+    u = x.high + 1.0
+    f, e = _reduce(u)
+    f = select(e == 0, x.high, f)
+    lost = (select(e == 0, 0.0, x.high - (u - 1.0)) + x.low).rough_divide(u.within(2.0**100))
+    exponent = u.from_integer(e if scale is None else e + scale)
+    ln2_high, ln2_low = split_for_exponents(LN2, u.precision)
+    leading = ordered_sum(exponent * ln2_high, f)
+    return leading.high, _series(f, exponent.mul_add(ln2_low, lost + leading.low))
+
+
+def finite_log1p(x: Pair, scale: Int | None = None) -> Float:
+    """Return the sum of `log1p_terms`, which is within 1 ULP."""
+    large, small = log1p_terms(x, scale)
+    return large + small
+
+
+def log1p(x: Float) -> Float:
+    """Within 1.5 ULP."""
+    return select(is_tiny(x), x, with_special_values(x + 1.0, finite_log1p(as_pair(x))))
 
 
 def log_pair(x: Float, scale: Int | None = None) -> Pair:

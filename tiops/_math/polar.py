@@ -1,16 +1,17 @@
-"""The complex logarithm and power, by way of the polar form."""
+"""The complex logarithms and power, by way of the polar form."""
 
 import math
 from fractions import Fraction
 
 from tiops._math import turns
 from tiops._math.complexes import Complex
-from tiops._math.constants import PI
+from tiops._math.constants import LN2, PI
 from tiops._math.exp import exp_pair_parts
 from tiops._math.floats import Float
-from tiops._math.log import log_pair
+from tiops._math.inverse_trigonometric import atan2
+from tiops._math.log import LN10, finite_log1p, is_tiny, log_pair
 from tiops._math.pairs import Pair, exact_product
-from tiops._math.values import select
+from tiops._math.values import Bool, select
 
 
 def _direction(part: Float) -> Float:
@@ -33,8 +34,50 @@ def _rounded_log(z: Complex, log_size: Pair, angle: Pair) -> Complex:
     return Complex(select(z.is_infinite(), math.inf, real), imag)
 
 
+def _is_beside_one(z: Complex) -> Bool:
+    """Find where the angle is the imaginary part, and so small that a GPU may flush it in `_polar`."""
+    return (z.real == 1.0) & is_tiny(z.imag) & ~z.imag.is_zero()
+
+
 def log(z: Complex) -> Complex:
-    return _rounded_log(z, *_polar(z))
+    """Within 2 ULP of the modulus."""
+    result = _rounded_log(z, *_polar(z))
+    return Complex(result.real, select(_is_beside_one(z), z.imag, result.imag))
+
+
+def _log_in_base(z: Complex, log_of_base: Fraction) -> Complex:
+    log_size, angle = _polar(z)
+    result = _rounded_log(z, log_size * (1 / log_of_base), angle * (1 / log_of_base))
+    mantissa, exponent = z.imag.split()
+    small = (mantissa * (1 / log_of_base)).scaled(exponent).with_sign_of(z.imag)
+    return Complex(result.real, select(_is_beside_one(z), small, result.imag))
+
+
+def log2(z: Complex) -> Complex:
+    """Within 2 ULP of the modulus."""
+    return _log_in_base(z, LN2)
+
+
+def log10(z: Complex) -> Complex:
+    """Within 2 ULP of the modulus."""
+    return _log_in_base(z, LN10)
+
+
+def log1p(z: Complex) -> Complex:
+    """The real part is log1p(|1 + z|**2 - 1) / 2, within 4 ULP of the modulus.
+
+    Near 0 that argument is summed as 2x + x**2 + y**2, in pairs. Elsewhere the rounding of 1 + x does no harm.
+    """
+    precision, shifted = z.real.precision, Complex(z.real + 1.0, z.imag)
+    larger = z.real.with_bits(z.real.magnitude.at_least(z.imag.magnitude))
+    near = larger < 0.5
+    near_one, exponent = shifted.normalised()
+    w = select(near, z, near_one)
+    excess = exact_product(w.real, w.real) + exact_product(w.imag, w.imag) + select(near, z.real * 2.0, -1.0)
+    real = finite_log1p(excess, select(near, 0, exponent << 1)) * 0.5
+    real = select(shifted.is_zero(), -math.inf, select(z.is_nan(), math.nan, real))
+    result = Complex(select(z.is_infinite(), math.inf, real), atan2(z.imag, shifted.real))
+    return select(larger < 2.0 ** (2 * precision.digits - precision.bias), z, result)
 
 
 def power(x: Complex, y: Complex) -> Complex:

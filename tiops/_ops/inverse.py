@@ -1,3 +1,146 @@
-"""Inverse trigonometric and hyperbolic functions."""
+"""Inverse trigonometric and hyperbolic functions. On a branch cut, the sign of the zero part chooses the side.
 
-__all__: list[str] = []
+The gradient rules factor 1 - x**2 and its kin, which would cancel near the branch points and overflow far out.
+They write `x - -1`, because adding the complex 1 + 0j would turn an imaginary part of -0 into +0.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tiops._core import promotion
+from tiops._core.apply import apply
+from tiops._core.elementwise import Elementwise
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._math import inverse_complex, inverse_hyperbolic, inverse_trigonometric
+from tiops._ops.comparison import where
+from tiops._ops.parts import adjoint, real
+from tiops._ops.powers import hypot, over_length, sqrt
+
+
+def _asin_gradient(g: Tensor, x: Tensor) -> Tensor:
+    if x.dtype.kind != "c":
+        return g / sqrt((1 - x) * (1 + x))
+    return g / adjoint(sqrt(-(x - 1))) / adjoint(sqrt(x - -1))
+
+
+ASIN = Elementwise(
+    name="asin",
+    promote=promotion.inexact,
+    scalar={"f": inverse_trigonometric.asin, "c": inverse_complex.asin},
+    reference=np.arcsin,
+    gradients={"x": _asin_gradient},
+)
+
+
+def asin(x: TensorLike) -> Tensor:
+    """Return the inverse sine, within 2 ULP: in [-pi/2, pi/2], and NaN for a real number outside [-1, 1]."""
+    return apply(ASIN, x)
+
+
+ACOS = Elementwise(
+    name="acos",
+    promote=promotion.inexact,
+    scalar={"f": inverse_trigonometric.acos, "c": inverse_complex.acos},
+    reference=np.arccos,
+    gradients={"x": lambda g, x: _asin_gradient(-g, x)},
+)
+
+
+def acos(x: TensorLike) -> Tensor:
+    """Return the inverse cosine, within 2 ULP: in [0, pi], and NaN for a real number outside [-1, 1]."""
+    return apply(ACOS, x)
+
+
+def _atan_gradient(g: Tensor, x: Tensor) -> Tensor:
+    if x.dtype.kind == "c":
+        return g / adjoint(x + 1j) / adjoint(x - 1j)
+    length = hypot(x, 1)
+    return g / length / length
+
+
+ATAN = Elementwise(
+    name="atan",
+    promote=promotion.inexact,
+    scalar={"f": inverse_trigonometric.atan, "c": inverse_complex.atan},
+    reference=np.arctan,
+    gradients={"x": _atan_gradient},
+)
+
+
+def atan(x: TensorLike) -> Tensor:
+    """Return the inverse tangent, within 2 ULP: in [-pi/2, pi/2]."""
+    return apply(ATAN, x)
+
+
+def _over_squares(x: Any, y: Any) -> Tensor:
+    """x / (x**2 + y**2), and 0 at the origin."""
+    length = hypot(x, y)
+    return over_length(over_length(x, length), length)
+
+
+ATAN2 = Elementwise(
+    name="atan2",
+    inputs=("y", "x"),
+    promote=promotion.inexact,
+    scalar={"f": inverse_trigonometric.atan2},
+    reference=np.arctan2,
+    gradients={"y": lambda g, y, x: g * _over_squares(x, y), "x": lambda g, y, x: -g * _over_squares(y, x)},
+)
+
+
+def atan2(y: TensorLike, x: TensorLike) -> Tensor:
+    """Return the angle of the point (x, y), within 2 ULP: in [-pi, pi]. Its gradient at the origin is 0."""
+    return apply(ATAN2, y, x)
+
+
+def _asinh_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    if x.dtype.kind != "c":
+        return g / hypot(x, 1)
+    # The product with i loses a real part of -0. The derivative is even, so the left side of a cut is turned over.
+    return _asin_gradient(g, where(real(out) < 0, -x, x) * 1j)
+
+
+ASINH = Elementwise(
+    name="asinh",
+    promote=promotion.inexact,
+    scalar={"f": inverse_hyperbolic.asinh, "c": inverse_complex.asinh},
+    reference=np.arcsinh,
+    gradients={"x": _asinh_gradient},
+)
+
+
+def asinh(x: TensorLike) -> Tensor:
+    """Return the inverse hyperbolic sine, within 2 ULP."""
+    return apply(ASINH, x)
+
+
+ACOSH = Elementwise(
+    name="acosh",
+    promote=promotion.inexact,
+    scalar={"f": inverse_hyperbolic.acosh, "c": inverse_complex.acosh},
+    reference=np.arccosh,
+    gradients={"x": lambda g, x: g / adjoint(sqrt(x - 1)) / adjoint(sqrt(x - -1))},
+)
+
+
+def acosh(x: TensorLike) -> Tensor:
+    """Return the inverse hyperbolic cosine, within 2.5 ULP: NaN for a real number under 1."""
+    return apply(ACOSH, x)
+
+
+ATANH = Elementwise(
+    name="atanh",
+    promote=promotion.inexact,
+    scalar={"f": inverse_hyperbolic.atanh, "c": inverse_complex.atanh},
+    reference=np.arctanh,
+    gradients={"x": lambda g, x: g / adjoint(1 - x) / adjoint(1 + x)},
+)
+
+
+def atanh(x: TensorLike) -> Tensor:
+    """Return the inverse hyperbolic tangent, within 2 ULP: infinite at -1 and 1, and NaN for a real number beyond."""
+    return apply(ATANH, x)
+
+
+__all__ = ["acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh"]

@@ -9,7 +9,8 @@ from tiops._core import promotion
 from tiops._core.apply import apply, as_input, device_of, spec_of
 from tiops._core.elementwise import NUMBERS, Elementwise
 from tiops._core.tensor import Tensor, TensorLike
-from tiops._math import polar, power
+from tiops._math import polar, power, roots
+from tiops._math.complexes import Complex
 from tiops._ops.comparison import where
 from tiops._ops.creation import full, zero_gradient
 from tiops._ops.logarithm import log
@@ -20,15 +21,66 @@ _INTEGER_TYPES = (int, np.integer)
 SQRT = Elementwise(
     name="sqrt",
     promote=promotion.inexact,
-    scalar={"f": lambda x: x.sqrt()},
+    scalar={"f": lambda x: x.sqrt(), "c": roots.complex_sqrt},
     reference=np.sqrt,
-    gradients={"x": lambda g, out: g / (out + out)},
+    gradients={"x": lambda g, out: g / adjoint(out + out)},
 )
 
 
 def sqrt(x: TensorLike) -> Tensor:
-    """Return the square root, correctly rounded: NaN for a negative number."""
+    """Return the square root, correctly rounded: NaN for a negative real number.
+
+    A complex root is the principal one. On the negative axis, the sign of the zero chooses the side of the cut.
+    """
     return apply(SQRT, x)
+
+
+RSQRT = Elementwise(
+    name="rsqrt",
+    promote=promotion.inexact,
+    scalar={"f": lambda x: 1.0 / x.sqrt()},
+    reference=lambda x: 1 / np.sqrt(x),
+    gradients={"x": lambda g, x, out: g * (out * -0.5 / x)},
+)
+
+
+def rsqrt(x: TensorLike) -> Tensor:
+    """Return `1 / sqrt(x)` for a real x, within 1.5 ULP."""
+    return apply(RSQRT, x)
+
+
+CBRT = Elementwise(
+    name="cbrt",
+    promote=promotion.inexact,
+    scalar={"f": roots.cbrt},
+    reference=np.cbrt,
+    gradients={"x": lambda g, out: g / (out * 3) / out},
+)
+
+
+def cbrt(x: TensorLike) -> Tensor:
+    """Return the real cube root, within 1 ULP. That of an exact cube is exact."""
+    return apply(CBRT, x)
+
+
+def over_length(x: TensorLike, length: Tensor) -> Tensor:
+    """Divide in a gradient rule by a `hypot`, or by 1 at the origin, so that the gradient there is 0."""
+    return x / where(length == 0, 1, length)
+
+
+HYPOT = Elementwise(
+    name="hypot",
+    inputs=("x", "y"),
+    promote=promotion.inexact,
+    scalar={"f": lambda x, y: abs(Complex(x, y))},
+    reference=np.hypot,
+    gradients={"x": lambda g, x, out: g * over_length(x, out), "y": lambda g, y, out: g * over_length(y, out)},
+)
+
+
+def hypot(x: TensorLike, y: TensorLike) -> Tensor:
+    """Return `sqrt(x**2 + y**2)`, within 1.5 ULP and with no overflow on the way. Its gradient at the origin is 0."""
+    return apply(HYPOT, x, y)
 
 
 SQUARE = Elementwise(
@@ -83,4 +135,4 @@ def pow(x: TensorLike, y: TensorLike) -> Tensor:
     return apply(POW, x, y)
 
 
-__all__ = ["pow", "sqrt", "square"]
+__all__ = ["cbrt", "hypot", "pow", "rsqrt", "sqrt", "square"]

@@ -2,12 +2,26 @@
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from tiops._dtypes import DType
 from tiops.testing._row import ANYWHERE, POSITIVE, Row
 from tiops.testing._table.arithmetic import finite_if_complex
 from tiops.testing._table.exponential import near_one, to_overflow
+
+
+def alike_in_size(rng: np.random.Generator, dtype: DType, count: int) -> list[Any]:
+    """Sample pairs of any size, often at the ends of the range, in which neither number is lost beside the other."""
+    info = ml_dtypes.finfo(dtype)
+    exponents = rng.integers(2 * info.minexp, 2 * info.maxexp, count)
+    exponents = np.clip(exponents, info.minexp - rng.integers(-2, info.nmant, count), info.maxexp)
+    return list(np.ldexp(rng.uniform(-1, 1, (2, count)), exponents))
+
+
+def _at_the_ends(rng: np.random.Generator, dtype: DType, count: int) -> list[Any]:
+    x, y = alike_in_size(rng, dtype, count)
+    return [x + 1j * y if dtype.kind == "c" else x]
 
 
 def _large_exponents(rng: np.random.Generator, dtype: DType, count: int) -> list[Any]:
@@ -27,7 +41,10 @@ def _pow_applies(x: Any, y: Any) -> Any:
 
 
 ROWS = [
-    Row("sqrt", np.sqrt, (POSITIVE,), exact=lambda mp, x: mp.sqrt(x)),
+    Row("sqrt", np.sqrt, (POSITIVE,), "fc", complex_ulps=3, exact=lambda mp, x: mp.sqrt(x), hard=_at_the_ends),
+    Row("rsqrt", lambda x: 1 / np.sqrt(x), (POSITIVE,), ulps=1.5, exact=lambda mp, x: 1 / mp.sqrt(x), hard=near_one),
+    Row("cbrt", np.cbrt, (POSITIVE,), ulps=1, exact=lambda mp, x: mp.sign(x) * mp.cbrt(abs(x)), hard=near_one),
+    Row("hypot", np.hypot, (ANYWHERE, ANYWHERE), ulps=1.5, exact=lambda mp, x, y: mp.hypot(x, y), hard=alike_in_size),
     Row(
         "square",
         np.square,
