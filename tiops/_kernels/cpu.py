@@ -26,7 +26,7 @@ PARALLEL_SIZE = 1 << 16
 _TASKS_A_THREAD = 8  # so that a thread that wakes late, or runs on a slower core, holds nothing up
 _LONGEST_RUN = 1 << 30  # a run's counter has 32 bits; positions have 64
 _STREAM_BYTES, _AHEAD_BYTES = 512, 3072
-_SHORT_BODY = 30  # statements
+_SHORT_BODY = 20  # operations
 
 
 @cache
@@ -165,19 +165,20 @@ class CpuWalk(Walk):
     @ir.traced
     def move_to(self, j: Any) -> None:
         self._j = Int(j.ptr, "i32").to("i64")
-        self._statements_before = ir.statement_count()
+        self._operations_before = ir.operation_count()
 
     @ir.traced
-    def run_includes(self, j: Any) -> Any:
+    def run_includes(self, j: Any) -> ir.Expr:
         """End the loop over a run, and tell LLVM how wide to vectorise it, now that its body is known."""
-        statements = ir.statement_count() - self._statements_before
+        operations = ir.operation_count() - self._operations_before
+        length = self._length.value.to("i32").expr
         # A short body needs no help. A long loop inside stops the vectoriser, and a width would make it say so.
-        if statements < _SHORT_BODY or self.target.iterations:
-            return ir.condition(ir.compute("cmp_lt", j.ptr, self.run_length()))
+        if operations < _SHORT_BODY or self.target.iterations:
+            return ir.compute("cmp_lt", j.ptr, length)
         # Several vectors in flight hide each step's latency; with a long body they only spill and slow the compile.
-        vectors = 4 if statements < 250 else 2 if statements < 1000 else 1
+        vectors = 4 if operations < 250 else 2 if operations < 1000 else 1
         lanes = vectors * _vector_bits() // max(32, *(stored.word_bits for stored in self.formats))
-        return ir.condition(intrinsics.again(j.ptr, self.run_length(), max(lanes, 16)))
+        return intrinsics.again(j.ptr, length, max(lanes, 16))
 
     @ir.traced
     def end(self) -> None:

@@ -53,7 +53,7 @@ class _TileState:
         self._arrays = [ir.local_array(part.type, _TILE) for value in initial for part in value.parts()]
 
     def get(self, j: Any) -> list[Value]:
-        parts = (ir.variable(ir.element(array, j.ptr)) for array in self._arrays)
+        parts = (ir.read(ir.element(array, j.ptr)) for array in self._arrays)
         return [model.rebuilt(parts) for model in self._models]
 
     def set(self, j: Any, state: Sequence[Value]) -> None:

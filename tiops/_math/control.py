@@ -18,7 +18,7 @@ class Variable(Generic[V]):
 
     @property
     def value(self) -> V:
-        return self._model.rebuilt(map(ir.variable, self._slots))
+        return self._model.rebuilt(map(ir.read, self._slots))
 
     @value.setter
     def value(self, new: V) -> None:
@@ -38,7 +38,7 @@ def repeat(count: int) -> Iterator[Int]:
     current.iterations += outer * (count + 1)
     current.repeats = outer * count
     with ir.loop(integer(count).expr) as counter:
-        yield Int(ir.variable(counter), "i32")
+        yield Int(ir.read(counter), "i32")
     current.waiting.clear()
     current.repeats = outer
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from tiops._runtime import ir
+from tiops._runtime import expressions, ir
 
 
 @dataclass
@@ -33,6 +33,7 @@ _current = Target("cpu")
 def begin(target: Target) -> Target:
     """Trace for `target` from here on. The engine's lock lets only one kernel be traced at a time."""
     global _current
+    expressions.forget_waiting()
     _current = target
     return target
 

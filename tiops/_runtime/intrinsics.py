@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from tiops._runtime import ir
+from tiops._runtime.expressions import NOWHERE, builder
 
 BITCODE = Path(__file__).resolve().with_name(f"intrinsics-{sys.platform}.bc")
 
@@ -11,9 +12,7 @@ BITCODE = Path(__file__).resolve().with_name(f"intrinsics-{sys.platform}.bc")
 def _call(name: str, *arguments: ir.Expr) -> ir.Expr:
     """Call a function of the bitcode and return its first argument, through which results come back."""
     variables = [ir.variable(argument) for argument in arguments]
-    ir.builder().insert_external_func_call(
-        0, "", str(BITCODE), f"tiops_{name}", ir.group(*variables), ir.group(), ir.NOWHERE
-    )
+    builder().insert_external_func_call(0, "", str(BITCODE), f"tiops_{name}", ir.group(*variables), ir.group(), NOWHERE)
     return variables[0]
 
 

@@ -1,109 +1,105 @@
-"""Appends statements to the kernel that Taichi is tracing.
-
-Taichi's expressions are trees, so a value that is used twice is computed twice, and a chain of them grows
-exponentially. Every function here binds its result to a variable of the kernel, which prevents that.
-"""
+"""Appends operations and statements to the kernel that Taichi is tracing."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from typing import Any, TypeAlias, TypeVar
 
 from tiops._runtime.bindings import core, impl, ti
+from tiops._runtime.expressions import NOWHERE, Result, bound, builder, checked, code_of, emit_waiting
 
-Expr: TypeAlias = Any  # Taichi's C++ expression
+Expr: TypeAlias = Any  # a value in the kernel: a Result, or one of Taichi's own expressions
 Type: TypeAlias = str  # the name of a Taichi primitive type: "u1", "i32", "f64" ...
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 Template = ti.template()  # annotates a kernel's parameter that is a Python object, used while tracing
-NOWHERE = core.DebugInfo("")
 
-_statements = 0
+_operations = 0
 
 
 def traced(function: Function) -> Function:
-    """Mark a plain function that a `@ti.kernel` calls, which Taichi would otherwise warn about."""
-    function._is_taichi_function = False  # type: ignore[attr-defined]
-    return function
+    """Mark a plain function that a `@ti.kernel` calls. It may return an Expr for the kernel to use."""
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        result = code_of(function(*arguments))  # nothing may still wait when the kernel opens or closes a block
+        return None if result is None else impl.Expr(result)  # an `if` would take the bare one for a true object
+
+    call._is_taichi_function = False  # type: ignore[attr-defined]  # or Taichi warns
+    return call  # type: ignore[return-value]
 
 
-def builder() -> Any:
-    return impl.get_runtime().compiling_callable.ast_builder()
+def operation_count() -> int:
+    """Return a count that grows with each operation, by which to measure a piece of a kernel."""
+    return _operations
 
 
 def group(*items: Expr) -> Any:
     result = core.ExprGroup()
     for item in items:
-        result.push_back(item)
+        result.push_back(code_of(item))
     return result
-
-
-def _checked(expr: Expr) -> Expr:
-    expr.type_check(impl.get_runtime().prog.config())
-    return expr
 
 
 def variable(expr: Expr) -> Expr:
     """Return a new variable that starts with the value of `expr`."""
-    global _statements
-    _statements += 1
-    return _checked(builder().expr_var(_checked(expr), NOWHERE))
+    global _operations
+    _operations += 1
+    return bound(code_of(expr))
 
 
-def statement_count() -> int:
-    """Return a count that grows with each statement, by which to measure a piece of a kernel."""
-    return _statements
+def read(place: Expr) -> Expr:
+    """Return the value that a variable or an element has now."""
+    return Result(lambda code: code, place)
 
 
-def condition(expr: Expr) -> Any:
-    """Wrap a truth value for an `if` in a `@ti.kernel`, which would take the bare one for a true Python object."""
-    return impl.Expr(expr)
-
-
-def assign(target: Expr, value: Expr) -> None:
-    builder().expr_assign(target, value, NOWHERE)
+def assign(place: Expr, value: Expr) -> None:
+    builder().expr_assign(place, code_of(value), NOWHERE)
 
 
 def constant(value: int, type_: Type) -> Expr:
     """Return an integer or boolean constant. A float constant is the `bit_cast` of an integer one."""
     if type_ == "u1":
-        return _checked(core.make_const_expr_bool(ti.u1, bool(value)))
+        return checked(core.make_const_expr_bool(ti.u1, bool(value)))
     bits = int(type_[1:])
     value &= (1 << bits) - 1
     if value >> (bits - 1) and (type_[0] == "i" or bits == 64):  # Taichi takes a C int64
         value -= 1 << bits
-    return _checked(core.make_const_expr_int(getattr(ti, type_), value))
+    return checked(core.make_const_expr_int(getattr(ti, type_), value))
 
 
 def compute(operation: str, *operands: Expr) -> Expr:
     """Apply one of Taichi's operations by name, such as "add", "cmp_lt" or "select"."""
-    return variable(getattr(core, f"expr_{operation}")(*operands))
+    global _operations
+    _operations += 1
+    return Result(getattr(core, f"expr_{operation}"), *operands)
 
 
 def cast(expr: Expr, type_: Type) -> Expr:
-    return variable(core.value_cast(expr, getattr(ti, type_)))
+    return Result(core.value_cast, expr, getattr(ti, type_))
 
 
 def bit_cast(expr: Expr, type_: Type) -> Expr:
-    """Reinterpret a variable. This is free, so it is not bound, and a cast that nothing reads emits nothing."""
-    return _checked(core.bits_cast(expr, getattr(ti, type_)))
+    return Result(core.bits_cast, expr, getattr(ti, type_))
 
 
 def element(array: Expr, index: Expr) -> Expr:
-    """Return an element of an array parameter or of a local array, to read with `variable` or to `assign`."""
-    return _checked(builder().expr_subscript(array, group(index), NOWHERE))
+    """Return an element of an array parameter or of a local array, to `read` or to `assign`."""
+    return checked(builder().expr_subscript(array, group(index), NOWHERE))
 
 
 def local_array(type_: Type, length: int) -> Expr:
     zeros = [constant(0, type_)] * length
-    return variable(builder().make_matrix_expr([length], getattr(ti, type_), zeros, NOWHERE))
+    return variable(checked(builder().make_matrix_expr([length], getattr(ti, type_), zeros, NOWHERE)))
 
 
 @contextmanager
 def when(condition: Expr) -> Iterator[None]:
     """Run the statements of the block only where the condition holds."""
-    builder().begin_frontend_if(condition, NOWHERE)
+    builder().begin_frontend_if(code_of(condition), NOWHERE)
     builder().begin_frontend_if_true()
     yield
+    emit_waiting()
     builder().pop_scope()
     builder().begin_frontend_if_false()  # Taichi crashes on an `if` without an `else`
     builder().pop_scope()
@@ -113,12 +109,14 @@ def when(condition: Expr) -> Iterator[None]:
 def loop(count: Expr) -> Iterator[Expr]:
     """Repeat the statements of the block at run time, and yield the int32 counter."""
     counter = builder().make_id_expr("")
-    builder().begin_frontend_range_for(counter, constant(0, "i32"), count, NOWHERE)
-    yield _checked(counter)
+    builder().begin_frontend_range_for(counter, constant(0, "i32"), code_of(count), NOWHERE)
+    yield checked(counter)
+    emit_waiting()
     builder().end_frontend_range_for()
 
 
 def leave_loop() -> None:
+    emit_waiting()
     builder().insert_break_stmt(NOWHERE)
 
 
@@ -129,13 +127,13 @@ def leave_loop() -> None:
 def scalar_parameter(type_: Type) -> Expr:
     dtype = getattr(ti, type_)
     slot = impl.get_runtime().compiling_callable.insert_scalar_param(dtype, "scalar")
-    return _checked(core.make_arg_load_expr(slot, dtype, False, create_load=True, arg_depth=0, dbg_info=NOWHERE))
+    return checked(core.make_arg_load_expr(slot, dtype, False, create_load=True, arg_depth=0, dbg_info=NOWHERE))
 
 
 def array_parameter(type_: Type) -> Expr:
     dtype = getattr(ti, type_)
     slot = impl.get_runtime().compiling_callable.insert_ndarray_param(dtype, 1, "array", False)
-    return _checked(core.make_external_tensor_expr(dtype, 1, slot, False, 0, core.BoundaryMode.UNSAFE))
+    return checked(core.make_external_tensor_expr(dtype, 1, slot, False, 0, core.BoundaryMode.UNSAFE))
 
 
 def end_parameters() -> None:
@@ -144,4 +142,4 @@ def end_parameters() -> None:
 
 def length(array: Expr) -> Expr:
     """Return the length of an array parameter. As a loop bound it costs no extra dispatch, as a scalar does."""
-    return _checked(core.get_external_tensor_shape_along_axis(array, 0, NOWHERE))
+    return checked(core.get_external_tensor_shape_along_axis(array, 0, NOWHERE))
