@@ -5,9 +5,20 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tiops._autograd import backward
-    from tiops._ops import arithmetic, comparison, conversion, inplace, parts, powers, reduction
+    from tiops._ops import arithmetic, bitwise, comparison, conversion, division, inplace, parts, powers, reduction
 
-__all__ = ["arithmetic", "backward", "comparison", "conversion", "inplace", "parts", "powers", "reduction"]
+__all__ = [
+    "arithmetic",
+    "backward",
+    "bitwise",
+    "comparison",
+    "conversion",
+    "division",
+    "inplace",
+    "parts",
+    "powers",
+    "reduction",
+]
 
 if not TYPE_CHECKING:
 

@@ -27,6 +27,18 @@ def predicate(op: str, given: Given) -> Chosen:
     return same(op, given)[0], _dtypes.bool_
 
 
+def comparison(op: str, given: Given) -> Chosen:
+    """As `predicate`, but a signed integer and a uint64, which no dtype holds both of, each keep their sign."""
+    x, y = (item if isinstance(item, type) else item.kind for item in given)
+    if {x, y} == {"i", "u"} and any(item is _dtypes.uint64 for item in given):
+        return tuple(_dtypes.int64 if kind == "i" else _dtypes.uint64 for kind in (x, y)), _dtypes.bool_
+    return predicate(op, given)
+
+
+def logical(op: str, given: Given) -> Chosen:
+    return (_dtypes.bool_,) * len(given), _dtypes.bool_
+
+
 def to_real(op: str, given: Given) -> Chosen:
     dtypes, dtype = same(op, given)
     return dtypes, _dtypes.real_of(dtype)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tiops import _dtypes
 from tiops._core import late
+from tiops._core.operators import Operators
 from tiops._dtypes import DType, DTypeLike
 from tiops._runtime.buffers import Buffer
 from tiops._runtime.places import PLACES, DeviceLike, Place
@@ -29,7 +29,7 @@ class Layout(NamedTuple):
         return Layout(device, dtype, shape, contiguous_strides(shape))
 
 
-class Tensor:
+class Tensor(Operators):
     """An array on a device. Make one with `to_tensor` or `asarray`; every op returns one."""
 
     __slots__ = ("__weakref__", "_buffer", "_grad", "_layout", "_node", "_offset", "_tracked")
@@ -100,6 +100,11 @@ class Tensor:
         return bool(self.item())
 
     def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(f"index: only a 0-d integer tensor is an index, got {self.dtype} of shape {self.shape}")
         return int(self.item())
 
     def __float__(self) -> float:
@@ -192,89 +197,8 @@ class Tensor:
     def conj(self) -> Tensor:
         return late.parts.conj(self)
 
-    def __neg__(self) -> Tensor:
-        return late.arithmetic.negative(self)
-
-    def __pos__(self) -> Tensor:
-        return late.arithmetic.positive(self)
-
-    def __abs__(self) -> Tensor:
-        return late.parts.abs(self)
-
-    def __add__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.add(self, other)
-
-    def __radd__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.add(other, self)
-
-    def __iadd__(self, other: TensorLike) -> Tensor:
-        return late.inplace.update(self, late.arithmetic.add, other)
-
-    def __sub__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.subtract(self, other)
-
-    def __rsub__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.subtract(other, self)
-
-    def __isub__(self, other: TensorLike) -> Tensor:
-        return late.inplace.update(self, late.arithmetic.subtract, other)
-
-    def __mul__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.multiply(self, other)
-
-    def __rmul__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.multiply(other, self)
-
-    def __imul__(self, other: TensorLike) -> Tensor:
-        return late.inplace.update(self, late.arithmetic.multiply, other)
-
-    def __truediv__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.divide(self, other)
-
-    def __rtruediv__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.divide(other, self)
-
-    def __itruediv__(self, other: TensorLike) -> Tensor:
-        return late.inplace.update(self, late.arithmetic.divide, other)
-
-    def __pow__(self, other: TensorLike) -> Tensor:
-        return late.powers.pow(self, other)
-
-    def __rpow__(self, other: TensorLike) -> Tensor:
-        return late.powers.pow(other, self)
-
-    def __ipow__(self, other: TensorLike) -> Tensor:
-        return late.inplace.update(self, late.powers.pow, other)
-
-    def __lt__(self, other: TensorLike) -> Tensor:
-        return late.comparison.less(self, other)
-
-    def __le__(self, other: TensorLike) -> Tensor:
-        return late.comparison.less_equal(self, other)
-
-    def __gt__(self, other: TensorLike) -> Tensor:
-        return late.comparison.greater(self, other)
-
-    def __ge__(self, other: TensorLike) -> Tensor:
-        return late.comparison.greater_equal(self, other)
-
-    def __eq__(self, other: TensorLike) -> Tensor:  # type: ignore[override]
-        return NotImplemented if _is_foreign(other) else late.comparison.equal(self, other)
-
-    def __ne__(self, other: TensorLike) -> Tensor:  # type: ignore[override]
-        return NotImplemented if _is_foreign(other) else late.comparison.not_equal(self, other)
-
-    __hash__ = object.__hash__  # by identity, as in PyTorch, so that a parameter can key a dict
-
 
 TensorLike: TypeAlias = Tensor | ArrayLike
-
-
-def _is_foreign(other: object) -> bool:
-    """Return whether an object is plainly no number or array, so that `tensor == None` is just False."""
-    return not isinstance(other, Tensor | int | float | complex | list | tuple | range | np.generic) and not hasattr(
-        other, "__array__"
-    )
 
 
 def view(buffer: Buffer, layout: Layout, offset: int = 0) -> Tensor:

@@ -1,4 +1,4 @@
-"""The four operations, and negation."""
+"""The four operations, negation and the reciprocal."""
 
 import operator
 
@@ -8,12 +8,13 @@ from tiops._core import promotion
 from tiops._core.apply import apply
 from tiops._core.elementwise import NUMBERS, Elementwise, identity
 from tiops._core.tensor import Tensor, TensorLike
+from tiops._math.integers import wrapping
 from tiops._ops.parts import adjoint
 
 ADD = Elementwise(
     name="add",
     inputs=("x", "y"),
-    scalar={"b": operator.or_, NUMBERS: operator.add},
+    scalar={"b": operator.or_, "iu": wrapping(operator.add), "fc": operator.add},
     reference=np.add,
     gradients={"x": lambda g: g, "y": lambda g: g},
 )
@@ -27,7 +28,7 @@ def add(x: TensorLike, y: TensorLike) -> Tensor:
 SUBTRACT = Elementwise(
     name="subtract",
     inputs=("x", "y"),
-    scalar={NUMBERS: operator.sub},
+    scalar={"iu": wrapping(operator.sub), "fc": operator.sub},
     reference=np.subtract,
     gradients={"x": lambda g: g, "y": lambda g: -g},
 )
@@ -41,7 +42,7 @@ def subtract(x: TensorLike, y: TensorLike) -> Tensor:
 MULTIPLY = Elementwise(
     name="multiply",
     inputs=("x", "y"),
-    scalar={"b": operator.and_, NUMBERS: operator.mul},
+    scalar={"b": operator.and_, "iu": wrapping(operator.mul), "fc": operator.mul},
     reference=np.multiply,
     gradients={"x": lambda g, y: g * adjoint(y), "y": lambda g, x: g * adjoint(x)},
 )
@@ -67,8 +68,25 @@ def divide(x: TensorLike, y: TensorLike) -> Tensor:
     return apply(DIVIDE, x, y)
 
 
+RECIPROCAL = Elementwise(
+    name="reciprocal",
+    promote=promotion.inexact,
+    scalar={"fc": lambda x: x.constant(1.0) / x},
+    reference=lambda x: 1 / x,
+    gradients={"x": lambda g, out: -g * adjoint(out) * adjoint(out)},  # out * out alone may overflow or underflow
+)
+
+
+def reciprocal(x: TensorLike) -> Tensor:
+    """Return `1 / x`. Integers are divided as the default float."""
+    return apply(RECIPROCAL, x)
+
+
 NEGATIVE = Elementwise(
-    name="negative", scalar={NUMBERS: operator.neg}, reference=np.negative, gradients={"x": lambda g: -g}
+    name="negative",
+    scalar={"iu": wrapping(operator.neg), "fc": operator.neg},
+    reference=np.negative,
+    gradients={"x": lambda g: -g},
 )
 
 
@@ -85,4 +103,4 @@ def positive(x: TensorLike) -> Tensor:
     return apply(POSITIVE, x)
 
 
-__all__ = ["add", "divide", "multiply", "negative", "positive", "subtract"]
+__all__ = ["add", "divide", "multiply", "negative", "positive", "reciprocal", "subtract"]

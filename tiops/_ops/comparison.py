@@ -2,64 +2,83 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tiops import _dtypes
 from tiops._core import promotion
-from tiops._core.apply import apply
+from tiops._core.apply import apply, as_tensor
 from tiops._core.elementwise import ANY, Elementwise
 from tiops._core.tensor import Tensor, TensorLike
+from tiops._math import integers
 from tiops._math.values import select
+from tiops._ops.creation import full
 
 
-def _comparison(name: str, compare: Callable[[Any, Any], Any], kinds: str) -> Elementwise:
+def _comparison(name: str, compare: Callable[[Any, Any], Any], inexact_kinds: str) -> Elementwise:
     return Elementwise(
         name=name,
         inputs=("x", "y"),
-        promote=promotion.predicate,
-        scalar={"b": lambda x, y: compare(x.to("i32"), y.to("i32")), kinds: compare},
+        promote=promotion.comparison,
+        scalar={
+            "b": lambda x, y: compare(x.to("i32"), y.to("i32")),
+            "iu": partial(integers.compare, compare),
+            inexact_kinds: compare,
+        },
         reference=compare,
     )
 
 
-EQUAL = _comparison("equal", operator.eq, "iufc")
-NOT_EQUAL = _comparison("not_equal", operator.ne, "iufc")
-LESS = _comparison("less", operator.lt, "iuf")
-LESS_EQUAL = _comparison("less_equal", operator.le, "iuf")
-GREATER = _comparison("greater", operator.gt, "iuf")
-GREATER_EQUAL = _comparison("greater_equal", operator.ge, "iuf")
+EQUAL = _comparison("equal", operator.eq, "fc")
+NOT_EQUAL = _comparison("not_equal", operator.ne, "fc")
+LESS = _comparison("less", operator.lt, "f")
+LESS_EQUAL = _comparison("less_equal", operator.le, "f")
+GREATER = _comparison("greater", operator.gt, "f")
+GREATER_EQUAL = _comparison("greater_equal", operator.ge, "f")
+
+
+def _compare(op: Elementwise, x: TensorLike, y: TensorLike) -> Tensor:
+    try:
+        return apply(op, x, y)
+    except OverflowError:
+        arrays = [as_tensor(op.name, item) for item in (x, y) if not isinstance(item, int)]
+        if any(_dtypes.is_inexact(array.dtype) for array in arrays):
+            raise
+    # A Python int is outside the other side's dtype, so every element stands to it as 0 does.
+    answer = op.reference(*(item if isinstance(item, int) else 0 for item in (x, y)))
+    return full(arrays[0].shape, answer, device=arrays[0].device) if arrays else full((), answer)
 
 
 def equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Return `x == y`."""
-    return apply(EQUAL, x, y)
+    return _compare(EQUAL, x, y)
 
 
 def not_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Return `x != y`."""
-    return apply(NOT_EQUAL, x, y)
+    return _compare(NOT_EQUAL, x, y)
 
 
 def less(x: TensorLike, y: TensorLike) -> Tensor:
     """Return `x < y`."""
-    return apply(LESS, x, y)
+    return _compare(LESS, x, y)
 
 
 def less_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Return `x <= y`."""
-    return apply(LESS_EQUAL, x, y)
+    return _compare(LESS_EQUAL, x, y)
 
 
 def greater(x: TensorLike, y: TensorLike) -> Tensor:
     """Return `x > y`."""
-    return apply(GREATER, x, y)
+    return _compare(GREATER, x, y)
 
 
 def greater_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """Return `x >= y`."""
-    return apply(GREATER_EQUAL, x, y)
+    return _compare(GREATER_EQUAL, x, y)
 
 
 def _where_dtypes(op: str, given: promotion.Given) -> promotion.Chosen:

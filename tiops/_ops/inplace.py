@@ -11,10 +11,14 @@ from tiops._ops.conversion import astype
 
 def update(target: Tensor, op: Callable[[TensorLike, TensorLike], Tensor], other: TensorLike) -> Tensor:
     """Do `target = op(target, other)` in target's memory. The result is computed first, so an error loses nothing."""
-    name = f"in-place {op.__name__}"
+    return assign(op.__name__, target, op(target, other))
+
+
+def assign(op: str, target: Tensor, result: Tensor) -> Tensor:
+    """Give a tensor the values, and the place on the tape, of an op's result."""
+    name = f"in-place {op}"
     if not target._buffer.writable or any(n > 1 and step == 0 for n, step in zip(*target._layout[2:], strict=True)):
         raise ValueError(f"{name}: the tensor is read-only, or a broadcast view; write `x = x + y` instead")
-    result = op(target, other)
     if result.requires_grad and target.requires_grad and target._node is None:
         raise GradientError(f"{name}: the tensor is a leaf that needs a gradient; update it inside `with no_grad():`")
     if result.shape != target.shape:

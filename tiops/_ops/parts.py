@@ -8,8 +8,9 @@ import numpy as np
 
 from tiops._core import promotion
 from tiops._core.apply import apply
-from tiops._core.elementwise import NUMBERS, REALS, Elementwise, identity
+from tiops._core.elementwise import REALS, Elementwise, identity
 from tiops._core.tensor import Tensor, TensorLike
+from tiops._math import integers
 from tiops._math.complexes import Complex
 from tiops._math.floats import Float
 from tiops._math.values import Int, select
@@ -27,7 +28,7 @@ def adjoint(x: Any) -> TensorLike:
 ABS = Elementwise(
     name="abs",
     promote=promotion.to_real,
-    scalar={"b": identity, NUMBERS: builtins.abs},
+    scalar={"b": identity, "iu": integers.absolute, "fc": builtins.abs},
     reference=np.abs,
     gradients={"x": lambda g, x: g * sign(x)},
 )
@@ -49,8 +50,19 @@ def _integer_sign(x: Int) -> Int:
 def _complex_sign(z: Complex) -> Complex:
     near_one, _ = z.normalised()
     size = builtins.abs(near_one)
-    unit = select(z.is_nan(), complex(math.nan, math.nan), Complex(near_one.real / size, near_one.imag / size))
-    return select(z.is_zero(), 0.0, unit)
+    axis = Complex(*(select(part.is_infinite(), _float_sign(part), 0.0) for part in (z.real, z.imag)))
+    unit = select(z.is_infinite(), axis, Complex(near_one.real / size, near_one.imag / size))
+    undefined = z.is_nan() | (z.real.is_infinite() & z.imag.is_infinite())
+    return select(undefined, complex(math.nan, math.nan), select(z.is_zero(), 0.0, unit))
+
+
+def _sign_reference(x: Any) -> Any:
+    if x.dtype.kind != "c":
+        return np.sign(x)
+    # NumPy's modulus may overflow or be subnormal, and it lets an infinite part hide a NaN.
+    scale = np.where(np.abs(x) > 1, 0.5, 2.0**600)
+    scaled = np.stack([x.real * scale, x.imag * scale], axis=-1).view(x.dtype)[..., 0]
+    return np.where(np.isnan(x), complex(math.nan, math.nan), np.sign(scaled))
 
 
 def _sign_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
@@ -63,7 +75,7 @@ def _sign_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
 SIGN = Elementwise(
     name="sign",
     scalar={"iu": _integer_sign, "f": _float_sign, "c": _complex_sign},
-    reference=np.sign,
+    reference=_sign_reference,
     gradients={"x": _sign_gradient},
 )
 

@@ -24,7 +24,8 @@ def _complex_sign(x: Any) -> Any:
     if x.dtype.kind != "c":
         return np.sign(x)
     scaled = x * np.where(np.abs(x.real) + np.abs(x.imag) > 1, 2.0**-600, 2.0**600)
-    return np.where(x == 0, 0, scaled / np.abs(scaled))
+    finite = np.where(x == 0, 0, scaled / np.abs(scaled))
+    return np.where(np.isinf(x) & ~np.isnan(x), np.sign(x), finite)
 
 
 ROWS = [
@@ -49,12 +50,11 @@ ROWS = [
         exact=lambda mp, x, y: x / y,
         applies=finite_if_complex,
     ),
+    Row("reciprocal", lambda x: 1 / x, (POSITIVE,), "fc", complex_ulps=4, exact=lambda mp, x: 1 / x),
     Row("negative", np.negative, kinds=NUMBERS, complex_ulps=0),
     Row("positive", np.positive, kinds=NUMBERS, complex_ulps=0),
     Row("abs", np.abs, kinds="b" + NUMBERS, complex_ulps=1.5, exact=lambda mp, x: abs(x)),
-    Row(
-        "sign", _complex_sign, kinds=NUMBERS, complex_ulps=3, exact=lambda mp, x: mp.sign(x), applies=finite_if_complex
-    ),
+    Row("sign", _complex_sign, kinds=NUMBERS, complex_ulps=3, exact=lambda mp, x: mp.sign(x)),
     Row("conj", np.conj, kinds=NUMBERS, complex_ulps=0),
     Row("real", np.real, kinds=NUMBERS, complex_ulps=0),
     Row("imag", np.imag, kinds=NUMBERS, complex_ulps=0),

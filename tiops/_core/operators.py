@@ -1,0 +1,179 @@
+"""Python's operators on tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiops._core import late
+
+if TYPE_CHECKING:
+    from tiops._core.tensor import Tensor, TensorLike
+
+
+class Operators:
+    """The base of Tensor, and of nothing else. Each operator calls the op that it stands for."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:  # Tensor has it, and it makes `self` a TensorLike
+
+        def __array__(self) -> NDArray[Any]: ...
+
+    def _update(self, op: Callable[[TensorLike, TensorLike], Tensor], other: TensorLike) -> Tensor:
+        return late.inplace.update(cast("Tensor", self), op, other)
+
+    def __neg__(self) -> Tensor:
+        return late.arithmetic.negative(self)
+
+    def __pos__(self) -> Tensor:
+        return late.arithmetic.positive(self)
+
+    def __abs__(self) -> Tensor:
+        return late.parts.abs(self)
+
+    def __invert__(self) -> Tensor:
+        return late.bitwise.bitwise_invert(self)
+
+    def __add__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.add(self, other)
+
+    def __radd__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.add(other, self)
+
+    def __iadd__(self, other: TensorLike) -> Tensor:
+        return self._update(late.arithmetic.add, other)
+
+    def __sub__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.subtract(self, other)
+
+    def __rsub__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.subtract(other, self)
+
+    def __isub__(self, other: TensorLike) -> Tensor:
+        return self._update(late.arithmetic.subtract, other)
+
+    def __mul__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.multiply(self, other)
+
+    def __rmul__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.multiply(other, self)
+
+    def __imul__(self, other: TensorLike) -> Tensor:
+        return self._update(late.arithmetic.multiply, other)
+
+    def __truediv__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.divide(self, other)
+
+    def __rtruediv__(self, other: TensorLike) -> Tensor:
+        return late.arithmetic.divide(other, self)
+
+    def __itruediv__(self, other: TensorLike) -> Tensor:
+        return self._update(late.arithmetic.divide, other)
+
+    def __floordiv__(self, other: TensorLike) -> Tensor:
+        return late.division.floor_divide(self, other)
+
+    def __rfloordiv__(self, other: TensorLike) -> Tensor:
+        return late.division.floor_divide(other, self)
+
+    def __ifloordiv__(self, other: TensorLike) -> Tensor:
+        return self._update(late.division.floor_divide, other)
+
+    def __mod__(self, other: TensorLike) -> Tensor:
+        return late.division.remainder(self, other)
+
+    def __rmod__(self, other: TensorLike) -> Tensor:
+        return late.division.remainder(other, self)
+
+    def __imod__(self, other: TensorLike) -> Tensor:
+        return self._update(late.division.remainder, other)
+
+    def __divmod__(self, other: TensorLike) -> tuple[Tensor, Tensor]:
+        return late.division.floor_divide(self, other), late.division.remainder(self, other)
+
+    def __rdivmod__(self, other: TensorLike) -> tuple[Tensor, Tensor]:
+        return late.division.floor_divide(other, self), late.division.remainder(other, self)
+
+    def __pow__(self, other: TensorLike) -> Tensor:
+        return late.powers.pow(self, other)
+
+    def __rpow__(self, other: TensorLike) -> Tensor:
+        return late.powers.pow(other, self)
+
+    def __ipow__(self, other: TensorLike) -> Tensor:
+        return self._update(late.powers.pow, other)
+
+    def __and__(self, other: TensorLike) -> Tensor:
+        return late.bitwise.bitwise_and(self, other)
+
+    def __rand__(self, other: TensorLike) -> Tensor:
+        return late.bitwise.bitwise_and(other, self)
+
+    def __iand__(self, other: TensorLike) -> Tensor:
+        return self._update(late.bitwise.bitwise_and, other)
+
+    def __or__(self, other: TensorLike) -> Tensor:
+        return late.bitwise.bitwise_or(self, other)
+
+    def __ror__(self, other: TensorLike) -> Tensor:
+        return late.bitwise.bitwise_or(other, self)
+
+    def __ior__(self, other: TensorLike) -> Tensor:
+        return self._update(late.bitwise.bitwise_or, other)
+
+    def __xor__(self, other: TensorLike) -> Tensor:
+        return late.bitwise.bitwise_xor(self, other)
+
+    def __rxor__(self, other: TensorLike) -> Tensor:
+        return late.bitwise.bitwise_xor(other, self)
+
+    def __ixor__(self, other: TensorLike) -> Tensor:
+        return self._update(late.bitwise.bitwise_xor, other)
+
+    def __lshift__(self, other: TensorLike) -> Tensor:
+        return late.bitwise.bitwise_left_shift(self, other)
+
+    def __rlshift__(self, other: TensorLike) -> Tensor:
+        return late.bitwise.bitwise_left_shift(other, self)
+
+    def __ilshift__(self, other: TensorLike) -> Tensor:
+        return self._update(late.bitwise.bitwise_left_shift, other)
+
+    def __rshift__(self, other: TensorLike) -> Tensor:
+        return late.bitwise.bitwise_right_shift(self, other)
+
+    def __rrshift__(self, other: TensorLike) -> Tensor:
+        return late.bitwise.bitwise_right_shift(other, self)
+
+    def __irshift__(self, other: TensorLike) -> Tensor:
+        return self._update(late.bitwise.bitwise_right_shift, other)
+
+    def __lt__(self, other: TensorLike) -> Tensor:
+        return late.comparison.less(self, other)
+
+    def __le__(self, other: TensorLike) -> Tensor:
+        return late.comparison.less_equal(self, other)
+
+    def __gt__(self, other: TensorLike) -> Tensor:
+        return late.comparison.greater(self, other)
+
+    def __ge__(self, other: TensorLike) -> Tensor:
+        return late.comparison.greater_equal(self, other)
+
+    def __eq__(self, other: TensorLike) -> Tensor:  # type: ignore[override]
+        return NotImplemented if _is_foreign(other) else late.comparison.equal(self, other)
+
+    def __ne__(self, other: TensorLike) -> Tensor:  # type: ignore[override]
+        return NotImplemented if _is_foreign(other) else late.comparison.not_equal(self, other)
+
+    __hash__ = object.__hash__  # by identity, as in PyTorch, so that a parameter can key a dict
+
+
+def _is_foreign(other: object) -> bool:
+    """Return whether an object is plainly no number or array, so that `tensor == None` is just False."""
+    known = isinstance(other, Operators | int | float | complex | list | tuple | range | np.generic)
+    return not known and not hasattr(other, "__array__")

@@ -1,0 +1,65 @@
+"""Integer operations that are defined for all inputs, with NumPy's answers.
+
+Whatever can overflow is done unsigned, because Metal's compiler assumes that signed arithmetic never does.
+The 8- and 16-bit types need no code of their own: their answers are the low bits of the 32-bit ones.
+"""
+
+from collections.abc import Callable
+
+from tiops._math.values import Bool, Int, select
+
+
+def wrapping(operation: Callable[..., Int]) -> Callable[..., Int]:
+    """Make a sum, difference, product or negation safe to overflow."""
+    return lambda *values: operation(*(value.unsigned() for value in values)).to(values[0].type)
+
+
+def _negated_if(condition: Bool, word: Int) -> Int:
+    return select(condition, -word, word)
+
+
+def _magnitude(x: Int) -> Int:
+    """Return |x| unsigned, which holds that of the lowest integer too."""
+    return _negated_if(x < 0, x.unsigned()) if x.is_signed else x
+
+
+def absolute(x: Int) -> Int:
+    return _magnitude(x).to(x.type)
+
+
+def truncated_divmod(x: Int, y: Int) -> tuple[Int, Int]:
+    """Divide toward zero, so the remainder has the sign of x. A zero divisor gives two zeros."""
+    quotient, rest = divmod(_magnitude(x), _magnitude(y).at_least(1))
+    quotient = select(y == 0, 0, quotient)
+    if not x.is_signed:
+        return quotient, rest
+    return _negated_if((x ^ y) < 0, quotient).signed(), _negated_if(x < 0, rest).signed()
+
+
+def floored_divmod(x: Int, y: Int) -> tuple[Int, Int]:
+    """Divide toward minus infinity, so the remainder has the sign of y. A zero divisor gives two zeros."""
+    quotient, rest = truncated_divmod(x, y)
+    if not x.is_signed:
+        return quotient, rest
+    over = (rest != 0) & ((x ^ y) < 0)
+    return quotient - over.to(x.type), rest + select(over, y, 0)
+
+
+def shift_left(x: Int, count: Int) -> Int:
+    """A count that is negative, or at least the width, shifts every bit out."""
+    return select(count.unsigned() < x.width, x.unsigned() << (count & x.width - 1), 0).to(x.type)
+
+
+def shift_right(x: Int, count: Int) -> Int:
+    """A count that is negative, or at least the width, leaves only the sign."""
+    shifted = x >> count.unsigned().at_most(x.width - 1)
+    return shifted if x.is_signed else select(count < x.width, shifted, 0)
+
+
+def compare(relation: Callable[[Int, Int], Bool], x: Int, y: Int) -> Bool:
+    """Compare two integers of one width by value, even if only one is signed."""
+    if x.type == y.type:
+        return relation(x, y)
+    # An unsigned integer stands to a negative one as 0 does.
+    left, right = (x, x.constant(0)) if x.is_signed else (y.constant(0), y)
+    return select((x if x.is_signed else y) < 0, relation(left, right), relation(x.unsigned(), y.unsigned()))

@@ -1,0 +1,63 @@
+"""Remainders and floor division of floats, over the whole range, subnormals included."""
+
+import math
+
+from tiops._math.control import Variable, leave_if, repeat
+from tiops._math.floats import Float
+from tiops._math.precision import unpack
+from tiops._math.rounding import floor
+from tiops._math.values import Bool, select
+
+
+def fmod(x: Float, y: Float) -> Float:
+    """x - y trunc(x / y), exactly, by long division of the significands.
+
+    Each step brings down as many bits as the word has to spare: at most 35 steps in float32 and 191 in float64.
+    """
+    precision = x.precision
+    spare = precision.width - precision.digits
+    (top, top_exponent), (bottom, exponent) = unpack(precision, x.magnitude), unpack(precision, y.magnitude)
+    bottom = bottom | precision.smallest_normal  # never zero, which would kill a CPU process
+    undefined = ~x.is_finite() | y.is_nan() | y.is_zero()
+    smaller = x.magnitude < y.magnitude
+    rest, gap = Variable(top), Variable(select(undefined | smaller, 0, top_exponent - exponent))
+    widest_gap = 2 * precision.bias + precision.fraction_bits
+    with repeat(math.ceil(widest_gap / spare)):
+        step = gap.value.at_most(spare)
+        _, rest.value = divmod(rest.value << step, bottom)
+        gap.value = gap.value - step
+        leave_if(gap.value == 0)
+    size = x.from_integer(rest.value.signed()).scaled(exponent - precision.fraction_bits)
+    return select(undefined, math.nan, select(smaller, x, size.with_sign_of(x)))
+
+
+def _sum(larger: Float, smaller: Float) -> Float:
+    """Add with one rounding. Both are scaled first, because a GPU's addition would flush subnormals."""
+    _, exponent = larger.split()
+    return (larger.ldexp(-exponent) + smaller.ldexp(-exponent)).ldexp(exponent)
+
+
+def _overshoots(rest: Float, y: Float) -> Bool:
+    """Whether the quotient that left this remainder was rounded up."""
+    return ~rest.is_zero() & (rest.sign_bit() ^ y.sign_bit())
+
+
+def remainder(x: Float, y: Float) -> Float:
+    """x - y floor(x / y), correctly rounded. It is exact unless the signs differ and |x| < |y|."""
+    rest = fmod(x, y)
+    return select(_overshoots(rest, y), _sum(y, rest), rest).with_sign_of(y)
+
+
+def floor_divide(x: Float, y: Float) -> Float:
+    """The quotient that goes with `remainder`, as Python defines it: (x - remainder) / y, rounded to an integer.
+
+    That is the floor of the true quotient while it is under 2**(digits - 2), and within 2 ULP of it beyond.
+    With an infinite operand it is x / y.
+    """
+    rest = fmod(x, y)
+    rest = select(rest.is_nan() | y.is_infinite(), 0.0, rest)
+    quotient = _sum(x, -rest) / y
+    quotient = select(_overshoots(rest, y), quotient - 1.0, quotient)
+    whole = floor(quotient)
+    whole = select(quotient - whole > 0.5, whole + 1.0, whole)
+    return whole.with_sign_of(x.with_bits(x.bits ^ y.bits))
