@@ -87,9 +87,9 @@ class GpuWalk(Walk):
     def _read(self, slot: int, shift: Int | None) -> list[Int]:
         if self._is_scalar[slot]:
             return self._scalars[slot]
-        word = self.formats[slot].word
+        stored = self.formats[slot]
         elements = self._elements(slot, self._at[slot] if shift is None else self._at[slot] + shift)
-        return [Int(ir.cast(element, word), word) for element in elements]
+        return [Int(ir.read(element), f"u{stored.word_bits}").to(stored.word) for element in elements]
 
     def _write(self, slot: int, words: list[Int]) -> None:
         for element, word in zip(self._elements(slot, self._at[slot]), words, strict=True):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tiops._math import target
 from tiops._math.values import Int
 from tiops._runtime import ir
 from tiops._runtime.bindings import ti
@@ -20,11 +21,13 @@ _PIECE_BYTES = 1 << 26  # Taichi stages a copy of the host array, so a large one
 
 @dataclass(unsafe_hash=True)
 class _Copy:
+    device: str
     word: ir.Type
     to_host: bool
 
     @ir.traced
     def declare(self) -> None:
+        target.begin(target.Target(self.device))
         self._host, self._device = ir.array_parameter(self.word), ir.array_parameter(self.word)
         self._offset = Int(ir.scalar_parameter("i32"), "i32")
         ir.end_parameters()
@@ -49,7 +52,7 @@ def copy_words(work: Template):  # type: ignore[no-untyped-def]
 def _copy(device: str, buffer: DeviceBuffer, offset: int, array: NDArray[Any], *, to_host: bool) -> None:
     ndarray, offset = buffer.at(offset)
     size = min(array.itemsize, 4)
-    engine, work = engine_for(device), _Copy(f"u{8 * size}", to_host)
+    engine, work = engine_for(device), _Copy(device, f"u{8 * size}", to_host)
     compiled = engine.cached(work, lambda: compile_kernel(engine, copy_words, work))
     words, piece = array.reshape(-1).view(np.uint8).view(f"u{size}"), _PIECE_BYTES // size
     for start in range(0, words.size, piece):

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
+from tiops._math import target
 from tiops._runtime import ir
 
 if TYPE_CHECKING:
@@ -125,7 +126,14 @@ class Int(Value):
 
     def to(self, type_: ir.Type) -> Int:
         """Convert as C does: extend by this type's sign, or keep the low bits."""
-        return self if type_ == self.type else Int(ir.cast(self.expr, type_), type_)
+        if type_ == self.type:
+            return self
+        expr = self.expr
+        if type_[0] == self.type[0]:
+            # Go by way of the other signedness. Taichi would add a cast to the same type, which SPIRV-Cross writes
+            # as brackets, and Metal's compiler reads `(ulong(uint(i))) * n` as a cast of `*n` to a function type.
+            expr = ir.cast(expr, ("u" if self.is_signed else "i") + type_[1:])
+        return Int(ir.cast(expr, type_), type_)
 
     def signed(self) -> Int:
         return self.to(f"i{self.width}")
@@ -139,17 +147,23 @@ class Int(Value):
     def _compare(self, operation: str, other: Int | int) -> Bool:
         return Bool(ir.compute(operation, self.expr, self.lift(other).expr))
 
+    def _wrapping(self, operation: str, other: Int | int) -> Int:
+        """Metal's source is C++, where signed overflow is undefined, so there the arithmetic is unsigned."""
+        if self.is_signed and target.current().device != "cpu":
+            return self.unsigned()._compute(operation, self.lift(other).unsigned()).signed()
+        return self._compute(operation, other)
+
     def __add__(self, other: Int | int) -> Int:
-        return self._compute("add", other)
+        return self._wrapping("add", other)
 
     def __sub__(self, other: Int | int) -> Int:
-        return self._compute("sub", other)
+        return self._wrapping("sub", other)
 
     def __rsub__(self, other: int) -> Int:
         return self.constant(other) - self
 
     def __mul__(self, other: Int | int) -> Int:
-        return self._compute("mul", other)
+        return self._wrapping("mul", other)
 
     def __neg__(self) -> Int:
         return 0 - self  # SPIR-V cannot negate an unsigned integer
