@@ -5,29 +5,15 @@ time is the least of all its rounds. Exits with 1 if a target is missed.
 """
 
 import argparse
-import json
 import os
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 from statistics import geometric_mean
 
+from harness import report_targets, run_benchmarks
 from peers import PEERS
 from test_core_ops import CASES, LARGE, SMALL
 
 OPS = [name for name in CASES if name != "copy"]
-
-
-def run_peer(peer: str) -> list[dict]:
-    with tempfile.TemporaryDirectory() as folder:
-        report = Path(folder, "report.json")
-        tests = Path(__file__).with_name("test_core_ops.py")
-        command = [sys.executable, "-m", "pytest", "-q", tests, f"--peer={peer}", f"--benchmark-json={report}"]
-        done = subprocess.run(command, capture_output=True, text=True)
-        if done.returncode:
-            sys.exit(f"the benchmarks failed for {peer}:\n{done.stdout}{done.stderr}")
-        return json.loads(report.read_text())["benchmarks"]
 
 
 def print_table(title: str, times: dict, size: int, scale: float) -> None:
@@ -53,26 +39,24 @@ def main() -> int:
     for turn in range(options.turns):
         for peer in PEERS:
             print(f"turn {turn + 1} of {options.turns}: {peer}", file=sys.stderr)
-            for result in run_peer(peer):
-                key = peer, result["extra_info"]["op"], result["extra_info"]["size"]
-                times[key] = min(times.get(key, float("inf")), result["stats"]["min"])
-                allocated[key] = result["extra_info"]["allocated"]
+            for result in run_benchmarks("test_core_ops.py", f"--peer={peer}"):
+                key = peer, result["op"], result["size"]
+                times[key] = min(times.get(key, float("inf")), result["seconds"])
+                allocated[key] = result["allocated"]
 
     print_table(f"{LARGE:,} float32 elements, ns an element", times, LARGE, 1e9 / LARGE)
     print_table(f"{SMALL} float32 elements, us a call", times, SMALL, 1e6)
     speeds = [times["torch", op, LARGE] / times["tiops", op, LARGE] for op in OPS]
     overhead = max(times["tiops", op, SMALL] / times["torch", op, SMALL] for op in OPS)
     memory = max(allocated["tiops", op, LARGE] / allocated["copy", "copy", LARGE] for op in OPS)
-    targets = [
-        ("speed over PyTorch's, geometric mean", geometric_mean(speeds), "at least 1", geometric_mean(speeds) >= 1),
-        ("speed over PyTorch's, slowest op", min(speeds), "at least 0.6", min(speeds) >= 0.6),
-        ("time of a small call over PyTorch's, worst op", overhead, "at most 8", overhead <= 8),
-        ("memory allocated over a copy's, worst op", memory, "at most 1.01", memory <= 1.01),
-    ]
-    print("\n| ratio | measured | target | |\n|---|---:|---|---|")
-    for name, value, target, met in targets:
-        print(f"| {name} | {value:.2f} | {target} | {'met' if met else 'MISSED'} |")
-    return 0 if all(met for *_, met in targets) else 1
+    return report_targets(
+        [
+            ("speed over PyTorch's, geometric mean", geometric_mean(speeds), "at least", 1),
+            ("speed over PyTorch's, slowest op", min(speeds), "at least", 0.6),
+            ("time of a small call over PyTorch's, worst op", overhead, "at most", 8),
+            ("memory allocated over a copy's, worst op", memory, "at most", 1.01),
+        ]
+    )
 
 
 if __name__ == "__main__":
