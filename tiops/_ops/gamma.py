@@ -1,3 +1,94 @@
 """The gamma function and its kin."""
 
-__all__: list[str] = []
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiops._core import promotion
+from tiops._core.apply import apply
+from tiops._core.elementwise import Elementwise
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._math import digamma as digamma_math
+from tiops._math import gamma as gamma_math
+from tiops._ops.references import scipy_special
+
+
+def _gamma_reference(x: NDArray[Any]) -> Any:
+    """Older releases of SciPy have other values at the poles, and its zeros have the wrong sign under -2**31."""
+    value = np.abs(scipy_special("gamma")(x))
+    return np.select([x == 0, x > 0, x == np.floor(x), np.floor(x) % 2 == 1], [1 / x, value, np.nan, -value], value)
+
+
+def _gammaln_reference(x: NDArray[Any]) -> Any:
+    """SciPy's overflows for a subnormal x."""
+    return np.where(np.abs(x) < 2.0**-60, -np.log(np.abs(x)), scipy_special("gammaln")(x))
+
+
+def _digamma_reference(x: NDArray[Any]) -> Any:
+    """SciPy's loses digits beside the poles, where it takes the tangent of an angle near pi."""
+    positive = scipy_special("digamma")(np.where(x < 0, 1 - x, x))
+    r = x - np.rint(x)
+    return np.where(x < 0, np.where(r == 0, np.nan, positive - np.pi / np.tan(np.pi * r)), positive)
+
+
+def _trigamma_reference(x: NDArray[Any]) -> Any:
+    """SciPy's takes time in proportion to a negative x."""
+    positive = scipy_special("zeta")(2, np.where(x < 0, 1 - x, x))
+    r = np.where(np.isinf(x), 0, x - np.rint(x))
+    return np.where(x < 0, (np.pi / np.sin(np.pi * r)) ** 2 - positive, positive)
+
+
+GAMMA = Elementwise(
+    name="gamma",
+    promote=promotion.inexact,
+    scalar={"f": gamma_math.gamma},
+    reference=_gamma_reference,
+    gradients={"x": lambda g, x, out: g * (out * digamma(x))},
+)
+
+
+def gamma(x: TensorLike) -> Tensor:
+    """Return the gamma function, within 8 ULP: an infinity of x's sign at 0, and NaN at a negative integer."""
+    return apply(GAMMA, x)
+
+
+GAMMALN = Elementwise(
+    name="gammaln",
+    promote=promotion.inexact,
+    scalar={"f": gamma_math.gammaln},
+    reference=_gammaln_reference,
+    gradients={"x": lambda g, x: g * digamma(x)},
+)
+
+
+def gammaln(x: TensorLike) -> Tensor:
+    """Return `log(abs(gamma(x)))`, within 8 ULP: inf at 0 and at a negative integer, and as in SciPy -inf at -inf.
+
+    For a negative x, a result under 1 in size is within 8 ULP of 1.
+    """
+    return apply(GAMMALN, x)
+
+
+TRIGAMMA = Elementwise(
+    name="trigamma", promote=promotion.inexact, scalar={"f": digamma_math.trigamma}, reference=_trigamma_reference
+)
+
+DIGAMMA = Elementwise(
+    name="digamma",
+    promote=promotion.inexact,
+    scalar={"f": digamma_math.digamma},
+    reference=_digamma_reference,
+    gradients={"x": lambda g, x: g * apply(TRIGAMMA, x)},
+)
+
+
+def digamma(x: TensorLike) -> Tensor:
+    """Return the derivative of `gammaln`, within 8 ULP: -inf at 0, inf at -0, and NaN at a negative integer.
+
+    For a negative x, a result under 1 in size is within 8 ULP of 1.
+    """
+    return apply(DIGAMMA, x)
+
+
+__all__ = ["digamma", "gamma", "gammaln"]
