@@ -6,6 +6,7 @@ from helpers import run_python
 
 import tiops
 from tiops._cli import main
+from tiops.testing import ulp_error
 from tiops.testing._table import ROWS
 
 
@@ -39,9 +40,57 @@ def test_check_fails_on_a_wrong_value_a_wrong_gradient_or_a_crash(monkeypatch, c
     assert "FAILED exp float32" in capsys.readouterr().out
 
 
+def test_sweep_finds_the_worst_error_of_a_range(capsys):
+    x = np.arange(*np.float32([1, 1.03125]).view(np.uint32) + [0, 1], dtype=np.uint32).view(np.float32)
+    errors = ulp_error(tiops.exp(x), np.exp(x.astype(float)))
+    assert main(["sweep", "exp", "--low=1", "--high=1.03125"]) == 0
+    printed = capsys.readouterr()
+    assert "262,145 float32 inputs" in printed.out
+    assert f"worst error {errors.max():.4f} ULP, at {x[errors.argmax()]!s} " in printed.out
+    assert "100%" in printed.err
+
+
+@pytest.mark.parametrize(
+    ("limits", "count"),
+    [
+        (["--low=-3e-45", "--high=1e-45"], 5),
+        (["--low=0", "--high=0"], 2),
+        (["--low=-1.0000002", "--high=-1"], 3),
+        (["--low=3.4028235e38"], 2),
+        (["--high=-1e99"], 1),
+    ],
+)
+def test_sweep_takes_both_ends_and_both_zeros(limits, count, capsys):
+    assert main(["sweep", "sqrt", *limits]) == 0
+    assert f": {count} float32 inputs\nno error is over 0.5 ULP" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("wrong", "worst"), [(1 + 2**-21, "4.0000"), (np.nan, "inf"), (np.inf, "inf")])
+def test_sweep_fails_on_one_wrong_result(monkeypatch, capsys, wrong, worst):
+    row = dataclasses.replace(ROWS["abs"], call=lambda x: tiops.where(x == 1, wrong, x))
+    monkeypatch.setitem(ROWS, "abs", row)
+    assert main(["sweep", "abs", "--low=0.99", "--high=1.01"]) == 1
+    printed = capsys.readouterr().out
+    assert f"worst error {worst} ULP, at 1.0 (0x3f800000)" in printed
+    assert "over the bound of 0.5 ULP: 1\n" in printed
+
+
+def test_sweep_fails_on_a_zero_of_the_wrong_sign(monkeypatch, capsys):
+    monkeypatch.setitem(ROWS, "abs", dataclasses.replace(ROWS["abs"], call=tiops.positive))
+    assert main(["sweep", "abs", "--low=0", "--high=0"]) == 1
+    assert "got -0.0, expected 0.0" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["check", "expp"], "unknown op expp"), (["check", "--device", "tpu"], "Present: cpu"), ([], "COMMAND")],
+    [
+        (["check", "expp"], "unknown op expp"),
+        (["check", "--device", "tpu"], "Present: cpu"),
+        (["sweep", "pow"], "pow is not an op of one float"),
+        (["sweep", "exp", "--low=2", "--high=1"], "no number lies between"),
+        (["sweep", "exp", "--low=nan"], "no number lies between"),
+        ([], "COMMAND"),
+    ],
 )
 def test_bad_arguments(arguments, message, capsys):
     with pytest.raises(SystemExit, match="2"):
