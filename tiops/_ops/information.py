@@ -1,3 +1,70 @@
 """Logits and entropies."""
 
-__all__: list[str] = []
+from typing import Any
+
+from tiops._core import promotion
+from tiops._core.apply import apply
+from tiops._core.elementwise import Elementwise
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._math import information
+from tiops._ops.activation import sigmoid
+from tiops._ops.comparison import where
+from tiops._ops.creation import full
+from tiops._ops.logarithm import log
+from tiops._ops.references import scipy_special
+
+expit = sigmoid
+
+LOGIT = Elementwise(
+    name="logit",
+    promote=promotion.inexact,
+    scalar={"f": information.logit},
+    reference=scipy_special("logit"),
+    gradients={"x": lambda g, x: g / x / (1 - x)},
+)
+
+
+def logit(x: TensorLike) -> Tensor:
+    """Return `log(x / (1 - x))`, the inverse of `expit`, within 4 ULP: -inf at 0, inf at 1, and NaN outside [0, 1]."""
+    return apply(LOGIT, x)
+
+
+def _regular(g: Tensor, x: Any, y: Any) -> Tensor:
+    """Return y, but 1 where a zero x hides that y has no finite logarithm."""
+    x, y = (item if isinstance(item, Tensor) else full((), item, g.dtype, device=g.device) for item in (x, y))
+    return where((x == 0) * (y <= 0), 1, y)
+
+
+XLOGY = Elementwise(
+    name="xlogy",
+    inputs=("x", "y"),
+    promote=promotion.inexact,
+    scalar={"f": information.xlogy},
+    reference=scipy_special("xlogy"),
+    gradients={"x": lambda g, x, y: g * log(_regular(g, x, y)), "y": lambda g, x, y: g * (x / _regular(g, x, y))},
+)
+
+
+def xlogy(x: TensorLike, y: TensorLike) -> Tensor:
+    """Return `x * log(y)`, within 4 ULP, and 0 where x is 0 unless y is NaN.
+
+    Where x is 0 and y is 0 or negative, both gradients are 0.
+    """
+    return apply(XLOGY, x, y)
+
+
+ENTR = Elementwise(
+    name="entr",
+    promote=promotion.inexact,
+    scalar={"f": information.entr},
+    reference=scipy_special("entr"),
+    gradients={"x": lambda g, x: g * (-1 - log(x))},
+)
+
+
+def entr(x: TensorLike) -> Tensor:
+    """Return `-x * log(x)`, within 4 ULP: 0 at 0, and -inf for a negative number."""
+    return apply(ENTR, x)
+
+
+__all__ = ["entr", "expit", "logit", "xlogy"]

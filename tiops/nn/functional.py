@@ -1,5 +1,5 @@
 """Activation functions."""
 
-from tiops._ops.activation import relu, sigmoid
+from tiops._ops.activation import elu, gelu, leaky_relu, log_sigmoid, relu, sigmoid, silu, softplus
 
-__all__ = ["relu", "sigmoid"]
+__all__ = ["elu", "gelu", "leaky_relu", "log_sigmoid", "relu", "sigmoid", "silu", "softplus"]

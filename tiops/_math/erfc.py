@@ -1,0 +1,97 @@
+"""The complementary error function and the normal distribution, all from erfc(x) = exp(-x**2) erfcx(x) for x >= 0.
+
+erfcx is one polynomial in x / (x + 3). The square in the exponent is kept as a pair, because rounding it would
+cost up to x**2 ULP.
+"""
+
+import math
+
+from tiops._math.coefficients import erfc as fitted
+from tiops._math.exp import exp_pair_parts
+from tiops._math.floats import Float
+from tiops._math.log import log1p
+from tiops._math.pairs import exact_product
+from tiops._math.values import Int, select
+
+_SQRT_HALF = math.sqrt(0.5)
+_FAR = 64.0  # beyond this, exp(-x**2 / 2) is 0 and exp(x**2) is infinite, even in float64
+
+
+def _exp_square_parts(x: Float, rate: float) -> tuple[Float, Int]:
+    """Return `m` and `n` with exp(rate * x**2) = m * 2**n. The rate is 1/2 or 1 in size."""
+    bounded = x.within(_FAR)
+    mantissa, n = exp_pair_parts(exact_product(bounded, bounded * rate))
+    return mantissa.value(), n
+
+
+def _mapped(size: Float) -> Float:
+    """Map [0, inf] to [0, 1]."""
+    bounded = size.within(2.0**64)
+    return bounded.rough_divide(bounded + 3.0)
+
+
+def _positive_erfcx(size: Float) -> Float:
+    u = _mapped(size)
+    return u.mul_add((u - 0.5).polynomial(fitted.ERFCX[size.precision]), 0.5) / (size + 0.5)
+
+
+def erf_slope(x: Float) -> Float:
+    """2 / sqrt(pi) * exp(-x**2), within 3 ULP."""
+    mantissa, n = _exp_square_parts(x, -1.0)
+    return select(x.is_nan(), x, (mantissa * (2 / math.sqrt(math.pi))).scaled(n))
+
+
+def erfc(x: Float) -> Float:
+    """Within 8 ULP."""
+    mantissa, n = _exp_square_parts(x, -1.0)
+    upper = (mantissa * _positive_erfcx(abs(x).within(_FAR))).scaled(n)
+    return select(x.is_nan(), x, select(x.sign_bit(), 2.0 - upper, upper))
+
+
+def erfcx(x: Float) -> Float:
+    """exp(x**2) erfc(x), within 8 ULP. For a negative x it is 2 exp(x**2) - erfcx(-x)."""
+    mantissa, n = _exp_square_parts(x, 1.0)
+    positive = _positive_erfcx(abs(x))
+    return select(x.is_nan(), x, select(x.sign_bit(), mantissa.scaled(n + 1) - positive, positive))
+
+
+def erfcx_slope(x: Float) -> Float:
+    """Within 16 ULP. It has its own polynomial, because 2 x erfcx(x) - 2 / sqrt(pi) cancels as x grows."""
+    size = abs(x)
+    mantissa, n = _exp_square_parts(x, 1.0)
+    shifted = size + 1.0
+    positive = (_mapped(size) - 0.5).polynomial(fitted.ERFCX_SLOPE[x.precision]) / shifted / shifted
+    negative = positive - (mantissa * size.within(_FAR)).scaled(n + 2)
+    return select(x.is_nan(), x, select(x.sign_bit(), negative, positive))
+
+
+def normal_density(x: Float) -> Float:
+    """exp(-x**2 / 2) / sqrt(2 pi), within 3 ULP."""
+    mantissa, n = _exp_square_parts(x, -0.5)
+    return select(x.is_nan(), x, (mantissa * (1 / math.sqrt(2 * math.pi))).scaled(n))
+
+
+def ndtr_parts(x: Float) -> tuple[Float, Int]:
+    """Return a normal `m` and `n` with ndtr(x) = m * 2**n, for any x but NaN."""
+    mantissa, n = _exp_square_parts(x, -0.5)
+    tail = mantissa * _positive_erfcx(abs(x).within(_FAR) * _SQRT_HALF)
+    negative = x.sign_bit()
+    return select(negative, tail, 1.0 - tail.scaled(n - 1)), select(negative, n - 1, 0)
+
+
+def ndtr(x: Float) -> Float:
+    """erfc(-x / sqrt(2)) / 2, within 8 ULP. The exponential takes x itself, and not the rounded quotient."""
+    mantissa, n = ndtr_parts(x)
+    return select(x.is_nan(), x, mantissa.scaled(n))
+
+
+def log_ndtr(x: Float) -> Float:
+    """Within 8 ULP: log1p(-ndtr(-x)) for a positive x, and otherwise log(erfcx(-x / sqrt(2)) / 2) - x**2 / 2.
+
+    One log1p serves both. The digits that subtracting 1 takes from a small erfcx are lost beside x**2 anyway.
+    """
+    mantissa, n = _exp_square_parts(x, -0.5)
+    half = _positive_erfcx(abs(x).within(2.0 ** (x.precision.digits - 4)) * _SQRT_HALF) * 0.5
+    negative = x.sign_bit()
+    logarithm = log1p(select(negative, half - 1.0, -(mantissa * half).scaled(n)))
+    return select(x.is_nan(), x, select(negative, (x * -0.5).mul_add(x, logarithm), logarithm))

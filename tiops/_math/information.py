@@ -1,0 +1,30 @@
+"""The logit, and products with a logarithm."""
+
+import math
+
+from tiops._math.constants import LN2
+from tiops._math.floats import Float
+from tiops._math.log import log, log1p
+from tiops._math.products import times
+from tiops._math.values import integer, select
+
+
+def logit(p: Float) -> Float:
+    """Within 4 ULP. Its size is log1p((1 - 2q) / q), where q, the lesser of p and 1 - p, is exact."""
+    digits = p.precision.digits
+    below_half = p < 0.5
+    q = select(below_half, p, 1.0 - p)
+    subnormal = q.magnitude < p.precision.smallest_normal  # the quotient could overflow
+    divisor = select(subnormal, q.ldexp(integer(digits)), q)
+    size = log1p(q.mul_add(-2.0, 1.0) / abs(divisor)) + select(subnormal, p.constant(digits * LN2), 0.0)
+    return select(q >= 0.0, size.negated_if(below_half), math.nan)
+
+
+def xlogy(x: Float, y: Float) -> Float:
+    """x log(y), within 4 ULP, and 0 where x is 0 and y is not NaN."""
+    return select(x.is_zero() & ~y.is_nan(), 0.0, times(x, log(y)))
+
+
+def entr(x: Float) -> Float:
+    """-x log(x), within 4 ULP: 0 at 0, and -inf for a negative x."""
+    return select(x < 0.0, -math.inf, select(x.is_zero(), 0.0, times(-x, log(x))))
