@@ -100,7 +100,7 @@ ERFINV = Elementwise(
     name="erfinv",
     promote=promotion.inexact,
     scalar={"f": erfinv_math.erfinv},
-    reference=scipy_special("erfinv"),
+    reference=lambda x: np.copysign(scipy_special("erfinv")(x), x),  # SciPy drops the sign of -0
     gradients={"x": lambda g, x, out: g * (_exp_square(out, 1 - abs(x)) * (_SQRT_PI / 2))},
 )
 

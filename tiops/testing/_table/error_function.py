@@ -91,7 +91,7 @@ ROWS = [
     ),
     Row(
         "special.erfinv",
-        lambda x: scipy_special().erfinv(x),
+        lambda x: np.copysign(scipy_special().erfinv(x), x),
         ((-0.9375, 0.9375),),
         ulps=6,
         exact=_exact_erfinv,
