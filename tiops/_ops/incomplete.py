@@ -1,3 +1,118 @@
-"""The incomplete gamma and beta functions."""
+"""The regularised incomplete gamma and beta functions."""
 
-__all__: list[str] = []
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiops._core import promotion
+from tiops._core.apply import apply
+from tiops._core.elementwise import Elementwise
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._math import incomplete_beta, incomplete_gamma
+from tiops._math.incomplete import LARGEST_PARAMETER
+from tiops._ops.gamma import GAMMALN
+from tiops._ops.references import scipy_special
+
+_log_gamma = GAMMALN.reference
+
+
+def _too_large(parameter: NDArray[Any]) -> Any:
+    return (parameter > LARGEST_PARAMETER) & np.isfinite(parameter)
+
+
+def _gamma_tail(name: str, a: NDArray[Any], x: NDArray[Any]) -> Any:
+    return np.where(_too_large(a) & (x > 0) & np.isfinite(x), np.nan, scipy_special(name)(a, x))
+
+
+def _gamma_density(a: NDArray[Any], x: NDArray[Any]) -> Any:
+    value = np.exp(scipy_special("xlogy")(a - 1, x) - x - _log_gamma(a))
+    return np.select([np.isnan(_gamma_tail("gammainc", a, x)), np.isinf(a) | np.isinf(x)], [np.nan, 0.0], value)
+
+
+def _beta_tail(a: NDArray[Any], b: NDArray[Any], x: NDArray[Any]) -> Any:
+    """Older releases of SciPy have NaN for a parameter that is zero or infinite."""
+    all_at_zero, all_at_one = (a == 0) | np.isinf(b), (b == 0) | np.isinf(a)
+    valid = (a >= 0) & (b >= 0) & (x >= 0) & (x <= 1) & ~(all_at_zero & all_at_one)
+    cases = [~valid, x == 0, (x == 1) | all_at_zero, all_at_one, _too_large(a) | _too_large(b)]
+    return np.select(cases, [np.nan, 0.0, 1.0, 0.0, np.nan], scipy_special("betainc")(a, b, x))
+
+
+def _beta_density(a: NDArray[Any], b: NDArray[Any], x: NDArray[Any]) -> Any:
+    powers = scipy_special("xlogy")(a - 1, x) + scipy_special("xlog1py")(b - 1, -x)
+    value = np.exp(powers + _log_gamma(a + b) - _log_gamma(a) - _log_gamma(b))
+    own, other, at_end = np.where(x == 0, a, b), np.where(x == 0, b, a), (x == 0) | (x == 1)
+    cases = [np.isnan(_beta_tail(a, b, x)), at_end & (own < 1), at_end & (own == 1), at_end | np.isinf(a + b)]
+    return np.select(cases, [np.nan, np.inf, other, 0.0], value)
+
+
+GAMMA_DENSITY = Elementwise(
+    name="gamma_density",
+    inputs=("a", "x"),
+    promote=promotion.inexact,
+    scalar={"f": incomplete_gamma.density},
+    reference=_gamma_density,
+)
+
+GAMMAINC = Elementwise(
+    name="gammainc",
+    inputs=("a", "x"),
+    promote=promotion.inexact,
+    scalar={"f": incomplete_gamma.gammainc},
+    reference=lambda a, x: _gamma_tail("gammainc", a, x),
+    gradients={"x": lambda g, a, x: g * apply(GAMMA_DENSITY, a, x)},
+)
+
+
+def gammainc(a: TensorLike, x: TensorLike) -> Tensor:
+    """Return the regularised lower incomplete gamma function: the mass of a gamma distribution below x.
+
+    It is within 64 ULP for `a` up to 1,000, and 512 up to 100,000. A larger `a` gives NaN, and so does a negative
+    argument. It is differentiable in x only.
+    """
+    return apply(GAMMAINC, a, x)
+
+
+GAMMAINCC = Elementwise(
+    name="gammaincc",
+    inputs=("a", "x"),
+    promote=promotion.inexact,
+    scalar={"f": incomplete_gamma.gammaincc},
+    reference=lambda a, x: _gamma_tail("gammaincc", a, x),
+    gradients={"x": lambda g, a, x: -g * apply(GAMMA_DENSITY, a, x)},
+)
+
+
+def gammaincc(a: TensorLike, x: TensorLike) -> Tensor:
+    """Return `1 - gammainc(a, x)` without cancellation, with the same bounds and limits."""
+    return apply(GAMMAINCC, a, x)
+
+
+BETA_DENSITY = Elementwise(
+    name="beta_density",
+    inputs=("a", "b", "x"),
+    promote=promotion.inexact,
+    scalar={"f": incomplete_beta.density},
+    reference=_beta_density,
+)
+
+BETAINC = Elementwise(
+    name="betainc",
+    inputs=("a", "b", "x"),
+    promote=promotion.inexact,
+    scalar={"f": incomplete_beta.betainc},
+    reference=_beta_tail,
+    gradients={"x": lambda g, a, b, x: g * apply(BETA_DENSITY, a, b, x)},
+)
+
+
+def betainc(a: TensorLike, b: TensorLike, x: TensorLike) -> Tensor:
+    """Return the regularised incomplete beta function: the mass of a beta distribution below x.
+
+    It is within 64 ULP for `a` and `b` up to 1,000, and 512 up to 100,000. A larger parameter gives NaN, and so
+    does a negative one, or an x outside [0, 1]. It is differentiable in x only.
+    """
+    return apply(BETAINC, a, b, x)
+
+
+__all__ = ["betainc", "gammainc", "gammaincc"]
