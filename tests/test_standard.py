@@ -14,8 +14,20 @@ import tiops
 from tiops.testing._samples import special_values
 
 INF, NAN = math.inf, math.nan
+ELEMENTWISE = """
+    abs acos acosh add asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_invert bitwise_or
+    bitwise_right_shift bitwise_xor ceil clip conj copysign cos cosh divide equal exp expm1 floor floor_divide
+    greater greater_equal hypot imag isfinite isinf isnan less less_equal log log1p log2 log10 logaddexp logical_and
+    logical_not logical_or logical_xor maximum minimum multiply negative nextafter not_equal positive pow real
+    reciprocal remainder round sign signbit sin sinh square sqrt subtract tan tanh trunc
+"""
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:test_standard")  # NumPy's, in the expected values
+
+
+@pytest.mark.cpu_only
+def test_every_elementwise_function_is_there():
+    assert [name for name in ELEMENTWISE.split() if not callable(getattr(tiops, name, None))] == []
 
 
 def pairs(values):

@@ -41,9 +41,10 @@ def _extremum(pick: Any, zero: Any) -> Any:
 
 
 def _clip(x: Any, low: Any, high: Any) -> Any:
-    """NumPy's, but of two equal zeros the earlier argument's."""
+    """NumPy's, but with the sign of zero settled: a bound replaces x only if x is beyond it."""
+    inside, below = (low <= x) & (x <= high), (x < low) & (low <= high)
     result = np.clip(x, low, high)
-    return np.where((result == x) & (x >= low), x, np.where(result == low, low, result))
+    return np.select([inside, below, result == high], [x, low, high], result)
 
 
 def _nan_to_num(x: Any) -> Any:
