@@ -56,7 +56,7 @@ class Complex(Value):
     def _divide_by_smith(self, other: Complex) -> Complex:
         """Smith's method, which decides what NumPy gives for infinities, NaNs and a zero divisor."""
         swap = other.real.magnitude < other.imag.magnitude
-        top = select(swap, Complex(self.imag, -self.real), self)
+        top = Complex(select(swap, self.imag, self.real), select(swap, self.real, self.imag).negated_if(swap))
         bottom = select(swap, Complex(other.imag, -other.real), other)
         ratio = select(other.is_zero(), 0.0, bottom.imag / bottom.real)
         scale = select(other.is_zero(), math.inf, 1.0 / bottom.imag.mul_add(ratio, bottom.real))

@@ -30,6 +30,10 @@ def _near_multiples(rng: np.random.Generator, dtype: DType, count: int) -> list[
     return [y * _near_halves(rng, dtype, count)[0], y]
 
 
+def _division(name: str, reference: Any) -> Row:
+    return Row(name, reference, QUOTIENT_NEAR_MINUS_THREE, "iuf", ulps=0, hard=_near_multiples, widens=False)
+
+
 def _floor_divide(x: Any, y: Any) -> Any:
     """NumPy's, except at infinities, where the Array API prefers the plain quotient."""
     return x // y if x.dtype.kind in "iu" else np.where(np.isinf(x) | np.isinf(y), x / y, x // y)
@@ -57,10 +61,9 @@ def _nan_to_num(x: Any) -> Any:
 ROWS = [
     *(Row(name, getattr(np, name), BETWEEN_STEPS, "biuf", 0, hard=_near_halves) for name in ("ceil", "floor", "trunc")),
     Row("round", np.round, BETWEEN_STEPS, "iufc", ulps=0, complex_ulps=0, hard=_near_halves),
-    *(
-        Row(name, reference, QUOTIENT_NEAR_MINUS_THREE, "iuf", ulps=0, hard=_near_multiples, widens=False)
-        for name, reference in [("floor_divide", _floor_divide), ("remainder", np.remainder), ("fmod", np.fmod)]
-    ),
+    _division("floor_divide", _floor_divide),
+    _division("remainder", np.remainder),
+    _division("fmod", np.fmod),
     Row("maximum", _extremum(np.maximum, np.add), BOTH, "biuf", ulps=0),
     Row("minimum", _extremum(np.minimum, lambda x, y: -(-x - y)), BOTH, "biuf", ulps=0),
     Row("clip", _clip, (ANYWHERE, (-3.0, 1.0), (-1.0, 3.0)), "iuf", ulps=0),
