@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 GPU ?= $(if $(filter Darwin,$(shell uname)),mps,vulkan)
 
-.PHONY: demo test test-full lint test-cpu test-gpu bench system coefficients bitcode
+.PHONY: demo test test-full lint test-cpu test-gpu bench accuracy system coefficients bitcode
 SELECT ?= not full
 
 $(BIN)/python:
@@ -47,6 +47,9 @@ test-full:
 bench: $(VENV)/.bench-installed
 	sh scripts/install_system_packages.sh run
 	$(BIN)/python bench/run.py
+
+accuracy: system $(VENV)/.test-installed $(VENV)/.bench-installed
+	$(BIN)/python scripts/measure_accuracy.py --gpu $(GPU)
 
 coefficients: $(VENV)/.test-installed
 	$(BIN)/python scripts/fit_coefficients.py
