@@ -127,12 +127,6 @@ def test_integers_may_round_toward_zero(lean, expected):
     assert_same(actual, np.float32([expected, -expected]))
 
 
-@pytest.mark.parametrize("builtin", ["exp", "floor", "abs"])
-def test_a_builtin_that_is_not_modelled_does_not_compile(builtin):
-    with pytest.raises(tools.ToolError, match=f"undeclared identifier '{builtin}'"):
-        computed(lambda x, _: x._compute(builtin), [1.0])
-
-
 # The check of every kernel, which conftest.py makes at the end of the run.
 
 
@@ -154,6 +148,15 @@ def test_a_block_size_that_only_vulkan_takes_is_caught(running, monkeypatch):
     monkeypatch.setattr(gpu, "BLOCK", 96)
     op_of(lambda x, y: x + y)(1.0)
     with pytest.raises(AssertionError, match=r"1 of 1 kernels are not fit for Metal:\nits block of 96 threads"):
+        source.check_all(running)
+
+
+@pytest.mark.parametrize("builtin", ["exp", "floor", "abs"])
+def test_a_builtin_that_is_not_modelled_does_not_compile(running, builtin):
+    message = f"undeclared identifier '{builtin}'"
+    with pytest.raises(tools.ToolError, match=message):
+        computed(lambda x, _: x._compute(builtin), [1.0])
+    with pytest.raises(AssertionError, match=message):
         source.check_all(running)
 
 

@@ -48,6 +48,17 @@ def _as_cpp(msl):
     return "\n".join([(_HERE / "language.h").read_text(), body, entry])
 
 
+def check_syntax(msl):
+    """Raise ToolError if Metal source does not compile. SPIRV-Cross can write C++ that does not parse."""
+    source = _as_cpp(msl)
+
+    def make(path):
+        tools.run("clang", *_FLAGS, "-fsyntax-only", "-", stdin=source.encode())
+        path.touch()
+
+    tools.cached(".ok", (source, _FLAGS, _machine()), make)
+
+
 def compile_kernel(msl):
     """Return the C function that runs one thread of a kernel."""
     gpu()

@@ -3,6 +3,10 @@
 //
 // This file is compiled without fast math.
 
+#ifndef __FMA__
+#error "this CPU has no fused multiply-add"
+#endif
+
 typedef unsigned int uint;
 typedef unsigned long ulong;
 

@@ -3,10 +3,6 @@
 // No system header is included, and Metal's `float` is a class. So a kernel that calls any other builtin does not
 // compile, until the builtin is modelled here at the worst error that Metal allows it.
 
-#ifndef __FMA__
-#error "this CPU has no fused multiply-add"
-#endif
-
 typedef unsigned char uchar;
 typedef unsigned short ushort;
 typedef unsigned int uint;

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from metal import tools
+from metal import compiler, tools
 from tiops._runtime.compiler import save_spirv
 
 # The capabilities that Taichi's Metal back end reports, by their numbers in SPIR-V.
@@ -77,7 +77,7 @@ def problems(kernel):
         if block.bit_count() != 1 or block > LARGEST_BLOCK:
             found.append(f"its block of {block} threads is not a power of two up to {LARGEST_BLOCK}")
         try:
-            translate(module)
+            compiler.check_syntax(translate(module))
         except tools.ToolError as error:
             found.append(str(error))
     return found
