@@ -30,7 +30,7 @@ EXP2 = Elementwise(
     promote=promotion.inexact,
     scalar={"f": exp_math.exp2, "c": complex_exp.exp2},
     reference=references.exp2,
-    gradients={"x": lambda g, out: g * (adjoint(out) * math.log(2))},
+    gradients={"x": lambda g, out: g * adjoint(out * math.log(2))},
 )
 
 

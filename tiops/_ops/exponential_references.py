@@ -6,7 +6,6 @@ API standard's, and the signs that C leaves open differ between platforms.
 
 import math
 from collections.abc import Callable
-from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +15,8 @@ from tiops._math.quadrants import LONG_LN2, LONG_PI
 Reference: TypeAlias = Callable[[Any], Any]
 
 _WIDEST_EXPONENT = 2200  # takes every float64 out of range
-_TURNS_OF_EXP2 = Fraction(round(LONG_LN2 / (2 * LONG_PI) * 2**1200), 2**1200)
+_POINT = 1200  # bits after the point
+_QUARTER_TURNS = round(2 * LONG_LN2 / LONG_PI * 2**_POINT)  # in the angle of 2**1j
 
 
 def _complex(real: Any, imag: Any) -> Any:
@@ -48,18 +48,23 @@ def _expm1(z: Any) -> Any:
     return np.where((np.abs(z.real) < 1) & np.isfinite(z.imag), near, _exp(z) - 1)
 
 
-def _angle_of_exp2(b: float) -> float:
-    turns = Fraction(b) * _TURNS_OF_EXP2
-    return float(turns - round(turns)) * math.tau
+def _reduced_angle(b: float) -> tuple[float, int]:
+    """Return `r` and a quadrant with b ln 2 = r + quadrant * pi / 2, modulo 2 pi."""
+    numerator, denominator = b.as_integer_ratio()
+    quarters, one = numerator * _QUARTER_TURNS // denominator, 1 << _POINT
+    nearest = (quarters + one // 2) >> _POINT
+    return (quarters - nearest * one) / one * (math.pi / 2), nearest % 4
 
 
 def _exp2(z: Any) -> Any:
-    angle, large = np.array(z.imag * math.log(2)), np.isfinite(z.imag) & (np.abs(z.imag) > 4)
-    angle[large] = [_angle_of_exp2(b) for b in np.asarray(z.imag)[large].tolist()]
+    angle, quadrant = np.array(z.imag * math.log(2)), np.zeros(np.shape(z), int)
+    for i in np.flatnonzero(np.isfinite(z.imag) & (np.abs(z.imag) > 1)):
+        angle.flat[i], quadrant.flat[i] = _reduced_angle(float(z.flat[i].imag))
     a = np.where(np.isfinite(z.real), np.clip(z.real, -_WIDEST_EXPONENT, _WIDEST_EXPONENT), z.real)
     n = np.where(np.isfinite(a), np.rint(a), 0).astype(np.int32)
     result = _exp(_complex((a - n) * math.log(2), angle))
-    return _complex(np.ldexp(result.real, n), np.ldexp(result.imag, n))
+    x, y = np.ldexp(result.real, n), np.ldexp(result.imag, n)
+    return _complex(np.choose(quadrant, [x, -y, -x, y]), np.choose(quadrant, [y, x, -y, -x]))
 
 
 def _sinh(z: Any) -> Any:

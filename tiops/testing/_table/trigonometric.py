@@ -1,5 +1,6 @@
 """Circular and hyperbolic functions."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,22 @@ def _angles(rng: np.random.Generator, dtype: DType, count: int) -> list[Any]:
     return [np.concatenate([near_axes(rng, dtype, count), _WORST_ANGLES, [1e22, 1e30, 1e300]])]
 
 
+# NumPy's float64 cosine is 8 ULP off at the worst angle, and its complex tangents up to 7 anywhere.
+_row = partial(Row, kinds="fc", ulps=1.5, complex_ulps=4, reference_ulps=10)
+
 ROWS = [
-    Row("sin", references.sin, kinds="fc", ulps=1.5, complex_ulps=4, exact=lambda mp, x: mp.sin(x), hard=_angles),
-    Row("cos", references.cos, kinds="fc", ulps=1.5, complex_ulps=4, exact=lambda mp, x: mp.cos(x), hard=_angles),
-    Row("tan", references.tan, ((-1.4, 1.4),), "fc", ulps=3, exact=lambda mp, x: mp.sin(x) / mp.cos(x), hard=_angles),
-    Row("sinh", references.sinh, kinds="fc", ulps=1.5, complex_ulps=4, exact=lambda mp, x: mp.sinh(x), hard=growing),
-    Row("cosh", references.cosh, kinds="fc", ulps=1.5, complex_ulps=4, exact=lambda mp, x: mp.cosh(x), hard=growing),
-    Row("tanh", references.tanh, kinds="fc", ulps=1.5, exact=lambda mp, x: mp.sinh(x) / mp.cosh(x), hard=growing),
+    _row("sin", references.sin, exact=lambda mp, x: mp.sin(x), hard=_angles),
+    _row("cos", references.cos, exact=lambda mp, x: mp.cos(x), hard=_angles),
+    _row(
+        "tan",
+        references.tan,
+        ((-1.4, 1.4),),
+        ulps=3,
+        complex_ulps=8,
+        exact=lambda mp, x: mp.sin(x) / mp.cos(x),
+        hard=_angles,
+    ),
+    _row("sinh", references.sinh, exact=lambda mp, x: mp.sinh(x), hard=growing),
+    _row("cosh", references.cosh, exact=lambda mp, x: mp.cosh(x), hard=growing),
+    _row("tanh", references.tanh, complex_ulps=8, exact=lambda mp, x: mp.sinh(x) / mp.cosh(x), hard=growing),
 ]
