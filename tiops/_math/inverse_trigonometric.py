@@ -47,7 +47,9 @@ def atan2(y: Float, x: Float) -> Float:
     t = select(large.is_zero(), 0.0, select(small.is_infinite() & large.is_infinite(), 1.0, small / large))
     square = t * t
     right_angles = select(steep, 1.0, select(left, x.constant(2.0), 0.0))
-    angle = _from_axis(right_angles, t.negated_if(steep ^ left), square * square.polynomial(fitted.ATAN[x.precision]))
+    # The select makes the diagonals, which are among the special cases, correctly rounded.
+    share = select(t == 1.0, float(PI / 4 - 1), square * square.polynomial(fitted.ATAN[x.precision]))
+    angle = _from_axis(right_angles, t.negated_if(steep ^ left), share)
     return select(is_tiny(t) & ~(steep | left), t, angle).with_sign_of(y)
 
 

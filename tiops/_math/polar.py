@@ -81,7 +81,7 @@ def log1p(z: Complex) -> Complex:
 
 
 def power(x: Complex, y: Complex) -> Complex:
-    """exp(y log x). The logarithm is kept in pairs, so the error grows by only about |y| / 4 ULP of the modulus."""
+    """exp(y log x). The logarithm is kept in pairs, so the error is only about 2 + |y| / 16 ULP of the modulus."""
     log_size, angle = _polar(x)
     # Beyond this the products below would overflow, and the phase has lost all meaning long before.
     limit = 2.0 ** (x.real.precision.bias // 2)
