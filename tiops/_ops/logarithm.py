@@ -73,7 +73,7 @@ LOG1P = Elementwise(
     promote=promotion.inexact,
     scalar={"f": log_math.log1p, "c": polar.log1p},
     reference=log1p_reference,
-    gradients={"x": lambda g, x: g / (adjoint(x) + 1)},
+    gradients={"x": lambda g, x: g / adjoint(x + 1)},
 )
 
 

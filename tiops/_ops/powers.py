@@ -123,7 +123,8 @@ def pow(x: TensorLike, y: TensorLike) -> Tensor:
     """Return `x ** y`, within 2 ULP for real floats, with C99's special cases.
 
     Integers give integers, and a negative integer exponent of one is a ValueError. An integer tensor to a float
-    power has the default float dtype. A complex power is the principal one.
+    power has the default float dtype. A complex power is the principal one, and its error grows with the exponent:
+    about `2 + abs(y) / 16` ULP of the modulus.
     """
     if isinstance(y, _INTEGER_TYPES) and (y == 2 or y < 0):
         x = as_input("pow", x, device_of([x]))
