@@ -61,6 +61,9 @@ def test_no_grad_is_a_context_and_a_decorator_and_holds_for_one_thread():
         thread.start()
         thread.join()
     assert seen == [True]
+    reused = tiops.no_grad()
+    with reused, reused:
+        assert not (x * 2).requires_grad
     assert not tiops.no_grad()(lambda: x * 2)().requires_grad
     assert (x * 2).requires_grad
 
@@ -118,6 +121,15 @@ def test_a_float16_mean_over_more_elements_than_float16_counts():
     x = leaf(np.ones(1 << 17, np.float16))
     x.mean().backward()
     assert_same(x.grad, np.full(1 << 17, 2.0**-17, np.float16))
+
+
+def test_a_16_bit_gradient_is_rounded_once():
+    x = leaf([-1.0], "bfloat16")
+    (x**258).backward()
+    assert x.grad.item() == -258
+    x, y = leaf([1000.0], "float16"), leaf([1 / 32], "float16")
+    (x / y).backward([2.0**-10])  # out / y alone is beyond float16
+    assert y.grad.item() == -1000
 
 
 @pytest.mark.parametrize("axis", [None, 1, (0, 2), ()])

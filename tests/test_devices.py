@@ -1,4 +1,5 @@
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -63,6 +64,18 @@ def test_the_order_of_preference(monkeypatch, present, default, best):
             tiops.set_device("cpu")
             tiops.mps.set_device(0)
             assert tiops.get_device() == "mps"
+
+
+@pytest.mark.parametrize(("status", "count", "present"), [(100, 0, False), (0, 0, False), (0, 1, True)])
+def test_a_cuda_driver_with_no_gpu_is_not_a_device(monkeypatch, status, count, present):
+    def count_devices(pointer):
+        pointer._obj.value = count
+        return 0
+
+    driver = SimpleNamespace(cuInit=lambda flags: status, cuDeviceGetCount=count_devices)
+    monkeypatch.setattr(devices.core, "with_cuda", lambda: True)
+    monkeypatch.setattr(devices.ctypes, "CDLL", lambda name: driver)
+    assert devices._has_cuda() == present
 
 
 @pytest.mark.gpu_only

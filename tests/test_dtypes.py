@@ -20,6 +20,7 @@ def test_a_dtype_is_named_by_an_object_or_a_string(dtype):
     [
         *[(True, "bool"), (1, "int64"), (1.0, "float32"), (1j, "complex64"), ([], "float32"), (range(3), "int64")],
         *[([[1, 2.5]], "float32"), ([True, 2], "int64"), (np.float16(1), "float16"), ([np.int8([1])], "int8")],
+        *[([1.5, np.float32(2)], "float32"), ([1.5, np.int64(2)], "float32"), ([np.float64(1), 2], "float64")],
     ],
 )
 def test_python_data_takes_the_defaults(data, dtype):

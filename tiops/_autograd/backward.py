@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from tiops import _dtypes
 from tiops._autograd.tape import Edge, Node, Saved, parameters_of, recording
 from tiops._core import host
 from tiops._core.apply import apply
@@ -92,6 +93,8 @@ def _run_rule(node: Node, values: dict[str, Any], edge: Edge, g: Tensor) -> Tens
     rule = node.op.gradients.get(edge.input)
     if rule is None:
         raise GradientError(f"backward: {node.op.name} has no gradient with respect to `{edge.input}`")
+    if any(isinstance(values.get(name), Saved) for name in parameters_of(rule)):
+        g = astype(g, _dtypes.widened(g.dtype), copy=False)  # a rule's steps would each round, or overflow, in 16 bits
     known = {**values, "g": g, "shape": edge.layout.shape, "device": edge.layout.device}
     return rule(*(_restored(node, name, known[name]) for name in parameters_of(rule)))
 
@@ -104,7 +107,7 @@ def _restored(node: Node, name: str, value: Any) -> Any:
             f"backward: `{name}` of {node.op.name} was changed in place after that op ran, and its gradient needs "
             "the old values; write `x = x * y` instead of `x *= y`"
         )
-    return astype(value.tensor, value.dtype, copy=False)
+    return astype(astype(value.tensor, value.dtype, copy=False), _dtypes.widened(value.dtype), copy=False)
 
 
 def _fit(gradient: Tensor, layout: Layout) -> Tensor:

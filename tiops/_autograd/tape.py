@@ -1,11 +1,13 @@
 """Records each call that has a tracked input, keeping only what its gradient rules need."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, wraps
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
 
 from tiops import _dtypes
 from tiops._core import host
@@ -15,6 +17,9 @@ from tiops._core.tensor import Layout, Tensor
 from tiops._dtypes import DType
 
 _enabled: ContextVar[bool] = ContextVar("recording", default=True)
+_outer: ContextVar[tuple[bool, ...]] = ContextVar("recording outside each no_grad", default=())
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @contextmanager
@@ -26,11 +31,28 @@ def recording(enabled: bool) -> Iterator[None]:
         _enabled.reset(token)
 
 
-@contextmanager
-def no_grad() -> Iterator[None]:
+class no_grad:
     """Record nothing in this thread, for the length of a `with` block or of a function decorated with `@no_grad()`."""
-    with recording(False):
-        yield
+
+    def __enter__(self) -> None:
+        _outer.set((*_outer.get(), _enabled.get()))
+        _enabled.set(False)
+
+    def __exit__(self, *exception: object) -> None:
+        *rest, enabled = _outer.get()
+        _outer.set(tuple(rest))
+        _enabled.set(enabled)
+
+    def __call__(self, function: Function) -> Function:
+        if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
+            raise TypeError("no_grad: a generator or coroutine runs after its call returns; use `with` inside it")
+
+        @wraps(function)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            with self:
+                return function(*arguments, **keywords)
+
+        return cast(Function, call)
 
 
 class Saved(NamedTuple):
@@ -67,6 +89,14 @@ def _save(tensor: Tensor, dtype: DType) -> Saved:
     return Saved(tensor.detach(), tensor._buffer.version, dtype)
 
 
+def _as_the_op_saw_it(number: Any, dtype: DType) -> Any:
+    """Round a scalar to a 16-bit float's digits, since the rules for those run in float32."""
+    if _dtypes.widened(dtype) is dtype:
+        return number
+    rounded = float(host.converted(np.array(float(number)), dtype))
+    return number if rounded == number else rounded
+
+
 def _record(call: Call, out: Tensor) -> None:
     op = call.op
     if not _enabled.get() or not _dtypes.is_inexact(out.dtype):
@@ -85,7 +115,7 @@ def _record(call: Call, out: Tensor) -> None:
             kept = host.from_array(op.name, host.to_array(item), "cpu", copy=True) if slot in call.borrowed else item
             values[name] = _save(kept, call.signature.dtypes[slot])
         elif name in needed:
-            values[name] = item
+            values[name] = _as_the_op_saw_it(item, call.signature.dtypes[slot])
     if "out" in needed:
         values["out"] = _save(out, out.dtype)
     out._tracked, out._node = True, Node(op, edges, values)

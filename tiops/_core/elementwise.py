@@ -61,6 +61,8 @@ class Elementwise(Op):
         """Compute the op with its reference. The arrays have been converted to the signature's dtypes."""
         if not self.on_format:
             arrays = [host.converted(array, _dtypes.widest(array.dtype)) for array in arrays]
+        # In full, since NumPy takes shortcuts for a repeated operand that change special values: x ** 0.5 is sqrt.
+        arrays = [np.array(np.broadcast_to(array, signature.shape)) for array in arrays]
         return self.reference(*arrays)
 
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:

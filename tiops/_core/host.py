@@ -18,11 +18,20 @@ _PYTHON_NUMBERS = (bool, int, float, complex)
 _CAUSES = {"U": "strings", "S": "bytes", "T": "strings", "O": "Python objects", "M": "dates", "m": "time spans"}
 
 
-def _has_own_dtype(data: object) -> bool:
-    """Return whether data is, or holds, anything other than Python's numbers."""
+def _leaf_types(op: str, data: object) -> set[Any]:
+    """Return what nested lists hold: Python's number types, and the dtypes of anything else."""
     if isinstance(data, list | tuple):
-        return not set(map(type, data)) <= set(_PYTHON_NUMBERS) and any(map(_has_own_dtype, data))
-    return isinstance(data, np.generic) or not isinstance(data, (*_PYTHON_NUMBERS, range))
+        kinds: set[Any] = set(map(type, data))
+        return kinds if kinds <= set(_PYTHON_NUMBERS) else set().union(*(_leaf_types(op, item) for item in data))
+    if isinstance(data, Tensor):
+        if data._tracked:
+            raise TypeError(f"{op}: a tensor in a list would lose its gradient; .detach() it if that is meant")
+        return {data.dtype}
+    if isinstance(data, range):
+        return {int}
+    if isinstance(data, _PYTHON_NUMBERS) and not isinstance(data, np.generic):
+        return {next(kind for kind in _PYTHON_NUMBERS if isinstance(data, kind))}
+    return {np.asarray(data).dtype}
 
 
 def as_array(op: str, data: object, dtype: DType | None = None) -> NDArray[Any]:
@@ -33,31 +42,22 @@ def as_array(op: str, data: object, dtype: DType | None = None) -> NDArray[Any]:
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{op}: the data is not a rectangular array of numbers ({error})") from None
-    plain = not _has_own_dtype(data)
-    if array.dtype.kind in _CAUSES and not plain:
-        cause = _CAUSES[array.dtype.kind] if array.ndim or array.dtype.kind != "O" else f"a {type(data).__name__}"
-        raise TypeError(f"{op}: unsupported dtype {array.dtype}: tensors hold numbers, not {cause}")
-    if not plain:
-        own = _dtypes.parse(op, array.dtype)
-        return converted(array, own if dtype is None else dtype)
+    is_python = isinstance(data, (list, tuple, range, *_PYTHON_NUMBERS))
+    leaves = _leaf_types(op, data) if is_python else {array.dtype}
+    own = [leaf for leaf in leaves if isinstance(leaf, np.dtype)]
+    for leaf in own:
+        if leaf.kind in _CAUSES:
+            cause = _CAUSES[leaf.kind] if array.ndim or leaf.kind != "O" else f"a {type(data).__name__}"
+            raise TypeError(f"{op}: unsupported dtype {leaf}: tensors hold numbers, not {cause}")
+    operands = [_dtypes.parse(op, leaf) if isinstance(leaf, np.dtype) else leaf for leaf in leaves]
     if dtype is None:
-        dtype = _dtypes.of_weak(max(_leaf_types(data), key=_PYTHON_NUMBERS.index, default=float))
-    if array.dtype.kind == "c" or (_dtypes.is_inexact(dtype) and array.dtype.kind != "O"):
+        dtype = _dtypes.promote(op, operands or [float])
+    if len(own) == len(leaves) or array.dtype.kind == "c" or (_dtypes.is_inexact(dtype) and array.dtype.kind != "O"):
         return converted(array, dtype)
     try:
         return np.array(data, dtype)  # from the Python numbers, so that one that does not fit is an error
     except (OverflowError, ValueError) as error:
         raise type(error)(f"{op}: a number does not fit {dtype} ({error})") from None
-
-
-def _leaf_types(data: object) -> set[Any]:
-    """Return which of Python's number types nested lists hold."""
-    if isinstance(data, range):
-        return {int}
-    if not isinstance(data, list | tuple):
-        return {next(kind for kind in _PYTHON_NUMBERS if isinstance(data, kind))}
-    kinds = set(map(type, data))
-    return kinds if kinds <= set(_PYTHON_NUMBERS) else set().union(*map(_leaf_types, data))
 
 
 def converted(array: NDArray[Any], dtype: DType) -> NDArray[Any]:

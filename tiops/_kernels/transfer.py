@@ -56,7 +56,10 @@ def _copy(device: str, buffer: DeviceBuffer, offset: int, array: NDArray[Any], *
     compiled = engine.cached(work, lambda: compile_kernel(engine, copy_words, work))
     words, piece = array.reshape(-1).view(np.uint8).view(f"u{size}"), _PIECE_BYTES // size
     for start in range(0, words.size, piece):
-        launch_on_gpu(engine, compiled, [words[start : start + piece], DeviceArray(ndarray), offset // size + start])
+        host = words[start : start + piece]
+        if device == "cuda" and not to_host:
+            host = host.copy()  # there Taichi writes every host array back, even a read-only one
+        launch_on_gpu(engine, compiled, [host, DeviceArray(ndarray), offset // size + start])
 
 
 def upload(device: str, array: NDArray[Any]) -> DeviceBuffer:

@@ -65,7 +65,7 @@ class SoftFloat(Float):
         _emit(batch)
 
     def _bitwise(self, function: Callable[..., Int], *others: SoftFloat) -> Self:
-        operands = (self, *others)
+        operands: list[SoftFloat] = [self, *others]
         if all(operand._bits is not None for operand in operands):
             return type(self)(function(*(operand.bits for operand in operands)))
         return type(self)(None, function, operands)

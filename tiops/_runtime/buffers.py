@@ -133,6 +133,8 @@ Buffer: TypeAlias = HostBuffer | DeviceBuffer
 
 def check_fits(op: str, device: str, dtype: DType, size: int) -> None:
     """Raise unless a device can address an array of `size` elements."""
+    if size * dtype.itemsize >= 2**56:
+        raise ValueError(f"{op}: {size} elements of {dtype} are too many for any memory")
     words = size * (2 if dtype.kind == "c" else 1)
     if device != "cpu" and (words > MAX_GPU_ELEMENTS or size * dtype.itemsize > MAX_GPU_BYTES):
         raise ValueError(

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from tiops._runtime.intrinsics import BITCODE
+from tiops._runtime.options import COMPILER_OPTIONS
 
 
 def root() -> Path:
@@ -22,7 +23,7 @@ def folder() -> Path | None:
     Taichi keys an entry by the kernel's code, but not by the bitcode linked into it nor by all compiler
     options. So the folder is private to tiops, and named after what the key leaves out.
     """
-    unkeyed = BITCODE.read_bytes() + (BITCODE.parent / "compiler.py").read_bytes()
+    unkeyed = BITCODE.read_bytes() + repr(sorted(COMPILER_OPTIONS.items())).encode()
     path = root() / f"taichi-{version('taichi')}-{hashlib.sha256(unkeyed).hexdigest()[:12]}"
     try:
         path.mkdir(parents=True, exist_ok=True)

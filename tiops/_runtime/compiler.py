@@ -7,19 +7,7 @@ from typing import Any, NamedTuple
 from tiops._runtime import fenv
 from tiops._runtime.bindings import ti
 from tiops._runtime.engine import Engine, lock
-
-_OPTIONS = {
-    "fast_math": False,
-    # Taichi's own optimiser merges the constants 0.0 and -0.0, rewrites x + 0, and takes time that grows
-    # faster than the kernel. LLVM or spirv-opt optimises every kernel afterwards in any case.
-    "advanced_optimization": False,
-    "cache_loop_invariant_global_vars": False,
-    # The CPU kernels divide their own work; this pass would give their few tasks to one thread.
-    "make_cpu_multithreading_loop": False,
-    "real_matrix_scalarize": True,
-    "check_out_of_bound": False,
-    "debug": False,
-}
+from tiops._runtime.options import COMPILER_OPTIONS
 
 # Vulkan kernels are compiled with Metal's capabilities, so that both run the same SPIR-V.
 _METAL_CAPABILITIES = [
@@ -37,13 +25,13 @@ class Compiled(NamedTuple):
 
 
 @contextmanager
-def _our_options(engine: Engine) -> Iterator[None]:
-    """Apply the options for one compile only, since the user's own kernels may share the program."""
+def our_options(engine: Engine) -> Iterator[None]:
+    """Apply the options for one block only, since the user's own kernels may share the program."""
     config, runtime = engine.runtime.prog.config(), engine.runtime
-    before = {name: getattr(config, name) for name in _OPTIONS}
+    before = {name: getattr(config, name) for name in COMPILER_OPTIONS}
     default_ip = runtime.default_ip
     try:
-        for name, value in _OPTIONS.items():
+        for name, value in COMPILER_OPTIONS.items():
             setattr(config, name, value)
         runtime.default_ip = ti.i32
         yield
@@ -61,7 +49,7 @@ def _metal_module(engine: Engine, definition: Any) -> Any:
 
 def compile_kernel(engine: Engine, kernel: Any, *templates: object) -> Compiled:
     """Trace and compile a kernel whose declared parameters are all templates."""
-    with lock, _our_options(engine), fenv.preserved():
+    with lock, our_options(engine), fenv.preserved():
         program, primal = engine.runtime.prog, kernel._primal
         definition = primal.compiled_kernels[primal.ensure_compiled(*templates)]
         if engine.device == "vulkan":
@@ -71,5 +59,5 @@ def compile_kernel(engine: Engine, kernel: Any, *templates: object) -> Compiled:
 
 def save_spirv(engine: Engine, compiled: Compiled, folder: str) -> None:
     """Write a Vulkan kernel's SPIR-V, and the metadata that describes its dispatches, into a folder."""
-    with lock, _our_options(engine):
+    with lock, our_options(engine):
         _metal_module(engine, compiled.definition).dump(folder, "")

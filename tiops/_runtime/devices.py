@@ -1,5 +1,6 @@
 """Which devices are present, and which one is the default."""
 
+import ctypes
 import os
 import sys
 from collections.abc import Iterator
@@ -17,18 +18,26 @@ _default: str | None = None
 _guarded: ContextVar[str | None] = ContextVar("device", default=None)
 
 
+def _has_cuda() -> bool:
+    """Taichi asks only whether the driver loads, which it also does with no GPU, or with all of them hidden."""
+    if not core.with_cuda():
+        return False
+    driver, count = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so"), ctypes.c_int(0)
+    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+
+
 @cache
 def is_present(name: str) -> bool:
     if name == "cpu":
         return True
-    probe = {"mps": core.with_metal, "cuda": core.with_cuda, "vulkan": core.with_vulkan}[name]
+    probe = {"mps": core.with_metal, "cuda": _has_cuda, "vulkan": core.with_vulkan}[name]
     levels = (ti.TRACE, ti.DEBUG, ti.INFO, ti.WARN, ti.ERROR)
     level = next(filter(ti.is_logging_effective, levels), ti.CRITICAL)
     ti.set_logging_level(ti.CRITICAL)  # a missing driver is an answer here, not a warning
     try:
         with fenv.preserved():
             return bool(probe())
-    except RuntimeError:
+    except (RuntimeError, OSError):
         return False
     finally:
         ti.set_logging_level(level)

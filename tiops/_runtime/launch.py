@@ -3,13 +3,14 @@
 import ctypes
 import struct
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiops._errors import DeviceError
-from tiops._runtime.compiler import Compiled
+from tiops._runtime.compiler import Compiled, our_options
 from tiops._runtime.engine import Engine, lock
 
 # Launches that were not waited for hold memory, about 2 KiB each.
@@ -79,7 +80,9 @@ def launch_on_gpu(engine: Engine, compiled: Compiled, arguments: Sequence[GpuArg
                 context.set_arg_external_array_with_shape(
                     (slot,), argument.ctypes.data, argument.nbytes, (argument.size,), 0
                 )
-        program.launch_kernel(compiled.code, context)
+        # CUDA's PTX is made at the first launch, with the options of that moment.
+        with our_options(engine) if engine.device == "cuda" else nullcontext():
+            program.launch_kernel(compiled.code, context)
         engine.launches += 1
         if engine.launches % _SYNC_EVERY == 0:
             program.synchronize()
