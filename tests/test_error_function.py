@@ -7,12 +7,14 @@ import mpmath as mp
 import numpy as np
 import pytest
 from helpers import FLOATS, assert_same, case, supported
+from metal.replay import judge_as_metal
 
 import tiops
 from tiops import special
 from tiops._ops import activation, error_function, information
 from tiops.nn import functional
 from tiops.testing import ulp_error
+from tiops.testing._samples import samples
 from tiops.testing._table.activation import VARIANTS
 from tiops.testing._verify import verify_gradients, verify_values
 
@@ -164,6 +166,12 @@ def test_gradients_at_the_ends(name, points, expected):
 def test_other_arguments(row, dtype, device):
     assert verify_values(row, dtype, device) <= row.bound(dtype)
     assert verify_gradients(row, dtype, device) < 0.125
+
+
+@pytest.mark.vulkan_only
+@pytest.mark.parametrize(("row", "dtype"), cases(VARIANTS, WIDE))
+def test_other_arguments_as_metal_source(row, dtype):
+    assert judge_as_metal(row, samples(row, dtype, 20_000 if dtype == tiops.float32 else 500)) <= row.bound(dtype)
 
 
 def test_softplus_is_linear_over_its_threshold():

@@ -59,6 +59,7 @@ ROWS = [
         ((-8.0, 8.0),),
         ulps=6,
         exact=lambda mp, x: x / (1 + mp.exp(-x)),
+        reference_ulps=8,
         hard=_exponential_tails(1.0),
     ),
     Row(
