@@ -82,8 +82,10 @@ def atanh(z: Complex) -> Complex:
     y = select(lift == 0, y, abs(z.imag).ldexp(lift))
     gap, square = 1.0 - x, y * y
     real = finite_log1p(as_pair(x * 4.0 / gap.mul_add(gap, square)), lift << 1) * 0.25 * x.power_of_two(-shift)
-    real = select(on_pole_line & z.imag.is_zero(), math.inf, select(z.is_nan(), math.nan, real))
-    imag = atan2(y + y, gap.mul_add(x + 1.0, -square)) * 0.5
+    at_pole = on_pole_line & z.imag.is_zero()
+    real = select(at_pole, math.inf, select(z.is_nan(), math.nan, real))
+    # At the pole 1 - |z|**2 is a zero, whose sign fast math may turn.
+    imag = select(at_pole, 0.0, atan2(y + y, gap.mul_add(x + 1.0, -square)) * 0.5)
     imag = select(z.is_infinite() & ~z.imag.is_nan(), float(PI / 2), imag)
     return _with_signs(select(z.is_infinite() | z.real.is_zero(), 0.0, real), imag, z)
 
