@@ -201,6 +201,26 @@ def test_updates_in_place():
     assert x.grad.item() == 5
 
 
+def test_an_update_in_place_keeps_what_its_own_gradient_needs():
+    x = leaf([2.0, 3.0])
+    y = x * 1
+    y *= x
+    y *= y
+    y.sum().backward()
+    assert_same(x.grad, f32([32, 108]))
+
+
+def test_numpy_does_not_cut_the_tape_silently():
+    x, array = leaf([2.0]), f32([3])
+    (array * x).backward()
+    assert x.grad.item() == 3
+    with pytest.raises(TypeError, match=r"np\.exp: NumPy would lose this tensor's gradient"):
+        np.exp(x)
+    alias = array
+    array += x.detach()
+    assert_same(alias, f32([5]))
+
+
 def test_an_op_without_a_rule_raises():
     double = Elementwise(name="double", scalar={"f": lambda x: x + x}, reference=lambda x: x + x)
     with pytest.raises(tiops.GradientError, match="double has no gradient"):

@@ -100,6 +100,12 @@ def test_a_batch_of_operations_rounds_each_one(pairs):
             assert_same(run(function, x, y), function(x, y, np.where))
 
 
+def test_a_select_between_constants_keeps_the_sign_of_zero():
+    for yes, no in (-1.0, 0.0), (1.0, -0.0):
+        chosen = run(lambda x, yes=yes, no=no: select(x > 0.0, x.constant(yes), no), np.array([1.0, -1.0]))
+        assert_same(chosen, np.array([yes, no]))
+
+
 def test_operations_before_inside_and_after_a_loop():
     def looped(x, y):
         outside, total = x * y + 1.0, Variable(x)

@@ -110,6 +110,8 @@ def test_a_refused_update_changes_nothing():
         x /= 2
     with pytest.raises(ValueError, match=r"in-place add: .*shape"):
         x += [[1], [2]]
+    with pytest.raises(ValueError, match="negative integer power"):
+        x **= [2, -1]
     assert_same(x, np.int64([1, 2]))
     frozen = tiops.asarray(np.frombuffer(bytes(8)), device="cpu")
     with pytest.raises(ValueError, match="read-only"):

@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tiops._autograd import backward
-    from tiops._ops import arithmetic, bitwise, comparison, conversion, division, inplace, parts, powers, reduction
+    from tiops._ops import (
+        arithmetic,
+        bitwise,
+        comparison,
+        conversion,
+        division,
+        inplace,
+        parts,
+        powers,
+        reduction,
+        ufuncs,
+    )
 
 __all__ = [
     "arithmetic",
@@ -18,6 +29,7 @@ __all__ = [
     "parts",
     "powers",
     "reduction",
+    "ufuncs",
 ]
 
 if not TYPE_CHECKING:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tiops import _dtypes
@@ -34,7 +35,6 @@ class Tensor(Operators):
 
     __slots__ = ("__weakref__", "_buffer", "_grad", "_layout", "_node", "_offset", "_tracked")
     __module__ = "tiops"
-    __array_priority__ = 1000  # `ndarray + tensor` comes here, and so stays on the device and on the tape
 
     _buffer: Buffer
     _offset: int  # in bytes
@@ -87,6 +87,9 @@ class Tensor(Operators):
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return late.conversion.to_numpy(self, dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return late.ufuncs.call(ufunc, method, inputs, options)
 
     def item(self) -> Any:
         """Return the only element as a Python number."""

@@ -25,6 +25,12 @@ class Complex(Value):
     def rebuilt(self, parts: Iterator[ir.Expr]) -> Self:
         return type(self)(self.real.rebuilt(parts), self.imag.rebuilt(parts))
 
+    def __repr__(self) -> str:
+        return f"Complex({self.real!r})"
+
+    def _chosen(self, condition: Bool, other: Self) -> Self:
+        return type(self)(select(condition, self.real, other.real), select(condition, self.imag, other.imag))
+
     def constant(self, number: Any) -> Self:
         return type(self)(self.real.constant(number.real), self.real.constant(number.imag))
 
@@ -56,7 +62,7 @@ class Complex(Value):
     def _divide_by_smith(self, other: Complex) -> Complex:
         """Smith's method, which decides what NumPy gives for infinities, NaNs and a zero divisor."""
         swap = other.real.magnitude < other.imag.magnitude
-        top = Complex(select(swap, self.imag, self.real), select(swap, self.real, self.imag).negated_if(swap))
+        top = select(swap, Complex(self.imag, -self.real), self)
         bottom = select(swap, Complex(other.imag, -other.real), other)
         ratio = select(other.is_zero(), 0.0, bottom.imag / bottom.real)
         scale = select(other.is_zero(), math.inf, 1.0 / bottom.imag.mul_add(ratio, bottom.real))

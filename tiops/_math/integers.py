@@ -1,17 +1,11 @@
 """Integer operations that are defined for all inputs, with NumPy's answers.
 
-Whatever can overflow is done unsigned, because Metal's compiler assumes that signed arithmetic never does.
 The 8- and 16-bit types need no code of their own: their answers are the low bits of the 32-bit ones.
 """
 
 from collections.abc import Callable
 
 from tiops._math.values import Bool, Int, select
-
-
-def wrapping(operation: Callable[..., Int]) -> Callable[..., Int]:
-    """Make a sum, difference, product or negation safe to overflow."""
-    return lambda *values: operation(*(value.unsigned() for value in values)).to(values[0].type)
 
 
 def _negated_if(condition: Bool, word: Int) -> Int:

@@ -64,6 +64,11 @@ class SoftFloat(Float):
                 batch = []
         _emit(batch)
 
+    def constant(self, number: Any) -> Self:
+        value = super().constant(number)
+        # Drivers rewrite a select between constants such as -1.0 and 0.0 as a float one, which loses the zero's sign.
+        return self.with_bits(value.bits.pinned()) if number == 0 else value
+
     def _bitwise(self, function: Callable[..., Int], *others: SoftFloat) -> Self:
         operands: list[SoftFloat] = [self, *others]
         if all(operand._bits is not None for operand in operands):

@@ -10,7 +10,7 @@ from tiops._runtime import expressions, ir
 @dataclass
 class Target:
     device: str
-    # On a GPU, a uint32 that is zero at run time. The compiler cannot know that; see GuardedFloat.
+    # On a GPU, a uint32 that is zero at run time. The compiler cannot know that; see Int.pinned.
     zero: ir.Expr = None
     # What the code requires of its inputs: a condition that means a fault, and the message for it.
     faults: list[tuple[ir.Expr, str]] = field(default_factory=list)

@@ -226,6 +226,10 @@ class Int(Value):
     def clamp(self, low: Int | int, high: Int | int) -> Int:
         return self.at_least(low).at_most(high)
 
+    def pinned(self) -> Int:
+        """Return this value in a form that a GPU's compiler knows nothing about: XORed with a run-time zero."""
+        return self ^ Int(target.current().zero, "u32").to(self.type)
+
     def leading_zeros(self) -> Int:
         """Count the zero bits above the highest one, as an int32. Zero gives the width."""
         if self.width == 64:

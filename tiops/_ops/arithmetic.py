@@ -8,13 +8,12 @@ from tiops._core import promotion
 from tiops._core.apply import apply
 from tiops._core.elementwise import NUMBERS, Elementwise, identity
 from tiops._core.tensor import Tensor, TensorLike
-from tiops._math.integers import wrapping
 from tiops._ops.parts import adjoint
 
 ADD = Elementwise(
     name="add",
     inputs=("x", "y"),
-    scalar={"b": operator.or_, "iu": wrapping(operator.add), "fc": operator.add},
+    scalar={"b": operator.or_, NUMBERS: operator.add},
     reference=np.add,
     gradients={"x": lambda g: g, "y": lambda g: g},
 )
@@ -28,7 +27,7 @@ def add(x: TensorLike, y: TensorLike) -> Tensor:
 SUBTRACT = Elementwise(
     name="subtract",
     inputs=("x", "y"),
-    scalar={"iu": wrapping(operator.sub), "fc": operator.sub},
+    scalar={NUMBERS: operator.sub},
     reference=np.subtract,
     gradients={"x": lambda g: g, "y": lambda g: -g},
 )
@@ -42,7 +41,7 @@ def subtract(x: TensorLike, y: TensorLike) -> Tensor:
 MULTIPLY = Elementwise(
     name="multiply",
     inputs=("x", "y"),
-    scalar={"b": operator.and_, "iu": wrapping(operator.mul), "fc": operator.mul},
+    scalar={"b": operator.and_, NUMBERS: operator.mul},
     reference=np.multiply,
     gradients={"x": lambda g, y: g * adjoint(y), "y": lambda g, x: g * adjoint(x)},
 )
@@ -84,7 +83,7 @@ def reciprocal(x: TensorLike) -> Tensor:
 
 NEGATIVE = Elementwise(
     name="negative",
-    scalar={"iu": wrapping(operator.neg), "fc": operator.neg},
+    scalar={NUMBERS: operator.neg},
     reference=np.negative,
     gradients={"x": lambda g: -g},
 )

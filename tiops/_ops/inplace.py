@@ -3,15 +3,20 @@
 from collections.abc import Callable
 
 from tiops import _dtypes
+from tiops._core.apply import apply
 from tiops._core.tensor import Tensor, TensorLike
-from tiops._core.views import write
+from tiops._core.views import COPY, write
 from tiops._errors import GradientError
+from tiops._kernels import faults
 from tiops._ops.conversion import astype
 
 
 def update(target: Tensor, op: Callable[[TensorLike, TensorLike], Tensor], other: TensorLike) -> Tensor:
     """Do `target = op(target, other)` in target's memory. The result is computed first, so an error loses nothing."""
-    return assign(op.__name__, target, op(target, other))
+    old = target
+    if target._tracked or (isinstance(other, Tensor) and other._tracked):
+        old = apply(COPY, target)  # the tape may need the values that are about to be overwritten
+    return assign(op.__name__, target, op(old, old if other is target else other))
 
 
 def assign(op: str, target: Tensor, result: Tensor) -> Tensor:
@@ -26,6 +31,7 @@ def assign(op: str, target: Tensor, result: Tensor) -> Tensor:
     if _dtypes.kind(result.dtype) != _dtypes.kind(target.dtype):
         raise TypeError(f"{name}: a {target.dtype} tensor cannot hold the {result.dtype} result")
     result = astype(result, target.dtype, copy=False)
+    faults.raise_pending(target._layout.device)  # on a GPU, the result may yet turn out not to be valid
     write(target, result)
     if result.requires_grad:
         target._tracked, target._node = True, result._node
