@@ -11,8 +11,8 @@ from tiops._math.coefficients import gamma as fitted
 from tiops._math.exp import exp_pair_parts
 from tiops._math.floats import Float
 from tiops._math.log import log_pair
-from tiops._math.pairs import Pair
-from tiops._math.values import Bool, select
+from tiops._math.pairs import Pair, as_pair
+from tiops._math.values import Bool, integer, select
 
 _STIRLING_FROM = 5.5
 _HALF_LOG_TWO_PI = Fraction("0.91893853320467274178032973640561763986139747363778")
@@ -23,27 +23,28 @@ def _huge(x: Float) -> float:
     return 2.0 ** (x.precision.digits + 4)
 
 
-def log_gamma_pair(x: Float, low: Float | None = None) -> Pair:
-    """Return log |gamma(x + low)| for a non-zero x from -1/2 to `_huge`, and a `low` under its ULP.
+def log_gamma_or_log(x: Pair, wants_log: Bool) -> Pair:
+    """Return log |gamma(x)| for a non-zero x from -1/2 to `_huge`, or else log x, by the same instructions.
 
-    The absolute error is a few ULP of 1, and beyond that about x / 4,000 of them.
+    A kernel that needs several of each can then loop over one copy. The absolute error of log gamma is a few ULP
+    of 1, and beyond that about x / 4,000 of them. Under 1/2, the low part of x is ignored.
     """
-    large = x >= _STIRLING_FROM
-    small = x.within(_STIRLING_FROM)
-    whole, n = small.nearest_integer()
-    t = small - whole
-    near_two = t * t.polynomial(fitted.LOG_GAMMA_NEAR_TWO[x.precision])
-    # An unused factor is 1. Choosing operands, not results, keeps this one run of arithmetic.
+    high = x.high
+    large = high >= _STIRLING_FROM
+    small = high.within(_STIRLING_FROM)
+    n = sum(((small > k + 0.5).to("i32") for k in range(5)), integer(0))  # the nearest integer
+    t = small - small.from_integer(n)
+    near_two = t * t.polynomial(fitted.LOG_GAMMA_NEAR_TWO[high.precision])
+    # An unused factor is 1.
     falling = (select(n > 2, small, 2.0) - 1.0) * (select(n > 3, small, 3.0) - 2.0) * (select(n > 4, small, 4.0) - 3.0)
     steps = select(n > 1, falling, small * (small + 1.0))
-    logarithm = log_pair(select(large | (n == 1) | (abs(x) < 1 / _huge(x)), x, steps))
+    logarithm = log_pair(select(wants_log | large | (n == 1) | (abs(high) < 1 / _huge(high)), high, steps))
 
-    r = x.constant(1.0).rough_divide(select(large, x, 1.0))
-    rest = r * (r * r).polynomial(fitted.STIRLING[x.precision])
-    if low is not None:
-        rest = low.mul_add(logarithm.high, rest)
-    stirling = logarithm * (x - 0.5) - x + _HALF_LOG_TWO_PI
-    return select(large, stirling, select(n > 1, logarithm, -logarithm)) + select(large, rest, near_two)
+    r = high.constant(1.0).rough_divide(select(high >= 0.5, high, 1.0))
+    rest = x.low.mul_add(logarithm.high, r * (r * r).polynomial(fitted.STIRLING[high.precision]))
+    stirling = logarithm * (high - 0.5) - high + _HALF_LOG_TWO_PI
+    leading = select(large & ~wants_log, stirling, select(wants_log | (n > 1), logarithm, -logarithm))
+    return leading + select(wants_log, x.low * r, select(large, rest, near_two))
 
 
 def sine_over_pi(r: Float) -> Float:
@@ -58,7 +59,7 @@ def _parts(x: Float) -> tuple[Pair, Float, Bool]:
     bounded = x.within(_huge(x))
     size = abs(bounded)
     r = size - size.rounded()
-    logarithm = log_gamma_pair(select(reflected, size, bounded))
+    logarithm = log_gamma_or_log(as_pair(select(reflected, size, bounded)), reflected.constant(False))
     divisor = select(reflected, size * sine_over_pi(abs(r)), 1.0)
     return select(reflected, -logarithm, logarithm), divisor, reflected & r.is_zero()
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from tiops._math.control import Variable, leave_if, repeat
 from tiops._math.exp import expm1
 from tiops._math.floats import Float
+from tiops._math.gamma import log_gamma_or_log
 from tiops._math.pairs import Pair
 from tiops._math.precision import DOUBLE, SINGLE
 from tiops._math.values import Int, select
@@ -21,30 +22,29 @@ LARGEST_PARAMETER = 1e5
 _MOST_STEPS = {SINGLE: 300, DOUBLE: 600}
 
 
-def each(function: Callable[[Pair], Pair], arguments: Sequence[Pair]) -> list[Pair]:
-    """Apply a long function to several arguments in a run-time loop, so that it is compiled only once."""
-    queue = [Variable(argument) for argument in arguments]
-    with repeat(len(queue)):
+def logarithms(plain: Sequence[Pair], of_gamma: Sequence[Pair]) -> list[Pair]:
+    """Return log x for some arguments and then log gamma(x) for others, from a loop, which compiles quickly."""
+    queue = [Variable(argument) for argument in (*plain, *of_gamma)]
+    with repeat(len(queue)) as k:
         first, *rest = (slot.value for slot in queue)
-        for slot, value in zip(queue, [*rest, function(first)], strict=True):
+        for slot, value in zip(queue, [*rest, log_gamma_or_log(first, k < len(plain))], strict=True):
             slot.value = value
     return [slot.value for slot in queue]
 
 
-def continued_fraction(first: Float, terms: Callable[[Int], tuple[Float, Float]]) -> Float:
-    """Return `first + a1 / (b1 + a2 / (b2 + ...))`, a positive number, or NaN if it has not settled.
+def continued_fraction(first: Float, scale: Float, terms: Callable[[Int], tuple[Float, Float, Float]]) -> Float:
+    """Return `first + scale * a1 / (b1 + a2 / (b2 + ...))`, a positive number, or NaN if it has not settled.
 
-    `terms(k)` gives a and b of step k + 1. This is Steed's method, which adds up the differences between
-    convergents, so that a late step's rounding errors are as small as its difference.
+    `terms(k)` gives `a * c`, `b * c` and any `c` for step k + 1, so that a step has one division. This is Steed's
+    method, which adds up the differences between convergents: a late step's errors are as small as its difference.
     """
-    total, ratio, carried = Variable(first), Variable(first.constant(0.0)), Variable(first.constant(-1.0))
+    total, ratio, carried = Variable(first), Variable(first.constant(0.0)), Variable(-scale)
     result = Variable(first.constant(math.nan))
     with repeat(_MOST_STEPS[first.precision]) as k:
-        before, old_ratio, old_carried = total.value, ratio.value, carried.value
-        a, b = terms(k)
-        new_ratio = first.constant(1.0).rough_divide(a.mul_add(old_ratio, b))
-        difference = -a * new_ratio * old_carried
-        after, new_carried = before + difference, difference * new_ratio
+        a, b, c = terms(k)
+        inverse = first.constant(1.0).rough_divide(a.mul_add(ratio.value, b))
+        difference, new_ratio = -a * inverse * carried.value, c * inverse
+        after, new_carried = total.value + difference, difference * new_ratio
         settled = abs(difference) * 2.0 ** (first.precision.digits + 1) <= after
         total.value, ratio.value, carried.value = after, new_ratio, new_carried
         result.value = select(settled, after, math.nan)
@@ -52,29 +52,31 @@ def continued_fraction(first: Float, terms: Callable[[Int], tuple[Float, Float]]
     return result.value
 
 
-def stretch(p: Float, low: Float, log_low: Float, start: Float, step: Float) -> Float:
-    """Return the integral of t**(p - 1) f(t) from `low` to 1, for p under 1 and `low` in (0, 1].
+def stretch(p: Float, low: Float, log_low: Float, start: Float, step: Float) -> tuple[Float, Float]:
+    """Return the integral of t**(p - 1) f(t) from `low` to 1, and f(1), for p under 1 and `low` in (0, 1].
 
     In f's power series, coefficient 0 is 1 and coefficient n is `(n * step - start) / n` times the one before.
-    `start` must be at most 1, and `step` at most 1/2.
+    `start` must be under 3/2, and `step` at most 1/2.
     """
-    power = p * log_low
+    one, power = p.constant(1.0), p * log_low
     first_gap = -expm1(power)
-    leading = select(abs(power) < 2.0**-60, -log_low, first_gap / p)
-    total, gap, coefficient = Variable(leading), Variable(first_gap), Variable(p.constant(1.0))
+    total = Variable(select(abs(power) < 2.0**-60, -log_low, first_gap / p))
+    at_one, gap, coefficient = Variable(one), Variable(first_gap), Variable(one)
     with repeat(p.precision.digits + 4) as k:
-        before, old_gap, old_coefficient, n = total.value, gap.value, coefficient.value, p.from_integer(k + 1)
-        new_gap = old_gap.mul_add(low, 1.0 - low)  # 1 - low**(p + n)
-        new_coefficient = (old_coefficient * n.mul_add(step, -start)).rough_divide(n)
-        total.value = before + (new_coefficient * new_gap).rough_divide(p + n)
+        n = p.from_integer(k + 1)
+        new_gap = gap.value.mul_add(low, 1.0 - low)  # 1 - low**(p + n)
+        share = (coefficient.value * n.mul_add(step, -start)).rough_divide(n * (p + n))
+        new_coefficient = share * (p + n)
+        total.value, at_one.value = share.mul_add(new_gap, total.value), at_one.value + new_coefficient
         gap.value, coefficient.value = new_gap, new_coefficient
         leave_if(abs(new_coefficient) < 2.0**-p.precision.digits)
-    return total.value
+    return total.value, at_one.value
 
 
-def probability(value: Float, exponent: Int, divisor: Float) -> Float:
-    """Return `value * 2**exponent / divisor`, at most 1. The divisor may be tiny."""
-    mantissa, own = divisor.split()
+def probability(value: Float, exponent: Int, divisor: Float, parameter: Float) -> Float:
+    """Return `value * 2**exponent / (divisor * parameter)`, at most 1. The parameter may be tiny."""
+    mantissa, own = parameter.split()
     limit = 2 * value.precision.bias - 2
-    result = (value / mantissa).scaled((exponent - own).clamp(-limit, limit))
-    return select(value.is_nan(), value, select(result > 1.0, 1.0, result))
+    quotient = value / (divisor * mantissa)
+    result = quotient.scaled((exponent - own).clamp(-limit, limit))
+    return select(quotient.is_nan(), quotient, select(result > 1.0, 1.0, result))

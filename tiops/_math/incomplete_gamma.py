@@ -4,9 +4,8 @@ import math
 
 from tiops._math.exp import exp_pair_parts
 from tiops._math.floats import Float
-from tiops._math.gamma import log_gamma_pair
-from tiops._math.incomplete import LARGEST_PARAMETER, continued_fraction, probability, stretch
-from tiops._math.log import log_pair
+from tiops._math.incomplete import LARGEST_PARAMETER, continued_fraction, logarithms, probability, stretch
+from tiops._math.pairs import as_pair
 from tiops._math.values import Bool, Int, select
 
 _SATURATED = 2.0**20  # an x from which the upper tail underflows, whatever the parameter
@@ -25,31 +24,37 @@ def _limit(a: Float, x: Float) -> Float:
 
 
 def _fraction(a: Float, x: Float, lower: Bool) -> Float:
-    """Return the leading factor over the upper tail, by Legendre's fraction; or over `a` times the lower tail.
+    """Return the leading factor over the upper tail, by Legendre's fraction; or over `a / (a + 1)` times the lower.
 
     The lower one is the incomplete beta function's, in the limit of a large b. All of its terms are positive.
     """
     one, shortfall = x.constant(1.0), a - x
 
-    def terms(step: Int) -> tuple[Float, Float]:
+    def terms(step: Int) -> tuple[Float, Float, Float]:
         k = x.from_integer(step)
         m = k + 1.0
         odd = k + m
         below, above = a + odd, a + (odd + 2.0)
-        share, weight = x.rough_divide(below), (a + m).rough_divide(above)
-        numerator = select(step == 0, one, a + k) * m * share * share
-        denominator = weight.mul_add(shortfall + (odd + 2.0), m.mul_add(share, m))
-        return select(lower, numerator, m * (a - m)), select(lower, denominator, (odd + 2.0) - shortfall)
+        common = m * above
+        numerator = select(step == 0, one, a + k) * common * x * x
+        denominator = below * (below * (a + m)).mul_add(shortfall + (odd + 2.0), common * (below + x))
+        return (
+            select(lower, numerator, m * (a - m)),
+            select(lower, denominator, (odd + 2.0) - shortfall),
+            select(lower, below * below * above, one),
+        )
 
-    return continued_fraction(select(lower, (shortfall + 1.0).rough_divide(a + 1.0), 1.0 - shortfall), terms)
+    return continued_fraction(select(lower, shortfall, -shortfall) + 1.0, select(lower, a + 1.0, one), terms)
 
 
 def gammainc(a: Float, x: Float) -> Float:
     """The lower tail. It needs no pivot, since it is at least 1/2 beyond the mean."""
     ordinary, p, z = _ordinary(a, x)
     lower = (z < p) | (z < 1.0)
-    mantissa, n = exp_pair_parts(log_pair(z) * p - z - log_gamma_pair(p))
-    tail = probability(mantissa.value() / _fraction(p, z, lower), n, select(lower, p, 1.0))
+    log_z, log_gamma = logarithms([as_pair(z)], [as_pair(p)])
+    mantissa, n = exp_pair_parts(log_z * p - z - log_gamma)
+    fraction = _fraction(p, z, lower)
+    tail = probability(mantissa.value() * select(lower, p + 1.0, 1.0), n, fraction, select(lower, p, 1.0))
     return select(ordinary, select(lower, tail, 1.0 - tail), _limit(a, x))
 
 
@@ -57,19 +62,21 @@ def gammaincc(a: Float, x: Float) -> Float:
     """The upper tail."""
     ordinary, p, z = _ordinary(a, x)
     pivoted = (z < 1.0) & (p < 1.0)
-    lower, at, log_z = (z < p) & ~pivoted, select(pivoted, 1.0, z), log_pair(z)
-    mantissa, n = exp_pair_parts(select(pivoted, 0.0, log_z * p) - at - log_gamma_pair(p))
-    extra = stretch(p, z, log_z.high, select(pivoted, x.constant(1.0), 0.0), x.constant(0.0))
-    factor = select(pivoted, extra, 0.0).mul_add(math.e, 1.0 / _fraction(p, at, lower))
-    tail = probability(mantissa.value() * factor, n, select(lower, p, 1.0))
+    lower, at = (z < p) & ~pivoted, select(pivoted, 1.0, z)
+    log_z, log_gamma = logarithms([as_pair(z)], [as_pair(p)])
+    mantissa, n = exp_pair_parts(select(pivoted, 0.0, log_z * p) - at - log_gamma)
+    integral, _ = stretch(p, z, log_z.high, select(pivoted, x.constant(1.0), 0.0), x.constant(0.0))
+    fraction = _fraction(p, at, lower)
+    factor = select(pivoted, fraction.mul_add(integral * math.e, 1.0), select(lower, p + 1.0, 1.0))
+    tail = probability(mantissa.value() * factor, n, fraction, select(lower, p, 1.0))
     return select(ordinary, select(lower, 1.0 - tail, tail), 1.0 - _limit(a, x))
 
 
 def density(a: Float, x: Float) -> Float:
     """x**(a - 1) exp(-x) / gamma(a), the lower tail's slope. It is NaN where that tail is."""
     ordinary, p, z = _ordinary(a, x)
-    log_z = log_pair(z)
-    mantissa, n = exp_pair_parts(log_z * p - log_z - z - log_gamma_pair(p))
+    log_z, log_gamma = logarithms([as_pair(z)], [as_pair(p)])
+    mantissa, n = exp_pair_parts(log_z * p - log_z - z - log_gamma)
     at_zero = select(a < 1.0, math.inf, select(a == 1.0, a, 0.0))
     edge = select(_limit(a, x).is_nan(), math.nan, select(x.is_zero(), at_zero, 0.0))
     return select(ordinary, mantissa.value().scaled(n), edge)
