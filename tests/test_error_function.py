@@ -7,16 +7,12 @@ import mpmath as mp
 import numpy as np
 import pytest
 from helpers import FLOATS, assert_same, case, supported
-from metal.replay import judge_as_metal
 
 import tiops
 from tiops import special
 from tiops._ops import activation, error_function, information
 from tiops.nn import functional
 from tiops.testing import ulp_error
-from tiops.testing._samples import samples
-from tiops.testing._table.activation import VARIANTS
-from tiops.testing._verify import verify_gradients, verify_values
 
 inf, nan = math.inf, math.nan
 WIDE = supported([tiops.float32, tiops.float64])
@@ -160,18 +156,6 @@ def test_gradients_in_the_tails(name, dtype):
 )
 def test_gradients_at_the_ends(name, points, expected):
     np.testing.assert_array_equal(gradient(FUNCTIONS[name], [*points, nan]), [*expected, nan])
-
-
-@pytest.mark.parametrize(("row", "dtype"), cases(VARIANTS, FLOATS))
-def test_other_arguments(row, dtype, device):
-    assert verify_values(row, dtype, device) <= row.bound(dtype)
-    assert verify_gradients(row, dtype, device) < 0.125
-
-
-@pytest.mark.vulkan_only
-@pytest.mark.parametrize(("row", "dtype"), cases(VARIANTS, WIDE))
-def test_other_arguments_as_metal_source(row, dtype):
-    assert judge_as_metal(row, samples(row, dtype, 20_000 if dtype == tiops.float32 else 500)) <= row.bound(dtype)
 
 
 def test_softplus_is_linear_over_its_threshold():

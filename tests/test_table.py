@@ -3,6 +3,7 @@
 import inspect
 import sys
 
+import numpy as np
 import pytest
 from helpers import case, supported
 
@@ -55,8 +56,17 @@ def test_the_core_bounds_are_the_promised_ones():
 def test_every_exported_op_is_in_the_table():
     listed = {getattr(tiops, name) for name in NOT_OPS}
     for name in ROWS:
-        module, _, function = f"tiops.{name}".rpartition(".")
+        module, _, function = f"tiops.{name}".partition(":")[0].rpartition(".")
         listed.add(getattr(sys.modules[module], function))
-    for module in tiops, tiops.nn.functional:
+    for module in tiops, tiops.special, tiops.nn.functional:
         exported = {name: getattr(module, name) for name in module.__all__}
         assert [name for name, item in exported.items() if inspect.isfunction(item) and item not in listed] == []
+
+
+@pytest.mark.cpu_only
+def test_numpys_names_are_aliases():
+    aliases = [name for name in tiops.__all__ if getattr(getattr(tiops, name), "__name__", name) != name]
+    functions = [name for name in aliases if inspect.isfunction(getattr(tiops, name))]
+    assert {"arcsin", "arctan2", "power", "mod", "absolute", "invert"} <= set(functions)
+    for name in functions:
+        assert getattr(np, name) is getattr(np, getattr(tiops, name).__name__)

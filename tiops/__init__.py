@@ -24,30 +24,54 @@ from tiops._dtypes import (
 from tiops._dtypes import bool_ as bool
 from tiops._errors import DeviceError, GradientError
 from tiops._ops.activation import relu, sigmoid
-from tiops._ops.arithmetic import *  # noqa: F403
-from tiops._ops.arithmetic import add, divide, multiply, negative, positive, subtract
-from tiops._ops.bitwise import *  # noqa: F403
+from tiops._ops.aliases import (
+    absolute,
+    arccos,
+    arccosh,
+    arcsin,
+    arcsinh,
+    arctan,
+    arctan2,
+    arctanh,
+    bitwise_not,
+    conjugate,
+    invert,
+    left_shift,
+    mod,
+    power,
+    right_shift,
+    true_divide,
+)
+from tiops._ops.arithmetic import add, divide, multiply, negative, positive, reciprocal, subtract
+from tiops._ops.bitwise import (
+    bitwise_and,
+    bitwise_invert,
+    bitwise_left_shift,
+    bitwise_or,
+    bitwise_right_shift,
+    bitwise_xor,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+)
 from tiops._ops.comparison import equal, greater, greater_equal, less, less_equal, not_equal, where
 from tiops._ops.conversion import asarray, astype, synchronize, to_tensor
 from tiops._ops.creation import full, ones, zeros
-from tiops._ops.division import *  # noqa: F403
+from tiops._ops.division import floor_divide, fmod, remainder
 from tiops._ops.error_function import erf
-from tiops._ops.exponential import *  # noqa: F403
-from tiops._ops.exponential import exp
-from tiops._ops.extrema import *  # noqa: F403
-from tiops._ops.floating import *  # noqa: F403
-from tiops._ops.floating import nextafter
-from tiops._ops.hyperbolic import *  # noqa: F403
-from tiops._ops.inverse import *  # noqa: F403
-from tiops._ops.logarithm import *  # noqa: F403
-from tiops._ops.logarithm import log
+from tiops._ops.exponential import exp, exp2, expm1
+from tiops._ops.extrema import clip, maximum, minimum
+from tiops._ops.floating import copysign, isfinite, isinf, isnan, nan_to_num, nextafter, signbit
+from tiops._ops.hyperbolic import cosh, sinh, tanh
+from tiops._ops.inverse import acos, acosh, asin, asinh, atan, atan2, atanh
+from tiops._ops.logarithm import log, log1p, log2, log10, logaddexp
 from tiops._ops.parts import abs, conj, imag, real, sign
-from tiops._ops.powers import *  # noqa: F403
-from tiops._ops.powers import pow, sqrt, square
+from tiops._ops.powers import cbrt, hypot, pow, rsqrt, sqrt, square
 from tiops._ops.reduction import mean, sum
-from tiops._ops.rounding import *  # noqa: F403
+from tiops._ops.rounding import ceil, floor, round, trunc
 from tiops._ops.sampling import bernoulli, rand, seed
-from tiops._ops.trigonometric import *  # noqa: F403
+from tiops._ops.trigonometric import cos, sin, tan
 from tiops._runtime.devices import (
     device_guard,
     devices,
@@ -70,43 +94,95 @@ __all__ = [
     "Place",
     "Tensor",
     "abs",
+    "absolute",
+    "acos",
+    "acosh",
     "add",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
+    "arctanh",
     "asarray",
+    "asin",
+    "asinh",
     "astype",
+    "atan",
+    "atan2",
+    "atanh",
     "bernoulli",
     "bfloat16",
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_not",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
     "bool",
+    "cbrt",
+    "ceil",
+    "clip",
     "complex64",
     "complex128",
     "conj",
+    "conjugate",
+    "copysign",
+    "cos",
+    "cosh",
     "device_guard",
     "devices",
     "divide",
     "equal",
     "erf",
     "exp",
+    "exp2",
+    "expm1",
     "float16",
     "float32",
     "float64",
+    "floor",
+    "floor_divide",
+    "fmod",
     "full",
     "get_default_dtype",
     "get_device",
     "greater",
     "greater_equal",
+    "hypot",
     "imag",
     "int8",
     "int16",
     "int32",
     "int64",
+    "invert",
     "is_bfloat16_supported",
     "is_compiled_with_cuda",
     "is_compiled_with_mps",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "left_shift",
     "less",
     "less_equal",
     "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logaddexp",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "maximum",
     "mean",
+    "minimum",
+    "mod",
     "mps",
     "multiply",
+    "nan_to_num",
     "negative",
     "nextafter",
     "nn",
@@ -115,22 +191,35 @@ __all__ = [
     "ones",
     "positive",
     "pow",
+    "power",
     "rand",
     "real",
+    "reciprocal",
     "relu",
+    "remainder",
+    "right_shift",
+    "round",
+    "rsqrt",
     "seed",
     "set_default_dtype",
     "set_device",
     "sigmoid",
     "sign",
+    "signbit",
+    "sin",
+    "sinh",
     "special",
     "sqrt",
     "square",
     "subtract",
     "sum",
     "synchronize",
+    "tan",
+    "tanh",
     "testing",
     "to_tensor",
+    "true_divide",
+    "trunc",
     "uint8",
     "uint16",
     "uint32",

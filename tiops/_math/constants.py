@@ -7,6 +7,7 @@ from tiops._math.precision import Precision
 
 PI = Fraction("3.14159265358979323846264338327950288419716939937510")
 LN2 = Fraction(Context(prec=50).ln(Decimal(2)))
+LN10 = Fraction(Context(prec=50).ln(Decimal(10)))
 
 
 def split_for_exponents(constant: Fraction, precision: Precision) -> tuple[Fraction, Fraction]:

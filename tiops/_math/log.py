@@ -4,16 +4,13 @@ With s = f / (2 + f), log(1 + f) = 2 atanh(s) = 2s + 2s**3 / 3 + ..., and |s| < 
 """
 
 import math
-from decimal import Context, Decimal
 from fractions import Fraction
 
 from tiops._math.coefficients import log as fitted
-from tiops._math.constants import LN2, split_for_exponents
+from tiops._math.constants import LN2, LN10, split_for_exponents
 from tiops._math.floats import Float, bits_of
 from tiops._math.pairs import Pair, as_pair, ordered_sum
 from tiops._math.values import Bool, Int, select
-
-LN10 = Fraction(Context(prec=50).ln(Decimal(10)))
 
 
 def is_tiny(x: Float) -> Bool:

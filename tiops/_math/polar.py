@@ -5,11 +5,11 @@ from fractions import Fraction
 
 from tiops._math import turns
 from tiops._math.complexes import Complex
-from tiops._math.constants import LN2, PI
+from tiops._math.constants import LN2, LN10, PI
 from tiops._math.exp import exp_pair_parts
 from tiops._math.floats import Float
 from tiops._math.inverse_trigonometric import atan2
-from tiops._math.log import LN10, finite_log1p, is_tiny, log_pair
+from tiops._math.log import finite_log1p, is_tiny, log_pair
 from tiops._math.pairs import Pair, exact_product
 from tiops._math.values import Bool, select
 

@@ -216,6 +216,3 @@ ELU = Elementwise(
 def elu(x: TensorLike, alpha: float = 1.0) -> Tensor:
     """Return x where it is positive, and `alpha * expm1(x)` elsewhere, within 4 ULP. Its gradient at 0 is `alpha`."""
     return apply(ELU, x, _number("elu", "alpha", alpha))
-
-
-__all__ = ["elu", "gelu", "leaky_relu", "log_sigmoid", "relu", "sigmoid", "silu", "softplus"]

@@ -100,6 +100,3 @@ POSITIVE = Elementwise(name="positive", scalar={NUMBERS: identity}, reference=id
 def positive(x: TensorLike) -> Tensor:
     """Return `+x`, a copy."""
     return apply(POSITIVE, x)
-
-
-__all__ = ["add", "divide", "multiply", "negative", "positive", "reciprocal", "subtract"]

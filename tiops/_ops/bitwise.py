@@ -84,17 +84,3 @@ def logical_xor(x: TensorLike, y: TensorLike) -> Tensor:
 def logical_not(x: TensorLike) -> Tensor:
     """Return whether x is false. In any dtype, all but zero is true."""
     return apply(LOGICAL_NOT, x)
-
-
-__all__ = [
-    "bitwise_and",
-    "bitwise_invert",
-    "bitwise_left_shift",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-]

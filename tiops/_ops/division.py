@@ -65,6 +65,3 @@ FMOD = Elementwise(
 def fmod(x: TensorLike, y: TensorLike) -> Tensor:
     """Return C's remainder, which has the sign of x, exactly. For a zero y it is NaN, or the integer 0."""
     return apply(FMOD, x, y)
-
-
-__all__ = ["floor_divide", "fmod", "remainder"]

@@ -160,6 +160,3 @@ NDTRI = Elementwise(
 def ndtri(x: TensorLike) -> Tensor:
     """Return the inverse of `ndtr`, within 8 ULP: -inf at 0, inf at 1, and NaN outside [0, 1]."""
     return apply(NDTRI, x)
-
-
-__all__ = ["erf", "erfc", "erfcx", "erfinv", "log_ndtr", "ndtr", "ndtri"]

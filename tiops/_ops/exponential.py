@@ -51,6 +51,3 @@ EXPM1 = Elementwise(
 def expm1(x: TensorLike) -> Tensor:
     """Return `exp(x) - 1` without its cancellation near 0, within 1.5 ULP for real numbers."""
     return apply(EXPM1, x)
-
-
-__all__ = ["exp", "exp2", "expm1"]

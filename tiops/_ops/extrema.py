@@ -111,6 +111,3 @@ def clip(x: TensorLike, /, min: TensorLike | None = None, max: TensorLike | None
     elif dtype.kind == "b":
         raise TypeError("clip: unsupported dtype bool; it takes integers and real floats")
     return apply(CLIP, value, _bound(min, lowest), _bound(max, highest))
-
-
-__all__ = ["clip", "maximum", "minimum"]

@@ -133,6 +133,3 @@ def nan_to_num(
         raise TypeError(f"nan_to_num: nan, posinf and neginf must be real numbers, got {given}; or use where") from None
     result = apply(NAN_TO_NUM, tensor, *numbers)
     return result if copy or tensor is not x else assign("nan_to_num", tensor, result)
-
-
-__all__ = ["copysign", "isfinite", "isinf", "isnan", "nan_to_num", "nextafter", "signbit"]

@@ -57,6 +57,3 @@ TANH = Elementwise(
 def tanh(x: TensorLike) -> Tensor:
     """Return the hyperbolic tangent, within 1.5 ULP for real numbers."""
     return apply(TANH, x)
-
-
-__all__ = ["cosh", "sinh", "tanh"]

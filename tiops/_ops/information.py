@@ -65,6 +65,3 @@ ENTR = Elementwise(
 def entr(x: TensorLike) -> Tensor:
     """Return `-x * log(x)`, within 4 ULP: 0 at 0, and -inf for a negative number."""
     return apply(ENTR, x)
-
-
-__all__ = ["entr", "expit", "logit", "xlogy"]

@@ -141,6 +141,3 @@ ATANH = Elementwise(
 def atanh(x: TensorLike) -> Tensor:
     """Return the inverse hyperbolic tangent, within 2 ULP: infinite at -1 and 1, and NaN for a real number beyond."""
     return apply(ATANH, x)
-
-
-__all__ = ["acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh"]

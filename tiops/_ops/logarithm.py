@@ -104,6 +104,3 @@ def logaddexp(x: TensorLike, y: TensorLike) -> Tensor:
     near 1 and the result near 0, the error is small beside the larger input, but not beside the result.
     """
     return apply(LOGADDEXP, x, y)
-
-
-__all__ = ["log", "log1p", "log2", "log10", "logaddexp"]

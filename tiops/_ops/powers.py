@@ -134,6 +134,3 @@ def pow(x: TensorLike, y: TensorLike) -> Tensor:
         if y == 2 and type(y) is int and kind != "b":
             return square(x)
     return apply(POW, x, y)
-
-
-__all__ = ["cbrt", "hypot", "pow", "rsqrt", "sqrt", "square"]

@@ -49,6 +49,3 @@ def trunc(x: TensorLike) -> Tensor:
 def round(x: TensorLike) -> Tensor:
     """Round to the nearest whole number, and a tie to the even one. Complex numbers are rounded part by part."""
     return apply(ROUND, x)
-
-
-__all__ = ["ceil", "floor", "round", "trunc"]

@@ -57,6 +57,3 @@ TAN = Elementwise(
 def tan(x: TensorLike) -> Tensor:
     """Return the tangent of an angle in radians, within 3 ULP for real numbers of any size."""
     return apply(TAN, x)
-
-
-__all__ = ["cos", "sin", "tan"]

@@ -23,7 +23,7 @@ CORRECTLY_ROUNDED = 0.5
 
 @dataclass(frozen=True)
 class Row:
-    name: str  # under tiops, such as "exp"
+    name: str  # under tiops, such as "exp"; a second row for other arguments adds a label, as in "gelu:tanh"
     reference: Callable[..., Any]  # NumPy's or SciPy's; floats reach it as float64
     ranges: tuple[Range, ...] = (ANYWHERE,)  # of each input: where it is usually called, and smooth
     kinds: str = "f"  # of the dtypes that are checked, in NumPy's letters

@@ -92,12 +92,8 @@ ROWS = [
         exact=lambda mp, x: x if x > 0 else 1.75 * mp.expm1(max(x, -2000)),
         call=lambda x: functional.elu(x, 1.75),
     ),
-]
-
-# Other arguments of the functions above. The table has one row for each public name.
-VARIANTS = [
     Row(
-        "nn.functional.gelu_tanh",
+        "nn.functional.gelu:tanh",
         lambda x: _times_sigmoid(x, math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
         ulps=6,
         exact=_exact_gelu_tanh,
@@ -106,7 +102,7 @@ VARIANTS = [
         call=lambda x: functional.gelu(x, approximate="tanh"),
     ),
     Row(
-        "nn.functional.softplus_beta",
+        "nn.functional.softplus:beta",
         lambda x: _softplus(x, _BETA),
         ((-800.0, 800.0),),
         ulps=6,
