@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-Lookup = Callable[[str], Callable[..., Any] | None]
+# Takes a row's name, and any arguments that follow the arrays. Gives None if the library lacks the function.
+Lookup = Callable[..., Callable[..., Any] | None]
 
 
 def _find(name: str, renamed: dict[str, Any], *modules: Any) -> Any:
@@ -19,18 +20,20 @@ def _numpy() -> Lookup:
     from scipy import special
 
     renamed = {"sigmoid": special.expit, "log_sigmoid": special.log_expit}
-    return lambda name: _find(name, renamed, *((special,) if "." in name else (np, special)))
+    return lambda name, *settings: (
+        None if settings else _find(name, renamed, *((special,) if "." in name else (np, special)))
+    )
 
 
 def _torch() -> Lookup:
     import torch
 
     torch.set_num_threads(1)
-    renamed = {"log_sigmoid": torch.nn.functional.logsigmoid, "sign": torch.sgn}
+    renamed = {"log_sigmoid": torch.nn.functional.logsigmoid, "sign": torch.sgn, "equal": torch.eq}
 
-    def lookup(name: str) -> Any:
+    def lookup(name: str, *settings: float) -> Any:
         function = _find(name, renamed, torch.special, torch, torch.nn.functional)
-        return function and (lambda *arrays: function(*map(torch.tensor, arrays)).numpy(force=True))
+        return function and (lambda *arrays: function(*map(torch.tensor, arrays), *settings).numpy(force=True))
 
     return lookup
 
@@ -42,10 +45,10 @@ def _jax() -> Lookup:
     jax.config.update("jax_enable_x64", True)
     renamed = {"gelu": partial(jax.nn.gelu, approximate=False), "rsqrt": jax.lax.rsqrt}
 
-    def lookup(name: str) -> Any:
+    def lookup(name: str, *settings: float) -> Any:
         function = _find(name, renamed, *((jax.scipy.special, jax.numpy) if "." in name else (jax.numpy,)), jax.nn)
         function = function or _find(name, {}, jax.scipy.special)
-        return function and jax.jit(function)
+        return function and jax.jit(lambda *arrays: function(*arrays, *settings))
 
     return lookup
 

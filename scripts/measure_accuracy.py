@@ -30,6 +30,8 @@ BEGIN, END = "<!-- begin: written by `make accuracy` -->", "<!-- end: written by
 TABLES = {"Real functions": ("float32", "float64"), "Complex functions": ("complex64", "complex128")}
 # Samples of each sort. Double precision gets few, since its reference is mpmath.
 COUNTS = {"float32": 30_000, "float64": 500, "complex64": 10_000, "complex128": 300}
+# These rows call their op with a slope or a scale. It is the negative of their value at this argument.
+SETTINGS = {"nn.functional.leaky_relu": [-1.0], "nn.functional.elu": [-np.inf]}
 DEVICES = {"cpu": "CPU", "vulkan": "Vulkan", "mps": "Metal", "cuda": "CUDA"}
 
 NOTES = """\
@@ -83,13 +85,16 @@ def compute(column: str, cases: list[Case], folder: str) -> None:
     lookup = PEERS[column]()
     warnings.simplefilter("ignore")
     for case in cases:
-        # A row with a call of its own is not the plain function of that name.
-        if ROWS[case.name].call is None and (function := lookup(case.name)):
+        row = ROWS[case.name]
+        if row.call is not None and row.name not in SETTINGS:  # it is not the plain function of that name
+            continue
+        settings = [-float(row.reference(np.float64(x))) for x in SETTINGS.get(row.name, ())]
+        if function := lookup(row.name, *settings):
             try:
                 np.save(case.file(folder, column), np.asarray(function(*case.inputs())))
-            except (TypeError, ValueError, RuntimeError):
-                if np.dtype(case.dtype).kind != "c":  # each library has its own way to refuse complex numbers
-                    raise
+            except (TypeError, ValueError, RuntimeError) as error:  # each library has its own way to refuse a dtype
+                if np.dtype(case.dtype).kind != "c":
+                    print(f"{column} refuses {row.name} in {case.dtype}: {error}", file=sys.stderr)
 
 
 def subnormal(array: Any, dtype: str) -> Any:

@@ -21,6 +21,7 @@ from tiops.testing import ulp_error
 from tiops.testing._row import Row
 from tiops.testing._samples import samples
 from tiops.testing._table import ROWS
+from tiops.testing._table.activation import VARIANTS
 from tiops.testing._values import run
 
 pytestmark = pytest.mark.vulkan_only
@@ -30,7 +31,7 @@ SAMPLED = ("float32", "float64", "complex64", "float16", "int8", "int32", "int64
 
 def cases():
     """`make test` takes each op in its first sampled dtype, and the core ops in their second too."""
-    for row in ROWS.values():
+    for row in [*ROWS.values(), *VARIANTS]:
         dtypes = [dtype for dtype in supported(map(np.dtype, SAMPLED)) if dtype in row.dtypes]
         for number, dtype in enumerate(dtypes):
             yield case(row, dtype, quick=number < 1 + (row.name in CORE))
