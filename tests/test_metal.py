@@ -21,7 +21,6 @@ from tiops.testing import ulp_error
 from tiops.testing._row import Row
 from tiops.testing._samples import samples
 from tiops.testing._table import ROWS
-from tiops.testing._table.activation import VARIANTS
 from tiops.testing._values import run
 
 pytestmark = pytest.mark.vulkan_only
@@ -31,7 +30,7 @@ SAMPLED = ("float32", "float64", "complex64", "float16", "int8", "int32", "int64
 
 def cases():
     """`make test` takes each op in its first sampled dtype, and the core ops in their second too."""
-    for row in [*ROWS.values(), *VARIANTS]:
+    for row in ROWS.values():
         dtypes = [dtype for dtype in supported(map(np.dtype, SAMPLED)) if dtype in row.dtypes]
         for number, dtype in enumerate(dtypes):
             yield case(row, dtype, quick=number < 1 + (row.name in CORE))
@@ -105,7 +104,7 @@ def test_subnormals_are_flushed_in_kernels_only():
 
 @pytest.mark.parametrize(
     ("scalar", "exact", "least", "most"),
-    [(GuardedFloat.rough_divide, np.divide, 2.45, 2.5), (lambda x, y: x._compute("sqrt"), lambda x, y: x**0.5, 3, 4.5)],
+    [(GuardedFloat.rough_divide, np.divide, 2.45, 2.5), (lambda x, y: x.rough_sqrt(), lambda x, y: x**0.5, 3, 4.5)],
     ids=["divide", "sqrt"],
 )
 def test_builtins_err_as_far_as_metal_allows(scalar, exact, least, most):
