@@ -50,7 +50,7 @@ I1E_SLOPE = Elementwise(
     name="i1e_slope",
     promote=promotion.inexact,
     scalar={"f": bessel.i1e_slope},
-    reference=lambda x: _gap(x) - _i1e_over_x(x),
+    reference=lambda x: -(_i1e_over_x(x) - _gap(x)),
 )
 
 I0 = Elementwise(

@@ -1,5 +1,6 @@
 """The gamma function and its kin."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,17 @@ from tiops._ops.references import scipy_special
 
 
 def _gamma_reference(x: NDArray[Any]) -> Any:
-    """Older releases of SciPy have other values at the poles, and its zeros have the wrong sign under -2**31."""
-    value = np.abs(scipy_special("gamma")(x))
+    """SciPy's underflows too soon, to zeros of the wrong sign under -2**31, and its poles vary between releases."""
+    steps = np.where(x < -170, 16, 0)
+    value = np.abs(scipy_special("gamma")(x + steps) / math.prod(np.where(steps, x + k, 1) for k in range(16)))
     return np.select([x == 0, x > 0, x == np.floor(x), np.floor(x) % 2 == 1], [1 / x, value, np.nan, -value], value)
 
 
 def _gammaln_reference(x: NDArray[Any]) -> Any:
-    """SciPy's overflows for a subnormal x."""
-    return np.where(np.abs(x) < 2.0**-60, -np.log(np.abs(x)), scipy_special("gammaln")(x))
+    """SciPy's overflows for a subnormal x, and only its complex one keeps the digits near 1 and 2."""
+    near_zero = (np.abs(np.abs(x - 1.5) - 0.5) < 0.2) & (x != 1) & (x != 2)
+    values = [-np.log(np.abs(x)), scipy_special("loggamma")(np.where(near_zero, x, 1) + 0j).real]
+    return np.select([np.abs(x) < 2.0**-60, near_zero], values, scipy_special("gammaln")(x))
 
 
 def _digamma_reference(x: NDArray[Any]) -> Any:

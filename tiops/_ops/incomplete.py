@@ -14,6 +14,7 @@ from tiops._math.incomplete import LARGEST_PARAMETER
 from tiops._ops.gamma import GAMMALN
 from tiops._ops.references import scipy_special
 
+_TINY = 2.0**-64  # SciPy fails for the smallest parameters, where the first term of a series is exact
 _log_gamma = GAMMALN.reference
 
 
@@ -22,7 +23,9 @@ def _too_large(parameter: NDArray[Any]) -> Any:
 
 
 def _gamma_tail(name: str, a: NDArray[Any], x: NDArray[Any]) -> Any:
-    return np.where(_too_large(a) & (x > 0) & np.isfinite(x), np.nan, scipy_special(name)(a, x))
+    inside, upper = (x > 0) & np.isfinite(x), a * scipy_special("exp1")(x)
+    cases = [inside & _too_large(a), inside & (a > 0) & (a < _TINY)]
+    return np.select(cases, [np.nan, upper if name == "gammaincc" else 1.0], scipy_special(name)(a, x))
 
 
 def _gamma_density(a: NDArray[Any], x: NDArray[Any]) -> Any:
@@ -30,12 +33,20 @@ def _gamma_density(a: NDArray[Any], x: NDArray[Any]) -> Any:
     return np.select([np.isnan(_gamma_tail("gammainc", a, x)), np.isinf(a) | np.isinf(x)], [np.nan, 0.0], value)
 
 
+def _beta_inside(a: NDArray[Any], b: NDArray[Any], x: NDArray[Any]) -> Any:
+    """SciPy's, mended for a tiny b or x, where the result goes as b and as x**a, and for the arcsine law near 1."""
+    least_b, least_x = np.maximum(b, _TINY**2), np.maximum(x, _TINY**15)
+    value = scipy_special("betainc")(a, least_b, least_x) * (b / least_b) * (x / least_x) ** a
+    arcsine = np.arctan2(np.sqrt(x), np.sqrt(1 - x)) / (np.pi / 2)
+    return np.select([a + b < _TINY, (a == 0.5) & (b == 0.5)], [b / (a + b), arcsine], value)
+
+
 def _beta_tail(a: NDArray[Any], b: NDArray[Any], x: NDArray[Any]) -> Any:
     """Older releases of SciPy have NaN for a parameter that is zero or infinite."""
     all_at_zero, all_at_one = (a == 0) | np.isinf(b), (b == 0) | np.isinf(a)
     valid = (a >= 0) & (b >= 0) & (x >= 0) & (x <= 1) & ~(all_at_zero & all_at_one)
     cases = [~valid, x == 0, (x == 1) | all_at_zero, all_at_one, _too_large(a) | _too_large(b)]
-    return np.select(cases, [np.nan, 0.0, 1.0, 0.0, np.nan], scipy_special("betainc")(a, b, x))
+    return np.select(cases, [np.nan, 0.0, 1.0, 0.0, np.nan], _beta_inside(a, b, x))
 
 
 def _beta_density(a: NDArray[Any], b: NDArray[Any], x: NDArray[Any]) -> Any:

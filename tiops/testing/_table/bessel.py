@@ -14,7 +14,8 @@ from tiops.testing._row import Row
 def _hard(rng: np.random.Generator, dtype: DType, count: int) -> list[Any]:
     """Sample where the two methods meet, up to overflow, and where exp has overflowed but the result has not."""
     edge, size = math.log(ml_dtypes.finfo(dtype).max), count // 3
-    return [np.concatenate([rng.uniform(*span, size) for span in ((-14, 14), (-edge, edge), (edge - 1, edge + 6))])]
+    spans = (-14.0, 14.0), (-edge, edge), (edge - 1, edge + 6)
+    return [np.concatenate([rng.uniform(low, high, size) for low, high in spans])]
 
 
 def _exact(order: int, *, scaled: bool) -> Any:

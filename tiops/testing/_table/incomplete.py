@@ -10,6 +10,7 @@ from tiops._dtypes import DType
 from tiops._math.incomplete import LARGEST_PARAMETER
 from tiops._ops.incomplete import BETAINC, GAMMAINC, GAMMAINCC
 from tiops.testing._row import Row
+from tiops.testing._verify import has_mpmath
 
 _LARGEST = 1000.0
 _NEGLIGIBLE = -1600  # the log of a leading factor whose tail underflows, even when a tiny parameter divides it
@@ -92,6 +93,7 @@ def _row(op: Any, exact: Callable[..., Any], hard: Any, *ranges: tuple[float, fl
         differentiable=(len(ranges) - 1,),
         hard=hard,
         applies=_covered,
+        floor=lambda *_: 0.0 if has_mpmath() else 2.0**-960,  # SciPy underflows too soon
     )
 
 
