@@ -63,7 +63,7 @@ def _suspects(actual: NDArray[Any], expected: NDArray[Any], ulps: float) -> NDAr
     wanted = expected[at].astype(np.float64, copy=False)
     binade = (wanted.view(np.int64) & _EXPONENT).view(np.float64)
     gap = np.abs(actual[at] - wanted) / np.clip(binade, 2.0**-126, 2.0**127)
-    return at[~((gap > 0) & (gap <= ulps * 2.0**-23))]  # a gap of 0 is a zero of the wrong sign
+    return np.extract(~((gap > 0) & (gap <= ulps * 2.0**-23)), at)  # a gap of 0 is a zero of the wrong sign
 
 
 @dataclass
@@ -96,9 +96,10 @@ def run(options: argparse.Namespace) -> int:
         for name, row in ROWS.items()
         if row.elementwise and len(row.ranges) == 1 and _dtypes.float32 in row.dtypes
     }
-    row = {**{name.rpartition(".")[2]: row for name, row in rows.items()}, **rows}.get(options.op)
-    if row is None:
+    by_name = {**{name.rpartition(".")[2]: row for name, row in rows.items()}, **rows}
+    if options.op not in by_name:
         options.parser.error(f"{options.op} is not an op of one float; choose from {', '.join(sorted(rows))}")
+    row = by_name[options.op]
     with np.errstate(over="ignore"):
         spans = _bit_patterns(options.low, options.high)
     if not spans:
