@@ -1,17 +1,17 @@
 # Each target installs what it needs, into .venv and with the system's package manager.
 
-PYTHON ?= $(firstword $(foreach v,3.11 3.12 3.13 3.10,$(shell python$(v) -c 'import sys; print(sys.executable)' 2>/dev/null)) python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 GPU ?= $(if $(filter Darwin,$(shell uname)),mps,vulkan)
 
-.PHONY: demo test test-full lint test-cpu test-gpu bench accuracy system coefficients bitcode
+.PHONY: demo test test-full lint test-cpu test-gpu bench bench-float64 accuracy system coefficients bitcode
 SELECT ?= not full
 
-$(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+# Set PYTHON to choose the interpreter.
+$(BIN)/pip:
+	sh scripts/make_venv.sh $(VENV) $(PYTHON)
 
-$(VENV)/.%-installed: pyproject.toml | $(BIN)/python
+$(VENV)/.%-installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@
 
@@ -48,6 +48,9 @@ bench: $(VENV)/.bench-installed
 	sh scripts/install_system_packages.sh run
 	$(BIN)/python bench/run.py
 
+bench-float64: system $(VENV)/.test-installed
+	$(BIN)/python bench/run_float64.py --device $(GPU)
+
 accuracy: system $(VENV)/.test-installed $(VENV)/.bench-installed
 	$(BIN)/python scripts/measure_accuracy.py --gpu $(GPU)
 
@@ -55,4 +58,4 @@ coefficients: $(VENV)/.test-installed
 	$(BIN)/python scripts/fit_coefficients.py
 
 bitcode:
-	$(PYTHON) scripts/build_bitcode.py
+	python3 scripts/build_bitcode.py

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs the system packages that are missing: for "run", what Taichi links to; for "test", the test tools too.
+# Installs the system packages that are missing: for "run", what Taichi links to; for "test", the test tools too;
+# for "venv", Debian's Python with its venv module.
 set -eu
 
 if [ "$(uname)" != Linux ]; then
@@ -8,6 +9,8 @@ fi
 packages="libx11-6"
 if [ "$1" = test ]; then
     packages="$packages mesa-vulkan-drivers libvulkan1 spirv-cross spirv-tools clang"
+elif [ "$1" = venv ]; then
+    packages="python3-venv"
 fi
 if ! command -v apt-get >/dev/null; then
     echo "There is no apt-get here, so make sure that your system has its equivalents of: $packages" >&2

@@ -18,7 +18,7 @@ from rich.console import Console
 from rich.progress import track
 
 from tiops._runtime.engine import cpu_threads
-from tiops.testing._errors import errors_of
+from tiops.testing._verify import errors_of
 from tiops.testing._samples import samples
 from tiops.testing._table import ROWS
 from tiops.testing._values import run

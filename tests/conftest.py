@@ -16,7 +16,6 @@ settings.load_profile("tiops")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "vulkan_only: stands in for Metal, so it runs only in Vulkan's test process")
     try:
         device = tiops.get_device()
     except tiops.DeviceError as error:  # a missing driver fails the run; it is never a skip

@@ -15,7 +15,7 @@ from tiops import _dtypes
 from tiops._runtime.devices import resolve
 from tiops._runtime.engine import engine_for
 from tiops.testing import _values
-from tiops.testing._errors import errors_of
+from tiops.testing._verify import errors_of
 from tiops.testing._row import CORRECTLY_ROUNDED, Row
 from tiops.testing._table import ROWS
 

@@ -89,7 +89,7 @@ class Float(Value):
         return self.constant(other) / self
 
     def mul_add(self, factor: Real, term: Real) -> Float:
-        """Return `self * factor + term`, rounded once or twice, whichever is faster."""
+        """Return `self * factor + term`, rounded once or twice. On a GPU, an exact zero may have either sign."""
         return self * factor + term
 
     def product_error(self, other: Float, product: Float) -> Float:

@@ -59,16 +59,25 @@ def _near_subnormal(array: NDArray[Any]) -> NDArray[np.bool_]:
         )
 
 
-def judge(row: Row, arrays: Sequence[NDArray[Any]], compute: Callable[..., NDArray[Any]], *, on_gpu: bool) -> float:
-    """Return the largest error of `compute(*arrays)` in ULP, or raise AssertionError if it is over the bound."""
+def errors_of(
+    row: Row, arrays: Sequence[NDArray[Any]], actual: NDArray[Any], expected: NDArray[Any], *, on_gpu: bool
+) -> NDArray[np.float64]:
+    """Return the errors in ULP, counted as the row says."""
     dtype = _dtypes.CANONICAL[arrays[0].dtype]
-    actual, expected = compute(*arrays), expected_values(row, arrays)
     with np.errstate(all="ignore"):
         floor = 0.0 if row.floor is None else row.floor(*map(widen, arrays))
     errors = ulp_error(actual, expected, floor=floor)
     if row.flushes and on_gpu and _dtypes.is_inexact(dtype) and not _is_double(dtype):
         for array in (*arrays, expected):
             errors[_near_subnormal(array)] = 0.0
+    return errors
+
+
+def judge(row: Row, arrays: Sequence[NDArray[Any]], compute: Callable[..., NDArray[Any]], *, on_gpu: bool) -> float:
+    """Return the largest error of `compute(*arrays)` in ULP, or raise AssertionError if it is over the bound."""
+    dtype = _dtypes.CANONICAL[arrays[0].dtype]
+    actual, expected = compute(*arrays), expected_values(row, arrays)
+    errors = errors_of(row, arrays, actual, expected, on_gpu=on_gpu)
     bound = row.bound(dtype)
     if row.exact is not None and _is_double(dtype) and not has_mpmath():
         bound += row.reference_ulps
