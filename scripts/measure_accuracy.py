@@ -18,11 +18,10 @@ from rich.console import Console
 from rich.progress import track
 
 from tiops._runtime.engine import cpu_threads
-from tiops.testing._verify import errors_of
 from tiops.testing._samples import samples
 from tiops.testing._table import ROWS
 from tiops.testing._values import run
-from tiops.testing._verify import expected_values
+from tiops.testing._verify import errors_of, expected_values
 
 PAGE = Path(__file__).parent.parent / "docs" / "accuracy.md"
 BEGIN, END = "<!-- begin: written by `make accuracy` -->", "<!-- end: written by `make accuracy` -->"

@@ -13,13 +13,10 @@ from tiops._runtime import engine
 ROOT = Path(__file__).parent.parent
 
 
-def supported(dtypes):
-    return list(dtypes)
-
-
-DTYPES = supported(_dtypes.ALL)
-FLOATS = supported(_dtypes.FLOATS)
-COMPLEXES = supported(_dtypes.COMPLEXES)
+DTYPES = list(_dtypes.ALL)
+FLOATS = list(_dtypes.FLOATS)
+WIDE = [_dtypes.float32, _dtypes.float64]
+COMPLEXES = list(_dtypes.COMPLEXES)
 
 
 def case(*values, quick):

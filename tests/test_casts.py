@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import DTYPES, assert_same, case, supported
+from helpers import DTYPES, WIDE, assert_same, case
 
 import tiops
 from tiops import _dtypes
@@ -61,7 +61,7 @@ def test_every_16_bit_float_widens_and_comes_back(dtype):
     assert_same(wide.astype(dtype), x)
 
 
-@pytest.mark.parametrize("dtype", supported([tiops.float32, tiops.float64]), ids=str)
+@pytest.mark.parametrize("dtype", WIDE, ids=str)
 def test_floats_out_of_range_give_the_same_integers_on_every_device(dtype):
     x = tiops.to_tensor(np.array([np.nan, np.inf, -np.inf, 1e30, -1.5, 300], dtype))
     assert x.astype("int32").numpy().tolist() == [0, 2**31 - 1, -(2**31), 2**31 - 1, -1, 300]

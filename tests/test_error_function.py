@@ -6,7 +6,7 @@ from functools import partial
 import mpmath as mp
 import numpy as np
 import pytest
-from helpers import FLOATS, assert_same, case, supported
+from helpers import FLOATS, WIDE, assert_same, case
 
 import tiops
 from tiops import special
@@ -15,7 +15,6 @@ from tiops.nn import functional
 from tiops.testing import ulp_error
 
 inf, nan = math.inf, math.nan
-WIDE = supported([tiops.float32, tiops.float64])
 FUNCTIONS = {
     **vars(special),
     **vars(functional),

@@ -7,7 +7,7 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 import pytest
-from helpers import COMPLEXES, FLOATS, assert_same, case, supported
+from helpers import COMPLEXES, FLOATS, WIDE, assert_same, case
 
 import tiops
 from tiops import _dtypes, to_tensor
@@ -55,7 +55,7 @@ def test_remainders_over_the_widest_gaps(dtype):
     assert_same(tiops.remainder(x, y), np.remainder(x.astype(float), y.astype(float)).astype(dtype))
 
 
-@pytest.mark.parametrize("dtype", supported([tiops.float32, tiops.float64]), ids=str)
+@pytest.mark.parametrize("dtype", WIDE, ids=str)
 def test_floor_divide_is_the_floor_of_the_true_quotient(dtype):
     rng = np.random.default_rng(0)
     y = rng.uniform(-2, 2, 1000).astype(dtype)

@@ -5,7 +5,7 @@ import math
 import mpmath as mp
 import numpy as np
 import pytest
-from helpers import COMPLEXES, assert_same, case, supported
+from helpers import COMPLEXES, WIDE, assert_same, case
 
 import tiops
 from tiops._core.apply import apply
@@ -17,7 +17,6 @@ from tiops.testing._samples import special_values
 from tiops.testing._table import ROWS
 
 INF, NAN = math.inf, math.nan
-REALS = supported([tiops.float32, tiops.float64])
 CIRCULAR = {"sin": "sinh", "cos": "cosh", "tan": "tanh"}
 
 # At 0, -0, infinity, -infinity and NaN.
@@ -87,12 +86,12 @@ def gradient(name, x):
     return x.grad.numpy()
 
 
-@pytest.mark.parametrize(("name", "dtype"), cases(REAL_CASES, REALS))
+@pytest.mark.parametrize(("name", "dtype"), cases(REAL_CASES, WIDE))
 def test_real_special_cases(name, dtype):
     assert_same(call(name, np.array([0, -0.0, INF, -INF, NAN], dtype)), np.array(REAL_CASES[name], dtype))
 
 
-@pytest.mark.parametrize(("name", "dtype"), cases(["expm1", "sin", "tan", "sinh", "tanh"], REALS))
+@pytest.mark.parametrize(("name", "dtype"), cases(["expm1", "sin", "tan", "sinh", "tanh"], WIDE))
 def test_subnormals_pass_through(name, dtype):
     x = np.array([1, -1, 12345], dtype) * np.finfo(dtype).smallest_subnormal
     assert_same(call(name, x), x)
@@ -125,7 +124,7 @@ def test_references_have_the_same_zeros_and_infinities(name, dtype):
     assert_same(call(name, z).view(z.real.dtype)[special], expected[special])
 
 
-@pytest.mark.parametrize(("name", "dtype"), cases(CIRCULAR, REALS))
+@pytest.mark.parametrize(("name", "dtype"), cases(CIRCULAR, WIDE))
 def test_angles_of_every_exponent(name, dtype):
     exponents = np.arange(-60, np.finfo(dtype).maxexp)
     x = np.ldexp(np.random.default_rng(0).uniform(1, 1.99, exponents.size), exponents).astype(dtype)
@@ -139,7 +138,7 @@ def test_the_long_constants():
             assert abs(mp.mpf(constant.numerator) / constant.denominator - right) < mp.ldexp(1, -1300)
 
 
-@pytest.mark.parametrize("dtype", REALS, ids=str)
+@pytest.mark.parametrize("dtype", WIDE, ids=str)
 def test_exp2_is_exact_at_integers(dtype):
     info = np.finfo(dtype)
     n = np.arange(info.minexp - info.nmant, info.maxexp)
@@ -157,7 +156,7 @@ def test_nothing_overflows_on_the_way(name, dtype):
     assert ulp_error(result.imag[1:], [expected[1].imag]) <= 4
 
 
-@pytest.mark.parametrize(("name", "dtype"), cases(DERIVATIVES, [*REALS, *COMPLEXES]))
+@pytest.mark.parametrize(("name", "dtype"), cases(DERIVATIVES, [*WIDE, *COMPLEXES]))
 def test_gradients_in_the_tails(name, dtype):
     far = 0.45 * math.log(np.finfo(dtype).max)
     x = np.array([1e-20, 1e-4, math.pi / 2, math.pi, 10, 20, far])
@@ -169,7 +168,7 @@ def test_gradients_in_the_tails(name, dtype):
     assert ulp_error(gradient(name, x), expected).max() <= 8
 
 
-@pytest.mark.parametrize(("name", "dtype"), cases(["tanh"], [*REALS, *COMPLEXES]) + cases(["tan"], COMPLEXES))
+@pytest.mark.parametrize(("name", "dtype"), cases(["tanh"], [*WIDE, *COMPLEXES]) + cases(["tan"], COMPLEXES))
 def test_gradients_vanish_where_cosh_overflows(name, dtype):
     x = np.array([1000, -1e30, INF])
     x = joined(np.ones(3), x, dtype) if name == "tan" else x.astype(dtype)

@@ -5,14 +5,13 @@ import math
 import mpmath as mp
 import numpy as np
 import pytest
-from helpers import COMPLEXES, assert_same, case, supported
+from helpers import COMPLEXES, WIDE, assert_same, case
 
 import tiops
 from tiops.testing import ulp_error
 from tiops.testing._table import ROWS
 
 inf, nan, pi = math.inf, math.nan, math.pi
-WIDE = supported([tiops.float32, tiops.float64])
 
 
 def cases(names, dtypes):

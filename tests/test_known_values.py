@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from helpers import COMPLEXES, FLOATS, assert_same, supported
+from helpers import COMPLEXES, FLOATS, WIDE, assert_same
 
 import tiops
 from tiops.testing import ulp_error
@@ -73,7 +73,7 @@ def test_pow_broadcasts_an_integer_exponent(dtype):
     assert_same(result, np.array([[1, 2, 8], [16, 32, 0.5]], dtype))
 
 
-@pytest.mark.parametrize("dtype", supported([tiops.float32, tiops.float64]), ids=str)
+@pytest.mark.parametrize("dtype", WIDE, ids=str)
 def test_pow_is_exact_where_the_format_holds_the_result(dtype):
     limit = 2 ** (np.finfo(dtype).nmant + 1)
     x, y, power = np.array([(x, y, x**y) for x in range(1, 4097) for y in range(54) if x**y <= limit], dtype).T
@@ -120,7 +120,7 @@ def test_complex_pow_special_cases(dtype):
     assert np.isnan(tiops.pow(np.array([nan, 2], dtype), np.array([2, nan], dtype)).numpy()).all()
 
 
-@pytest.mark.parametrize("dtype", supported([tiops.float32, tiops.float64]), ids=str)
+@pytest.mark.parametrize("dtype", WIDE, ids=str)
 def test_signed_zeros_in_arithmetic(dtype):
     x, y = np.array(list(itertools.product([0.0, -0.0, 1.0, -1.0], repeat=2)), dtype).T
     with np.errstate(all="ignore"):

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pytest
 import test_casts
-from helpers import DTYPES, assert_same, case, supported
+from helpers import DTYPES, assert_same, case
 from metal import source, tools
 from metal.replay import AWAY_FROM_ZERO, EITHER_WAY, TOWARD_ZERO, as_metal, judge_as_metal
 from test_table import CORE
@@ -31,7 +31,7 @@ SAMPLED = ("float32", "float64", "complex64", "float16", "int8", "int32", "int64
 def cases():
     """`make test` takes each op in its first sampled dtype, and the core ops in their second too."""
     for row in ROWS.values():
-        dtypes = [dtype for dtype in supported(map(np.dtype, SAMPLED)) if dtype in row.dtypes]
+        dtypes = [dtype for dtype in map(np.dtype, SAMPLED) if dtype in row.dtypes]
         for number, dtype in enumerate(dtypes):
             yield case(row, dtype, quick=number < 1 + (row.name in CORE))
 

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import case, supported
+from helpers import case
 
 import tiops
 from tiops import _dtypes
@@ -23,7 +23,7 @@ NOT_OPS = {
 def cases(gradients):
     """`make test` takes each op in float32 and in one other dtype, which rotates, and the core ops in all floats."""
     for number, row in enumerate(ROWS.values()):
-        dtypes = [dtype for dtype in supported(row.dtypes) if not gradients or _dtypes.is_inexact(dtype)]
+        dtypes = [dtype for dtype in row.dtypes if not gradients or _dtypes.is_inexact(dtype)]
         others = [dtype for dtype in dtypes if dtype != tiops.float32]
         for dtype in dtypes if row.gradient_inputs or not gradients else []:
             core = row.name in CORE and _dtypes.is_inexact(dtype)

@@ -15,9 +15,9 @@ from tiops import _dtypes
 from tiops._runtime.devices import resolve
 from tiops._runtime.engine import engine_for
 from tiops.testing import _values
-from tiops.testing._verify import errors_of
 from tiops.testing._row import CORRECTLY_ROUNDED, Row
 from tiops.testing._table import ROWS
+from tiops.testing._verify import errors_of
 
 _BLOCK = 1 << 15  # inputs compared at once: their float64 temporaries stay in the second-level cache
 _CPU_BATCH, _GPU_BATCH = 1 << 18, 1 << 22  # inputs to a call of the op; each read from a GPU waits for it

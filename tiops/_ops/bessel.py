@@ -107,6 +107,3 @@ I1E = Elementwise(
 def i1e(x: TensorLike) -> Tensor:
     """Return `exp(-abs(x)) * i1(x)`, which never overflows, within 10 ULP."""
     return apply(I1E, x)
-
-
-__all__ = ["i0", "i0e", "i1", "i1e"]

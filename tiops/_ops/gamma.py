@@ -93,6 +93,3 @@ def digamma(x: TensorLike) -> Tensor:
     For a negative x, a result under 1 in size is within 8 ULP of 1.
     """
     return apply(DIGAMMA, x)
-
-
-__all__ = ["digamma", "gamma", "gammaln"]

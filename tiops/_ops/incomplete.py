@@ -124,6 +124,3 @@ def betainc(a: TensorLike, b: TensorLike, x: TensorLike) -> Tensor:
     does a negative one, or an x outside [0, 1]. It is differentiable in x only.
     """
     return apply(BETAINC, a, b, x)
-
-
-__all__ = ["betainc", "gammainc", "gammaincc"]
