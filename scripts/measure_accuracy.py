@@ -31,6 +31,8 @@ TABLES = {"Real functions": ("float32", "float64"), "Complex functions": ("compl
 COUNTS = {"float32": 30_000, "float64": 500, "complex64": 10_000, "complex128": 300}
 # These rows call their op with a slope or a scale. It is the negative of their value at this argument.
 SETTINGS = {"nn.functional.leaky_relu": [-1.0], "nn.functional.elu": [-np.inf]}
+# JAX does not return from these for some extreme arguments.
+INCOMPLETE = ("special.gammainc", "special.gammaincc", "special.betainc")
 DEVICES = {"cpu": "CPU", "vulkan": "Vulkan", "mps": "Metal", "cuda": "CUDA"}
 
 NOTES = """\
@@ -40,6 +42,7 @@ in float64, {complex64:,} in complex64 and {complex128:,} in complex128. The ref
 and mpmath for double. Where NumPy's float64 is correctly rounded it is the reference, and 0 means the same bits.
 Measured on {machine}; the other libraries ran on the CPU ({versions}).
 
+- The incomplete gamma and beta functions are compared on arguments from 1e-30 to 1,000.
 - A dash: the library lacks the function, or lacks it in that dtype.
 - † Some results have a wrong NaN, infinity or sign of zero, by the special cases that tiops follows. They are left
 out of the figure.
@@ -58,7 +61,12 @@ class Case(NamedTuple):
         return ROWS[self.name].bound(np.dtype(self.dtype))
 
     def inputs(self) -> list[Any]:
-        return samples(ROWS[self.name], np.dtype(self.dtype), COUNTS[self.dtype])
+        arrays = samples(ROWS[self.name], np.dtype(self.dtype), COUNTS[self.dtype])
+        if self.name not in INCOMPLETE:
+            return arrays
+        with np.errstate(invalid="ignore"):
+            keep = np.logical_and.reduce([(array > 1e-30) & (array <= 1000) for array in arrays])
+        return [array[keep] for array in arrays]
 
     def file(self, folder: str, column: str) -> Path:
         return Path(folder, f"{column}-{self.name}-{self.dtype}.npy")

@@ -148,6 +148,27 @@ def test_gradients_in_the_tails_and_at_kinks():
     assert_same(gradient(tiops.bernoulli, [0.5])[0], f32([0]))
 
 
+@pytest.mark.parametrize(
+    ("function", "x", "dtype", "expected"),
+    [
+        (lambda x: x ** np.int8(-128), 1.5, "float32", -128 * 1.5**-129),
+        (lambda x: x ** np.float32(0.1), 1e10, "float64", float(f32(0.1)) * 1e10 ** float(f32(0.1)) / 1e10),
+        (lambda x: x**0.1, 1e300, "float64", 0.1 * 1e300**0.1 / 1e300),
+        (lambda x: x**-0.03125, 2.0**-125, "float32", -0.03125 * 2.0 ** (125 * 1.03125)),
+        (lambda x: x ** (2**24 + 2), -1.0, "float32", -(2**24 + 2)),
+        (lambda x: tiops.hypot(x, x.detach()), 3e38, "float32", 0.5**0.5),
+        (lambda x: tiops.atan2(x, math.inf), 1.0, "float32", 0),
+        (lambda x: tiops.hypot(x, 60000.0), 45000.0, "float16", 0.6),
+        (tiops.exp2, 16.0, "float16", 65536 * math.log(2)),
+        (lambda x: tiops.sigmoid(x) * 60000, -18.0, "float16", 60000 * math.exp(-18)),
+    ],
+)
+def test_gradients_where_a_step_would_round_or_overflow(function, x, dtype, expected):
+    x = leaf(x, dtype)
+    function(x).backward()
+    assert x.grad.item() == pytest.approx(expected, rel=4 * float(np.finfo(dtype).eps), abs=0)
+
+
 def test_pow_at_zero():
     for exponent in 2, 2.0:
         assert_same(gradient(lambda x, y=exponent: x**y, [0.0, 3.0])[0], f32([0, 6]))

@@ -22,6 +22,7 @@ from tiops.testing._row import Row
 from tiops.testing._samples import samples
 from tiops.testing._table import ROWS
 from tiops.testing._values import run
+from tiops.testing._verify import verify_gradients
 
 pytestmark = pytest.mark.vulkan_only
 
@@ -40,6 +41,19 @@ def cases():
 def test_values(row, dtype):
     count = 20_000 if row.elementwise and dtype != tiops.float64 else 500  # mpmath is slow
     assert judge_as_metal(row, samples(row, dtype, count, seed=2)) <= row.bound(dtype)
+
+
+# Their gradients have kernels of their own, which no row runs.
+OWN_SLOPES = [
+    *("tan", "tanh", "erf", "nn.functional.gelu", "nn.functional.gelu:tanh"),
+    *(f"special.{name}" for name in ("erfcx", "ndtr", "digamma", "i0e", "i1", "i1e", "gammainc", "betainc")),
+]
+
+
+@pytest.mark.parametrize("row", [case(ROWS[name], quick=name == "tanh") for name in OWN_SLOPES])
+def test_gradients(row):
+    with as_metal():
+        assert verify_gradients(row, tiops.float32, "vulkan") < 2e-6
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,10 @@ def _run_rule(node: Node, values: dict[str, Any], edge: Edge, g: Tensor) -> Tens
     rule = node.op.gradients.get(edge.input)
     if rule is None:
         raise GradientError(f"backward: {node.op.name} has no gradient with respect to `{edge.input}`")
-    if any(isinstance(values.get(name), Saved) for name in parameters_of(rule)):
+    if "out" in parameters_of(rule) and "out" not in values:
+        inputs = (_restored(node, name, values[name]) for name in node.op.inputs)
+        values = {**values, "out": apply(node.op, *inputs)}
+    if any(isinstance(values.get(name), Saved | Tensor) for name in parameters_of(rule)):
         g = astype(g, _dtypes.widened(g.dtype), copy=False)  # a rule's steps would each round, or overflow, in 16 bits
     known = {**values, "g": g, "shape": edge.layout.shape, "device": edge.layout.device}
     return rule(*(_restored(node, name, known[name]) for name in parameters_of(rule)))

@@ -90,7 +90,8 @@ def _save(tensor: Tensor, dtype: DType) -> Saved:
 
 
 def _as_the_op_saw_it(number: Any, dtype: DType) -> Any:
-    """Round a scalar to a 16-bit float's digits, since the rules for those run in float32."""
+    """Return a Python number, which takes the dtype of the rule's tensors. Round it if the op had a 16-bit float."""
+    number = number.item() if isinstance(number, np.generic) else number
     if _dtypes.widened(dtype) is dtype:
         return number
     rounded = float(host.converted(np.array(float(number)), dtype))
@@ -110,6 +111,8 @@ def _record(call: Call, out: Tensor) -> None:
         return
     needed = {name for edge in edges if (rule := op.gradients.get(edge.input)) for name in parameters_of(rule)}
     values = dict(call.params)
+    if "out" in needed and _dtypes.widened(out.dtype) is not out.dtype:
+        needed = {*needed, *op.inputs} - {"out"}  # rounded to 16 bits it is too coarse, so backward computes it anew
     for slot, (name, item) in enumerate(zip(op.inputs, call.inputs, strict=True)):
         if name in needed and isinstance(item, Tensor):
             kept = host.from_array(op.name, host.to_array(item), "cpu", copy=True) if slot in call.borrowed else item

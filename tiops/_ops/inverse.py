@@ -4,6 +4,7 @@ The gradient rules factor 1 - x**2 and its kin, which would cancel near the bran
 They write `x - -1`, because adding the complex 1 + 0j would turn an imaginary part of -0 into +0.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -74,9 +75,9 @@ def atan(x: TensorLike) -> Tensor:
 
 
 def _over_squares(x: Any, y: Any) -> Tensor:
-    """x / (x**2 + y**2), and 0 at the origin."""
+    """x / (x**2 + y**2), and 0 at the origin and at infinity."""
     length = hypot(x, y)
-    return over_length(over_length(x, length), length)
+    return where(length == math.inf, 0, over_length(over_length(x, length), length))
 
 
 ATAN2 = Elementwise(

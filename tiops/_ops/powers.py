@@ -1,5 +1,6 @@
 """Powers and roots."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -68,13 +69,22 @@ def over_length(x: TensorLike, length: Tensor) -> Tensor:
     return x / where(length == 0, 1, length)
 
 
+def _hypot_slope(x: Tensor, y: Any, out: Tensor) -> Tensor:
+    """x / hypot(x, y), with both halved where the length overflowed."""
+    scale = where(out == math.inf, full((), 0.5, out.dtype, device=out.device), 1)
+    return over_length(x * scale, hypot(x * scale, y * scale))
+
+
 HYPOT = Elementwise(
     name="hypot",
     inputs=("x", "y"),
     promote=promotion.inexact,
     scalar={"f": lambda x, y: abs(Complex(x, y))},
     reference=np.hypot,
-    gradients={"x": lambda g, x, out: g * over_length(x, out), "y": lambda g, y, out: g * over_length(y, out)},
+    gradients={
+        "x": lambda g, x, y, out: g * _hypot_slope(x, y, out),
+        "y": lambda g, x, y, out: g * _hypot_slope(y, x, out),
+    },
 )
 
 
@@ -96,12 +106,15 @@ def square(x: TensorLike) -> Tensor:
     return apply(SQUARE, x)
 
 
-def _base_gradient(g: Tensor, x: Tensor, y: Any) -> Tensor:
+def _base_gradient(g: Tensor, x: Tensor, y: Any, out: Tensor) -> Tensor:
     """y * x**(y - 1), and 0 where y is 0, even at x = 0."""
-    if not isinstance(y, Tensor):
+    if not isinstance(y, Tensor | complex) and abs(y) < 2**24 and y == int(y):
         return zero_gradient(g) if y == 0 else g * adjoint(y * pow(x, y - 1))
-    constant = y == 0
-    return g * adjoint(y * pow(where(constant, 1, x), y - 1))
+    # Any other y - 1 may round, and x**(y - 1) may overflow before y shrinks it. So divide `out` by x, if it is normal.
+    size = abs(out)
+    usable = (size >= float(np.finfo(out.dtype).smallest_normal)) & (size < math.inf) & (y != 0)
+    divided = where(abs(x) < 1, y * out / x, y * (out / x))
+    return g * adjoint(where(usable, divided, y * pow(where(y == 0, 1, x), y - 1)))
 
 
 def _exponent_gradient(g: Tensor, x: Any, y: Tensor, out: Tensor) -> Tensor:

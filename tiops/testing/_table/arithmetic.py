@@ -16,8 +16,10 @@ def finite_if_complex(*arrays: Any) -> Any:
     return np.logical_and.reduce([np.isfinite(array) for array in arrays]) | (arrays[0].dtype.kind != "c")
 
 
-def _product_is_finite(x: Any, y: Any) -> Any:
-    return finite_if_complex(x, y, (np.abs(x) * np.abs(y)).astype(np.float32) * x / x)
+def product_is_finite(x: Any, y: Any) -> Any:
+    """Leave out complex products whose modulus overflows: in complex64, if that holds the operands."""
+    size, single = np.abs(x) * np.abs(y), (x.astype(np.complex64) == x) & (y.astype(np.complex64) == y)
+    return finite_if_complex(x, y, np.where(single, size.astype(np.float32), size))
 
 
 def _complex_sign(x: Any) -> Any:
@@ -38,7 +40,7 @@ ROWS = [
         "b" + NUMBERS,
         complex_ulps=3,
         exact=lambda mp, x, y: x * y,
-        applies=_product_is_finite,
+        applies=product_is_finite,
         flushes=True,
     ),
     Row(

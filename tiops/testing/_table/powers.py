@@ -7,7 +7,7 @@ import numpy as np
 
 from tiops._dtypes import DType
 from tiops.testing._row import ANYWHERE, POSITIVE, Row
-from tiops.testing._table.arithmetic import finite_if_complex
+from tiops.testing._table.arithmetic import product_is_finite
 from tiops.testing._table.exponential import near_one, to_overflow
 
 
@@ -36,7 +36,7 @@ def _large_exponents(rng: np.random.Generator, dtype: DType, count: int) -> list
 
 def _pow_applies(x: Any, y: Any) -> Any:
     if x.dtype.kind == "c":  # the error grows with the exponent
-        return (np.abs(y) <= 10) & np.isfinite(x) & (x != 0) & (np.abs(np.log(np.abs(x))) < 80)
+        return (np.abs(y) <= 10) & np.isfinite(x) & (x != 0) & np.isfinite(np.abs(x) ** y.real) & np.isfinite(np.abs(x))
     return (y >= 0) | (x.dtype.kind == "f")
 
 
@@ -51,7 +51,7 @@ ROWS = [
         kinds="iufc",
         complex_ulps=3,
         exact=lambda mp, x: x * x,
-        applies=lambda x: finite_if_complex(x, (np.abs(x) ** 2).astype(np.float32) * x / x),
+        applies=lambda x: product_is_finite(x, x),
         flushes=True,
     ),
     Row(
