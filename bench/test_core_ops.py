@@ -43,6 +43,7 @@ def test_op(benchmark, peer, name, size):
     low, high, _ = CASES[name]
     arrays = np.random.default_rng(0).uniform(low, high, (2 if name == "nextafter" else 1, size)).astype(np.float32)
     op, inputs = peer.ops[name], [peer.put(array) for array in arrays]
+    op(*inputs)  # the timed calls are warm too; PyTorch's very first exp is sometimes 1e-4 off in its second thread
     check(name, arrays, np.asarray(op(*inputs)))
 
     tracemalloc.start()  # sees NumPy's memory, and so tiops's, but not PyTorch's or JAX's

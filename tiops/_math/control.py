@@ -25,6 +25,11 @@ class Variable(Generic[V]):
         for slot, part in zip(self._slots, self._model.lift(new).parts(), strict=True):
             ir.assign(slot, part.expr)
 
+    def set_if(self, condition: Bool, new: V) -> None:
+        """Assign where a condition holds, in one statement a part."""
+        for slot, part in zip(self._slots, self._model.lift(new).parts(), strict=True):
+            ir.assign_if(condition.expr, slot, part.expr)
+
 
 @contextmanager
 def repeat(count: int) -> Iterator[Int]:

@@ -134,9 +134,12 @@ def _run_in_loop(steps: list[SoftFloat]) -> list[Int]:
     latest, registers = Variable(integer(0, "u64")), [Variable(integer(0, "u64")) for _ in steps]
     with repeat(len(steps)) as counter:
         turns, previous = [counter == turn for turn in range(len(steps))], latest.value
-        known = {id(step): register.value for step, register in zip(steps, registers, strict=True)}
+        register_of = {id(step): register for step, register in zip(steps, registers, strict=True)}
+        known: dict[int, Int] = {}
 
         def bits_now(value: SoftFloat) -> Int:
+            if id(value) in register_of:
+                return register_of[id(value)].value
             if id(value) not in known:
                 waits = value._bits is None
                 known[id(value)] = value._recipe(*map(bits_now, value._operands)) if waits else value.bits
@@ -153,6 +156,6 @@ def _run_in_loop(steps: list[SoftFloat]) -> list[Int]:
                 picked = picked if bits is usual else select(is_turn, bits, picked)
             arguments.append(picked)
         latest.value = result = _ARITHMETIC[kind](*arguments)
-        for step, register, is_turn in zip(steps, registers, turns, strict=True):
-            register.value = select(is_turn, result, known[id(step)])
+        for register, is_turn in zip(registers, turns, strict=True):
+            register.set_if(is_turn, result)
     return [register.value for register in registers]

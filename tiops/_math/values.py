@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -97,15 +98,25 @@ class Bool(Value):
         return select(self, integer(1, type_), 0)
 
 
+_FOLDED = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "bit_and": operator.and_,
+    "bit_or": operator.or_,
+    "bit_xor": operator.xor,
+}
+
+
 class Int(Value):
     """An integer of type "i32", "u32", "i64" or "u64", whose arithmetic wraps.
 
     Narrower integers are computed in 32 bits, because Taichi gets several 8-bit operations wrong.
     """
 
-    def __init__(self, expr: ir.Expr, type_: ir.Type) -> None:
+    def __init__(self, expr: ir.Expr, type_: ir.Type, known: int | None = None) -> None:
         self.expr = expr
         self.type = type_
+        self.known = known  # the bits, if constant. Folding them here is far quicker than in Taichi
 
     @property
     def width(self) -> int:
@@ -122,12 +133,18 @@ class Int(Value):
         return type(self)(next(parts), self.type)
 
     def constant(self, number: Any) -> Self:
-        return type(self)(ir.constant(number, self.type), self.type)
+        return type(self)(ir.constant(number, self.type), self.type, int(number) % (1 << self.width))
+
+    def __repr__(self) -> str:
+        return self.type
 
     def to(self, type_: ir.Type) -> Int:
         """Convert as C does: extend by this type's sign, or keep the low bits."""
         if type_ == self.type:
             return self
+        if self.known is not None:
+            negative = self.is_signed and self.known >> self.width - 1
+            return integer(self.known - (negative << self.width), type_)
         expr = self.expr
         if type_[0] == self.type[0]:
             # Go by way of the other signedness. Taichi would add a cast to the same type, which SPIRV-Cross writes
@@ -142,7 +159,10 @@ class Int(Value):
         return self.to(f"u{self.width}")
 
     def _compute(self, operation: str, other: Int | int) -> Int:
-        return Int(ir.compute(operation, self.expr, self.lift(other).expr), self.type)
+        that = self.lift(other)
+        if self.known is not None and that.known is not None and operation in _FOLDED:
+            return self.constant(_FOLDED[operation](self.known, that.known))
+        return Int(ir.compute(operation, self.expr, that.expr), self.type)
 
     def _compare(self, operation: str, other: Int | int) -> Bool:
         return Bool(ir.compute(operation, self.expr, self.lift(other).expr))
@@ -241,4 +261,4 @@ class Int(Value):
 
 
 def integer(number: int, type_: ir.Type = "i32") -> Int:
-    return Int(ir.constant(number, type_), type_)
+    return Int(ir.constant(number, type_), type_, int(number) % (1 << int(type_[1:])))

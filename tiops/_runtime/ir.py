@@ -57,6 +57,10 @@ def assign(place: Expr, value: Expr) -> None:
     builder().expr_assign(place, code_of(value), NOWHERE)
 
 
+def assign_if(condition: Expr, place: Expr, value: Expr) -> None:
+    assign(place, checked(core.expr_select(code_of(condition), code_of(value), place)))
+
+
 def constant(value: int, type_: Type) -> Expr:
     """Return an integer or boolean constant. A float constant is the `bit_cast` of an integer one."""
     if type_ == "u1":
