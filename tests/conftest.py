@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from metal.source import check_all
 
 import tiops
-from tiops._runtime import engine
+from tiops._runtime import cache, engine
 
 settings.register_profile(
     "tiops", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -21,6 +21,8 @@ def pytest_configure(config):
     except tiops.DeviceError as error:  # a missing driver fails the run; it is never a skip
         raise pytest.UsageError(str(error)) from None
     os.environ["TIOPS_DEVICE"] = device  # for the programs that tests start
+    # Taichi prints a warning when another process holds its cache, and the devices' tests run side by side.
+    os.environ["TIOPS_CACHE_DIR"] = str(cache.root() / f"tests-{device}")
     engine.engine_for(device)
 
 
