@@ -69,11 +69,6 @@ def contiguous_strides(shape: Shape) -> Strides:
     return tuple(reversed(strides))
 
 
-def is_contiguous(shape: Shape, strides: Strides) -> bool:
-    pairs = zip(shape, strides, contiguous_strides(shape), strict=True)
-    return 0 in shape or all(size == 1 or stride == dense for size, stride, dense in pairs)
-
-
 def broadcast_strides(shape: Shape, strides: Strides, target: Shape) -> Strides:
     own = (0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True))
     return (0,) * (len(target) - len(shape)) + tuple(own)

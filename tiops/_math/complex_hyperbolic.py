@@ -77,22 +77,17 @@ def tanh_slope(z: Complex) -> Complex:
     return select(z.real.is_infinite(), 0.0, _as_even(z, real, imag))
 
 
-def _swapped(z: Complex) -> Complex:
-    """Return i conj(z). An odd function that commutes with conj is turned by swapping before and after."""
-    return Complex(z.imag, z.real)
-
-
 def sin(z: Complex) -> Complex:
-    return _swapped(sinh(_swapped(z)))
+    return sinh(z.swapped()).swapped()
 
 
 def cos(z: Complex) -> Complex:
-    return cosh(_swapped(z)).conjugate()
+    return cosh(z.swapped()).conjugate()
 
 
 def tan(z: Complex) -> Complex:
-    return _swapped(tanh(_swapped(z)))
+    return tanh(z.swapped()).swapped()
 
 
 def tan_slope(z: Complex) -> Complex:
-    return tanh_slope(_swapped(z)).conjugate()
+    return tanh_slope(z.swapped()).conjugate()

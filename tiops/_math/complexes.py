@@ -37,6 +37,10 @@ class Complex(Value):
     def conjugate(self) -> Complex:
         return Complex(self.real, -self.imag)
 
+    def swapped(self) -> Complex:
+        """Return i conj(z). An odd function that commutes with conj is turned by swapping before and after."""
+        return Complex(self.imag, self.real)
+
     def __neg__(self) -> Complex:
         return Complex(-self.real, -self.imag)
 

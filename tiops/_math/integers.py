@@ -17,10 +17,6 @@ def _magnitude(x: Int) -> Int:
     return _negated_if(x < 0, x.unsigned()) if x.is_signed else x
 
 
-def absolute(x: Int) -> Int:
-    return _magnitude(x).to(x.type)
-
-
 def truncated_divmod(x: Int, y: Int) -> tuple[Int, Int]:
     """Divide toward zero, so the remainder has the sign of x. A zero divisor gives two zeros."""
     quotient, rest = divmod(_magnitude(x), _magnitude(y).at_least(1))

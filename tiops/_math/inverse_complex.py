@@ -17,10 +17,6 @@ from tiops._math.pairs import as_pair
 from tiops._math.values import Int, select
 
 
-def _swapped(z: Complex) -> Complex:
-    return Complex(z.imag, z.real)
-
-
 def _with_signs(real: Float, imag: Float, z: Complex) -> Complex:
     """Finish an odd function with slope 1 at 0, given its value in the first quadrant."""
     return select(is_tiny(z.real) & is_tiny(z.imag), z, Complex(real.with_sign_of(z.real), imag.with_sign_of(z.imag)))
@@ -64,7 +60,7 @@ def acos(z: Complex) -> Complex:
 
 
 def asinh(z: Complex) -> Complex:
-    return _swapped(asin(_swapped(z)))
+    return asin(z.swapped()).swapped()
 
 
 def acosh(z: Complex) -> Complex:
@@ -91,4 +87,4 @@ def atanh(z: Complex) -> Complex:
 
 
 def atan(z: Complex) -> Complex:
-    return _swapped(atanh(_swapped(z)))
+    return atanh(z.swapped()).swapped()

@@ -8,9 +8,8 @@ import numpy as np
 
 from tiops._core import promotion
 from tiops._core.apply import apply
-from tiops._core.elementwise import REALS, Elementwise, identity
+from tiops._core.elementwise import NUMBERS, REALS, Elementwise, identity
 from tiops._core.tensor import Tensor, TensorLike
-from tiops._math import integers
 from tiops._math.complexes import Complex
 from tiops._math.floats import Float
 from tiops._math.values import Int, select
@@ -28,7 +27,7 @@ def adjoint(x: Any) -> TensorLike:
 ABS = Elementwise(
     name="abs",
     promote=promotion.to_real,
-    scalar={"b": identity, "iu": integers.absolute, "fc": builtins.abs},
+    scalar={"b": identity, NUMBERS: builtins.abs},
     reference=np.abs,
     gradients={"x": lambda g, x: g * sign(x)},
 )
