@@ -1,7 +1,9 @@
 """An array library whose ops are Taichi kernels, for Apple's Metal, Vulkan, CUDA and the CPU."""
 
 from tiops import mps, nn, special, testing
-from tiops._autograd.tape import no_grad
+from tiops._autograd.custom import custom_vjp
+from tiops._autograd.functional import grad, jvp, value_and_grad, vjp
+from tiops._autograd.recording import no_grad
 from tiops._core.tensor import Tensor
 from tiops._dtypes import (
     bfloat16,
@@ -22,7 +24,7 @@ from tiops._dtypes import (
     uint64,
 )
 from tiops._dtypes import bool_ as bool
-from tiops._errors import DeviceError, GradientError
+from tiops._errors import DeviceError, GradientError, TraceError
 from tiops._ops.activation import relu, sigmoid
 from tiops._ops.aliases import (
     absolute,
@@ -93,6 +95,7 @@ __all__ = [
     "MPSPlace",
     "Place",
     "Tensor",
+    "TraceError",
     "abs",
     "absolute",
     "acos",
@@ -132,6 +135,7 @@ __all__ = [
     "copysign",
     "cos",
     "cosh",
+    "custom_vjp",
     "device_guard",
     "devices",
     "divide",
@@ -149,6 +153,7 @@ __all__ = [
     "full",
     "get_default_dtype",
     "get_device",
+    "grad",
     "greater",
     "greater_equal",
     "hypot",
@@ -164,6 +169,7 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "jvp",
     "left_shift",
     "less",
     "less_equal",
@@ -224,6 +230,8 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "value_and_grad",
+    "vjp",
     "where",
     "zeros",
 ]

@@ -7,3 +7,7 @@ class DeviceError(RuntimeError, ValueError):
 
 class GradientError(RuntimeError):
     """A gradient was asked for that the tape cannot give."""
+
+
+class TraceError(TypeError, RuntimeError):
+    """Something needs a value, or changes memory, where only a graph is being built."""

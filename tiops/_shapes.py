@@ -56,6 +56,11 @@ def broadcast(op: str, shapes: Sequence[Shape]) -> Shape:
     return tuple(result)
 
 
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
+
+
 def check_broadcasts_to(op: str, shape: Shape, target: Shape) -> None:
     if broadcast(op, [shape, target]) != target:
         raise ValueError(f"{op}: shape {shape} does not broadcast to {target}")

@@ -1,30 +1,40 @@
-"""Walks the tape from a result back to its leaves."""
+"""Walks the tape from results back to what they were computed from."""
 
-from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tiops import _dtypes
-from tiops._autograd.tape import Edge, Node, Saved, parameters_of, recording
-from tiops._core import host
+from tiops._autograd.nodes import Node, Source, source_of
+from tiops._autograd.recording import recording
+from tiops._core import host, tracing
 from tiops._core.apply import apply
-from tiops._core.tensor import Layout, Tensor, TensorLike, view
-from tiops._core.views import COPY
-from tiops._errors import GradientError
-from tiops._ops.conversion import astype
+from tiops._core.elementwise import COPY
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._errors import GradientError, TraceError
+from tiops._ops.conversion import asarray, astype
 from tiops._ops.creation import ones
-from tiops._ops.reduction import sum as sum_over
+from tiops._symbols import Symbol
 
 
 def backward(root: Tensor, grad: TensorLike | None, *, retain_graph: bool) -> None:
+    if tracing.current.get() is not None:
+        raise TraceError("backward: a graph cannot set `.grad`; use tiops.grad, or static.gradients in static mode")
     if not root._tracked:
         raise GradientError(
             "backward: this tensor is not on the tape; make an input with stop_gradient=False, outside no_grad"
         )
+    if grad is None and (root.size != 1 or root.dtype.kind == "c"):
+        raise ValueError(
+            f"backward: a {root.dtype} tensor of shape {root.shape} is not one real number; "
+            "pass `grad`, or call .sum() first"
+        )
     with recording(False):
-        nodes = _ordered(root._node)
+        seed = (
+            ones(root.shape, root.dtype, device=root.device) if grad is None else like("backward", "grad", grad, root)
+        )
+        nodes = behind([source_of(root)])
         totals = [
             (leaf, apply(COPY, gradient) if leaf._grad is None else leaf._grad + gradient)
-            for leaf, gradient in _propagate(root, _seed(root, grad), nodes).items()
+            for leaf, gradient in _propagate([(source_of(root), seed)], nodes).items()
             if isinstance(leaf, Tensor) and leaf._tracked
         ]
     # Nothing changes until every gradient is in hand, so an error above loses nothing.
@@ -32,92 +42,74 @@ def backward(root: Tensor, grad: TensorLike | None, *, retain_graph: bool) -> No
         leaf._grad = total
     if not retain_graph:
         for node in nodes:
-            node.values, node.edges = None, []
+            node.free()
 
 
-def _seed(root: Tensor, grad: TensorLike | None) -> Tensor:
-    if grad is None:
-        if root.size != 1 or root.dtype.kind == "c":
-            raise ValueError(
-                f"backward: a {root.dtype} tensor of shape {root.shape} is not one real number; "
-                "pass `grad`, or call .sum() first"
-            )
-        return ones(root.shape, root.dtype, device=root.device)
-    if not isinstance(grad, Tensor):
-        grad = host.from_array("backward", host.as_array("backward", grad, root.dtype), root._layout.device)
-    if grad.shape != root.shape:
-        raise ValueError(f"backward: grad has shape {grad.shape}, but the tensor has {root.shape}")
-    if grad.device != root.device:
-        raise ValueError(f"backward: grad is on '{grad.device}', but the tensor is on '{root.device}'")
-    return astype(grad, root.dtype, copy=False)
+def like(op: str, what: str, given: Any, model: Tensor) -> Tensor:
+    """Return a gradient or a tangent that a caller gave for a tensor, in that tensor's dtype."""
+    if isinstance(given, Symbol):
+        given = asarray(given, model.dtype, device=model.device)
+    elif not isinstance(given, Tensor):
+        given = host.from_array(op, host.as_array(op, given, model.dtype), model._layout.device, copy=True)
+    if given.shape != model.shape:
+        raise ValueError(f"{op}: {what} has shape {given.shape}, but the tensor has {model.shape}")
+    if given.device != model.device:
+        raise ValueError(f"{op}: {what} is on '{given.device}', but the tensor is on '{model.device}'")
+    return astype(given, model.dtype, copy=False)
 
 
-def _ordered(root: Node | None) -> list[Node]:
-    """Return the nodes behind a root, each before those that made its inputs. No recursion: graphs are deep."""
-    if root is None:
-        return []
-    users: Counter[Node] = Counter()
-    stack = [root]
+def behind(roots: Iterable[Source], since: int = -1) -> list[Node]:
+    """Return the nodes behind some roots, youngest first, down to a number. No recursion: graphs are deep."""
+    found: set[Node] = set()
+    stack = list(roots)
     while stack:
-        for edge in stack.pop().edges:
-            if isinstance(edge.source, Node):
-                users[edge.source] += 1
-                if users[edge.source] == 1:
-                    stack.append(edge.source)
-    order = [root]
-    for node in order:
-        for edge in node.edges:
-            if isinstance(edge.source, Node):
-                users[edge.source] -= 1
-                if not users[edge.source]:
-                    order.append(edge.source)
-    return order
+        node = stack.pop()
+        if isinstance(node, Node) and node.number > since and node not in found:
+            found.add(node)
+            stack += (edge.source for edge in node.edges)
+    return sorted(found, key=lambda node: -node.number)
 
 
-def _propagate(root: Tensor, seed: Tensor, nodes: list[Node]) -> dict[Node | Tensor, Tensor]:
-    """Return the gradient of each leaf."""
-    gradients: dict[Node | Tensor, Tensor] = {root if root._node is None else root._node: seed}
+def pull_back(
+    seeds: Sequence[tuple[Source, Tensor]], targets: Sequence[Source], since: int = -1
+) -> list[Tensor | None]:
+    """Return each target's gradient, or None if it has none. No node up to the number `since` lies on the way.
+
+    While recording is on, the gradients are on the tape in their turn.
+    """
+    useful: set[Source] = set(targets)
+    nodes = []
+    for node in reversed(behind((source for source, _ in seeds), since)):
+        if node.freed or any(edge.source in useful for edge in node.edges):
+            useful.add(node)
+            nodes.append(node)
+    gradients = _propagate(seeds, nodes[::-1], useful, set(targets))
+    return [gradients.get(target) for target in targets]
+
+
+def _propagate(
+    seeds: Sequence[tuple[Source, Tensor]],
+    nodes: list[Node],
+    useful: set[Source] | None = None,
+    kept: set[Source] | frozenset[Source] = frozenset(),
+) -> dict[Source, Any]:
+    """Return the gradients of the leaves and of `kept`, by way of the `useful` sources if they are given."""
+    gradients: dict[Source, Any] = {}
+
+    def add(source: Source, gradient: Any) -> None:
+        if gradient is not None:
+            gradients[source] = gradients[source] + gradient if source in gradients else gradient
+
+    for source, seed in seeds:
+        add(source, seed)
     for node in nodes:
-        g = gradients.pop(node)
-        if node.values is None:
+        if (g := gradients.get(node) if node in kept else gradients.pop(node, None)) is None:
+            continue
+        if node.freed:
             raise GradientError(
-                f"backward: an earlier backward freed this graph at {node.op.name}; pass it retain_graph=True"
+                f"backward: an earlier backward freed this graph at {node.name}; pass it retain_graph=True"
             )
-        for edge in node.edges:
-            gradient = _fit(_run_rule(node, node.values, edge, g), edge.layout)
-            gradients[edge.source] = gradients[edge.source] + gradient if edge.source in gradients else gradient
+        edges = node.edges if useful is None else [edge for edge in node.edges if edge.source in useful]
+        for edge, gradient in zip(edges, node.pull(g, edges), strict=True):
+            add(edge.source, gradient)
     return gradients
-
-
-def _run_rule(node: Node, values: dict[str, Any], edge: Edge, g: Tensor) -> Tensor:
-    rule = node.op.gradients.get(edge.input)
-    if rule is None:
-        raise GradientError(f"backward: {node.op.name} has no gradient with respect to `{edge.input}`")
-    if "out" in parameters_of(rule) and "out" not in values:
-        inputs = (_restored(node, name, values[name]) for name in node.op.inputs)
-        values = {**values, "out": apply(node.op, *inputs)}
-    if any(isinstance(values.get(name), Saved | Tensor) for name in parameters_of(rule)):
-        g = astype(g, _dtypes.widened(g.dtype), copy=False)  # a rule's steps would each round, or overflow, in 16 bits
-    known = {**values, "g": g, "shape": edge.layout.shape, "device": edge.layout.device}
-    return rule(*(_restored(node, name, known[name]) for name in parameters_of(rule)))
-
-
-def _restored(node: Node, name: str, value: Any) -> Any:
-    if not isinstance(value, Saved):
-        return value
-    if value.tensor._buffer.version != value.version:
-        raise GradientError(
-            f"backward: `{name}` of {node.op.name} was changed in place after that op ran, and its gradient needs "
-            "the old values; write `x = x * y` instead of `x *= y`"
-        )
-    return astype(astype(value.tensor, value.dtype, copy=False), _dtypes.widened(value.dtype), copy=False)
-
-
-def _fit(gradient: Tensor, layout: Layout) -> Tensor:
-    """Undo the broadcasting and the promotion of an input."""
-    if gradient.shape != layout.shape:
-        added = gradient.ndim - len(layout.shape)
-        stretched = [axis for axis, size in enumerate(layout.shape, added) if size != gradient.shape[axis]]
-        summed = sum_over(gradient, [*range(added), *stretched])
-        gradient = view(summed._buffer, Layout.dense(layout.device, summed.dtype, layout.shape))
-    return astype(gradient, layout.dtype, copy=False)

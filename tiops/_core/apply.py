@@ -7,12 +7,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tiops import _dtypes
-from tiops._core import host
+from tiops._core import host, tracing
+from tiops._core.elementwise import FULL
 from tiops._core.op import Input, Op, Plan, ScalarType, Signature, Spec
 from tiops._core.tensor import Layout, Tensor
+from tiops._errors import TraceError
 from tiops._runtime import engine
 from tiops._runtime.buffers import check_fits
 from tiops._runtime.devices import get_device
+from tiops._symbols import Symbol, example_of
 
 _MOST_PLANS = 4096
 
@@ -36,6 +39,7 @@ class Recorder(Protocol):
     def __call__(self, call: Call, out: Tensor) -> None: ...
 
 
+_tracer = tracing.current.get
 recorders: list[Recorder] = []
 _plans: dict[tuple[object, ...], tuple[Plan, Signature]] = {}
 engine.on_stop.append(_plans.clear)
@@ -46,6 +50,8 @@ def apply(op: Op, *inputs: Any, device: str | None = None, **params: Any) -> Ten
 
     It runs on `device`, or else where its tensors are, or else on the default device.
     """
+    if (tracer := _tracer()) is not None:
+        return _trace(tracer, op, inputs, device or device_of(inputs), params)
     key: list[object] = [op, _dtypes.get_default_dtype(), device]
     found, tracked = device, False
     for item in inputs:
@@ -74,7 +80,20 @@ def _record(call: Call, out: Tensor) -> None:
         recorder(call, out)
 
 
+def _trace(tracer: tracing.Tracer, op: Op, inputs: Sequence[Any], device: str, params: dict[str, Any]) -> Tensor:
+    ready = [tracer.lift(op.name, item, device) for item in inputs]
+    out, signature = tracer.add(op, ready, device, params)
+    for item, dtype in zip(ready, signature.dtypes, strict=True):
+        if isinstance(item, int):
+            host.scalar_bytes(op.name, item, dtype)  # raises now if it does not fit
+    if any(isinstance(item, Tensor) and item._tracked for item in ready):
+        _record(Call(op, ready, params, signature, ()), out)
+    return out
+
+
 def _apply_to_data(op: Op, inputs: Sequence[Any], device: str, params: dict[str, Any]) -> Tensor:
+    if any(isinstance(item, Symbol) for item in inputs):
+        raise TraceError(f"{op.name}: a traced number was kept after its trace had ended; return it instead")
     ready = [as_input(op.name, item, device) for item in inputs]
     out = apply(op, *(item.detach() if isinstance(item, Tensor) else item for item in ready), device=device, **params)
     if any(isinstance(item, Tensor) and item._tracked for item in ready):
@@ -88,35 +107,44 @@ def device_of(inputs: Sequence[object]) -> str:
     return next((item._layout.device for item in inputs if isinstance(item, Tensor)), None) or get_device()
 
 
-def as_input(op: str, item: Any, device: str) -> Input:
+def as_input(op: str, item: Any, device: str, *, copy: bool = False) -> Input:
     """Return a tensor or a scalar as it is, and other data as a tensor on a device."""
-    if isinstance(item, Tensor) or type(item) in _SCALAR_TYPES:
+    if isinstance(item, Tensor | Symbol) or type(item) in _SCALAR_TYPES:
         return item  # type: ignore[no-any-return]
     if isinstance(item, np.generic):
         return _dtypes.parse(op, item.dtype).type(item)  # type: ignore[no-any-return]
     if isinstance(item, int | float | complex):  # a subclass, such as an IntEnum
         return int(item) if isinstance(item, int) else float(item) if isinstance(item, float) else complex(item)
-    return host.from_array(op, host.as_array(op, item), device)
+    return host.from_array(op, host.as_array(op, item), device, copy=copy)
 
 
 def as_tensor(op: str, item: Any) -> Tensor:
-    return item if isinstance(item, Tensor) else host.from_array(op, host.as_array(op, item), get_device())
+    if isinstance(item, Tensor):
+        return item
+    if isinstance(item, Symbol):
+        return apply(FULL, item, shape=(), dtype=_dtypes.promote(op, [spec_of(item).dtype]))
+    return host.from_array(op, host.as_array(op, item), get_device(), copy=_tracer() is not None)
 
 
 def spec_of(item: Input) -> Spec:
-    return item._layout if isinstance(item, Tensor) else _SCALAR_TYPES[type(item)]
+    return item._layout if isinstance(item, Tensor) else _SCALAR_TYPES[type(example_of(item))]
 
 
-def _new_plan(
-    key: tuple[object, ...], op: Op, device: str, inputs: Sequence[Input], params: dict[str, Any]
-) -> tuple[Plan, Signature]:
-    specs = [spec_of(item) for item in inputs]
+def check_call(op: Op, device: str, specs: Sequence[Spec], params: dict[str, Any]) -> Signature:
     devices = dict.fromkeys([device, *(spec.device for spec in specs if isinstance(spec, Layout))])
     if len(devices) > 1:
         names = " and ".join(map(repr, devices))
         raise ValueError(f"{op.name}: the tensors are on two devices, {names}; move one with .to(device)")
     signature = op.infer(specs, **params)
     check_fits(op.name, device, signature.dtype, math.prod(signature.shape))
+    return signature
+
+
+def _new_plan(
+    key: tuple[object, ...], op: Op, device: str, inputs: Sequence[Input], params: dict[str, Any]
+) -> tuple[Plan, Signature]:
+    specs = [spec_of(item) for item in inputs]
+    signature = check_call(op, device, specs, params)
     with engine.lock:
         entry = op.plan(device, specs, signature, **params), signature
         if len(_plans) >= _MOST_PLANS:

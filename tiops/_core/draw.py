@@ -4,6 +4,7 @@ import secrets
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from tiops._math.formats import format_of
 from tiops._math.values import Int, Value
 
 _WORDS_A_CALL = 12  # what PaddlePaddle's CUDA kernels reserve
+_STATE = (_dtypes.uint64,) * 2
 
 
 class Generator:
@@ -47,11 +49,25 @@ class Draw(Elementwise):
     `reference` takes the seed, the block offset, the output's shape, the inputs and the output's dtype.
     """
 
+    @cached_property
+    def keyed(self) -> "KeyedDraw":
+        return KeyedDraw(name=self.name, scalar=self.scalar, reference=self.reference, promote=self.promote)
+
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
-        state = (_dtypes.uint64,) * 2
-        keyed = signature._replace(dtypes=state + signature.dtypes)
-        run = super().plan(device, [*map(ScalarType, state), *specs], keyed, **params)
+        specs = [*map(ScalarType, _STATE), *specs]
+        run = self.keyed.plan(device, specs, self.keyed.infer(specs, **params), **params)
         return lambda inputs: run((*generator.advance(), *inputs))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class KeyedDraw(Elementwise):
+    """A draw as a pure function, whose first two inputs are the seed and the block offset."""
+
+    indexed = True
+
+    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
+        signature = super().infer(specs[len(_STATE) :], **params)
+        return signature._replace(dtypes=_STATE + signature.dtypes)
 
     def trace(self, index: Int, values: list[Value], dtypes: Sequence[DType], dtype: DType) -> Value:
         seed, offset, *inputs = values

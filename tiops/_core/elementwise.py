@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,7 @@ class Elementwise(Op):
     promote: promotion.DTypeRule = promotion.same
     # For a function of the stored bits: `scalar` gets the output's Format first, and `reference` no wider floats.
     on_format: bool = False
+    indexed: ClassVar[bool] = False  # whether `trace` uses the element's index
 
     def infer(self, specs: Sequence[Spec], *, shape: Shape | None = None, **params: Any) -> Signature:
         """A `shape` is that of the output; the inputs must broadcast to it."""
@@ -130,3 +131,13 @@ class _Function:
 
 def identity(x: Any) -> Any:
     return x
+
+
+def _copying(name: str, promote: promotion.DTypeRule) -> Elementwise:
+    gradients = {"x": lambda g: g}
+    return Elementwise(name=name, promote=promote, scalar={ANY: identity}, reference=identity, gradients=gradients)
+
+
+COPY = _copying("copy", promotion.same)
+ASTYPE = _copying("astype", promotion.to_dtype)
+FULL = _copying("full", promotion.to_dtype)

@@ -10,9 +10,10 @@ import numpy as np
 from tiops._core.tensor import Layout, Tensor
 from tiops._dtypes import DType, Weak
 from tiops._shapes import Shape
+from tiops._symbols import Symbol
 
 Scalar: TypeAlias = bool | int | float | complex | np.generic
-Input: TypeAlias = Tensor | Scalar
+Input: TypeAlias = Tensor | Scalar | Symbol
 Plan: TypeAlias = Callable[[Sequence[Any]], Tensor]
 
 # The gradient of one input, written in tiops ops. Its parameters are passed by name: `g`, the gradient of the
@@ -47,6 +48,10 @@ class Op(ABC):
     @abstractmethod
     def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
         """Check the inputs and return the signature, without touching any data."""
+
+    def layout(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Layout:
+        """Return the output's layout. A graph plans what follows by it."""
+        return Layout.dense(device, signature.dtype, signature.shape)
 
     @abstractmethod
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:

@@ -15,9 +15,9 @@ import numpy as np
 
 from tiops import _dtypes, _shapes
 from tiops._core import host
+from tiops._core.elementwise import COPY
 from tiops._core.op import Op, Plan, Signature, Spec
 from tiops._core.tensor import Layout, Tensor, view
-from tiops._core.views import COPY
 from tiops._dtypes import DType
 from tiops._kernels.reduce import plan_reduce
 from tiops._kernels.walk import Operand

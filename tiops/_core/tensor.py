@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from tiops import _dtypes
 from tiops._core import late
 from tiops._core.operators import Operators
+from tiops._core.placeholder import Placeholder
 from tiops._dtypes import DType, DTypeLike
 from tiops._runtime.buffers import Buffer
 from tiops._runtime.places import PLACES, DeviceLike, Place
@@ -36,7 +37,7 @@ class Tensor(Operators):
     __slots__ = ("__weakref__", "_buffer", "_grad", "_layout", "_node", "_offset", "_tracked")
     __module__ = "tiops"
 
-    _buffer: Buffer
+    _buffer: Buffer | Placeholder
     _offset: int  # in bytes
     _layout: Layout
     _tracked: bool  # whether gradients flow to it
@@ -204,7 +205,7 @@ class Tensor(Operators):
 TensorLike: TypeAlias = Tensor | ArrayLike
 
 
-def view(buffer: Buffer, layout: Layout, offset: int = 0) -> Tensor:
+def view(buffer: Buffer | Placeholder, layout: Layout, offset: int = 0) -> Tensor:
     """Return a new tensor, not on the tape, over a buffer."""
     tensor = object.__new__(Tensor)
     tensor._buffer = buffer

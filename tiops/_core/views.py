@@ -6,17 +6,16 @@ from functools import lru_cache
 from typing import Any
 
 from tiops import _shapes
-from tiops._core import host
-from tiops._core.elementwise import ANY, Elementwise, identity
+from tiops._core import host, tracing
 from tiops._core.op import Op, Plan, Signature, Spec
+from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor, view
+from tiops._errors import TraceError
 from tiops._kernels.map import plan_map
 from tiops._kernels.walk import Launch, Operand
 from tiops._math.values import Int, Value
 from tiops._runtime import engine
 from tiops._shapes import Shape, Strides
-
-COPY = Elementwise(name="copy", scalar={ANY: identity}, reference=identity, gradients={"x": lambda g: g})
 
 
 def _copy(index: Int, inputs: Sequence[Value]) -> Sequence[Value]:
@@ -32,9 +31,21 @@ def _plan_write(target: Layout, source: Layout) -> Launch:
 engine.on_stop.append(_plan_write.cache_clear)
 
 
+def check_writable(op: str, target: Tensor) -> None:
+    buffer = target._buffer
+    if not buffer.writable or any(n > 1 and step == 0 for n, step in zip(*target._layout[2:], strict=True)):
+        raise ValueError(f"{op}: the tensor is read-only, or a broadcast view; write `x = x + y` instead")
+    if tracing.current.get() is not None:
+        reason = buffer.fixed if isinstance(buffer, Placeholder) else "a tensor from outside it"
+        if reason:
+            raise TraceError(f"{op}: a graph cannot change {reason}; write `x = x + y`, and return or fetch the new x")
+
+
 def write(target: Tensor, source: Tensor) -> None:
     """Copy into a view from a tensor that has its shape, dtype and device, and does not overlap it."""
-    if not engine.runs_kernels(target._layout.device):
+    if isinstance(target._buffer, Placeholder) and isinstance(source._buffer, Placeholder):
+        target._buffer.node = source._buffer.node
+    elif not engine.runs_kernels(target._layout.device):
         host.to_array(target)[...] = host.to_array(source)
     elif target.size:
         _plan_write(target._layout, source._layout)(
@@ -54,8 +65,15 @@ class View(Op):
         shape, _ = self.restride(x.shape, _shapes.contiguous_strides(x.shape), **params)
         return Signature((x.dtype,), x.dtype, shape)
 
-    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
+    def layout(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Layout:
         (x,) = specs
         assert isinstance(x, Layout)
-        layout = Layout(device, x.dtype, *self.restride(x.shape, x.strides, **params))
+        return Layout(device, x.dtype, *self.restride(x.shape, x.strides, **params))
+
+    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
+        layout = self.layout(device, specs, signature, **params)
         return lambda inputs: view(inputs[0]._buffer, layout, inputs[0]._offset)
+
+
+# The same tensor as a new one on the tape, so that a gradient can be taken with respect to just this use of it.
+ALIAS = View(name="alias", restride=lambda shape, strides: (shape, strides), gradients={"x": lambda g: g})

@@ -14,10 +14,11 @@ from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import activation as activation_math
 from tiops._math import exp as exp_math
 from tiops._math.values import select
-from tiops._ops.comparison import where
+from tiops._ops.comparison import either, where
 from tiops._ops.error_function import ndtr, normal_density
 from tiops._ops.exponential import exp, expm1
 from tiops._ops.references import scipy_special
+from tiops._symbols import compute, example_of
 
 _LINEAR, _CUBIC = float(activation_math.GELU_LINEAR), float(activation_math.GELU_CUBIC)
 
@@ -29,10 +30,10 @@ def _with_parameters(op: str, given: promotion.Given) -> promotion.Chosen:
     return (dtype, *[working] * (len(given) - 1)), dtype
 
 
-def _number(op: str, name: str, value: object) -> float:
-    if not isinstance(value, Real):
+def _number(op: str, name: str, value: object) -> Any:
+    if not isinstance(example_of(value), Real):
         raise TypeError(f"{op}: {name} must be a real number, not {type(value).__name__}")
-    return float(value)
+    return compute(float, value)
 
 
 def _damped(decay: Tensor, growth: Tensor) -> Tensor:
@@ -165,8 +166,8 @@ def _softplus_reference(x: Any, beta: Any, threshold: Any) -> Any:
 
 def _softplus_gradient(g: Tensor, x: Tensor, out: Tensor, beta: float, threshold: float) -> Tensor:
     """sigmoid(beta x), from the output unless beta is 1: the low tail would magnify the rounding of beta x."""
-    slope = sigmoid(x) if beta == 1 else -expm1(out * -beta)
-    return g * (slope if threshold == math.inf else where(x * beta > threshold, 1, slope))
+    slope = either(beta == 1, lambda: sigmoid(x), lambda: -expm1(out * -beta))
+    return g * either(threshold == math.inf, lambda: slope, lambda: where(x * beta > threshold, 1, slope))
 
 
 SOFTPLUS = Elementwise(

@@ -15,6 +15,7 @@ from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import integers
 from tiops._math.values import select
 from tiops._ops.creation import full
+from tiops._symbols import Symbol
 
 
 def _comparison(name: str, compare: Callable[[Any, Any], Any], inexact_kinds: str) -> Elementwise:
@@ -103,3 +104,10 @@ WHERE = Elementwise(
 def where(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor:
     """Return `x` where the condition holds, and `y` elsewhere."""
     return apply(WHERE, condition, x, y)
+
+
+def either(condition: Any, yes: Callable[[], Tensor], no: Callable[[], Tensor]) -> Tensor:
+    """Choose a formula by a fact about Python numbers. If they are traced, both are computed, to the same bits."""
+    if isinstance(condition, Symbol):
+        return where(condition, yes(), no())
+    return yes() if condition else no()

@@ -8,21 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._core import host, promotion
+from tiops._core import host, tracing
 from tiops._core.apply import apply, as_tensor
-from tiops._core.elementwise import ANY, Elementwise, identity
+from tiops._core.elementwise import ASTYPE
 from tiops._core.op import Op, Plan, Signature, Spec
+from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor, TensorLike
 from tiops._dtypes import DTypeLike
 from tiops._kernels import faults
+from tiops._ops.creation import full
 from tiops._runtime import engine
 from tiops._runtime.devices import resolve
 from tiops._runtime.launch import wait
 from tiops._runtime.places import DeviceLike
-
-ASTYPE = Elementwise(
-    name="astype", promote=promotion.to_dtype, scalar={ANY: identity}, reference=identity, gradients={"x": lambda g: g}
-)
+from tiops._symbols import Symbol
 
 
 def astype(x: TensorLike, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
@@ -42,6 +41,9 @@ class _Move(Op):
         (x,) = specs
         assert isinstance(x, Layout)
         return Signature((x.dtype,), x.dtype, x.shape)
+
+    def layout(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Layout:
+        return Layout.dense(params["to"], signature.dtype, signature.shape)
 
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
         return lambda inputs: host.from_array(self.name, host.to_array(inputs[0]), params["to"])
@@ -70,8 +72,11 @@ def to_tensor(
     """
     chosen = None if dtype is None else _dtypes.parse("to_tensor", dtype)
     device = data._layout.device if isinstance(data, Tensor) and place is None else resolve("to_tensor", place)
-    array = host.as_array("to_tensor", host.to_array(data) if isinstance(data, Tensor) else data, chosen)
-    tensor = host.from_array("to_tensor", array, device, copy=True)
+    if isinstance(data, Tensor | Symbol) and tracing.current.get() is not None:
+        tensor = asarray(data.detach() if isinstance(data, Tensor) else data, chosen, device=device, copy=True)
+    else:
+        array = host.as_array("to_tensor", host.to_array(data) if isinstance(data, Tensor) else data, chosen)
+        tensor = host.from_array("to_tensor", array, device, copy=True)
     if requires_grad or not stop_gradient:
         if not _dtypes.is_inexact(tensor.dtype):
             raise TypeError(f"to_tensor: only float and complex tensors have gradients, got {tensor.dtype}")
@@ -87,6 +92,8 @@ def asarray(
     `copy=True` always copies, and `copy=False` raises ValueError rather than copy. A tensor stays on the tape.
     """
     chosen = None if dtype is None else _dtypes.parse("asarray", dtype)
+    if isinstance(obj, Symbol):
+        return full((), obj, chosen, device=device)
     if isinstance(obj, Tensor):
         name = obj._layout.device if device is None else resolve("asarray", device)
         chosen = obj.dtype if chosen is None else chosen
@@ -118,6 +125,8 @@ def to_numpy(x: Tensor, dtype: Any = None, *, copy: bool | None) -> NDArray[Any]
 
 
 def describe(x: Tensor) -> str:
+    if isinstance(x._buffer, Placeholder):
+        return f"Tensor(traced, shape={x.shape}, dtype={x.dtype})"
     array = host.to_array(x)
     values = np.array2string(
         array.astype(np.float32) if x.dtype is _dtypes.bfloat16 else array, separator=", ", prefix="Tensor("

@@ -1,20 +1,27 @@
 """Tensors of one value."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from tiops import _dtypes, _shapes
-from tiops._core import host, promotion
+from tiops._core import host
 from tiops._core.apply import apply
-from tiops._core.elementwise import ANY, Elementwise, identity
+from tiops._core.elementwise import FULL
 from tiops._core.tensor import Tensor, TensorLike
-from tiops._dtypes import DTypeLike
+from tiops._dtypes import DType, DTypeLike
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
 from tiops._shapes import ShapeLike
+from tiops._symbols import Symbol, compute, example_of
 
-FULL = Elementwise(
-    name="full", promote=promotion.to_dtype, scalar={ANY: identity}, reference=identity, gradients={"x": lambda g: g}
-)
+
+@dataclass(frozen=True)
+class _Converted:
+    op: str
+    dtype: DType
+
+    def __call__(self, number: Any) -> Any:
+        return host.as_array(self.op, number, self.dtype)[()]
 
 
 def _fill(op: str, shape: ShapeLike, value: Any, dtype: DTypeLike | None, device: DeviceLike | None) -> Tensor:
@@ -22,8 +29,10 @@ def _fill(op: str, shape: ShapeLike, value: Any, dtype: DTypeLike | None, device
     if isinstance(value, Tensor):
         value = value if device is None else value.to(resolve(op, device))
         return apply(FULL, value, shape=sizes, dtype=value.dtype if chosen is None else chosen)
-    array, name = host.as_array(op, value, chosen), resolve(op, device)
+    array, name = host.as_array(op, example_of(value), chosen), resolve(op, device)
     chosen = _dtypes.CANONICAL[array.dtype]
+    if isinstance(value, Symbol):
+        return apply(FULL, compute(_Converted(op, chosen), value), device=name, shape=sizes, dtype=chosen)
     return apply(FULL, array if array.ndim else array[()], device=name, shape=sizes, dtype=chosen)
 
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from tiops import _dtypes
 from tiops._core import host, promotion
-from tiops._core.apply import apply
+from tiops._core.apply import apply, as_tensor
 from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math.floats import Float
 from tiops._math.values import Int, select
 from tiops._ops.comparison import where
+from tiops._symbols import Symbol, compute, example_of
 
 
 def _maximum(x: Float, y: Float) -> Float:
@@ -92,8 +93,8 @@ CLIP = Elementwise(
 
 def _bound(given: Any, end: float) -> Any:
     """Return a bound, or the dtype's own `end` for one that is missing or is a Python int beyond it."""
-    if isinstance(given, np.generic):
-        given = given.item()  # so that the gradient's comparisons round it as the op does
+    if isinstance(example_of(given), np.generic):
+        given = compute(np.generic.item, given)  # so that the gradient's comparisons round it as the op does
     beyond = isinstance(given, int) and (given > end if end > 0 else given < end)
     return end if given is None or beyond else given
 
@@ -103,7 +104,8 @@ def clip(x: TensorLike, /, min: TensorLike | None = None, max: TensorLike | None
 
     Integers take only integer bounds. At a bound, the gradient goes to x.
     """
-    value: Any = x if isinstance(x, Tensor) else host.as_array("clip", x)[()]  # gives a Python number a dtype
+    # Either gives a Python number a dtype.
+    value: Any = as_tensor("clip", x) if isinstance(x, Tensor | Symbol) else host.as_array("clip", x)[()]
     dtype = value.dtype
     lowest, highest = -math.inf, math.inf
     if dtype.kind in "iu":

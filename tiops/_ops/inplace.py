@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from tiops import _dtypes
 from tiops._core.apply import apply
+from tiops._core.elementwise import COPY
 from tiops._core.tensor import Tensor, TensorLike
-from tiops._core.views import COPY, write
+from tiops._core.views import check_writable, write
 from tiops._errors import GradientError
 from tiops._kernels import faults
 from tiops._ops.conversion import astype
@@ -22,8 +23,7 @@ def update(target: Tensor, op: Callable[[TensorLike, TensorLike], Tensor], other
 def assign(op: str, target: Tensor, result: Tensor) -> Tensor:
     """Give a tensor the values, and the place on the tape, of an op's result."""
     name = f"in-place {op}"
-    if not target._buffer.writable or any(n > 1 and step == 0 for n, step in zip(*target._layout[2:], strict=True)):
-        raise ValueError(f"{name}: the tensor is read-only, or a broadcast view; write `x = x + y` instead")
+    check_writable(name, target)
     if result.requires_grad and target.requires_grad and target._node is None:
         raise GradientError(f"{name}: the tensor is a leaf that needs a gradient; update it inside `with no_grad():`")
     if result.shape != target.shape:

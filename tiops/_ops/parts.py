@@ -14,13 +14,14 @@ from tiops._math.complexes import Complex
 from tiops._math.floats import Float
 from tiops._math.values import Int, select
 from tiops._ops.creation import zero_gradient
+from tiops._symbols import example_of
 
 
 def adjoint(x: Any) -> TensorLike:
     """Conjugate a tensor or a scalar in a gradient rule. A real one is returned as it is, at no cost."""
     if isinstance(x, Tensor):
         return conj(x) if x.dtype.kind == "c" else x
-    result: TensorLike = x.conjugate() if isinstance(x, complex | np.complexfloating) else x
+    result: TensorLike = x.conjugate() if isinstance(example_of(x), complex | np.complexfloating) else x
     return result
 
 

@@ -12,10 +12,11 @@ from tiops._core.elementwise import NUMBERS, Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import polar, power, roots
 from tiops._math.complexes import Complex
-from tiops._ops.comparison import where
+from tiops._ops.comparison import either, where
 from tiops._ops.creation import full, zero_gradient
 from tiops._ops.logarithm import log
 from tiops._ops.parts import adjoint, real
+from tiops._symbols import example_of
 
 _INTEGER_TYPES = (int, np.integer)
 
@@ -108,9 +109,17 @@ def square(x: TensorLike) -> Tensor:
 
 def _base_gradient(g: Tensor, x: Tensor, y: Any, out: Tensor) -> Tensor:
     """y * x**(y - 1), and 0 where y is 0, even at x = 0."""
-    if not isinstance(y, Tensor | complex) and abs(y) < 2**24 and y == int(y):
-        return zero_gradient(g) if y == 0 else g * adjoint(y * pow(x, y - 1))
-    # Any other y - 1 may round, and x**(y - 1) may overflow before y shrinks it. So divide `out` by x, if it is normal.
+    if isinstance(example_of(y), Tensor | complex):
+        return _any_base_gradient(g, x, y, out)
+    return either(
+        (abs(y) < 2**24) & (y % 1 == 0),
+        lambda: either(y == 0, lambda: zero_gradient(g), lambda: g * adjoint(y * pow(x, y - 1))),
+        lambda: _any_base_gradient(g, x, y, out),
+    )
+
+
+def _any_base_gradient(g: Tensor, x: Tensor, y: Any, out: Tensor) -> Tensor:
+    """Here y - 1 may round, and x**(y - 1) may overflow before y shrinks it. So divide `out` by x, if it is normal."""
     size = abs(out)
     usable = (size >= float(np.finfo(out.dtype).smallest_normal)) & (size < math.inf) & (y != 0)
     divided = where(abs(x) < 1, y * out / x, y * (out / x))

@@ -24,6 +24,24 @@ SPREAD = View(
 )
 
 
+# Drops leading axes of size 1.
+_LAST_AXES = View(
+    name="squeeze",
+    restride=lambda shape, strides, rank: (shape[-rank:], strides[-rank:]),
+    gradients={"x": lambda g, shape: _sum_gradient(g, shape, tuple(range(len(shape) - g.ndim)), False)},
+)
+
+
+def sum_to(x: Tensor, shape: Shape) -> Tensor:
+    """Undo a broadcast from a shape, as a gradient must: add up the axes that it added or stretched."""
+    added = x.ndim - len(shape)
+    stretched = [axis for axis, size in enumerate(shape, added) if size != x.shape[axis]]
+    if not stretched:
+        return sum(x, range(added))
+    summed = sum(x, [*range(added), *stretched], keepdims=True)
+    return apply(_LAST_AXES, summed, rank=len(shape)) if added else summed
+
+
 def _sum_gradient(g: Tensor, shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     return apply(SPREAD, g, to=shape, axes=axes, keepdims=keepdims)
 

@@ -1,12 +1,13 @@
 """Random numbers. They depend on the seed, the number of earlier calls and the element's index, and nothing else."""
 
 import operator
+from functools import partial
 
 import numpy as np
 
 from tiops import _dtypes, _shapes
-from tiops._core import host, promotion
-from tiops._core.apply import apply
+from tiops._core import host, promotion, tracing
+from tiops._core.apply import apply, as_tensor
 from tiops._core.draw import Draw, generator
 from tiops._core.elementwise import ANY
 from tiops._core.tensor import Tensor, TensorLike
@@ -17,6 +18,7 @@ from tiops._ops.creation import zero_gradient
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
 from tiops._shapes import ShapeLike
+from tiops._symbols import Symbol
 
 
 def seed(n: int) -> None:
@@ -27,7 +29,7 @@ def seed(n: int) -> None:
         raise TypeError(f"seed: needs an integer, got {n!r}") from None
     if not 0 <= value < 2**64:
         raise ValueError(f"seed: {value} is outside [0, 2**64)")
-    generator.reset(value)
+    tracing.perform(partial(generator.reset, value))
 
 
 def _bernoulli_dtypes(op: str, given: promotion.Given, *, dtype: DType) -> promotion.Chosen:
@@ -53,6 +55,7 @@ def bernoulli(x: TensorLike, p: TensorLike | None = None) -> Tensor:
     With `p`, that is the probability, and x gives only the shape, the dtype and the device. A probability outside
     [0, 1], or NaN, is a ValueError: at once, or, if it lives on a GPU, when a result is next read.
     """
+    x = as_tensor("bernoulli", x) if isinstance(x, Symbol) else x
     model, device = (x, x._layout.device) if isinstance(x, Tensor) else (host.as_array("bernoulli", x), None)
     probability = model if p is None else p
     if p is not None and isinstance(p, float | int | np.floating) and not 0 <= p <= 1:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._autograd.tape import recording
+from tiops._autograd.recording import recording
 from tiops._core.tensor import Tensor
 from tiops._ops.conversion import to_tensor
 from tiops._runtime.devices import device_guard, resolve

@@ -1,0 +1,118 @@
+"""Functions whose gradient the user writes."""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from functools import update_wrapper
+from typing import Any
+
+from tiops import _trees
+from tiops._autograd.nodes import Edge, Joint, Saved
+from tiops._autograd.recording import is_recording, recording
+from tiops._autograd.tape import fit
+from tiops._core.tensor import Layout, Tensor
+from tiops._errors import GradientError
+from tiops._ops.conversion import asarray
+from tiops._ops.creation import zeros
+from tiops._shapes import broadcasts_to
+
+_in_forward: ContextVar[tuple["custom_vjp", ...]] = ContextVar("whose forward rules are running", default=())
+
+
+class _Stored:
+    """A tree whose tensors must not change before they are read again."""
+
+    def __init__(self, tree: Any) -> None:
+        leaves, self._structure = _trees.flatten(tree)
+        self._leaves = [Saved.of(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+        self.tensors = [leaf.tensor for leaf in self._leaves if isinstance(leaf, Saved)]
+
+    def restored(self, name: str) -> Any:
+        leaves = (leaf.restored("a residual", name) if isinstance(leaf, Saved) else leaf for leaf in self._leaves)
+        return _trees.unflatten(self._structure, leaves)
+
+
+class custom_vjp:
+    """Decorate a function, then give it a gradient with `defvjp`. Until a gradient is needed, it runs as it is."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(f"custom_vjp: needs a function, got {type(function).__name__}")
+        update_wrapper(self, function, updated=())
+        self._function = function
+        self._name = str(getattr(function, "__name__", "custom_vjp"))
+        self._rules: tuple[Callable[..., Any], Callable[..., Any]] | None = None
+
+    def defvjp(self, forward: Callable[..., Any], backward: Callable[[Any, Any], Any]) -> None:
+        """Set the rules.
+
+        `forward(*arguments)` returns `(result, residuals)`. `backward(residuals, g)` gets the result's gradient, and
+        returns a tuple with each argument's, or None for one that has none.
+        """
+        self._rules = forward, backward
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if self._rules is None:
+            raise GradientError(f"{self._name}: a custom_vjp function needs its rules; call .defvjp(forward, backward)")
+        if keywords:
+            bound = inspect.signature(self._function).bind(*arguments, **keywords)
+            bound.apply_defaults()
+            if bound.kwargs:
+                raise TypeError(f"{self._name}: a custom_vjp function takes no keyword-only arguments")
+            arguments = bound.args
+        leaves, structure = _trees.flatten(arguments)
+        edges = [Edge.to(slot, leaf) for slot, leaf in enumerate(leaves) if isinstance(leaf, Tensor) and leaf._tracked]
+        if not edges or not is_recording():
+            return self._function(*arguments)
+
+        # A forward rule may call its own function. That call gets its residuals only if its gradient is needed.
+        postponed = self in _in_forward.get()
+        if postponed:
+            with recording(False):
+                result, kept = self._function(*arguments), _Stored(arguments)
+        else:
+            result, residuals = self._forward(arguments)
+            kept = _Stored(residuals)
+        outputs, output_structure = _trees.flatten(result)
+        layouts = [item._layout if isinstance(item, Tensor) else None for item in outputs]
+        backward = self._rules[1]
+
+        def rule(given: dict[int, Tensor], edges: Sequence[Edge]) -> Iterable[Tensor | None]:
+            residuals = self._forward(kept.restored(self._name))[1] if postponed else kept.restored(self._name)
+            g = [given[slot] if slot in given else _zeros(layout) for slot, layout in enumerate(layouts)]
+            found = backward(residuals, _trees.unflatten(output_structure, g))
+            if len(arguments) == 1 and isinstance(found, Tensor):
+                found = (found,)
+            gradients = _trees.leaves_along(self._name, "the backward rule's result", structure, found)
+            return [self._fitted(gradients[edge.input], edge) for edge in edges]
+
+        joint = Joint(self._name, edges, rule, kept.tensors)
+        tracked = (joint.output(slot, item) if isinstance(item, Tensor) else item for slot, item in enumerate(outputs))
+        return _trees.unflatten(output_structure, tracked)
+
+    def _forward(self, arguments: Sequence[Any]) -> tuple[Any, Any]:
+        assert self._rules is not None
+        token = _in_forward.set((*_in_forward.get(), self))
+        try:
+            pair = self._rules[0](*arguments)
+        finally:
+            _in_forward.reset(token)
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise TypeError(f"{self._name}: the forward rule must return a pair, (result, residuals)")
+        return pair[0], pair[1]
+
+    def _fitted(self, gradient: Any, edge: Edge) -> Tensor | None:
+        if gradient is None:
+            return None
+        device, dtype, shape, _ = edge.layout
+        tensor = gradient if isinstance(gradient, Tensor) else asarray(gradient, dtype, device=device)
+        if not broadcasts_to(shape, tensor.shape) or tensor._layout.device != device:
+            raise ValueError(
+                f"{self._name}: the backward rule gave a gradient of shape {tensor.shape} on '{tensor.device}' "
+                f"for an argument of shape {shape} on '{device}'"
+            )
+        return fit(tensor, edge.layout)
+
+
+def _zeros(layout: Layout | None) -> Tensor | None:
+    return None if layout is None else zeros(layout.shape, layout.dtype, device=layout.device)

@@ -1,0 +1,24 @@
+"""What a traced tensor has in place of memory."""
+
+from typing import Any, NoReturn
+
+from tiops._errors import TraceError
+
+
+class Placeholder:
+    """Points to the graph's node for the value. An in-place update points it to another, for all its tensors."""
+
+    __slots__ = ("fixed", "node", "owner", "version")
+    writable = True
+
+    def __init__(self, owner: Any, node: Any, fixed: str = "") -> None:
+        self.owner = owner  # the tracer, whose `unreadable` says why there is no value
+        self.node = node
+        self.fixed = fixed  # why it cannot be updated in place, if it cannot
+        self.version = 0
+
+    def at(self, offset: int) -> NoReturn:
+        raise TraceError(self.owner.unreadable())
+
+    def view(self, *layout: object) -> NoReturn:
+        raise TraceError(self.owner.unreadable())
