@@ -25,6 +25,7 @@ from tiops._dtypes import (
 )
 from tiops._dtypes import bool_ as bool
 from tiops._errors import DeviceError, GradientError, TraceError
+from tiops._graph.jit import jit
 from tiops._ops.activation import relu, sigmoid
 from tiops._ops.aliases import (
     absolute,
@@ -169,6 +170,7 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "jit",
     "jvp",
     "left_shift",
     "less",

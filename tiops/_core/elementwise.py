@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tiops import _dtypes, _shapes
 from tiops._core import host, promotion
+from tiops._core.formula import Formula
 from tiops._core.op import Op, Plan, Signature, Spec
 from tiops._core.tensor import Layout, Tensor, view
 from tiops._dtypes import DType
@@ -80,8 +81,8 @@ class Elementwise(Op):
             else Operand(wanted, None)
             for spec, wanted in zip(specs, dtypes, strict=True)
         ]
-        function = _Function(self, tuple(operand.dtype for operand in operands), dtypes, dtype)
-        launch = plan_map(device, name, function, shape, operands, [Operand(dtype, layout.strides)])
+        function = Formula.of(self, [operand.dtype for operand in operands], dtypes, dtype)
+        launch = plan_map(device, function, shape, operands, [Operand(dtype, layout.strides)])
 
         def run(inputs: Sequence[Any]) -> Tensor:
             arguments: list[object] = []
@@ -110,23 +111,6 @@ class Elementwise(Op):
         except ValueError as error:
             raise ValueError(f"{self.name}: {error}") from None
         return host.from_array(self.name, np.broadcast_to(result, signature.shape), "cpu", copy=True)
-
-
-@dataclass(frozen=True)
-class _Function:
-    """An elementwise op at fixed dtypes, as the map kernel takes it."""
-
-    op: Elementwise
-    stored: tuple[DType, ...]
-    dtypes: tuple[DType, ...]
-    dtype: DType
-
-    def __call__(self, index: Int, inputs: Sequence[Value]) -> Sequence[Value]:
-        values = [
-            value if stored is wanted else format_of(wanted).convert(value)
-            for value, stored, wanted in zip(inputs, self.stored, self.dtypes, strict=True)
-        ]
-        return [self.op.trace(index, values, self.dtypes, self.dtype)]
 
 
 def identity(x: Any) -> Any:

@@ -11,21 +11,16 @@ from tiops._core.op import Op, Plan, Signature, Spec
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor, view
 from tiops._errors import TraceError
-from tiops._kernels.map import plan_map
+from tiops._kernels.map import pass_through, plan_map
 from tiops._kernels.walk import Launch, Operand
-from tiops._math.values import Int, Value
 from tiops._runtime import engine
 from tiops._shapes import Shape, Strides
-
-
-def _copy(index: Int, inputs: Sequence[Value]) -> Sequence[Value]:
-    return inputs
 
 
 @lru_cache(maxsize=1024)
 def _plan_write(target: Layout, source: Layout) -> Launch:
     inputs, outputs = [Operand(source.dtype, source.strides)], [Operand(target.dtype, target.strides)]
-    return plan_map(target.device, "copy", _copy, target.shape, inputs, outputs)
+    return plan_map(target.device, pass_through, target.shape, inputs, outputs)
 
 
 engine.on_stop.append(_plan_write.cache_clear)

@@ -60,7 +60,7 @@ def _index(number: int) -> Int:
 
 
 class CpuWalk(Walk):
-    def __init__(self, dtypes: Sequence[DType], numbers: int, motions: Sequence[Motion], tasks: int) -> None:
+    def __init__(self, dtypes: Sequence[DType | None], numbers: int, motions: Sequence[Motion], tasks: int) -> None:
         super().__init__(dtypes, numbers)
         self.motions = motions
         self.tasks = tasks
@@ -152,8 +152,8 @@ class CpuWalk(Walk):
             return self.next_run(_LONGEST_RUN)
         length = max(_STREAM_BYTES // max(stored.dtype.itemsize for stored in self.formats), 64)
         more = self.next_run(length)
-        for address, motion, stored in zip(self._addresses, self.motions, self.formats, strict=True):
-            if motion is Motion.CONTIGUOUS:
+        for slot, (address, stored) in enumerate(zip(self._addresses, self.formats, strict=True)):
+            if self.motions[slot] is Motion.CONTIGUOUS and slot not in self.counters:
                 for line in range(0, length * stored.dtype.itemsize, 64):
                     intrinsics.prefetch((address + (_AHEAD_BYTES + line)).expr)
         return more
@@ -189,14 +189,18 @@ class CpuWalk(Walk):
     def index(self) -> Int:
         return self._start + self._j
 
-    def _locate(self, slot: int) -> tuple[Int, Int]:
-        """Return an address, and the current element's index in the array of words that starts there."""
-        address, motion = self._addresses[slot], self.motions[slot]
-        if motion is Motion.CONTIGUOUS:
-            return address, self._j * self.formats[slot].word_count
-        if motion is Motion.REPEATED:
-            return address, _index(0)
-        return address, self._j * (self._column_strides[slot] >> (self.formats[slot].word_bits // 8).bit_length() - 1)
+    def position(self, slot: int, shift: Int | None) -> Int:
+        address, at = self._locate(slot, shift)
+        return address + at
+
+    def _locate(self, slot: int, shift: Int | None) -> tuple[Int, Int]:
+        """Return an address, and an element's index in the array of words that starts there."""
+        motion, stored = self.motions[slot], self.formats[slot]
+        if motion is Motion.STRIDED:
+            at = self._j * (self._column_strides[slot] >> (stored.word_bits // 8).bit_length() - 1)
+        else:
+            at = self._j * stored.word_count if motion is Motion.CONTIGUOUS else _index(0)
+        return self._addresses[slot], at if shift is None else at + shift * stored.word_count
 
     def _words(self, slot: int, address: Int, at: Int) -> list[Int]:
         stored = self.formats[slot]
@@ -206,11 +210,10 @@ class CpuWalk(Walk):
     def _read(self, slot: int, shift: Int | None) -> list[Int]:
         if slot in self._scalars:
             return self._scalars[slot]
-        address, at = self._locate(slot)
-        return self._words(slot, address if shift is None else address + shift * self.formats[slot].dtype.itemsize, at)
+        return self._words(slot, *self._locate(slot, shift))
 
-    def _write(self, slot: int, words: list[Int]) -> None:
-        address, at = self._locate(slot)
+    def _write(self, slot: int, words: list[Int], shift: Int | None) -> None:
+        address, at = self._locate(slot, shift)
         for k, word in enumerate(words):
             intrinsics.store(self.formats[slot].word_bits, address.expr, (at + k).expr, word.expr)
 
@@ -221,12 +224,17 @@ class CpuWalk(Walk):
 def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
     shape, operands = job.merged()
     size = math.prod(shape)
-    tasks = engine.threads * _TASKS_A_THREAD if size * job.cost >= PARALLEL_SIZE and engine.threads > 1 else 1
+    parallel = engine.threads * _TASKS_A_THREAD if engine.threads > 1 else 1
+    tasks = parallel if size * job.cost >= PARALLEL_SIZE else 1
     dtypes, motions = tuple(o.dtype for o in operands), tuple(map(_motion, operands))
-    instance = instantiate(engine, kernel, job.work, CpuWalk, dtypes, len(job.numbers), motions, tasks)
+    instances = {
+        count: instantiate(engine, kernel, job.work, CpuWalk, dtypes, len(job.numbers), motions, count)
+        for count in ((1, parallel) if job.every_size else (tasks,))
+    }
+    instance = instances[tasks]
 
     axes = [
-        [length, *(0 if o.strides is None else o.strides[axis] * o.dtype.itemsize for o in operands)]
+        [length, *(0 if o.strides is None else o.strides[axis] * o.itemsize for o in operands)]
         for axis, length in enumerate(shape)
     ]
     if len(axes) == 1:  # the kernel steps through rows, so it needs one
@@ -246,6 +254,6 @@ def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
 
     def launch(*arguments: object) -> None:
         if faults := run(*arguments):
-            raise ValueError(f"{job.name}: {instance.messages[faults.bit_length() - 1]}")
+            raise ValueError(instance.messages[(faults & -faults).bit_length() - 1])
 
     return launch

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from tiops._dtypes import DType
+from tiops._dtypes import DType, uint8
 from tiops._kernels import faults
 from tiops._kernels.walk import SCALAR_BYTES, Job, Launch, Walk, instantiate
 from tiops._math import target
@@ -23,7 +23,7 @@ BLOCK = 128  # Metal needs a power of two
 # Taichi starts this many threads, each of which loops over its share of the elements. Lavapipe silently ends a
 # thread's loops after 65,535 iterations in all, and a real GPU's watchdog ends long kernels: so big jobs are split.
 _THREADS = 1 << 17
-_ITERATIONS_A_THREAD = 60_000
+ITERATIONS_A_THREAD = 60_000
 
 
 def _scalar(type_: ir.Type = "i32") -> Int:
@@ -31,11 +31,14 @@ def _scalar(type_: ir.Type = "i32") -> Int:
 
 
 class GpuWalk(Walk):
-    def __init__(self, dtypes: Sequence[DType], numbers: int, scalars: Sequence[bool], rank: int, device: str) -> None:
+    def __init__(
+        self, dtypes: Sequence[DType | None], numbers: int, scalars: Sequence[bool], rank: int, device: str
+    ) -> None:
         super().__init__(dtypes, numbers)
         self._is_scalar = scalars
         self._rank = rank
         self._device = device
+        self._flag: ir.Expr = None
 
     @ir.traced
     def declare(self) -> None:
@@ -50,6 +53,8 @@ class GpuWalk(Walk):
         for slot, stored in enumerate(self.formats):
             if self._is_scalar[slot]:
                 self._scalars[slot] = [_scalar(stored.word) for _ in range(stored.word_count)]
+            elif slot in self.counters:
+                self._offsets[slot] = _scalar()
             else:
                 self._arrays[slot], self._offsets[slot] = ir.array_parameter(f"u{stored.word_bits}"), _scalar()
 
@@ -80,30 +85,33 @@ class GpuWalk(Walk):
     def number(self, which: int) -> Int:
         return self._numbers[which]
 
-    def _elements(self, slot: int, at: Int) -> list[ir.Expr]:
-        count = self.formats[slot].word_count
+    def position(self, slot: int, shift: Int | None) -> Int:
+        return self._at[slot] if shift is None else self._at[slot] + shift
+
+    def _elements(self, slot: int, shift: Int | None) -> list[ir.Expr]:
+        at, count = self.position(slot, shift), self.formats[slot].word_count
         return [ir.element(self._arrays[slot], (at * count + k if count > 1 else at).expr) for k in range(count)]
 
     def _read(self, slot: int, shift: Int | None) -> list[Int]:
         if self._is_scalar[slot]:
             return self._scalars[slot]
         stored = self.formats[slot]
-        elements = self._elements(slot, self._at[slot] if shift is None else self._at[slot] + shift)
+        elements = self._elements(slot, shift)
         return [Int(ir.read(element), f"u{stored.word_bits}").to(stored.word) for element in elements]
 
-    def _write(self, slot: int, words: list[Int]) -> None:
-        for element, word in zip(self._elements(slot, self._at[slot]), words, strict=True):
+    def _write(self, slot: int, words: list[Int], shift: Int | None) -> None:
+        for element, word in zip(self._elements(slot, shift), words, strict=True):
             ir.assign(element, ir.cast(word.expr, f"u{self.formats[slot].word_bits}"))
 
     def _report(self, code: int, fault: ir.Expr) -> None:
-        if code == 0:
+        if self._flag is None:
             self._flag, self._first_code = ir.array_parameter("u32"), _scalar("u32")
         with ir.when(fault):
             ir.assign(ir.element(self._flag, integer(0).expr), (self._first_code + code).expr)
 
 
-def _scalar_layout(dtype: DType) -> struct.Struct:
-    stored = format_of(dtype)
+def _scalar_layout(dtype: DType | None) -> struct.Struct:
+    stored = format_of(uint8 if dtype is None else dtype)
     return struct.Struct(f"={stored.word_count}{'q' if stored.word_bits == 64 else 'I'}")
 
 
@@ -119,18 +127,21 @@ def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
         if operand.strides is not None:
             fixed += [*reversed(operand.strides), *[0] * padding]
     layouts = [_scalar_layout(dtype) for dtype in dtypes]
-    piece = _THREADS * max(_ITERATIONS_A_THREAD // (2 + instance.iterations + job.cost), 1)
-    messages = tuple(f"{job.name}: {message}" for message in instance.messages)
+    piece = _THREADS * max(ITERATIONS_A_THREAD // (2 + job.cost * (1 + instance.iterations)), 1)
+    messages = tuple(instance.messages)
+    itemsizes = [operand.itemsize for operand in operands]
 
     def launch(*arguments: Any) -> None:
         for start in range(0, size, piece):
             values: list[GpuArgument] = [start, *fixed]
-            for argument, dtype, layout in zip(arguments, dtypes, layouts, strict=True):
+            for argument, itemsize, layout in zip(arguments, itemsizes, layouts, strict=True):
                 if isinstance(argument, bytes):
                     values += layout.unpack_from(argument.ljust(SCALAR_BYTES, b"\0"))
+                elif isinstance(argument, int):
+                    values.append(argument)
                 else:
                     ndarray, offset = argument
-                    values += DeviceArray(ndarray, min(piece, size - start)), offset // dtype.itemsize
+                    values += DeviceArray(ndarray, min(piece, size - start)), offset // itemsize
             with lock:  # so that no other thread reads the flag between these two steps
                 if messages:
                     values += faults.watch(engine.device, messages)

@@ -20,6 +20,10 @@ class ScalarFunction(Protocol):
     def __call__(self, index: Int, inputs: Sequence[Value]) -> Sequence[Value]: ...
 
 
+def pass_through(index: Int, inputs: Sequence[Value]) -> Sequence[Value]:
+    return inputs
+
+
 @dataclass(frozen=True)
 class _Map:
     function: ScalarFunction
@@ -27,7 +31,10 @@ class _Map:
 
     @ir.traced
     def compute(self, walk: Walk) -> None:
-        walk.store(self.function(walk.index(), [walk.load(slot) for slot in range(self.inputs)]))
+        values = self.function(walk.index(), [walk.load(slot) for slot in range(self.inputs)])
+        for slot, value in enumerate(values, self.inputs):
+            walk.store(slot, value)
+        walk.report_faults()
 
 
 @ti.kernel
@@ -59,13 +66,14 @@ def map_on_gpu(walk: Template, work: Template):  # type: ignore[no-untyped-def]
 
 def plan_map(
     device: str,
-    name: str,
     function: ScalarFunction,
     shape: Shape,
     inputs: Sequence[Operand],
     outputs: Sequence[Operand],
+    *,
+    every_size: bool = False,
 ) -> Launch:
     """Return a launch that applies a function at every element of a shape that is not empty."""
-    job = Job(name, _Map(function, len(inputs)), shape, [*inputs, *outputs])
+    job = Job(_Map(function, len(inputs)), shape, [*inputs, *outputs], every_size=every_size)
     engine = engine_for(device)
     return cpu.plan(engine, map_on_cpu, job) if device == "cpu" else gpu.plan(engine, map_on_gpu, job)

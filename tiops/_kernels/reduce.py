@@ -1,14 +1,17 @@
 """The reduction kernels. Each output element folds a few evenly spaced input elements, in order.
 
-A long axis takes several passes (`_core/reduction.py`), so no thread walks it, and the order of the additions
+A long axis takes several passes (`_core/passes.py`), so no thread walks it, and the order of the additions
 is the same on every device and for any number of threads.
 """
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from tiops._kernels import cpu, gpu
+from tiops._kernels.map import ScalarFunction
 from tiops._kernels.walk import Job, Launch, Operand, Walk
 from tiops._math.control import Variable
 from tiops._math.values import Int, Value
@@ -16,7 +19,7 @@ from tiops._runtime import ir
 from tiops._runtime.bindings import ti
 from tiops._runtime.engine import engine_for
 from tiops._runtime.ir import Template
-from tiops._shapes import Shape
+from tiops._shapes import Shape, Strides
 
 _TILE = 512  # output elements that a CPU thread folds at once; their states stay in its first-level cache
 
@@ -61,19 +64,32 @@ class _TileState:
             ir.assign(ir.element(array, j.ptr), part.expr)
 
 
+@dataclass(frozen=True)
+class Folding:
+    """What a reduction kernel does. Its operands are the function's inputs, a counter of the terms if any input is
+    scattered, the folds' scalars, the outputs that are stored at every term, and one output for each fold.
+    """
+
+    function: ScalarFunction  # gives a term for each fold, then the values to store
+    inputs: int
+    folds: tuple[Fold, ...]
+    scalars: tuple[int, ...]  # how many each fold takes
+    scattered: tuple[int, ...] = ()  # inputs that are not evenly spaced along the axis, so are found from the counter
+
+
 @dataclass(unsafe_hash=True)
 class _Reduce:
-    """The operands are the array, then scalars, then the output. The numbers are the terms' count and spacing."""
+    """The numbers are the terms' count, each operand's spacing, and what `_shifts` needs for each axis."""
 
-    fold: Fold
-
-    @ir.traced
-    def hold_one(self) -> None:
-        self._state: _State | _TileState = _State(self.fold.start())
+    folding: Folding
+    rank: int  # of the shape over which the scattered inputs have strides
+    multiplies: bool
 
     @ir.traced
-    def hold_tile(self) -> None:
-        self._state = _TileState(self.fold.start())
+    def hold(self, tiled: bool) -> None:
+        self._states: list[_State | _TileState] = [
+            (_TileState if tiled else _State)(fold.start()) for fold in self.folding.folds
+        ]
 
     @ir.traced
     def terms(self, walk: Walk) -> ir.Expr:
@@ -81,18 +97,48 @@ class _Reduce:
 
     @ir.traced
     def start(self, j: Any) -> None:
-        self._state.set(j, self.fold.start())
+        for state, fold in zip(self._states, self.folding.folds, strict=True):
+            state.set(j, fold.start())
 
     @ir.traced
     def step(self, walk: Walk, j: Any, k: Any) -> None:
-        spacing = walk.number(1)
-        term = walk.load(0, Int(k.ptr, "i32").to(spacing.type) * spacing)
-        self._state.set(j, self.fold.step(self._state.get(j), term))
+        folding, count = self.folding, len(self.folding.folds)
+        steps = Int(k.ptr, "i32").to(walk.number(0).type)
+        shifts = [steps * walk.number(1 + slot) for slot in range(len(walk.formats) - count)]
+        if folding.scattered:
+            position = walk.position(folding.inputs, shifts[folding.inputs])
+            for slot, shift in zip(folding.scattered, self._shifts(walk, position), strict=True):
+                shifts[slot] = shift
+        values = folding.function(walk.index(), [walk.load(slot, shifts[slot]) for slot in range(folding.inputs)])
+        for slot, value in enumerate(values[count:], len(walk.formats) - len(values)):
+            walk.store(slot, value, shifts[slot])
+        for state, fold, term in zip(self._states, folding.folds, values, strict=False):
+            state.set(j, fold.step(state.get(j), term))
+        walk.report_faults()
+
+    def _shifts(self, walk: Walk, position: Int) -> list[Int]:
+        """Return where each scattered input has the term at a position, by taking that apart, last axis first."""
+        numbers = map(walk.number, range(1 + len(walk.formats), walk.number_count))
+        shifts = [position.constant(0)] * len(self.folding.scattered)
+        for axis in range(self.rank):
+            coordinate = position
+            if axis < self.rank - 1:
+                size = next(numbers)
+                if self.multiplies:
+                    position = (position.unsigned() * next(numbers).unsigned() >> next(numbers)).signed()
+                else:
+                    position = divmod(position.unsigned(), size.unsigned())[0].signed()
+                coordinate -= position * size
+            shifts = [shift + coordinate * next(numbers) for shift in shifts]
+        return shifts
 
     @ir.traced
     def finish(self, walk: Walk, j: Any) -> None:
-        scalars = [walk.load(slot) for slot in range(1, len(walk.formats) - 1)]
-        walk.store([self.fold.finish(self._state.get(j), scalars)])
+        folding = self.folding
+        slots = itertools.count(folding.inputs + bool(folding.scattered))
+        outputs = range(len(walk.formats) - len(folding.folds), len(walk.formats))
+        for output, state, fold, count in zip(outputs, self._states, folding.folds, folding.scalars, strict=True):
+            walk.store(output, fold.finish(state.get(j), [walk.load(next(slots)) for _ in range(count)]))
 
 
 @ti.kernel
@@ -101,14 +147,18 @@ def reduce_on_cpu(walk: Template, work: Template):  # type: ignore[no-untyped-de
     ti.loop_config(serialize=walk.serial, block_dim=1)
     for task in range(walk.tasks):
         walk.begin(task)
-        work.hold_tile()
+        work.hold(True)
         while walk.next_run(_TILE):
             for j in range(walk.run_length()):
                 work.start(j)
             for k in range(work.terms(walk)):
-                for j in range(walk.run_length()):  # innermost, so that it is vectorised
-                    walk.move_to(j)
-                    work.step(walk, j, k)
+                at = 0
+                while True:  # innermost, so that it is vectorised
+                    walk.move_to(at)
+                    work.step(walk, at, k)
+                    at += 1
+                    if not walk.run_includes(at):
+                        break
             for j in range(walk.run_length()):
                 walk.move_to(j)
                 work.finish(walk, j)
@@ -121,7 +171,7 @@ def reduce_on_gpu(walk: Template, work: Template):  # type: ignore[no-untyped-de
     ti.loop_config(block_dim=gpu.BLOCK)
     for i in range(walk.count()):
         walk.move_to(i)
-        work.hold_one()
+        work.hold(False)
         for k in range(work.terms(walk)):
             work.step(walk, i, k)
         work.finish(walk, i)
@@ -129,9 +179,28 @@ def reduce_on_gpu(walk: Template, work: Template):  # type: ignore[no-untyped-de
 
 
 def plan_reduce(
-    device: str, name: str, fold: Fold, shape: Shape, operands: Sequence[Operand], terms: int, spacing: int
+    device: str,
+    folding: Folding,
+    shape: Shape,
+    operands: Sequence[Operand],
+    terms: int,
+    spacings: Sequence[int],
+    scatter: tuple[Shape, Sequence[Strides]] = ((), ()),
+    *,
+    every_size: bool = False,
 ) -> Launch:
-    """Return a launch that, at each element of a shape, folds `terms` input elements that lie `spacing` apart."""
-    job = Job(name, _Reduce(fold), shape, operands, numbers=(terms, spacing), cost=terms)
+    """Return a launch that, at each element of a shape, folds `terms` terms, which lie `spacings` apart.
+
+    `scatter` is the shape of all the terms, and each scattered input's strides over it.
+    """
+    sizes, strides = scatter
+    multiplies = device == "cpu" and math.prod(sizes) <= 2**31  # since no CPU divides a vector of integers
+    numbers = [terms, *spacings]
+    for axis in reversed(range(len(sizes))):
+        if axis:
+            bits = 31 + (sizes[axis] - 1).bit_length()
+            numbers += [sizes[axis], -(-(1 << bits) // sizes[axis]), bits] if multiplies else [sizes[axis]]
+        numbers += [view[axis] for view in strides]
+    job = Job(_Reduce(folding, len(sizes), multiplies), shape, operands, numbers, terms, every_size)
     engine = engine_for(device)
     return cpu.plan(engine, reduce_on_cpu, job) if device == "cpu" else gpu.plan(engine, reduce_on_gpu, job)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from tiops._dtypes import DType
+from tiops._dtypes import DType, uint8
 from tiops._math import target
 from tiops._math.formats import format_of
 from tiops._math.values import Int, Value
@@ -16,25 +16,37 @@ from tiops._shapes import Shape, Strides, merge_axes
 
 SCALAR_BYTES = 16  # the widest dtype
 
-# Runs a kernel. It takes one argument an operand: `Buffer.at(offset)` for a view, or the bytes of a scalar.
+# Runs a kernel. It takes one argument an operand: `Buffer.at(offset)` for a view, the bytes of a scalar, or the
+# integer from which a counter starts.
 Launch: TypeAlias = Callable[..., None]
 
 
 class Operand(NamedTuple):
-    dtype: DType
+    dtype: DType | None  # None for a counter, which has no memory: it yields the offset of its element
     strides: Strides | None  # over the walk's shape; None for a scalar, which is passed by value
+
+    @property
+    def itemsize(self) -> int:
+        return 1 if self.dtype is None else self.dtype.itemsize
+
+
+def shifted(argument: Any, skip: int) -> Any:
+    """Return the launch argument of a view or a counter that starts some bytes further on."""
+    if not skip:
+        return argument
+    return argument + skip if isinstance(argument, int) else (argument[0], argument[1] + skip)
 
 
 @dataclass(frozen=True)
 class Job:
     """One use of a kernel. Only `work`, the dtypes and the class of each layout decide what is compiled."""
 
-    name: str  # of the op, for error messages
     work: Hashable  # the kernel's second template: what to do at each element
     shape: Shape
     operands: Sequence[Operand]  # inputs, then outputs
     numbers: Sequence[int] = field(default=())  # run-time integers that `work` reads with `Walk.number`
     cost: int = 1  # elements read for each one of the walk
+    every_size: bool = False  # whether to compile now what other sizes would need
 
     def merged(self) -> tuple[Shape, list[Operand]]:
         """Return the shape and the operands with as few axes as the views allow."""
@@ -48,8 +60,9 @@ class Walk(ABC):
 
     target: target.Target
 
-    def __init__(self, dtypes: Sequence[DType], numbers: int) -> None:
-        self.formats = [format_of(dtype) for dtype in dtypes]
+    def __init__(self, dtypes: Sequence[DType | None], numbers: int) -> None:
+        self.formats = [format_of(uint8 if dtype is None else dtype) for dtype in dtypes]
+        self.counters = {slot for slot, dtype in enumerate(dtypes) if dtype is None}
         self.number_count = numbers
 
     @abstractmethod
@@ -61,24 +74,34 @@ class Walk(ABC):
         """Return one of the job's `numbers`, in the type of `index`."""
 
     @abstractmethod
+    def position(self, slot: int, shift: Int | None) -> Int:
+        """Return a counter's value, in the type of `index`."""
+
+    @abstractmethod
     def _read(self, slot: int, shift: Int | None) -> list[Int]: ...
 
     @abstractmethod
-    def _write(self, slot: int, words: list[Int]) -> None: ...
+    def _write(self, slot: int, words: list[Int], shift: Int | None) -> None: ...
 
     @abstractmethod
     def _report(self, code: int, fault: ir.Expr) -> None: ...
 
     def load(self, slot: int, shift: Int | None = None) -> Value:
         """Return an operand's current element, or the one that is `shift` elements further on in memory."""
+        if slot in self.counters:
+            return self.position(slot, shift)
         return self.formats[slot].decode(self._read(slot, shift))
 
-    def store(self, values: Sequence[Value]) -> None:
-        """Write the outputs' current elements, and report any fault in computing them."""
-        for slot, value in enumerate(values, len(self.formats) - len(values)):
-            self._write(slot, self.formats[slot].encode(value))
-        for code, (fault, _) in enumerate(self.target.faults):
-            self._report(code, fault)
+    def store(self, slot: int, value: Value, shift: Int | None = None) -> None:
+        self._write(slot, self.formats[slot].encode(value), shift)
+
+    def report_faults(self) -> None:
+        """Report any fault in computing the current element. A kernel does so in one place."""
+        for fault, message in self.target.faults:
+            self._report(self.messages().index(message), fault)
+
+    def messages(self) -> list[str]:
+        return list(dict.fromkeys(message for _, message in self.target.faults))
 
 
 class Instance(NamedTuple):
@@ -93,6 +116,6 @@ def instantiate(engine: Engine, kernel: Any, work: Hashable, walk: type[Walk], *
     def build() -> Instance:
         walker = walk(*form)  # type: ignore[arg-type]
         compiled = compile_kernel(engine, kernel, walker, work)
-        return Instance(compiled, [message for _, message in walker.target.faults], walker.target.iterations)
+        return Instance(compiled, walker.messages(), walker.target.iterations)
 
     return engine.cached((kernel, work, form), build)

@@ -45,6 +45,11 @@ class Format(ABC):
     def convert(self, value: Value) -> Value:
         """Convert any value, as `astype` does."""
 
+    def reloaded(self, value: Value) -> Value:
+        """Return a result as it would be after a store and a load, so that a fused op sees what an eager one does."""
+        words = self.encode(value)
+        return self.decode([word & (1 << self.word_bits) - 1 for word in words] if self.word_bits < 32 else words)
+
     def zero(self) -> Value:
         return self.decode([integer(0, self.word)] * self.word_count)
 
@@ -56,6 +61,9 @@ class BoolFormat(Format):
     def encode(self, value: Value) -> list[Int]:
         assert isinstance(value, Bool)
         return [value.to(self.word)]
+
+    def reloaded(self, value: Value) -> Value:
+        return value
 
     def convert(self, value: Value) -> Bool:
         if isinstance(value, Float | Complex):
@@ -104,6 +112,12 @@ class FloatFormat(Format):
     def encode(self, value: Value) -> list[Int]:
         assert isinstance(value, Float)
         return [value.bits]
+
+    def reloaded(self, value: Value) -> Float:
+        # An integer float64 is left waiting, so that it shares a loop with the next op's arithmetic.
+        value = super().reloaded(value) if self.word_bits == 16 else value
+        assert isinstance(value, Float)
+        return value.with_bits(value.bits.pinned()) if isinstance(value, GuardedFloat) else value
 
     def convert(self, value: Value) -> Float:
         if isinstance(value, Complex):
@@ -183,6 +197,10 @@ class ComplexFormat(Format):
     def encode(self, value: Value) -> list[Int]:
         assert isinstance(value, Complex)
         return [value.real.bits, value.imag.bits]
+
+    def reloaded(self, value: Value) -> Complex:
+        assert isinstance(value, Complex)
+        return Complex(self.part.reloaded(value.real), self.part.reloaded(value.imag))
 
     def convert(self, value: Value) -> Complex:
         real = self.part.convert(value)

@@ -1,6 +1,7 @@
 """What scalar code may assume about the device that it is being traced for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,13 @@ class Target:
     repeats: int = 1
     # Weak references to values whose statements have not been emitted yet; see SoftFloat.
     waiting: list[Callable[[], Any]] = field(default_factory=list)
+
+    @contextmanager
+    def faults_of(self, op: str) -> Iterator[None]:
+        """Name an op in the messages of the faults that a block adds."""
+        before = len(self.faults)
+        yield
+        self.faults[before:] = [(fault, f"{op}: {message}") for fault, message in self.faults[before:]]
 
     def settle(self) -> None:
         """Emit what waits, so that it belongs to the current block."""

@@ -47,11 +47,15 @@ def _metal_module(engine: Engine, definition: Any) -> Any:
     return module
 
 
-def compile_kernel(engine: Engine, kernel: Any, *templates: object) -> Compiled:
-    """Trace and compile a kernel whose declared parameters are all templates."""
+def trace_kernel(engine: Engine, kernel: Any, *templates: object) -> Any:
+    """Run the body of a kernel whose declared parameters are all templates, and return its definition."""
     with lock, our_options(engine), fenv.preserved():
-        program, primal = engine.runtime.prog, kernel._primal
-        definition = primal.compiled_kernels[primal.ensure_compiled(*templates)]
+        return kernel._primal.compiled_kernels[kernel._primal.ensure_compiled(*templates)]
+
+
+def compile_kernel(engine: Engine, kernel: Any, *templates: object) -> Compiled:
+    with lock, our_options(engine), fenv.preserved():
+        program, definition = engine.runtime.prog, trace_kernel(engine, kernel, *templates)
         if engine.device == "vulkan":
             _metal_module(engine, definition)  # the capabilities of a kernel's first compile stay with it
         return Compiled(definition, program.compile_kernel(program.config(), program.get_device_caps(), definition))

@@ -1,0 +1,187 @@
+"""Divides a graph's calls into the groups that each run as one kernel.
+
+A group has a shape, over which its kernel walks. It holds elementwise ops of that shape, any of which it may store;
+elementwise ops of smaller shapes that only it uses; and reductions of that shape over one set of axes.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from tiops import _shapes
+from tiops._core.elementwise import FULL, Elementwise
+from tiops._core.formula import Formula
+from tiops._core.passes import MOST_TERMS
+from tiops._core.reduction import Reduction
+from tiops._core.views import View
+from tiops._graph.graph import Argument, Call, Node, in_order
+from tiops._graph.simplify import Value, needed
+from tiops._kernels.cost import Cost, cost_of
+from tiops._kernels.gpu import ITERATIONS_A_THREAD
+from tiops._runtime.engine import runs_kernels
+from tiops._shapes import Shape
+
+_MOST_BUFFERS = 24  # Metal binds about 29, and Taichi and the fault flag take some
+_MOST_CALLS = 128
+_MOST_OPERATIONS = 4000  # compile time grows faster than a kernel's length
+_REDUCTION_COST = Cost(40, 8)
+
+
+@dataclass(eq=False)
+class Group:
+    """One launch. A call that does not fuse is a group of its own, with no shape."""
+
+    calls: list[Call]  # in an order in which they can be computed
+    shape: Shape | None = None
+    axes: tuple[int, ...] | None = None  # of its reductions
+    operations: int = 0
+    iterations: int = 0
+    # Filled in when the groups are final: the tensors that it takes, and the calls whose results are used elsewhere.
+    reads: list[Node] = field(default_factory=list)
+    writes: list[Call] = field(default_factory=list)
+
+
+def _is_broadcast(call: Call) -> bool:
+    (base,) = call.inputs
+    assert isinstance(base, Node)
+    _, _, shape, strides = call.layout
+    if not isinstance(call.op, View) or not _shapes.broadcasts_to(base.layout.shape, shape):
+        return False
+    stretched = _shapes.broadcast_strides(base.layout.shape, base.layout.strides, shape)
+    return stretched == _shapes.broadcast_strides(shape, strides, shape)
+
+
+def _alone(call: Call) -> Group:
+    """Return the group of one call, whose inputs have not been rewritten yet."""
+    if not isinstance(call.op, Elementwise | Reduction) or not runs_kernels(call.device):
+        return Group([call])
+    if isinstance(call.op, Reduction):
+        shape = call.inputs[0].layout.shape  # type: ignore[union-attr]
+        return Group([call], shape, call.params["axes"], *_REDUCTION_COST) if math.prod(shape) else Group([call])
+    dtypes, dtype, shape = call.signature
+    if not math.prod(shape):
+        return Group([call])
+    cost = cost_of(call.device, Formula.of(call.op, dtypes, dtypes, dtype), dtypes)
+    return Group([call], shape, None, cost.operations, cost.iterations)
+
+
+class _Fusion:
+    def __init__(self, outputs: Sequence[Value], known: Collection[Value]) -> None:
+        self.known = known
+        self.group_of: dict[Node, Group] = {}
+        self.outputs = self._rewritten(outputs)
+        self.returned = set(self.outputs)
+        self.calls = [
+            value for value in needed(self.outputs, known) if self._is_call(value) and isinstance(value, Call)
+        ]
+        self.position = {call: number for number, call in enumerate(self.calls)}
+        self.users: dict[Node, list[Call]] = defaultdict(list)
+        for call in self.calls:
+            for node in dict.fromkeys(_tensors(call)):
+                self.users[node].append(call)
+
+    def _is_call(self, item: Argument) -> bool:
+        return isinstance(item, Call) and item not in self.known
+
+    def _rewritten(self, outputs: Sequence[Value]) -> list[Value]:
+        """Let fused calls read past broadcast views, and give each its own copy of a constant such as `ones`."""
+        new: dict[Value, Value] = {}
+
+        def direct(item: Argument) -> Argument:
+            while self._is_call(item) and isinstance(item, Call) and isinstance(item.op, View) and _is_broadcast(item):
+                item = item.inputs[0]
+            if self._is_call(item) and isinstance(item, Call) and _is_constant(item, self.group_of[item]):
+                group, item = self.group_of[item], replace(item)
+                self.group_of[item] = replace(group, calls=[item])
+            return item
+
+        for value in needed(outputs, self.known):
+            if self._is_call(value) and isinstance(value, Call):
+                group = _alone(value)
+                inputs = (new.get(item, item) if isinstance(item, Node) else item for item in value.inputs)
+                new[value] = call = replace(value, inputs=tuple(inputs if group.shape is None else map(direct, inputs)))
+                self.group_of[call] = replace(group, calls=[call])
+        return [new.get(output, output) for output in outputs]
+
+    def groups(self) -> list[Group]:
+        # Users first, so that a small op knows whether all of its users are in one kernel.
+        for call in reversed(self.calls):
+            users = self._groups_of(self.users[call])
+            if self.group_of[call].axes is None and len(users) > 1:
+                self._join_all(users)
+            for user in self.users[call]:
+                self._join(self.group_of[call], self.group_of[user])
+        for users_of_one in list(self.users.values()):  # kernels that read the same tensor can read it once
+            self._join_all(self._groups_of(users_of_one))
+        groups = self._groups_of(self.calls)
+        for group in groups:
+            group.reads, group.writes = self._boundary(group.calls)
+        return in_order(groups, lambda group: self._groups_of(filter(self._is_call, group.reads)))
+
+    def _groups_of(self, nodes: Iterable[Node]) -> list[Group]:
+        return list(dict.fromkeys(self.group_of[node] for node in nodes))
+
+    def _boundary(self, calls: Sequence[Call]) -> tuple[list[Node], list[Call]]:
+        inside = set(calls)
+        reads = dict.fromkeys(node for call in calls for node in _tensors(call) if node not in inside)
+        return list(reads), [call for call in calls if call in self.returned or not inside.issuperset(self.users[call])]
+
+    def _join_all(self, groups: Sequence[Group]) -> None:
+        latest: dict[object, Call] = {}  # one try a group, or a tensor with many users would take quadratic time
+        for call in [group.calls[0] for group in groups]:
+            group = self.group_of[call]
+            if (other := latest.get(group.shape)) is not None:
+                self._join(group, self.group_of[other])
+            latest[group.shape] = call
+
+    def _join(self, one: Group, other: Group) -> None:
+        """Move one group's calls into another, if the two can be one kernel."""
+        if one is other or one.shape is None or other.shape is None or one.calls[0].device != other.calls[0].device:
+            return
+        axes = other.axes if one.axes is None else one.axes
+        operations, iterations = one.operations + other.operations, one.iterations + other.iterations
+        calls = sorted(one.calls + other.calls, key=self.position.__getitem__)
+        # Each call may add a step to a loop of float64 arithmetic, and a reduction repeats it all for each term.
+        loops = (iterations + 2 * len(calls)) * (1 if axes is None else MOST_TERMS)
+        if other.axes not in (None, axes) or operations > _MOST_OPERATIONS or len(calls) > _MOST_CALLS:
+            return
+        if calls[0].device != "cpu" and loops > ITERATIONS_A_THREAD:
+            return
+        reads, writes = self._boundary(calls)
+        if one.shape != other.shape and (one.axes is not None or not set(one.calls).isdisjoint(writes)):
+            return
+        if len(reads) + len(writes) > _MOST_BUFFERS or self._must_finish(one, other) or self._must_finish(other, one):
+            return
+        other.calls, other.axes, other.operations, other.iterations = calls, axes, operations, iterations
+        self.group_of.update(dict.fromkeys(one.calls, other))
+
+    def _must_finish(self, first: Group, then: Group) -> bool:
+        """Return whether one group needs a reduction of another, or anything of it by way of a third."""
+        seen, stack = {first}, [first]
+        while stack:
+            group = stack.pop()
+            for call in group.calls:
+                for user in self.users[call]:
+                    reached = self.group_of[user]
+                    if reached is then:
+                        if group is not first or isinstance(call.op, Reduction):
+                            return True
+                    elif reached not in seen:
+                        seen.add(reached)
+                        stack.append(reached)
+        return False
+
+
+def _tensors(call: Call) -> list[Node]:
+    return [item for item in call.inputs if isinstance(item, Node)]
+
+
+def _is_constant(call: Call, group: Group) -> bool:
+    return call.op is FULL and group.shape is not None and not _tensors(call)
+
+
+def fused(outputs: Sequence[Value], known: Collection[Value]) -> tuple[list[Group], list[Value]]:
+    """Return the groups, in the order in which to run them, and the outputs among their calls."""
+    fusion = _Fusion(outputs, known)
+    return fusion.groups(), fusion.outputs

@@ -1,0 +1,164 @@
+"""A traced function as something to call: it runs its schedule, and stands on the tape as one node.
+
+The tape that was recorded while it was traced gives its gradient, which is traced into the same graph as another
+routine. That one computes elementwise values anew from the inputs, since to keep them would cost more memory
+traffic, and reuses the results of all other ops.
+"""
+
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from tiops._autograd.backward import behind, pull_back
+from tiops._autograd.nodes import Edge, Joint, Saved, Source, source_of
+from tiops._autograd.recording import is_recording
+from tiops._core import tracing
+from tiops._core.apply import apply
+from tiops._core.elementwise import COPY, Elementwise
+from tiops._core.tensor import Tensor
+from tiops._core.views import View
+from tiops._graph.graph import Call, Graph, argument_of, in_order
+from tiops._graph.schedule import Schedule, replay
+from tiops._graph.simplify import Value, inputs_of, needed
+from tiops._runtime import engine
+from tiops._symbols import Symbol
+
+_MOST_GRADIENTS = 16
+
+_planned: "weakref.WeakSet[Routine]" = weakref.WeakSet()
+
+
+def _forget_schedules() -> None:
+    for routine in list(_planned):
+        routine._schedule = None
+
+
+engine.on_stop.append(_forget_schedules)
+
+
+def value_of(item: Tensor | Symbol) -> Value:
+    return argument_of(item)  # type: ignore[return-value]
+
+
+def _reaching(sources: dict[int, Source], leaves: set[Source]) -> dict[int, Source]:
+    """Return the sources from which the tape leads to some leaves."""
+    for node in reversed(behind(sources.values())):
+        if any(edge.source in leaves for edge in node.edges):
+            leaves.add(node)
+    return {position: source for position, source in sources.items() if source in leaves}
+
+
+class Routine:
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Sequence[Value],
+        leaves: dict[int, Tensor],
+        outputs: Sequence[Tensor | Symbol],
+    ) -> None:
+        """`leaves` are the inputs that are tracked, by position. The routine takes the graph's pending effects."""
+        self._graph, self._leaves, self._outputs = graph, leaves, outputs
+        self._effects, graph.effects = graph.effects, []
+        self._known = [*inputs, *(symbol for _, symbol in self._effects)]
+        self._sources = {
+            position: source_of(out) for position, out in enumerate(outputs) if isinstance(out, Tensor) and out._tracked
+        }
+        self._sources = _reaching(self._sources, set(leaves.values()))
+        self._results = [*map(value_of, outputs)]
+        self._kept = self._worth_keeping()
+        self._schedule: Schedule | None = None
+        self._gradients: dict[Hashable, tuple[Routine, list[bool]]] = {}
+
+    def _worth_keeping(self) -> list[Value]:
+        """Return the results that the gradient may read, other than those that it can compute in its own kernels."""
+        known = set(self._known)
+
+        def is_kept(value: Value) -> bool:
+            return isinstance(value, Call) and value not in known and not isinstance(value.op, Elementwise | View)
+
+        saved = (tensor for node in behind(self._sources.values()) for tensor in node.saved())
+        read = [value_of(self._graph.own(tensor)) for tensor in saved]
+        return list(filter(is_kept, in_order(read, lambda x: () if x in known or is_kept(x) else inputs_of(x))))
+
+    @cached_property
+    def _read(self) -> set[Value]:
+        return set(needed([*self._results, *self._kept], set(self._known)))
+
+    @property
+    def schedule(self) -> Schedule:
+        with engine.lock:
+            if self._schedule is None:
+                with tracing.traced_by(None):
+                    schedule = Schedule(self._known, [*self._results, *self._kept])
+                self._schedule = schedule  # only now, since planning may have moved the engine
+                _planned.add(self)
+            return self._schedule
+
+    @property
+    def has_gradient(self) -> bool:
+        return bool(self._sources)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a call needs nothing but `schedule.run`."""
+        return not self._effects and not self._sources
+
+    def __call__(self, values: Sequence[Any]) -> list[Any]:
+        """Take a tensor, a `Saved` tensor or a number for each input, and return the outputs."""
+        name, tracer = self._graph.name, tracing.current.get()
+        schedule = (self._schedule or self.schedule) if tracer is None else None
+        values = [*values, *(tracing.perform(action) for action, _ in self._effects)]
+        plain = [
+            item if not isinstance(item, Saved) else item.restored("a tensor", name) if known in self._read else None
+            for known, item in zip(self._known, values, strict=True)
+        ]
+        if schedule is None:
+            results = replay(dict(zip(self._known, plain, strict=True)), [*self._results, *self._kept])
+        else:
+            results = schedule.run(plain)
+        outputs, kept = results[: len(self._results)], results[len(self._results) :]
+        if not self._sources:
+            return outputs
+
+        saved: list[Any] = [Saved.of(item) if isinstance(item, Tensor) else item for item in (*values, *kept)]
+        edges = [Edge(slot, saved[slot].tensor._layout, saved[slot].source) for slot in self._leaves]
+        reads = [item.tensor for item in saved if isinstance(item, Saved)]
+        joint = Joint(name, edges, self._rule(saved), reads)
+        return [joint.output(at, out) if at in self._sources else out for at, out in enumerate(outputs)]
+
+    def _rule(self, saved: list[Any]) -> Callable[[dict[int, Tensor], Sequence[Edge]], Iterable[Tensor | None]]:
+        def rule(given: dict[int, Tensor], edges: Sequence[Edge]) -> Iterable[Tensor | None]:
+            given, again = dict(sorted(given.items())), is_recording()
+            kinds = tuple((position, g._layout, again and g._tracked) for position, g in given.items())
+            key = kinds, tuple(edge.input for edge in edges), again
+            with engine.lock:
+                if key not in self._gradients:
+                    if len(self._gradients) >= _MOST_GRADIENTS:
+                        del self._gradients[next(iter(self._gradients))]
+                    self._gradients[key] = self._trace_gradient(*key)
+                routine, flows = self._gradients[key]
+            found = iter(routine([*saved, *given.values()]))
+            return [next(found) if flow else None for flow in flows]
+
+        return rule
+
+    def _trace_gradient(self, kinds: Sequence[Any], slots: Sequence[int], again: bool) -> tuple["Routine", list[bool]]:
+        graph, first = self._graph, len(self._known) + len(self._kept)
+        given = {position: graph.input(layout, tracked=tracked) for position, layout, tracked in kinds}
+        with tracing.traced_by(graph):
+            seeds = [(self._sources[position], g) for position, g in given.items()]
+            gradients = pull_back(seeds, [self._leaves[slot] for slot in slots])
+            outputs = [returned(graph, g) for g in gradients if g is not None]
+        leaves = {**self._leaves, **{slot: g for slot, g in enumerate(given.values(), first) if g._tracked}}
+        inputs = [*self._known, *self._kept, *map(value_of, given.values())]
+        return Routine(graph, inputs, leaves if again else {}, outputs), [g is not None for g in gradients]
+
+
+def returned(graph: Graph, tensor: Tensor) -> Tensor:
+    """Return a result as one of the graph's tensors. A constant is copied, or a caller could change it for all."""
+    lifted = graph.own(tensor)
+    node = value_of(lifted)
+    while isinstance(node, Call) and isinstance(node.op, View):
+        node = node.inputs[0]  # type: ignore[assignment]
+    return lifted if getattr(node, "constant", None) is None else apply(COPY, lifted)

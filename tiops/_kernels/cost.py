@@ -1,0 +1,55 @@
+"""How much a scalar function adds to a kernel. It is traced to find out, which is far quicker than to compile it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tiops._dtypes import DType
+from tiops._kernels.map import ScalarFunction
+from tiops._math import target
+from tiops._math.formats import format_of
+from tiops._math.values import Int
+from tiops._runtime import ir
+from tiops._runtime.bindings import ti
+from tiops._runtime.compiler import trace_kernel
+from tiops._runtime.engine import engine_for
+from tiops._runtime.ir import Template
+
+
+class Cost(NamedTuple):
+    operations: int
+    iterations: int  # of loops, at most, for one element
+
+
+class _Probe:
+    cost: Cost
+
+    def __init__(self, device: str, function: ScalarFunction, dtypes: Sequence[DType]) -> None:
+        self._device, self._function, self._dtypes = device, function, dtypes
+
+    @ir.traced
+    def run(self) -> None:
+        unknown = Int(ir.scalar_parameter("u32"), "u32")
+        ir.end_parameters()
+        current, before = target.begin(target.Target(self._device, zero=unknown.expr)), ir.operation_count()
+        formats = map(format_of, self._dtypes)
+        inputs = [stored.decode([unknown.to(stored.word)] * stored.word_count) for stored in formats]
+        results = self._function(unknown.signed(), inputs)
+        current.settle()
+        del results
+        self.cost = Cost(ir.operation_count() - before, current.iterations)
+
+
+@ti.kernel
+def probe(work: Template):  # type: ignore[no-untyped-def]
+    work.run()
+
+
+def cost_of(device: str, function: ScalarFunction, dtypes: tuple[DType, ...]) -> Cost:
+    engine = engine_for(device)
+
+    def measure() -> Cost:
+        trace_kernel(engine, probe, work := _Probe(device, function, dtypes))
+        return work.cost
+
+    key: Any = probe, function, dtypes
+    return engine.cached(key, measure)
