@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tiops import _dtypes
+import tiops
+from tiops import _dtypes, _trees
 from tiops._runtime import engine
 
 ROOT = Path(__file__).parent.parent
@@ -45,6 +46,29 @@ def assert_same(actual, expected):
 
 def launches():
     return engine.current().launches
+
+
+def launches_of(function, *arguments):
+    """Return how many kernels a call launches, once it is warm."""
+    function(*arguments)
+    before = launches()
+    function(*arguments)
+    return launches() - before
+
+
+def assert_same_trees(actual, expected):
+    (actual, structure), (expected, expected_structure) = _trees.flatten(actual), _trees.flatten(expected)
+    assert structure == expected_structure
+    for found, right in zip(actual, expected, strict=True):
+        assert_same(found, right)
+
+
+def assert_fuses_exactly(function, *arguments):
+    """The function gives the same bits under jit as without, from the same random stream."""
+    tiops.seed(5)
+    expected = function(*arguments)
+    tiops.seed(5)
+    assert_same_trees(tiops.jit(function)(*arguments), expected)
 
 
 def run_python(*arguments, check=True, **environment):
