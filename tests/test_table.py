@@ -41,6 +41,29 @@ def test_gradients(row, dtype, device):
     assert verify_gradients(row, dtype, device) < 0.125
 
 
+DIFFERENTIABLE = [row for row in ROWS.values() if row.gradient_inputs]
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("row", [case(row, quick=True) for row in DIFFERENTIABLE])
+def test_second_derivatives(row):
+    assert verify_gradients(row, tiops.float64, "cpu", order=2) <= 1e-6
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("row", "dtype"),
+    [
+        case(row, dtype, quick=False)
+        for row in DIFFERENTIABLE
+        for dtype in (tiops.float32, tiops.complex64)
+        if dtype in row.dtypes
+    ],
+)
+def test_second_derivatives_in_single_precision(row, dtype, device):
+    assert verify_gradients(row, dtype, device, order=2) < 1e-5
+
+
 @pytest.mark.parametrize("name", ["exp", "log", "sqrt", "erf", "sigmoid", "pow", "divide"])
 def test_a_million_float32_values(name, device):
     """This many also takes the CPU's parallel schedule."""

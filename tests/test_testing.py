@@ -69,3 +69,44 @@ def test_check_output():
 )
 def test_ulp_error(actual, expected, error):
     assert ulp_error(actual, expected) == pytest.approx(error)
+
+
+def cube_with(backward):
+    cube = tiops.custom_vjp(lambda x: x * x * x)
+    cube.defvjp(lambda x: (cube(x), x), backward)
+    return cube
+
+
+def test_check_grad_fails_a_wrong_second_derivative():
+    x = f32([0.5, -2])
+    assert check_grad(cube_with(lambda x, g: 3 * g * x * x), [x], order=3) < 1e-6
+    detached = cube_with(lambda x, g: 3 * g * x * x.detach())
+    assert check_grad(detached, [x]) < 1e-6
+    with pytest.raises(AssertionError, match=r"order 2 in inputs \[0, 0\] in float64 differs from central"):
+        check_grad(detached, [x], order=2)
+
+
+def test_check_grad_fails_a_rule_that_is_not_differentiable_in_g():
+    with pytest.raises(AssertionError, match="the jvp along input 0"):
+        check_grad(cube_with(lambda x, g: 3 * g.detach() * x * x), [f32([0.5, -2])], order=2)
+
+
+def test_check_grad_fails_a_second_derivative_that_is_right_only_in_float64():
+    def rule(g, x):
+        zero = x - x.detach()
+        return g * (2 * x.detach() + (zero * 10_002.3 - zero * 10_000.1 - zero * 0.2))
+
+    square = square_with(rule)
+    assert check_grad(square, [f32([0.3])]) < 1e-6
+    with pytest.raises(AssertionError, match=r"order 2 .* differs from float64's"):
+        check_grad(square, [f32([0.3])], order=2)
+
+
+def test_check_grad_passes_a_second_derivative_that_is_zero_but_for_rounding():
+    assert check_grad(lambda x, k: x * x / x * k, [f32([0.3, 7, 1e3]), 2], order=2) < 1e-5
+
+
+@pytest.mark.parametrize("order", [0, -1, 1.5, "2"])
+def test_check_grad_refuses_a_bad_order(order):
+    with pytest.raises(ValueError, match="check_grad: order must be"):
+        check_grad(tiops.exp, [f32([1])], order=order)

@@ -85,6 +85,17 @@ def ndtr(x: Float) -> Float:
     return select(x.is_nan(), x, mantissa.scaled(n))
 
 
+def log_ndtr_slope(x: Float) -> Float:
+    """The density over ndtr(x), within 10 ULP. For a negative x their common exponential is left out."""
+    mantissa, n = _exp_square_parts(x, -0.5)
+    half = _positive_erfcx(abs(x) * _SQRT_HALF) * 0.5
+    negative = x.sign_bit()
+    tail = mantissa * half * x.power_of_two(n.at_least(-2 * x.precision.digits))
+    quotient = select(negative, 1.0, mantissa) * (1 / math.sqrt(2 * math.pi)) / select(negative, half, 1.0 - tail)
+    # Far down, erfcx would be subnormal, and the slope rounds to -x.
+    return select(x.is_nan() | (x < -(2.0**30)), -x, quotient.scaled(select(negative, 0, n)))
+
+
 def log_ndtr(x: Float) -> Float:
     """Within 8 ULP: log1p(-ndtr(-x)) for a positive x, and otherwise log(erfcx(-x / sqrt(2)) / 2) - x**2 / 2.
 

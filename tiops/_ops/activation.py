@@ -18,6 +18,7 @@ from tiops._ops.comparison import either, where
 from tiops._ops.error_function import ndtr, normal_density
 from tiops._ops.exponential import exp, expm1
 from tiops._ops.references import scipy_special
+from tiops._ops.rules import bounded
 from tiops._symbols import compute, example_of
 
 _LINEAR, _CUBIC = float(activation_math.GELU_LINEAR), float(activation_math.GELU_CUBIC)
@@ -34,11 +35,6 @@ def _number(op: str, name: str, value: object) -> Any:
     if not isinstance(example_of(value), Real):
         raise TypeError(f"{op}: {name} must be a real number, not {type(value).__name__}")
     return compute(float, value)
-
-
-def _damped(decay: Tensor, growth: Tensor) -> Tensor:
-    """Multiply, and let a factor that has decayed to 0 win over one that has grown to infinity."""
-    return where(decay == 0, 0, decay * growth)
 
 
 def _sigmoid_reference(x: Any) -> Any:
@@ -92,7 +88,7 @@ def log_sigmoid(x: TensorLike) -> Tensor:
 
 def _silu_gradient(g: Tensor, x: Tensor) -> Tensor:
     gate = sigmoid(x)
-    return g * (gate + _damped(gate * sigmoid(-x), x))
+    return g * (gate + gate * sigmoid(-x) * bounded(x))
 
 
 SILU = Elementwise(
@@ -114,7 +110,7 @@ GELU = Elementwise(
     promote=promotion.inexact,
     scalar={"f": activation_math.gelu},
     reference=lambda x: _gated_reference(x, scipy_special("ndtr")(x)),
-    gradients={"x": lambda g, x: g * (ndtr(x) + _damped(normal_density(x), x))},
+    gradients={"x": lambda g, x: g * (ndtr(x) + normal_density(x) * bounded(x))},
 )
 
 
@@ -123,12 +119,14 @@ def _tanh_gate_reference(x: Any) -> Any:
 
 
 def _tanh_gate_slope(x: Tensor, gate: Tensor) -> Tensor:
-    return _damped(gate * apply(TANH_GATE, -x), x * x * (3 * _CUBIC) + _LINEAR)
+    """The derivative of the gate, given a bounded x."""
+    return gate * apply(TANH_GATE, -x) * (x * x * (3 * _CUBIC) + _LINEAR)
 
 
 def _gelu_tanh_gradient(g: Tensor, x: Tensor) -> Tensor:
+    x = bounded(x)
     gate = apply(TANH_GATE, x)
-    return g * (gate + _damped(_tanh_gate_slope(x, gate), x))
+    return g * (gate + _tanh_gate_slope(x, gate) * x)
 
 
 # An op of its own, because a sigmoid of the rounded cubic is hundreds of ULP off in the low tail.
@@ -136,7 +134,7 @@ TANH_GATE = Elementwise(
     name="gelu_tanh_gate",
     scalar={"f": activation_math.tanh_gate},
     reference=_tanh_gate_reference,
-    gradients={"x": lambda g, x, out: g * _tanh_gate_slope(x, out)},
+    gradients={"x": lambda g, x, out: g * _tanh_gate_slope(bounded(x), out)},
 )
 
 GELU_TANH = Elementwise(
@@ -204,13 +202,19 @@ def leaky_relu(x: TensorLike, negative_slope: float = 0.01) -> Tensor:
     return apply(LEAKY_RELU, x, _number("leaky_relu", "negative_slope", negative_slope))
 
 
+def _elu_gradient(g: Tensor, x: Tensor, alpha: float) -> Tensor:
+    """out + alpha would lose the low tail. The side not taken must stay finite, for its derivative meets a 0."""
+    positive = x > 0
+    return where(positive, g, g * (exp(where(positive, 0, x)) * alpha))
+
+
 ELU = Elementwise(
     name="elu",
     inputs=("x", "alpha"),
     promote=_with_parameters,
     scalar={"f": activation_math.elu},
     reference=lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)),
-    gradients={"x": lambda g, x, alpha: where(x > 0, g, g * (exp(x) * alpha))},  # out + alpha loses the low tail
+    gradients={"x": _elu_gradient},
 )
 
 

@@ -10,6 +10,8 @@ from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import bessel
+from tiops._ops.families import bessel_i, i0e_derivative
+from tiops._ops.parts import sign
 from tiops._ops.references import scipy_special
 
 _i0e, _i1e = scipy_special("i0e"), scipy_special("i1e")
@@ -39,18 +41,22 @@ I0E_SLOPE = Elementwise(
     promote=promotion.inexact,
     scalar={"f": bessel.i0e_slope},
     reference=lambda x: np.sign(-x) * _gap(x),
+    gradients={"x": lambda g, x: g * i0e_derivative(x, 2)},
 )
 I1_SLOPE = Elementwise(
     name="i1_slope",
     promote=promotion.inexact,
     scalar={"f": bessel.i1_slope},
     reference=lambda x: _unscaled(_i0e(x) - _i1e_over_x(x), x),
+    gradients={"x": lambda g, x: g * (bessel_i(x, 1) * 0.75 + bessel_i(x, 3) * 0.25)},
 )
 I1E_SLOPE = Elementwise(
     name="i1e_slope",
     promote=promotion.inexact,
     scalar={"f": bessel.i1e_slope},
     reference=lambda x: -(_i1e_over_x(x) - _gap(x)),
+    # i1e is sign(x) i0e + i0e'.
+    gradients={"x": lambda g, x: g * (sign(x) * i0e_derivative(x, 2) + i0e_derivative(x, 3))},
 )
 
 I0 = Elementwise(

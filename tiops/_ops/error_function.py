@@ -13,7 +13,9 @@ from tiops._math import erf as erf_math
 from tiops._math import erfc as erfc_math
 from tiops._math import erfinv as erfinv_math
 from tiops._ops.comparison import where
+from tiops._ops.families import erfcx_ratio
 from tiops._ops.references import scipy_special
+from tiops._ops.rules import bounded, differentiated_as
 
 _SQRT_PI = math.sqrt(math.pi)
 _SQRT_HALF = math.sqrt(0.5)
@@ -23,14 +25,14 @@ ERF_SLOPE = Elementwise(
     name="erf_slope",
     scalar={"f": erfc_math.erf_slope},
     reference=lambda x: 2 / _SQRT_PI * np.exp(-x * x),
-    gradients={"x": lambda g, x, out: g * (x * out * -2)},
+    gradients={"x": lambda g, x, out: g * (bounded(x) * out * -2)},
 )
 
 NORMAL_DENSITY = Elementwise(
     name="normal_density",
     scalar={"f": erfc_math.normal_density},
     reference=lambda x: _SQRT_HALF / _SQRT_PI * np.exp(-x * x / 2),
-    gradients={"x": lambda g, x, out: g * (-x * out)},
+    gradients={"x": lambda g, x, out: g * (-bounded(x) * out)},
 )
 
 
@@ -75,7 +77,12 @@ def _erfcx_slope_reference(x: Any) -> Any:
     return np.where(x < 8, 2 * x * scipy_special("erfcx")(x) - 2 / _SQRT_PI, 2 / _SQRT_PI * step * series)
 
 
-ERFCX_SLOPE = Elementwise(name="erfcx_slope", scalar={"f": erfc_math.erfcx_slope}, reference=_erfcx_slope_reference)
+ERFCX_SLOPE = Elementwise(
+    name="erfcx_slope",
+    scalar={"f": erfc_math.erfcx_slope},
+    reference=_erfcx_slope_reference,
+    gradients={"x": lambda g, x, out: g * (out * erfcx_ratio(x, 2))},
+)
 
 ERFCX = Elementwise(
     name="erfcx",
@@ -91,9 +98,12 @@ def erfcx(x: TensorLike) -> Tensor:
     return apply(ERFCX, x)
 
 
+_as_exp_square = differentiated_as("exp_square", root=lambda g, root, out: g * (out * root * 2))
+
+
 def _exp_square(root: Tensor, complement: Tensor) -> Tensor:
     """Return exp(root**2), given erfc(|root|). Unlike exp itself, this does not magnify the error of the root."""
-    return where(complement == 0, math.inf, erfcx(abs(root)) / complement)
+    return _as_exp_square(where(complement == 0, math.inf, erfcx(abs(root)) / complement), root)
 
 
 ERFINV = Elementwise(
@@ -124,17 +134,32 @@ def ndtr(x: TensorLike) -> Tensor:
     return apply(NDTR, x)
 
 
-def _log_ndtr_gradient(g: Tensor, x: Tensor) -> Tensor:
-    """The density over ndtr(x). Both underflow in the low tail, so there their common exponential is left out."""
-    return g * where(x < 0, math.sqrt(2 / math.pi) / erfcx(x * -_SQRT_HALF), normal_density(x) / ndtr(x))
+def _log_ndtr_slope_reference(x: Any) -> Any:
+    low = math.sqrt(2 / math.pi) / scipy_special("erfcx")(x * -_SQRT_HALF)
+    return np.where(x < 0, low, NORMAL_DENSITY.reference(x) / scipy_special("ndtr")(x))
 
+
+def _log_ndtr_slope_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    """-out (x + out) cancels for a negative x. There log_ndtr is log(erfcx(z) / 2) - z**2, with z = -x / sqrt(2)."""
+    negative = x < 0
+    z, slope = where(negative, x * -_SQRT_HALF, 0), where(negative, 0, out)
+    ratio = erfcx_ratio(z, 1)
+    return g * where(negative, ratio * (erfcx_ratio(z, 2) - ratio) * 0.5 - 1, -slope * (bounded(x) + slope))
+
+
+LOG_NDTR_SLOPE = Elementwise(
+    name="log_ndtr_slope",
+    scalar={"f": erfc_math.log_ndtr_slope},
+    reference=_log_ndtr_slope_reference,
+    gradients={"x": _log_ndtr_slope_gradient},
+)
 
 LOG_NDTR = Elementwise(
     name="log_ndtr",
     promote=promotion.inexact,
     scalar={"f": erfc_math.log_ndtr},
     reference=scipy_special("log_ndtr"),
-    gradients={"x": _log_ndtr_gradient},
+    gradients={"x": lambda g, x: g * apply(LOG_NDTR_SLOPE, x)},
 )
 
 

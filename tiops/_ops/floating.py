@@ -20,6 +20,7 @@ from tiops._ops.conversion import astype
 from tiops._ops.creation import zero_gradient
 from tiops._ops.inplace import assign
 from tiops._ops.parts import imag, real, sign
+from tiops._symbols import compute
 
 
 def _predicate(name: str, scalar: dict[str, Callable[..., Bool]]) -> Elementwise:
@@ -128,7 +129,7 @@ def nan_to_num(
     largest = float(ml_dtypes.finfo(tensor.dtype).max)
     given = nan, largest if posinf is None else posinf, -largest if neginf is None else neginf
     try:
-        numbers = [float(number) for number in given]
+        numbers = [compute(float, number) for number in given]
     except (TypeError, ValueError):
         raise TypeError(f"nan_to_num: nan, posinf and neginf must be real numbers, got {given}; or use where") from None
     result = apply(NAN_TO_NUM, tensor, *numbers)

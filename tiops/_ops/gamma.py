@@ -12,6 +12,7 @@ from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import digamma as digamma_math
 from tiops._math import gamma as gamma_math
+from tiops._ops.families import hurwitz_zeta
 from tiops._ops.references import scipy_special
 
 
@@ -75,7 +76,11 @@ def gammaln(x: TensorLike) -> Tensor:
 
 
 TRIGAMMA = Elementwise(
-    name="trigamma", promote=promotion.inexact, scalar={"f": digamma_math.trigamma}, reference=_trigamma_reference
+    name="trigamma",
+    promote=promotion.inexact,
+    scalar={"f": digamma_math.trigamma},
+    reference=_trigamma_reference,
+    gradients={"x": lambda g, x: g * (hurwitz_zeta(x, 3) * -2)},
 )
 
 DIGAMMA = Elementwise(

@@ -11,8 +11,11 @@ from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import incomplete_beta, incomplete_gamma
 from tiops._math.incomplete import LARGEST_PARAMETER
-from tiops._ops.gamma import GAMMALN
+from tiops._ops.comparison import where
+from tiops._ops.gamma import GAMMALN, digamma
+from tiops._ops.logarithm import log, log1p
 from tiops._ops.references import scipy_special
+from tiops._ops.rules import tensor_like
 
 _TINY = 2.0**-64  # SciPy fails for the smallest parameters, where the first term of a series is exact
 _log_gamma = GAMMALN.reference
@@ -57,12 +60,42 @@ def _beta_density(a: NDArray[Any], b: NDArray[Any], x: NDArray[Any]) -> Any:
     return np.select(cases, [np.nan, np.inf, other, 0.0], value)
 
 
+def _power_slope(density: Tensor, a: Tensor, distance: Tensor, near: Tensor, lowered: Tensor) -> Tensor:
+    """The part of a density's derivative that its factor distance**(a - 1) makes.
+
+    Near distance 0 the quotient is 0 / 0, and its derivatives cancel. There it is `lowered`, a density of a - 1.
+    """
+    return where(near, lowered, density * ((a - 1) / where(near | ((a == 1) & (distance == 0)), 1, distance)))
+
+
+def _gamma_density_gradient(g: Tensor, a: Any, x: Tensor, out: Tensor) -> Tensor:
+    a = tensor_like(a, out)
+    near = (a > 1) & (x < 1)
+    return g * (_power_slope(out, a, x, near, apply(GAMMA_DENSITY, where(near, a - 1, 1), x)) - out)
+
+
+def _beta_density_gradient(g: Tensor, a: Any, b: Any, x: Tensor, out: Tensor) -> Tensor:
+    a, b = tensor_like(a, out), tensor_like(b, out)
+    low, high = (a > 1) & (x * (a + b) < 1), (b > 1) & ((1 - x) * (a + b) < 1)
+    lower_a = apply(BETA_DENSITY, where(low, a - 1, 1), where(low, b, 1), x) * (a - 1 + b)
+    lower_b = apply(BETA_DENSITY, where(high, a, 1), where(high, b - 1, 1), x) * (b - 1 + a)
+    return g * (_power_slope(out, a, x, low, lower_a) - _power_slope(out, b, 1 - x, high, lower_b))
+
+
+def _beta_shift(own: Tensor, other: Any) -> Tensor:
+    return digamma(own + other) - digamma(own)
+
+
 GAMMA_DENSITY = Elementwise(
     name="gamma_density",
     inputs=("a", "x"),
     promote=promotion.inexact,
     scalar={"f": incomplete_gamma.density},
     reference=_gamma_density,
+    gradients={
+        "a": lambda g, a, x, out: g * (out * (log(where(out == 0, 1, x)) - digamma(a))),
+        "x": _gamma_density_gradient,
+    },
 )
 
 GAMMAINC = Elementwise(
@@ -105,6 +138,11 @@ BETA_DENSITY = Elementwise(
     promote=promotion.inexact,
     scalar={"f": incomplete_beta.density},
     reference=_beta_density,
+    gradients={
+        "a": lambda g, a, b, x, out: g * (out * (log(where(out == 0, 1, x)) + _beta_shift(a, b))),
+        "b": lambda g, a, b, x, out: g * (out * (log1p(where(out == 0, 0, -x)) + _beta_shift(b, a))),
+        "x": _beta_density_gradient,
+    },
 )
 
 BETAINC = Elementwise(

@@ -9,9 +9,9 @@ from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import information
 from tiops._ops.activation import sigmoid
 from tiops._ops.comparison import where
-from tiops._ops.creation import full
 from tiops._ops.logarithm import log
 from tiops._ops.references import scipy_special
+from tiops._ops.rules import tensor_like
 
 expit = sigmoid
 
@@ -31,7 +31,7 @@ def logit(x: TensorLike) -> Tensor:
 
 def _regular(g: Tensor, x: Any, y: Any) -> Tensor:
     """Return y, but 1 where a zero x hides that y has no finite logarithm."""
-    x, y = (item if isinstance(item, Tensor) else full((), item, g.dtype, device=g.device) for item in (x, y))
+    x, y = tensor_like(x, g), tensor_like(y, g)
     return where((x == 0) * (y <= 0), 1, y)
 
 

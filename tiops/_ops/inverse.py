@@ -17,6 +17,7 @@ from tiops._math import inverse_complex, inverse_hyperbolic, inverse_trigonometr
 from tiops._ops.comparison import where
 from tiops._ops.parts import adjoint, real
 from tiops._ops.powers import hypot, over_length, sqrt
+from tiops._ops.rules import differentiated_as
 
 
 def _asin_gradient(g: Tensor, x: Tensor) -> Tensor:
@@ -74,10 +75,17 @@ def atan(x: TensorLike) -> Tensor:
     return apply(ATAN, x)
 
 
+_as_over_squares = differentiated_as(
+    "over_squares",
+    x=lambda g, x, y, out: g * ((_over_squares(y, x) - out) * (_over_squares(y, x) + out)),
+    y=lambda g, x, y, out: g * (_over_squares(y, x) * out * -2),
+)
+
+
 def _over_squares(x: Any, y: Any) -> Tensor:
     """x / (x**2 + y**2), and 0 at the origin and at infinity."""
     length = hypot(x, y)
-    return where(length == math.inf, 0, over_length(over_length(x, length), length))
+    return _as_over_squares(where(length == math.inf, 0, over_length(over_length(x, length), length)), x, y)
 
 
 ATAN2 = Elementwise(

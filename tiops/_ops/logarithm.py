@@ -13,8 +13,8 @@ from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import log as log_math
 from tiops._math import logaddexp as logaddexp_math
 from tiops._math import polar
+from tiops._math.values import select
 from tiops._ops.activation import sigmoid
-from tiops._ops.comparison import where
 from tiops._ops.parts import adjoint
 
 LOG = Elementwise(
@@ -82,9 +82,19 @@ def log1p(x: TensorLike) -> Tensor:
     return apply(LOG1P, x)
 
 
+# x - y, and 0 for equal infinities. A `where` would also drop the derivative wherever x equals y.
+GAP = Elementwise(
+    name="gap",
+    inputs=("x", "y"),
+    scalar={"f": lambda x, y: select(x == y, 0.0, x - y)},
+    reference=lambda x, y: np.where(x == y, 0, x - y),
+    gradients={"x": lambda g: g, "y": lambda g: -g},
+)
+
+
 def _share(x: Any, y: Any) -> Tensor:
     """exp(x) / (exp(x) + exp(y)), and 1/2 for equal infinities."""
-    return sigmoid(where(x == y, 0, x - y))
+    return sigmoid(apply(GAP, x, y))
 
 
 LOGADDEXP = Elementwise(

@@ -16,6 +16,7 @@ from tiops._ops.comparison import either, where
 from tiops._ops.creation import full, zero_gradient
 from tiops._ops.logarithm import log
 from tiops._ops.parts import adjoint, real
+from tiops._ops.rules import differentiated_as, strong_product, tensor_like
 from tiops._symbols import example_of
 
 _INTEGER_TYPES = (int, np.integer)
@@ -70,10 +71,24 @@ def over_length(x: TensorLike, length: Tensor) -> Tensor:
     return x / where(length == 0, 1, length)
 
 
-def _hypot_slope(x: Tensor, y: Any, out: Tensor) -> Tensor:
+def _turning(x: Any, y: Any) -> Tensor:
+    """y / hypot(x, y)**2."""
+    length = hypot(x, y)
+    return over_length(_hypot_slope(y, x, length), length)
+
+
+# The quotient's own derivative, 1 / h - x**2 / h**3, cancels where x is the larger.
+_as_hypot_slope = differentiated_as(
+    "hypot_slope",
+    x=lambda g, x, y: g * (_hypot_slope(y, x, hypot(x, y)) * _turning(x, y)),
+    y=lambda g, x, y, out: -g * (out * _turning(x, y)),
+)
+
+
+def _hypot_slope(x: Any, y: Any, out: Tensor) -> Tensor:
     """x / hypot(x, y), with both halved where the length overflowed."""
     scale = where(out == math.inf, full((), 0.5, out.dtype, device=out.device), 1)
-    return over_length(x * scale, hypot(x * scale, y * scale))
+    return _as_hypot_slope(over_length(x * scale, hypot(x * scale, y * scale)), x, y)
 
 
 HYPOT = Elementwise(
@@ -107,29 +122,58 @@ def square(x: TensorLike) -> Tensor:
     return apply(SQUARE, x)
 
 
+def _log_of_base(x: Any, y: Any, out: Tensor) -> Tensor:
+    """log x, but 0 where x is 0 and y is not negative."""
+    base = tensor_like(x, out)
+    return log(where((base == 0) * (real(tensor_like(y, out)) >= 0), 1, base))
+
+
+def _term(x: Any, y: Any, logs: int) -> Tensor:
+    """x**y * log(x)**logs. Every higher derivative of a power is a sum of these."""
+    value = apply(POW, x, y)
+    if logs:
+        value = value * pow(_log_of_base(x, y, value), logs)
+    return _as_term(value, x, y, logs)
+
+
+def _term_slope(x: Any, y: Any, logs: int) -> Tensor:
+    slope = strong_product(y, _term(x, y - 1, logs))
+    return slope + _term(x, y - 1, logs - 1) * logs if logs else slope
+
+
+# A zero factor wins, so that a whole power's derivatives end in zeros even at x = 0.
+_as_term = differentiated_as(
+    "pow_term",
+    x=lambda g, x, y, logs: strong_product(g, adjoint(_term_slope(x, y, logs))),
+    y=lambda g, x, y, logs: strong_product(g, adjoint(_term(x, y, logs + 1))),
+    logs=None,
+)
+_as_slope = differentiated_as(
+    "pow_slope",
+    x=lambda g, x, y: strong_product(g, adjoint(strong_product(y, _term_slope(x, y - 1, 0)))),
+    y=lambda g, x, y: strong_product(g, adjoint(_term_slope(x, y, 1))),
+)
+
+
 def _base_gradient(g: Tensor, x: Tensor, y: Any, out: Tensor) -> Tensor:
     """y * x**(y - 1), and 0 where y is 0, even at x = 0."""
     if isinstance(example_of(y), Tensor | complex):
-        return _any_base_gradient(g, x, y, out)
-    return either(
-        (abs(y) < 2**24) & (y % 1 == 0),
-        lambda: either(y == 0, lambda: zero_gradient(g), lambda: g * adjoint(y * pow(x, y - 1))),
-        lambda: _any_base_gradient(g, x, y, out),
-    )
+        return g * adjoint(_as_slope(_any_slope(x, y, out), x, y))
+    whole = (abs(y) < 2**24) & (y % 1 == 0) & (y != 0)
+    slope = either(whole, lambda: y * pow(x, y - 1), lambda: _any_slope(x, y, out))
+    return either(y == 0, lambda: zero_gradient(g), lambda: g * adjoint(_as_slope(slope, x, y)))
 
 
-def _any_base_gradient(g: Tensor, x: Tensor, y: Any, out: Tensor) -> Tensor:
+def _any_slope(x: Tensor, y: Any, out: Tensor) -> Tensor:
     """Here y - 1 may round, and x**(y - 1) may overflow before y shrinks it. So divide `out` by x, if it is normal."""
     size = abs(out)
     usable = (size >= float(np.finfo(out.dtype).smallest_normal)) & (size < math.inf) & (y != 0)
     divided = where(abs(x) < 1, y * out / x, y * (out / x))
-    return g * adjoint(where(usable, divided, y * pow(where(y == 0, 1, x), y - 1)))
+    return where(usable, divided, y * pow(where(y == 0, 1, x), y - 1))
 
 
 def _exponent_gradient(g: Tensor, x: Any, y: Tensor, out: Tensor) -> Tensor:
-    """x**y * log x, and 0 where x is 0 and y is not negative."""
-    base = x if isinstance(x, Tensor) else full((), x, out.dtype, device=out.device)
-    return g * adjoint(out * log(where((base == 0) * (real(y) >= 0), 1, base)))
+    return g * adjoint(_as_term(out * _log_of_base(x, y, out), x, y, 1))
 
 
 POW = Elementwise(

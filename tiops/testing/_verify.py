@@ -98,9 +98,9 @@ def verify_values(row: Row, dtype: DType, device: str, count: int = 2000, seed: 
     return judge(row, samples(row, dtype, count, seed), compute, on_gpu=device != "cpu")
 
 
-def verify_gradients(row: Row, dtype: DType, device: str) -> float:
+def verify_gradients(row: Row, dtype: DType, device: str, order: int = 1) -> float:
     """Check an op's gradients in its usual range, with broadcasting, and return the largest relative error."""
     rng = np.random.default_rng(1)
     shapes = [(2, 3), (3,), (2, 1)] if row.elementwise else [(2, 3, 2)]
     inputs = [usual(rng, dtype, span, shape) for span, shape in zip(row.ranges, shapes, strict=False)]
-    return check_grad(row.op, inputs, wrt=row.gradient_inputs, device=device)
+    return check_grad(row.op, inputs, wrt=row.gradient_inputs, order=order, device=device)

@@ -1,0 +1,64 @@
+"""Parts for gradient rules that must be differentiable in their turn."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tiops._core import tracing
+from tiops._core.apply import apply
+from tiops._core.elementwise import Elementwise
+from tiops._core.op import Rule
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._math.values import select
+from tiops._ops.creation import full
+from tiops._ops.extrema import clip
+from tiops._ops.parts import adjoint
+
+_FAR = 4096.0
+
+
+def differentiated_as(name: str, **gradients: Rule | None) -> Callable[..., Tensor]:
+    """Return a function of `(value, *inputs)` that gives the value these rules, one for each input, in order.
+
+    It is for a formula whose value is right and whose own derivative is not: it has a kink, cancels, or hides an
+    infinity behind `where`.
+    """
+    op = Elementwise(
+        name=name,
+        inputs=("value", *gradients),
+        scalar={"fc": lambda value, *_: value},
+        reference=lambda value, *_: value,
+        gradients={"value": None, **gradients},
+    )
+
+    def attach(value: Tensor, *inputs: TensorLike) -> Tensor:
+        tracked = any(isinstance(item, Tensor) and item._tracked for item in (value, *inputs))
+        # A graph may be differentiated after it is traced. Otherwise a first derivative is spared the copy.
+        return apply(op, value, *inputs) if tracked or tracing.current.get() is not None else value
+
+    return attach
+
+
+def tensor_like(item: Any, model: Tensor) -> Tensor:
+    """Return a rule's input as a tensor. If it is a number, it takes the model's dtype and device."""
+    return item if isinstance(item, Tensor) else full((), item, model.dtype, device=model.device)
+
+
+def bounded(x: Tensor) -> Tensor:
+    """Clip x where `exp(-|x|)` is 0 in every dtype, so that its powers times such a decay are 0 and not NaN."""
+    return clip(x, -_FAR, _FAR)
+
+
+STRONG_PRODUCT = Elementwise(
+    name="strong_product",
+    inputs=("x", "y"),
+    scalar={"fc": lambda x, y: select(x.is_zero() | y.is_zero(), 0.0, x * y)},
+    reference=lambda x, y: np.where((x == 0) | (y == 0), 0, x * y),
+    gradients={"x": lambda g, y: strong_product(g, adjoint(y)), "y": lambda g, x: strong_product(g, adjoint(x))},
+)
+
+
+def strong_product(x: TensorLike, y: TensorLike) -> Tensor:
+    """Multiply, and let a zero win over an infinity."""
+    return apply(STRONG_PRODUCT, x, y)
