@@ -94,7 +94,7 @@ def test_check_grad_fails_a_rule_that_is_not_differentiable_in_g():
 def test_check_grad_fails_a_second_derivative_that_is_right_only_in_float64():
     def rule(g, x):
         zero = x - x.detach()
-        return g * (2 * x.detach() + (zero * 10_002.3 - zero * 10_000.1 - zero * 0.2))
+        return g * (2 * x.detach() + (zero * (1e8 + 2) - zero * 1e8))
 
     square = square_with(rule)
     assert check_grad(square, [f32([0.3])]) < 1e-6
