@@ -15,14 +15,30 @@ from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import inverse_complex, inverse_hyperbolic, inverse_trigonometric
 from tiops._ops.comparison import where
+from tiops._ops.extrema import clip
 from tiops._ops.parts import adjoint, real
-from tiops._ops.powers import hypot, over_length, sqrt
+from tiops._ops.powers import hypot, hypot_slope, over_length, sqrt
 from tiops._ops.rules import differentiated_as
+
+_as_one_less_square = differentiated_as("one_less_square", x=lambda g, x: g * (x * -2))
+
+
+def _one_less_square(x: Tensor) -> Tensor:
+    """For a real x. The derivative of the factors would cancel near 0."""
+    return _as_one_less_square((1 - x) * (1 + x), x)
+
+
+def _secant_gradient(g: Tensor, x: Tensor) -> Tensor:
+    x = clip(x, -(2.0**100), 2.0**100)  # the slope is 1 in size long before, and would be NaN at infinity
+    return g * hypot_slope(x, 1, hypot(x, 1))
+
+
+_as_secant = differentiated_as("secant", x=_secant_gradient)
 
 
 def _asin_gradient(g: Tensor, x: Tensor) -> Tensor:
     if x.dtype.kind != "c":
-        return g / sqrt((1 - x) * (1 + x))
+        return g / sqrt(_one_less_square(x))
     return g / adjoint(sqrt(-(x - 1))) / adjoint(sqrt(x - -1))
 
 
@@ -57,7 +73,7 @@ def acos(x: TensorLike) -> Tensor:
 def _atan_gradient(g: Tensor, x: Tensor) -> Tensor:
     if x.dtype.kind == "c":
         return g / adjoint(x + 1j) / adjoint(x - 1j)
-    length = hypot(x, 1)
+    length = _as_secant(hypot(x, 1), x)
     return g / length / length
 
 
@@ -105,7 +121,7 @@ def atan2(y: TensorLike, x: TensorLike) -> Tensor:
 
 def _asinh_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
     if x.dtype.kind != "c":
-        return g / hypot(x, 1)
+        return g / _as_secant(hypot(x, 1), x)
     # The product with i loses a real part of -0. The derivative is even, so the left side of a cut is turned over.
     return _asin_gradient(g, where(real(out) < 0, -x, x) * 1j)
 
@@ -138,12 +154,16 @@ def acosh(x: TensorLike) -> Tensor:
     return apply(ACOSH, x)
 
 
+def _atanh_gradient(g: Tensor, x: Tensor) -> Tensor:
+    return g / adjoint(1 - x) / adjoint(1 + x) if x.dtype.kind == "c" else g / _one_less_square(x)
+
+
 ATANH = Elementwise(
     name="atanh",
     promote=promotion.inexact,
     scalar={"f": inverse_hyperbolic.atanh, "c": inverse_complex.atanh},
     reference=np.arctanh,
-    gradients={"x": lambda g, x: g / adjoint(1 - x) / adjoint(1 + x)},
+    gradients={"x": _atanh_gradient},
 )
 
 

@@ -74,18 +74,18 @@ def over_length(x: TensorLike, length: Tensor) -> Tensor:
 def _turning(x: Any, y: Any) -> Tensor:
     """y / hypot(x, y)**2."""
     length = hypot(x, y)
-    return over_length(_hypot_slope(y, x, length), length)
+    return over_length(hypot_slope(y, x, length), length)
 
 
 # The quotient's own derivative, 1 / h - x**2 / h**3, cancels where x is the larger.
 _as_hypot_slope = differentiated_as(
     "hypot_slope",
-    x=lambda g, x, y: g * (_hypot_slope(y, x, hypot(x, y)) * _turning(x, y)),
+    x=lambda g, x, y: g * (hypot_slope(y, x, hypot(x, y)) * _turning(x, y)),
     y=lambda g, x, y, out: -g * (out * _turning(x, y)),
 )
 
 
-def _hypot_slope(x: Any, y: Any, out: Tensor) -> Tensor:
+def hypot_slope(x: Any, y: Any, out: Tensor) -> Tensor:
     """x / hypot(x, y), with both halved where the length overflowed."""
     scale = where(out == math.inf, full((), 0.5, out.dtype, device=out.device), 1)
     return _as_hypot_slope(over_length(x * scale, hypot(x * scale, y * scale)), x, y)
@@ -98,8 +98,8 @@ HYPOT = Elementwise(
     scalar={"f": lambda x, y: abs(Complex(x, y))},
     reference=np.hypot,
     gradients={
-        "x": lambda g, x, y, out: g * _hypot_slope(x, y, out),
-        "y": lambda g, x, y, out: g * _hypot_slope(y, x, out),
+        "x": lambda g, x, y, out: g * hypot_slope(x, y, out),
+        "y": lambda g, x, y, out: g * hypot_slope(y, x, out),
     },
 )
 
