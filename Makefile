@@ -3,8 +3,9 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 GPU ?= $(if $(filter Darwin,$(shell uname)),mps,vulkan)
+DEVICE ?= cpu
 
-.PHONY: demo test test-full lint test-cpu test-gpu bench bench-float64 accuracy system coefficients bitcode
+.PHONY: demo test test-full lint test-cpu test-gpu bench bench-fused bench-float64 accuracy system coefficients bitcode
 SELECT ?= not full
 
 # Set PYTHON to choose the interpreter.
@@ -47,6 +48,10 @@ test-full:
 bench: $(VENV)/.bench-installed
 	sh scripts/install_system_packages.sh run
 	$(BIN)/python bench/run.py
+
+bench-fused: $(VENV)/.bench-installed
+	sh scripts/install_system_packages.sh run
+	$(BIN)/python bench/run_fused.py --device $(DEVICE)
 
 bench-float64: system $(VENV)/.test-installed
 	$(BIN)/python bench/run_float64.py --device $(GPU)

@@ -5,7 +5,8 @@ import struct
 import numpy as np
 import pytest
 import test_casts
-from helpers import DTYPES, assert_same, case
+from expressions import random_function
+from helpers import DTYPES, assert_fuses_exactly, assert_same, case
 from metal import source, tools
 from metal.replay import AWAY_FROM_ZERO, EITHER_WAY, TOWARD_ZERO, as_metal, judge_as_metal
 from test_table import CORE
@@ -15,7 +16,7 @@ from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._kernels import gpu
 from tiops._math.hardware import GuardedFloat
-from tiops._math.values import Bool, select
+from tiops._math.values import Bool, Int, select
 from tiops._runtime import engine, ir
 from tiops.testing import ulp_error
 from tiops.testing._row import Row
@@ -65,6 +66,19 @@ def test_astype(start, end):
         test_casts.test_astype_has_numpys_bits(start, end)
 
 
+@pytest.mark.parametrize("seed", [case(seed, quick=seed < 4) for seed in range(20)])
+def test_fused_groups_have_eagers_bits(seed):
+    function, arrays = random_function(np.random.default_rng(seed))
+    with as_metal(TOWARD_ZERO):
+        assert_fuses_exactly(function, *map(tiops.to_tensor, arrays))
+
+
+def test_a_group_with_many_tensors_keeps_to_metals_buffers():
+    arrays = np.random.default_rng(0).uniform(-1, 1, (40, 9)).astype(np.float32)
+    with as_metal():
+        assert_same(tiops.jit(lambda xs: sum(xs[1:], xs[0]))(list(arrays)), sum(arrays[1:], arrays[0]))
+
+
 # The harness catches what fast math breaks.
 
 
@@ -108,6 +122,20 @@ def computed(scalar, *inputs, lean=EITHER_WAY):
 
 def test_multiply_adds_are_fused():
     assert_same(computed(lambda x, y: x.mul_add(x, y), [1 + 2**-12], [-1 - 2**-11]), np.float32([2**-24]))
+
+
+def test_an_unpinned_product_in_a_fused_group_is_caught(monkeypatch, running):
+    a, b, c = np.random.default_rng(0).uniform(-1, 1, (3, 100)).astype(np.float32)
+
+    def check():
+        with as_metal():
+            assert_same(tiops.jit(lambda a, b, c: a * b + c)(a, b, c), a * b + c)
+
+    check()
+    running.kernels.clear()
+    monkeypatch.setattr(Int, "pinned", lambda bits: bits)
+    with pytest.raises(AssertionError, match="!="):
+        check()
 
 
 def test_subnormals_are_flushed_in_kernels_only():

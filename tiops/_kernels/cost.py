@@ -41,7 +41,8 @@ class _Probe:
 
 @ti.kernel
 def probe(work: Template):  # type: ignore[no-untyped-def]
-    work.run()
+    for _ in range(1):  # Taichi takes the outermost loop for the parallel one
+        work.run()
 
 
 def cost_of(device: str, function: ScalarFunction, dtypes: tuple[DType, ...]) -> Cost:
