@@ -1,7 +1,8 @@
 """How much a scalar function adds to a kernel. It is traced to find out, which is far quicker than to compile it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
 from tiops._dtypes import DType
 from tiops._kernels.map import ScalarFunction
@@ -45,12 +46,7 @@ def probe(work: Template):  # type: ignore[no-untyped-def]
         work.run()
 
 
+@lru_cache(maxsize=4096)
 def cost_of(device: str, function: ScalarFunction, dtypes: tuple[DType, ...]) -> Cost:
-    engine = engine_for(device)
-
-    def measure() -> Cost:
-        trace_kernel(engine, probe, work := _Probe(device, function, dtypes))
-        return work.cost
-
-    key: Any = probe, function, dtypes
-    return engine.cached(key, measure)
+    trace_kernel(engine_for(device), probe, work := _Probe(device, function, dtypes))
+    return work.cost
