@@ -85,6 +85,8 @@ from tiops._runtime.devices import (
     set_device,
 )
 from tiops._runtime.places import CPUPlace, CUDAPlace, MPSPlace, Place
+from tiops._vectorize.function import vectorize
+from tiops._vectorize.loops import while_loop
 
 __version__ = "0.1.0"
 
@@ -233,7 +235,9 @@ __all__ = [
     "uint32",
     "uint64",
     "value_and_grad",
+    "vectorize",
     "vjp",
     "where",
+    "while_loop",
     "zeros",
 ]

@@ -36,6 +36,7 @@ class Elementwise(Op):
     promote: promotion.DTypeRule = promotion.same
     # For a function of the stored bits: `scalar` gets the output's Format first, and `reference` no wider floats.
     on_format: bool = False
+    may_fault: str = ""  # the kinds of output for which `scalar` calls `require`
     indexed: ClassVar[bool] = False  # whether `trace` uses the element's index
 
     def infer(self, specs: Sequence[Spec], *, shape: Shape | None = None, **params: Any) -> Signature:

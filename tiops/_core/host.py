@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes
+from tiops._core import tracing
 from tiops._core.tensor import Layout, Tensor, view
 from tiops._dtypes import DType
 from tiops._kernels import faults
@@ -77,6 +78,8 @@ def can_share(array: NDArray[Any]) -> bool:
 
 def from_array(op: str, array: NDArray[Any], device: str, *, copy: bool = False) -> Tensor:
     """Return a tensor with an array's values. On the CPU it shares the array's memory, unless `copy` is set."""
+    if (tracer := tracing.current.get()) is not None and (literal := tracer.literal(array)) is not None:
+        return literal
     dtype = _dtypes.CANONICAL[array.dtype]
     if device != "cpu":
         check_fits(op, device, dtype, array.size)

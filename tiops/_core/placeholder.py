@@ -10,12 +10,16 @@ class Placeholder:
 
     __slots__ = ("fixed", "node", "owner", "version")
     writable = True
+    is_number = False  # if so, `x += y` makes a new value, as it does for a Python number
 
     def __init__(self, owner: Any, node: Any, fixed: str = "") -> None:
         self.owner = owner  # the tracer, whose `unreadable` says why there is no value
         self.node = node
         self.fixed = fixed  # why it cannot be updated in place, if it cannot
         self.version = 0
+
+    def truth(self) -> bool:
+        raise TraceError(self.owner.unreadable())
 
     def at(self, offset: int) -> NoReturn:
         raise TraceError(self.owner.unreadable())

@@ -101,7 +101,7 @@ class Tensor(Operators):
     def __bool__(self) -> bool:
         if self.size != 1:
             raise ValueError(f"bool: the truth of a tensor of shape {self.shape} is ambiguous")
-        return bool(self.item())
+        return self._buffer.truth() if isinstance(self._buffer, Placeholder) else bool(self.item())
 
     def __int__(self) -> int:
         return int(self.item())

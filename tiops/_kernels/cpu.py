@@ -96,6 +96,7 @@ class CpuWalk(Walk):
         intrinsics.call_c(self._field("fegetenv").expr, self._saved_env.expr)
         intrinsics.call_c(self._field("fesetenv").expr, self._field("default_env").expr)
 
+        self.target.zero = (self._field("rank") >> 32).to("u32").expr
         self._numbers = [self._word(self._fields_at + len(_FIELDS) + which) for which in range(self.number_count)]
         self._scalars = {
             slot: self._words(slot, self._block + 8 * (1 + 2 * slot), _index(0))

@@ -11,7 +11,7 @@ from typing import Any
 from tiops._dtypes import DType, uint8
 from tiops._kernels import faults
 from tiops._kernels.walk import SCALAR_BYTES, Job, Launch, Walk, instantiate
-from tiops._math import target
+from tiops._math import control, target
 from tiops._math.formats import format_of
 from tiops._math.values import Int, integer
 from tiops._runtime import ir
@@ -102,6 +102,10 @@ class GpuWalk(Walk):
     def _write(self, slot: int, words: list[Int], shift: Int | None) -> None:
         for element, word in zip(self._elements(slot, shift), words, strict=True):
             ir.assign(element, ir.cast(word.expr, f"u{self.formats[slot].word_bits}"))
+
+    def report_faults(self) -> None:
+        control.require_whole_loops()
+        super().report_faults()
 
     def _report(self, code: int, fault: ir.Expr) -> None:
         if self._flag is None:

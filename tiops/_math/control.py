@@ -1,12 +1,15 @@
 """Run-time loops, mutable variables and input checks in scalar code."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Generic
 
 from tiops._math import target
-from tiops._math.values import Bool, Int, V, integer
+from tiops._math.values import Bool, Int, V, Value, integer
 from tiops._runtime import ir
+
+_MOST_TURNS = 2**31 - 1  # a loop's counter is an int32
+_CUT_SHORT = "while_loop: the loop ran longer than this GPU's driver allows; bound it, or run it on the CPU"
 
 
 class Variable(Generic[V]):
@@ -55,5 +58,69 @@ def leave_if(condition: Bool) -> None:
 
 
 def require(condition: Bool, message: str) -> None:
-    """Make the op raise ValueError if the condition fails for any element. Not for use inside `repeat`."""
-    target.current().faults.append(((~condition).expr, message))
+    """Make the op raise ValueError if the condition fails for any element. Not for use inside `repeat`.
+
+    An op whose scalar code calls this says so in `may_fault`.
+    """
+    target.current().faults.append((_where_active(~condition).expr, message))
+
+
+def _where_active(condition: Bool) -> Bool:
+    active = target.current().active
+    return condition if active is None else condition & Bool(active)
+
+
+@contextmanager
+def only_where(condition: Bool) -> Iterator[None]:
+    """Let the block's `require` and `iterate` have effect only where a condition holds."""
+    current = target.current()
+    outer, current.active = current.active, _where_active(condition).expr
+    yield
+    current.active = outer
+
+
+def iterate(
+    more: Callable[[list[Value]], Bool], step: Callable[[list[Value]], Sequence[Value]], values: Sequence[Value]
+) -> list[Value]:
+    """While `more(values)`, replace the first few values with `step(values)`. A fault in either ends the loop."""
+    faults = target.current().faults
+    before, messages = len(faults), [""]
+    variables = [Variable(value) for value in values]
+    failed, ended = Variable(integer(0)), Variable(Bool(ir.constant(False, "u1")))
+
+    def keep_faults() -> None:
+        for fault, message in faults[before:]:
+            messages.extend({message} - {*messages})
+            failed.set_if(Bool(fault) & (failed.value == 0), integer(messages.index(message)))
+        del faults[before:]
+
+    with repeat(_MOST_TURNS):
+        now = [variable.value for variable in variables]
+        going = _where_active(more(now))
+        keep_faults()
+        ended.value = ~going | (failed.value != 0)
+        target.current().settle()
+        leave_if(ended.value)
+        for variable, value in zip(variables, step(now), strict=False):
+            variable.value = value
+        keep_faults()
+    if target.current().device == "cpu":
+        require(ended.value, f"while_loop: the loop had not ended after {_MOST_TURNS} turns")
+    else:
+        require(ended.value, _CUT_SHORT)
+    for code, message in enumerate(messages[1:], 1):
+        require(failed.value != code, message)
+    return [variable.value for variable in variables]
+
+
+def require_whole_loops() -> None:
+    """At the end of a kernel that has an `iterate`, check that a loop still runs to its end.
+
+    Once a thread has used up lavapipe's iterations, every loop stops after one turn, including those of float64
+    arithmetic. That can make the condition of an `iterate` false, or spoil what follows it.
+    """
+    if target.current().iterations > _MOST_TURNS:
+        turns, bits = integer(3).pinned(), Variable(integer(1))
+        with ir.loop(turns.expr):
+            bits.value = bits.value * 3 + 1
+        require(bits.value == 40, _CUT_SHORT)

@@ -11,10 +11,12 @@ from tiops._runtime import expressions, ir
 @dataclass
 class Target:
     device: str
-    # On a GPU, a uint32 that is zero at run time. The compiler cannot know that; see Int.pinned.
+    # A uint32 that is zero at run time. The compiler cannot know that; see Int.pinned.
     zero: ir.Expr = None
     # What the code requires of its inputs: a condition that means a fault, and the message for it.
     faults: list[tuple[ir.Expr, str]] = field(default_factory=list)
+    # Whether the element is on the path being traced; None if all are. Elsewhere nothing faults or loops.
+    active: ir.Expr = None
     # The most loop iterations that one element can take, and how often the current statement can run.
     iterations: int = 0
     repeats: int = 1

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from tiops import _dtypes
 from tiops._core.apply import apply
 from tiops._core.elementwise import COPY
+from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.views import check_writable, write
 from tiops._errors import GradientError
@@ -14,6 +15,8 @@ from tiops._ops.conversion import astype
 
 def update(target: Tensor, op: Callable[[TensorLike, TensorLike], Tensor], other: TensorLike) -> Tensor:
     """Do `target = op(target, other)` in target's memory. The result is computed first, so an error loses nothing."""
+    if isinstance(target._buffer, Placeholder) and target._buffer.is_number:
+        return op(target, other)
     old = target
     if target._tracked or (isinstance(other, Tensor) and other._tracked):
         old = apply(COPY, target)  # the tape may need the values that are about to be overwritten

@@ -178,6 +178,7 @@ def _exponent_gradient(g: Tensor, x: Any, y: Tensor, out: Tensor) -> Tensor:
 
 POW = Elementwise(
     name="pow",
+    may_fault="i",
     inputs=("x", "y"),
     scalar={"iu": power.integer_power, "f": power.power, "c": polar.power},
     reference=np.power,

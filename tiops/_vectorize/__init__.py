@@ -1,0 +1,1 @@
+"""New elementwise ops from scalar Python functions, which may branch and loop."""
