@@ -117,7 +117,10 @@ class FloatFormat(Format):
         # An integer float64 is left waiting, so that it shares a loop with the next op's arithmetic.
         value = super().reloaded(value) if self.word_bits == 16 else value
         assert isinstance(value, Float)
-        return value.with_bits(value.bits.pinned()) if isinstance(value, GuardedFloat) else value
+        if not isinstance(value, GuardedFloat):
+            return value
+        # Pinned by adding the run-time zero: most results are pinned already, and a second XOR would cancel the first.
+        return value.with_bits(value.bits + value.bits.constant(0).pinned())
 
     def convert(self, value: Value) -> Float:
         if isinstance(value, Complex):
