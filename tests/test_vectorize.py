@@ -11,6 +11,8 @@ from metal.replay import as_metal
 import tiops
 from tiops import vectorize, while_loop
 from tiops._errors import GradientError, TraceError
+from tiops.testing._samples import samples
+from tiops.testing._table import ROWS
 
 X = np.float32([-2.5, -1, -0.0, 0, 0.25, 1, 3, 40])
 
@@ -55,6 +57,16 @@ def test_every_dtype_rounds_at_each_step(dtype, anywhere):
     assert_same(result, np.where(x == y, x, x * y + y))
 
 
+ELEMENTWISE = [row for row in ROWS.values() if row.elementwise]
+
+
+@pytest.mark.parametrize("row", [case(row, quick=row.name in ("erf", "clip", "pow")) for row in ELEMENTWISE])
+def test_an_op_of_the_table_has_its_eager_bits(row):
+    dtype = tiops.float32 if tiops.float32 in row.dtypes else row.dtypes[0]
+    arrays = [tiops.to_tensor(item) if isinstance(item, np.ndarray) else item for item in samples(row, dtype, 200)]
+    assert_same(vectorize(row.op)(*arrays), row.op(*arrays))
+
+
 def test_constants_are_not_simplified():
     x = np.float32([-0.0, 0, np.inf, 5, -7, np.nan])
 
@@ -64,6 +76,11 @@ def test_constants_are_not_simplified():
     with np.errstate(invalid="ignore"):
         for actual, expected in zip(vectorize(f)(x), f(x), strict=True):
             assert_same(actual, expected)
+
+
+def test_fused_steps_round_separately():
+    x = np.float32([5, -7])
+    assert_same(tiops.jit(lambda x, y: (x + y) - y)(x, 1e8), np.float32([8, -8]))
 
 
 def test_python_numbers_are_weak_run_time_values(anywhere):
@@ -287,7 +304,9 @@ def test_loops_nest_swap_and_fault(anywhere):
         return while_loop(lambda s: s[2] < n, lambda s: (s[1], s[0] + s[1], s[2] + 1), (0, 1, 0))[0]
 
     def total(n, shift):
-        return while_loop(lambda s: s[0] > 0, lambda s: [s[0] - 1, s[1] + fibonacci(s[0]) * 1 ** (s[0] - shift)], [n, 0])
+        return while_loop(
+            lambda s: s[0] > 0, lambda s: [s[0] - 1, s[1] + fibonacci(s[0]) * 1 ** (s[0] - shift)], [n, 0]
+        )
 
     f = vectorize(lambda n, shift: total(n, shift)[1])
     assert_same(f(np.int32([0, 1, 5, 10]), 1), np.int64([0, 1, 12, 143]))
@@ -315,5 +334,6 @@ def test_as_metal_source():
     x = np.linspace(-2, 0.6, 40, dtype=np.float32)
     with as_metal():
         assert_same(piecewise(X), piecewise_in_numpy(X))
+        assert_same(vectorize(lambda x: (x + 1e8) - 1e8)(x), (x + 1e8) - 1e8)
         counts = vectorize(mandelbrot)(x, np.float32(0.3), 300).numpy()
     assert_same(counts, np.array([mandelbrot(value, np.float32(0.3), 300, python_loop) for value in x]))

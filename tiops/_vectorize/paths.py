@@ -30,7 +30,7 @@ def joined(op: str, types: Sequence[DType | Weak]) -> DType | Weak:
     """Return the type that holds values of several. It is weak if they all are."""
     if any(isinstance(item, np.dtype) for item in types):
         return _dtypes.promote(op, types)
-    return max(types, key=[bool, int, float, complex].index)
+    return next((weak for weak in (complex, float, int) if weak in types), bool)
 
 
 class Paths:

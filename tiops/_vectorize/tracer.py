@@ -169,7 +169,8 @@ class ScalarTracer(tracing.Tracer):
         return scope.path.setdefault(condition, depth >= len(scope.script) or scope.script[depth])
 
     def literal(self, array: Array) -> Tensor | None:
-        return None if array.ndim else self.tensor(self.converted(array[()], _dtypes.CANONICAL[array.dtype]))
+        dtype = _dtypes.CANONICAL[array.dtype]
+        return None if array.ndim else self.tensor(self.term(Constant(array.tobytes(), dtype), (), dtype))
 
     def lift(self, op: str, item: Any, device: str) -> Input:
         return as_input(op, item, "cpu")
