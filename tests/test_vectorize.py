@@ -143,6 +143,9 @@ def test_a_fault_fires_only_on_its_path(anywhere):
     assert_same(vectorize(lambda n: power(n) + 3**n if n >= 0 else -1)(n), np.int32([-1, 2, 35]))
     with pytest.raises(ValueError, match="pow: "):
         vectorize(lambda n: 2**n if n < 1 else -1)(n).numpy()
+    assert_same(vectorize(lambda x, n: x * 2**n + (1 << n) if n >= 0 else x)(X, -1), X)
+    with pytest.raises(ValueError, match="pow: "):
+        vectorize(lambda x, n: x * 2**n)(X, -1).numpy()
 
 
 def spin(x):
@@ -179,7 +182,12 @@ def test_errors(function, error, message):
 
 def test_nothing_from_outside_is_frozen():
     weight = tiops.to_tensor(2.0, stop_gradient=False)
-    for function in (lambda x: x * weight), (lambda x: weight), (lambda x: x * weight.detach()):
+    for function in (
+        (lambda x: x * weight),
+        (lambda x: weight),
+        (lambda x: x * weight.detach()),
+        (lambda x: x if weight else 0),
+    ):
         with pytest.raises(TraceError, match="pass it as an argument"):
             vectorize(function)(X)
     with pytest.raises(TraceError, match="pass it as an argument"):
@@ -289,6 +297,18 @@ def test_collatz(anywhere):
     expected = np.array([collatz(int(value), python_loop) for value in n])
     assert_same(vectorize(collatz)(n), expected)
     assert_same(tiops.jit(lambda n: vectorize(collatz)(n).sum())(n), expected.sum())
+
+
+def test_a_loop_can_take_gradients_and_a_for_can_return_early():
+    @vectorize
+    def cube_root(a):
+        for exact in range(20):
+            if exact**3 == a:
+                return exact
+        cube = tiops.value_and_grad(lambda x: x * x * x - a)
+        return while_loop(lambda x: abs(cube(x)[0]) > 1e-5, lambda x: x - cube(x)[0] / cube(x)[1], a)
+
+    np.testing.assert_allclose(cube_root(np.float32([0, 2, 4913])), np.cbrt([0, 2, 4913]), rtol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

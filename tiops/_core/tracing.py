@@ -23,6 +23,9 @@ class Tracer(ABC):
     def effect(self, action: Callable[[], Any]) -> Any:
         """Take something that the host must do at each run, in program order, such as to seed the generator."""
 
+    def reading(self, tensor: Tensor) -> None:  # noqa: B027
+        """Raise if a tensor's values must not be read during the trace, even though it has some."""
+
     def literal(self, array: Any) -> Tensor | None:
         """Return a stand-in for NumPy data that becomes a tensor during the trace, or None to make a real one."""
         return None

@@ -118,6 +118,8 @@ def _is_view_of(array: NDArray[Any], source: Any) -> bool:
 
 
 def to_numpy(x: Tensor, dtype: Any = None, *, copy: bool | None) -> NDArray[Any]:
+    if (tracer := tracing.current.get()) is not None:
+        tracer.reading(x)
     on_cpu = x._layout.device == "cpu"
     if copy is False and not on_cpu:
         raise ValueError(f"__array__: copy=False, but a tensor on '{x.device}' must be copied to reach NumPy")

@@ -11,8 +11,9 @@ from tiops._core import tracing
 from tiops._core.tensor import Tensor
 from tiops._dtypes import DTypeLike
 from tiops._errors import TraceError
+from tiops._ops import powers
 from tiops._ops.conversion import asarray
-from tiops._symbols import Symbol, _binary, _unary, compute
+from tiops._symbols import Symbol, _binary, _unary, compute, example_of
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class _Total:
         try:
             if type(result := self.function(*operands)) is self.kind:
                 return result
-        except ArithmeticError:
+        except (ArithmeticError, ValueError):
             pass
         with np.errstate(all="ignore"):
             return self.kind(self.function(*map(np.asarray, operands)))
@@ -86,6 +87,12 @@ class Number(Symbol):
     __invert__ = _unary(lambda number: not number if isinstance(number, bool) else ~number)
     conj = Symbol.conjugate
 
+    def __pow__(self, other: Any) -> Any:
+        return _power(self, other)
+
+    def __rpow__(self, other: Any) -> Any:
+        return _power(other, self)
+
     def astype(self, dtype: DTypeLike) -> Tensor:
         return asarray(self, dtype)
 
@@ -94,6 +101,14 @@ class Number(Symbol):
 
     def _unknown(self, *arguments: object, **options: object) -> NoReturn:
         raise TraceError(self.owner.unreadable())
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    # In Python the type of an integer's power depends on the exponent's sign. The op raises for a negative one.
+    whole = all(isinstance(example_of(item), int | np.integer) for item in (base, exponent))
+    if isinstance(base, Tensor) or isinstance(exponent, Tensor) or (whole and isinstance(exponent, Symbol)):
+        return powers.pow(base, exponent)
+    return compute(operator.pow, base, exponent)
 
 
 def recipe_of(item: Any) -> Recipe:

@@ -168,6 +168,9 @@ class ScalarTracer(tracing.Tracer):
             self.refuse_branches()
         return scope.path.setdefault(condition, depth >= len(scope.script) or scope.script[depth])
 
+    def reading(self, tensor: Tensor) -> None:
+        self.operand(tensor)
+
     def literal(self, array: Array) -> Tensor | None:
         dtype = _dtypes.CANONICAL[array.dtype]
         return None if array.ndim else self.tensor(self.term(Constant(array.tobytes(), dtype), (), dtype))
