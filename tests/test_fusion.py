@@ -70,6 +70,11 @@ def test_each_step_rounds_as_numpy_does(dtype):
     assert_same(jit(lambda a, b, c: (a * b + c) / b - a)(a, b, c), (a * b + c) / b - a)
 
 
+def test_an_integer_that_the_compiler_knows_is_no_constant_float():
+    x, n = np.float32([-1, 2, np.inf, np.nan]), np.int32([1, 2, 3, 4])
+    assert_same_trees(jit(lambda x, n: ((n - n) * x, (n != n) * x))(x, n), (np.float32([-0.0, 0, np.nan, np.nan]),) * 2)
+
+
 def test_narrow_integers_wrap_at_each_step():
     x = np.arange(-128, 128, dtype=np.int8)
     assert_same(jit(lambda x: (x * x + 100) // 7)(x), (x * x + 100) // 7)

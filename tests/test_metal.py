@@ -16,7 +16,7 @@ from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._kernels import gpu
 from tiops._math.hardware import GuardedFloat
-from tiops._math.values import Bool, Int, select
+from tiops._math.values import Bool, select
 from tiops._runtime import engine, ir
 from tiops.testing import ulp_error
 from tiops.testing._row import Row
@@ -133,7 +133,8 @@ def test_an_unpinned_product_in_a_fused_group_is_caught(monkeypatch, running):
 
     check()
     running.kernels.clear()
-    monkeypatch.setattr(Int, "pinned", lambda bits: bits)
+    monkeypatch.setattr(GuardedFloat, "_pinned", GuardedFloat.with_bits)
+    monkeypatch.setattr(GuardedFloat, "pinned_again", lambda value: value)
     with pytest.raises(AssertionError, match="!="):
         check()
 

@@ -24,6 +24,11 @@ def float_from_bits(bits: Int) -> Float:
     return GuardedFloat(bits) if bits.width == 32 or device == "cuda" else SoftFloat(bits)
 
 
+def _pinned(value: Float) -> Float:
+    """An integer float64 needs no pin, and is left waiting, to share a loop with the arithmetic that follows."""
+    return value.pinned_again() if isinstance(value, GuardedFloat) else value
+
+
 class Format(ABC):
     """An element is `word_count` unsigned words of `word_bits` each, which kernels hold in at least 32 bits."""
 
@@ -114,13 +119,9 @@ class FloatFormat(Format):
         return [value.bits]
 
     def reloaded(self, value: Value) -> Float:
-        # An integer float64 is left waiting, so that it shares a loop with the next op's arithmetic.
         value = super().reloaded(value) if self.word_bits == 16 else value
         assert isinstance(value, Float)
-        if not isinstance(value, GuardedFloat):
-            return value
-        # Pinned by adding the run-time zero: most results are pinned already, and a second XOR would cancel the first.
-        return value.with_bits(value.bits + value.bits.constant(0).pinned())
+        return _pinned(value)
 
     def convert(self, value: Value) -> Float:
         if isinstance(value, Complex):
@@ -128,7 +129,8 @@ class FloatFormat(Format):
         if isinstance(value, Float):
             return self._convert_float(value)
         assert isinstance(value, Int | Bool)
-        return self._convert_integer(value.to("i32") if isinstance(value, Bool) else value)
+        # The compiler may know an integer, as that of `n - n`, and would then take 0 * x for 0.
+        return _pinned(self._convert_integer(value.to("i32") if isinstance(value, Bool) else value))
 
     def _convert_float(self, value: Float) -> Float:
         if value.precision is self.precision:

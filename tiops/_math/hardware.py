@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+from tiops._math import target
 from tiops._math.floats import Float, Real, bits_of
 from tiops._math.precision import DOUBLE, round_to, unpack
 from tiops._math.values import Bool, Int, integer, select
@@ -88,6 +89,10 @@ class GuardedFloat(HardwareFloat):
 
     def _pinned(self, bits: Int) -> Self:
         return self.with_bits(bits.pinned())
+
+    def pinned_again(self) -> Self:
+        """Pin a value that may be pinned already. This adds the zero, since a second XOR would cancel the first."""
+        return self.with_bits(self.bits + Int(target.current().zero, "u32").to(self.bits.type))
 
     def from_native(self, expr: ir.Expr) -> Self:
         return self._pinned(super().from_native(expr).bits)
