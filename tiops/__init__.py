@@ -1,6 +1,6 @@
 """An array library whose ops are Taichi kernels, for Apple's Metal, Vulkan, CUDA and the CPU."""
 
-from tiops import mps, nn, special, testing
+from tiops import dygraph, mps, nn, special, static, testing
 from tiops._autograd.custom import custom_vjp
 from tiops._autograd.functional import grad, jvp, value_and_grad, vjp
 from tiops._autograd.recording import no_grad
@@ -89,6 +89,7 @@ from tiops._vectorize.function import vectorize
 from tiops._vectorize.loops import while_loop
 
 __version__ = "0.1.0"
+from tiops._static.mode import disable_static, enable_static, in_dynamic_mode
 
 __all__ = [
     "CPUPlace",
@@ -141,7 +142,10 @@ __all__ = [
     "custom_vjp",
     "device_guard",
     "devices",
+    "disable_static",
     "divide",
+    "dygraph",
+    "enable_static",
     "equal",
     "erf",
     "exp",
@@ -161,6 +165,7 @@ __all__ = [
     "greater_equal",
     "hypot",
     "imag",
+    "in_dynamic_mode",
     "int8",
     "int16",
     "int32",
@@ -221,6 +226,7 @@ __all__ = [
     "special",
     "sqrt",
     "square",
+    "static",
     "subtract",
     "sum",
     "synchronize",

@@ -4,6 +4,8 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import SupportsIndex, TypeAlias
 
+from tiops._symbols import Symbol
+
 Shape: TypeAlias = tuple[int, ...]
 Strides: TypeAlias = tuple[int, ...]
 ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
@@ -12,19 +14,29 @@ AxisLike: TypeAlias = ShapeLike | None
 MAX_RANK = 64  # NumPy's
 
 
-def _integers(op: str, name: str, value: ShapeLike) -> tuple[int, ...]:
+class FreeSize(Symbol):
+    """A size in a static Program that only a run will tell, or a number that was computed from one."""
+
+    __slots__ = ()
+
+
+def _is_free_integer(item: object) -> bool:
+    return isinstance(item, FreeSize) and type(item.example) is int
+
+
+def _integers(op: str, name: str, value: ShapeLike, *, free: bool = False) -> tuple[int, ...]:
     try:
         items = list(value) if isinstance(value, Iterable) and getattr(value, "shape", None) != () else [value]
         if not any(isinstance(item, bool) for item in items):
-            return tuple(map(operator.index, items))  # type: ignore[arg-type]
+            return tuple([x if free and _is_free_integer(x) else operator.index(x) for x in items])  # type: ignore[arg-type, misc]
     except TypeError:
         pass
     raise TypeError(f"{op}: {name} must be an integer or a sequence of integers, got {value!r}")
 
 
 def parse_shape(op: str, shape: ShapeLike) -> Shape:
-    sizes = _integers(op, "shape", shape)
-    if any(size < 0 for size in sizes):
+    sizes = _integers(op, "shape", shape, free=True)
+    if any(type(size) is int and size < 0 for size in sizes):
         raise ValueError(f"{op}: shape {sizes} has a negative size")
     if len(sizes) > MAX_RANK:
         raise ValueError(f"{op}: shape has {len(sizes)} axes; the most is {MAX_RANK}")

@@ -45,6 +45,7 @@ def backward(root: Tensor, grad: TensorLike | None, *, retain_graph: bool) -> No
             node.free()
 
 
+@tracing.sized
 def like(op: str, what: str, given: Any, model: Tensor) -> Tensor:
     """Return a gradient or a tangent that a caller gave for a tensor, in that tensor's dtype."""
     if isinstance(given, Symbol):
@@ -53,7 +54,7 @@ def like(op: str, what: str, given: Any, model: Tensor) -> Tensor:
         given = host.from_array(op, host.as_array(op, given, model.dtype), model._layout.device, copy=True)
     if given.shape != model.shape:
         raise ValueError(f"{op}: {what} has shape {given.shape}, but the tensor has {model.shape}")
-    if given.device != model.device:
+    if given.device != model.device and not tracing.only_device():
         raise ValueError(f"{op}: {what} is on '{given.device}', but the tensor is on '{model.device}'")
     return astype(given, model.dtype, copy=False)
 
@@ -77,6 +78,8 @@ def pull_back(
 
     While recording is on, the gradients are on the tape in their turn.
     """
+    if isinstance(tracer := tracing.current.get(), tracing.Lister):
+        return tracer.pull_back(seeds, targets)
     useful: set[Source] = set(targets)
     nodes = []
     for node in reversed(behind((source for source, _ in seeds), since)):

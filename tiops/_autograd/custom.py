@@ -10,6 +10,7 @@ from tiops import _trees
 from tiops._autograd.nodes import Edge, Joint, Saved
 from tiops._autograd.recording import is_recording, recording
 from tiops._autograd.tape import fit
+from tiops._core import tracing
 from tiops._core.tensor import Layout, Tensor
 from tiops._errors import GradientError
 from tiops._ops.conversion import asarray
@@ -60,19 +61,26 @@ class custom_vjp:
             if bound.kwargs:
                 raise TypeError(f"{self._name}: a custom_vjp function takes no keyword-only arguments")
             arguments = bound.args
-        leaves, structure = _trees.flatten(arguments)
-        edges = [Edge.to(slot, leaf) for slot, leaf in enumerate(leaves) if isinstance(leaf, Tensor) and leaf._tracked]
-        if not edges or not is_recording():
+        if not is_recording() or not any(isinstance(x, Tensor) and x._tracked for x in _trees.flatten(arguments)[0]):
             return self._function(*arguments)
 
         # A forward rule may call its own function. That call gets its residuals only if its gradient is needed.
         postponed = self in _in_forward.get()
         if postponed:
             with recording(False):
-                result, kept = self._function(*arguments), _Stored(arguments)
+                result, residuals = self._function(*arguments), arguments
         else:
             result, residuals = self._forward(arguments)
-            kept = _Stored(residuals)
+        if isinstance(tracer := tracing.current.get(), tracing.Lister):
+            return tracer.defer(self._name, self._attach, (arguments, result, residuals, postponed), {})
+        return self._attach(arguments, result, residuals, postponed)
+
+    def _attach(self, arguments: Sequence[Any], result: Any, residuals: Any, postponed: bool) -> Any:
+        """Return a result on the tape, with the backward rule as its way to the arguments."""
+        assert self._rules is not None
+        leaves, structure = _trees.flatten(arguments)
+        edges = [Edge.to(slot, leaf) for slot, leaf in enumerate(leaves) if isinstance(leaf, Tensor) and leaf._tracked]
+        kept = _Stored(residuals)
         outputs, output_structure = _trees.flatten(result)
         layouts = [item._layout if isinstance(item, Tensor) else None for item in outputs]
         backward = self._rules[1]
@@ -106,7 +114,7 @@ class custom_vjp:
             return None
         device, dtype, shape, _ = edge.layout
         tensor = gradient if isinstance(gradient, Tensor) else asarray(gradient, dtype, device=device)
-        if not broadcasts_to(shape, tensor.shape) or tensor._layout.device != device:
+        if not broadcasts_to(shape, tensor.shape) or (tensor._layout.device != device and not tracing.only_device()):
             raise ValueError(
                 f"{self._name}: the backward rule gave a gradient of shape {tensor.shape} on '{tensor.device}' "
                 f"for an argument of shape {shape} on '{device}'"

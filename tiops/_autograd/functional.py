@@ -11,6 +11,7 @@ from tiops import _dtypes, _trees
 from tiops._autograd.backward import behind, like, pull_back
 from tiops._autograd.nodes import Node, next_number, source_of, watched
 from tiops._autograd.recording import is_recording, recording
+from tiops._core import tracing
 from tiops._core.apply import apply, as_tensor, device_of
 from tiops._core.elementwise import COPY
 from tiops._core.tensor import Tensor
@@ -102,6 +103,11 @@ def _is_given(item: object) -> bool:
     return item is not None
 
 
+def _is_dense(tensor: Tensor) -> bool:
+    layout = tensor._layout
+    return not isinstance(tracing.current.get(), tracing.Lister) and layout == layout.dense(*layout[:3])
+
+
 def _filled(structure: Any, models: Sequence[Tensor | None], found: Sequence[Tensor | None], given: Any) -> Any:
     """Return a tree of derivatives, with zeros for those that are None, each in writable memory of its own."""
     taken = {id(item._buffer) for item in given if item is not None}
@@ -114,7 +120,7 @@ def _filled(structure: Any, models: Sequence[Tensor | None], found: Sequence[Ten
         derivative = next(derivatives)
         if derivative is None:
             derivative = _zeros_like(model)
-        elif id(derivative._buffer) in taken or derivative._layout != derivative._layout.dense(*model._layout[:3]):
+        elif id(derivative._buffer) in taken or not _is_dense(derivative):
             derivative = apply(COPY, derivative)
         taken.add(id(derivative._buffer))
         results.append(derivative)

@@ -89,8 +89,12 @@ class _Origin(Node):
         return ()
 
 
+def origin() -> Node:
+    return _Origin("grad", ())
+
+
 def watched(tensor: Tensor) -> Tensor:
-    return tensor if tensor._tracked else placed(tensor, _Origin("grad", ()))
+    return tensor if tensor._tracked else placed(tensor, origin())
 
 
 class _Bundle(dict[int, Tensor]):

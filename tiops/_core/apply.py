@@ -10,6 +10,7 @@ from tiops import _dtypes
 from tiops._core import host, tracing
 from tiops._core.elementwise import FULL
 from tiops._core.op import Input, Op, Plan, ScalarType, Signature, Spec
+from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor
 from tiops._errors import TraceError
 from tiops._runtime import engine
@@ -143,6 +144,9 @@ def check_call(op: Op, device: str, specs: Sequence[Spec], params: dict[str, Any
 def _new_plan(
     key: tuple[object, ...], op: Op, device: str, inputs: Sequence[Input], params: dict[str, Any]
 ) -> tuple[Plan, Signature]:
+    for item in inputs:
+        if isinstance(item, Tensor) and isinstance(item._buffer, Placeholder):
+            raise TraceError(item._buffer.owner.unreadable())
     specs = [spec_of(item) for item in inputs]
     signature = check_call(op, device, specs, params)
     with engine.lock:

@@ -81,6 +81,8 @@ def from_array(op: str, array: NDArray[Any], device: str, *, copy: bool = False)
     if (tracer := tracing.current.get()) is not None and (literal := tracer.literal(array)) is not None:
         return literal
     dtype = _dtypes.CANONICAL[array.dtype]
+    if device != "cpu" and tracing.only_device() == "cpu":  # a Program's constant waits on the host for a run
+        device, copy = "cpu", True
     if device != "cpu":
         check_fits(op, device, dtype, array.size)
         return view(upload(device, np.ascontiguousarray(array)), Layout.dense(device, dtype, array.shape))

@@ -72,6 +72,14 @@ class Tensor(Operators):
 
     place = device
 
+    @property
+    def name(self) -> str:
+        """The name of a variable in a static Program."""
+        name: str | None = getattr(getattr(self._buffer, "node", None), "name", None)
+        if name is None:
+            raise AttributeError("name: only a variable of a static Program has one")
+        return name
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len: a 0-d tensor has no length")

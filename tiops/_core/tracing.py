@@ -4,13 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
+from tiops import _trees
 from tiops._core.op import Input, Op, Signature
 from tiops._core.tensor import Tensor
+from tiops._shapes import FreeSize
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class Tracer(ABC):
+    device: str | None = None  # where all its tensors are, whichever device a call asks for
+
     @abstractmethod
     def lift(self, op: str, item: Any, device: str) -> Input:
         """Return an op's input as a scalar, a symbol, or one of this tracer's tensors."""
@@ -31,6 +39,18 @@ class Tracer(ABC):
         return None
 
 
+class Lister(Tracer):
+    """A static Program. Its sizes may be free, so what needs them is listed whole, and done when they are known."""
+
+    @abstractmethod
+    def defer(self, name: str, function: Callable[..., R], arguments: Sequence[Any], keywords: dict[str, Any]) -> R:
+        """List a call of a function. It must get its tensors as arguments, and may be called many times."""
+
+    @abstractmethod
+    def pull_back(self, seeds: Sequence[tuple[Any, Tensor]], targets: Sequence[Any]) -> list[Tensor | None]:
+        """List a walk along the tape."""
+
+
 current: ContextVar[Tracer | None] = ContextVar("tracer", default=None)
 
 
@@ -47,3 +67,33 @@ def perform(action: Callable[[], Any]) -> Any:
     """Do something on the host now, or at each run of the graph that is being traced."""
     tracer = current.get()
     return action() if tracer is None else tracer.effect(action)
+
+
+def only_device() -> str | None:
+    """Return the device that stands for all others, while a Program is being built or made ready to run."""
+    tracer = current.get()
+    return None if tracer is None else tracer.device
+
+
+def _is_free(leaf: object) -> bool:
+    parts = (
+        leaf.shape
+        if isinstance(leaf, Tensor)
+        else (leaf.start, leaf.stop, leaf.step)
+        if type(leaf) is slice
+        else [leaf]
+    )
+    return any(isinstance(part, FreeSize) for part in parts)
+
+
+def sized(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a function that reads sizes in Python. Given a free size, a Program calls it when that is known."""
+
+    @wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        tracer = current.get()
+        if tracer and isinstance(tracer, Lister) and any(map(_is_free, _trees.flatten((arguments, keywords))[0])):
+            return tracer.defer(function.__name__, function, arguments, keywords)
+        return function(*arguments, **keywords)
+
+    return call

@@ -28,7 +28,7 @@ engine.on_stop.append(_plan_write.cache_clear)
 
 def check_writable(op: str, target: Tensor) -> None:
     buffer = target._buffer
-    if not buffer.writable or any(n > 1 and step == 0 for n, step in zip(*target._layout[2:], strict=True)):
+    if not buffer.writable or any(step == 0 and n > 1 for n, step in zip(*target._layout[2:], strict=True)):
         raise ValueError(f"{op}: the tensor is read-only, or a broadcast view; write `x = x + y` instead")
     if tracing.current.get() is not None:
         reason = buffer.fixed if isinstance(buffer, Placeholder) else "a tensor from outside it"

@@ -54,7 +54,7 @@ MOVE = _Move(name="to", gradients={"x": lambda g, device: to_device(g, device)})
 
 def to_device(x: Tensor, device: DeviceLike) -> Tensor:
     name = resolve("to", device)
-    return x if name == x._layout.device else apply(MOVE, x, to=name)
+    return x if name == x._layout.device or tracing.only_device() else apply(MOVE, x, to=name)
 
 
 def to_tensor(
@@ -95,7 +95,7 @@ def asarray(
     if isinstance(obj, Symbol):
         return full((), obj, chosen, device=device)
     if isinstance(obj, Tensor):
-        name = obj._layout.device if device is None else resolve("asarray", device)
+        name = obj._layout.device if device is None or tracing.only_device() else resolve("asarray", device)
         chosen = obj.dtype if chosen is None else chosen
         shared = name == obj._layout.device and chosen is obj.dtype
         if shared or copy is not False:
@@ -128,7 +128,7 @@ def to_numpy(x: Tensor, dtype: Any = None, *, copy: bool | None) -> NDArray[Any]
 
 def describe(x: Tensor) -> str:
     if isinstance(x._buffer, Placeholder):
-        return f"Tensor(traced, shape={x.shape}, dtype={x.dtype})"
+        return f"Tensor({getattr(x, 'name', 'traced')}, shape={x.shape}, dtype={x.dtype})"
     array = host.to_array(x)
     values = np.array2string(
         array.astype(np.float32) if x.dtype is _dtypes.bfloat16 else array, separator=", ", prefix="Tensor("

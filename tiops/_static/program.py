@@ -1,0 +1,240 @@
+"""A Program: the list of the calls that were made in static mode.
+
+The tape records them too, but only to tell what is connected to what. Its rules run when the Program is replayed.
+"""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from tiops import _trees
+from tiops._autograd import tape  # noqa: F401 - its recorder must come before the one below
+from tiops._autograd.backward import behind, pull_back
+from tiops._autograd.nodes import Edge, Joint, Source
+from tiops._autograd.recording import is_recording
+from tiops._core import tracing
+from tiops._core.apply import Call, apply, as_input, check_call, recorders, spec_of
+from tiops._core.draw import Draw, generator
+from tiops._core.op import Input, Op, Signature
+from tiops._core.placeholder import Placeholder
+from tiops._core.tensor import Layout, Tensor, view
+from tiops._core.views import View
+from tiops._errors import TraceError
+from tiops._ops.creation import zeros
+from tiops._runtime.devices import device_guard
+from tiops._static.inference import Result, Trial, Varying, infer, layout_for, layout_in_trial
+from tiops._static.replay import OnDevice
+from tiops._static.steps import Arguments, OnTape, Size, Step, Use, Variable, evaluate, sizes_in
+
+R = TypeVar("R")
+
+_SHARED = "a tensor that shares its memory with another"
+
+
+class Program(tracing.Lister):
+    """The ops that were called in static mode. It has no device: an Executor runs it on its own."""
+
+    __module__ = "tiops.static"
+    device = "cpu"
+
+    def __init__(self) -> None:
+        self._steps: list[Step] = []
+        self._with_effects: list[Step] = []
+        self._named: dict[str, list[Variable]] = {}  # a feed's name may be declared again
+        self._made: dict[Source, Step] = {}
+        self._runs: dict[Hashable, Any] = {}
+        self._lock = threading.Lock()
+
+    def clone(self, for_test: bool = False) -> "Program":
+        """Return a Program with the same ops and variables, which grows apart. No op differs `for_test`."""
+        copy = Program()
+        with self._lock:
+            copy._steps, copy._with_effects, copy._made = [*self._steps], [*self._with_effects], {**self._made}
+            copy._named = {name: [*variables] for name, variables in self._named.items()}
+        return copy
+
+    def __repr__(self) -> str:
+        return "\n".join(["Program {", *(f"    {step}" for step in self._steps), "}"])
+
+    def unreadable(self) -> str:
+        return (
+            "a static variable has no values, so it cannot be read, as `if`, `.item()` and `.numpy()` do, or used in "
+            "eager mode; fetch it with Executor.run, or choose between values with tiops.where"
+        )
+
+    def effect(self, action: Callable[[], Any]) -> Any:
+        return action()
+
+    def lift(self, op: str, item: Any, device: str) -> Input:
+        return as_input(op, item, "cpu", copy=True)
+
+    def add(self, op: Op, inputs: Sequence[Input], device: str, params: dict[str, Any]) -> tuple[Tensor, Signature]:
+        arguments = self._arguments(op.name, inputs, params)
+        uses = arguments.leaves[: len(inputs)]
+
+        def attempt(size_of: Callable[[Size], int]) -> Trial:
+            specs = [layout_in_trial(item, size_of) if isinstance(item, Use) else spec_of(item) for item in uses]
+            given = Arguments(*_trees.flatten(params)).mapped(lambda leaf: evaluate(leaf, size_of))
+            signature = check_call(op, "cpu", specs, given)
+            layout = op.layout("cpu", specs, signature, **given)
+            return Trial([Result(layout, shared=isinstance(op, View))], None, signature)
+
+        trial = infer(op.name, arguments, attempt)
+        effects: list[Callable[[], Any]] = [generator.advance] if isinstance(op, Draw) else []
+        (out,) = self._append(Step(op.name, partial(apply, op), arguments, is_recording(), effects), trial.leaves)
+        if isinstance(op, View):
+            _share(inputs)
+        return out, trial.details._replace(shape=out.shape)
+
+    def defer(self, name: str, function: Callable[..., R], arguments: Sequence[Any], keywords: dict[str, Any]) -> R:
+        listed = self._arguments(name, arguments, keywords)
+
+        def attempt(size_of: Callable[[Size], int]) -> Trial:
+            graph = OnDevice(name, "cpu")
+
+            def stand_in(leaf: Any) -> Any:
+                if isinstance(leaf, Use):
+                    return graph.input(layout_in_trial(leaf, size_of), tracked=leaf.source is not None)
+                return evaluate(leaf, size_of)
+
+            positional, named = listed.mapped(stand_in)
+            with tracing.traced_by(graph), device_guard("cpu"):
+                leaves, structure = _trees.flatten(function(*positional, **named))
+            results = [_result(graph.own(leaf)) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+            return Trial(results, structure, [action for action, _ in graph.effects])
+
+        trial = infer(name, listed, attempt)
+        results = self._append(Step(name, function, listed, is_recording(), trial.details), trial.leaves)
+        if any(isinstance(leaf, Result) and leaf.shared for leaf in trial.leaves):
+            _share(_trees.flatten((tuple(arguments), keywords))[0])
+        return _trees.unflatten(trial.structure, results)  # type: ignore[no-any-return]
+
+    def pull_back(self, seeds: Sequence[tuple[Source, Tensor]], targets: Sequence[Source]) -> list[Tensor | None]:
+        layouts = {source: g._layout for source, g in seeds}
+        layouts.update((edge.source, edge.layout) for node in behind(layouts) for edge in node.edges)
+        reached = [target for target in targets if target in layouts]
+        if not reached:
+            return [None] * len(targets)
+        wanted = [(OnTape(target, layouts[target]), layouts[target].shape, layouts[target].dtype) for target in reached]
+        arguments = self._arguments(
+            "gradients", ([(OnTape(source, layouts[source]), g) for source, g in seeds], wanted), {}
+        )
+        step = Step("gradients", _gradients, arguments, is_recording(), [])
+        step.shown = f"{self._names(source for source, _ in seeds)}, {self._names(reached)}"
+        results = [
+            Result(
+                layout_for(dtype, tuple(Varying(n.stand_ins) if isinstance(n, Size) else n for n in shape)),
+                step.recording,
+            )
+            for _, shape, dtype in wanted
+        ]
+        found = iter(self._append(step, results))
+        return [next(found) if target in layouts else None for target in targets]
+
+    def _names(self, sources: Iterable[Source]) -> str:
+        def name(source: Source) -> str:
+            made = self._made[source].results.values() if source in self._made else ()
+            return next(
+                (result.name for result in made if result.source is source), getattr(source, "name", "constant")
+            )
+
+        return f"[{', '.join(map(name, sources))}]"
+
+    def _feed(self, name: str, layout: Layout) -> Tensor:
+        step = Step("data", None, self._arguments("data", (), {}), False, [])
+        tensor: Tensor = self._append(step, [Result(layout)], name)[0]
+        tensor._buffer.fixed = "a feed"  # type: ignore[union-attr]
+        return tensor
+
+    def _check_own(self, op: str, variable: Variable) -> None:
+        index = variable.step.index
+        if index >= len(self._steps) or self._steps[index] is not variable.step:
+            raise ValueError(f"{op}: the variable '{variable.name}' belongs to another Program")
+
+    def _listed(self, op: str, leaf: Any) -> Any:
+        """Return an argument as a step keeps it."""
+        if isinstance(leaf, Tensor):
+            if isinstance(leaf._buffer, Placeholder):
+                if not isinstance(leaf._buffer.node, Variable):
+                    raise TraceError(leaf._buffer.owner.unreadable())
+                self._check_own(op, leaf._buffer.node)
+            return Use.of(leaf)
+        return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
+
+    def _arguments(self, op: str, positional: Sequence[Any], keywords: dict[str, Any]) -> Arguments:
+        leaves, structure = _trees.flatten((tuple(positional), keywords))
+        arguments = Arguments([self._listed(op, leaf) for leaf in leaves], structure)
+        for part in arguments.parts():
+            for size in sizes_in(part):
+                self._check_own(op, size.variable)
+        return arguments
+
+    def _append(self, step: Step, leaves: Sequence[Any], name: str | None = None) -> list[Any]:
+        """List a step, and return its results with variables for the tensors and the numbers that vary."""
+        taped = (leaf for leaf in step.arguments.leaves if isinstance(leaf, Use | OnTape))
+        edges = [Edge(None, leaf.layout, leaf.source) for leaf in taped if leaf.source is not None]
+        results = list(leaves)
+        joint = None
+        with self._lock:
+            step.index = len(self._steps)
+            for at, leaf in enumerate(leaves):
+                if not isinstance(leaf, Result | Varying):
+                    continue
+                own = name or f"{step.name}.{step.index}" + (f".{at}" if len(leaves) > 1 else "")
+                step.results[at] = variable = Variable(own, step)
+                self._named.setdefault(own, []).append(variable)
+                if isinstance(leaf, Varying):
+                    variable.layout = layout_for(np.result_type(leaf.stand_ins[0]), ())
+                    results[at] = Size.of(variable, None, leaf.stand_ins)
+                    continue
+                sizes: Iterable[tuple[int, Any]] = enumerate(leaf.layout.shape)
+                shape = tuple(
+                    Size.of(variable, axis, n.stand_ins) if isinstance(n, Varying) else n for axis, n in sizes
+                )
+                variable.layout = leaf.layout._replace(shape=shape)  # type: ignore[arg-type]
+                results[at] = view(Placeholder(self, variable, _SHARED if leaf.shared else ""), variable.layout)
+                if leaf.tracked:
+                    joint = joint or Joint(step.name, edges, _never)
+                    results[at] = joint.output(at, results[at])
+                    self._note(variable, results[at])
+            self._steps.append(step)
+            if step.effects:
+                self._with_effects.append(step)
+        return results
+
+    def _note(self, variable: Variable, tensor: Tensor) -> None:
+        if tensor._node is not None:
+            variable.source = tensor._node
+            self._made[tensor._node] = variable.step
+
+
+def _result(tensor: Tensor) -> Result:
+    assert isinstance(tensor._buffer, Placeholder)
+    return Result(tensor._layout, tensor._tracked, bool(tensor._buffer.fixed))
+
+
+def _share(items: Iterable[Any]) -> None:
+    for item in items:
+        if isinstance(item, Tensor) and isinstance(item._buffer, Placeholder):
+            item._buffer.fixed = item._buffer.fixed or _SHARED
+
+
+def _never(*arguments: object) -> NoReturn:
+    raise TraceError("gradients: a Program's gradients are taken in static mode, with static.gradients")
+
+
+def _gradients(seeds: list[tuple[Source, Tensor]], wanted: list[Any]) -> list[Tensor]:
+    found = pull_back(seeds, [target for target, _, _ in wanted])
+    return [zeros(shape, dtype) if g is None else g for g, (_, shape, dtype) in zip(found, wanted, strict=True)]
+
+
+def _note_node(call: Call, out: Tensor) -> None:
+    """Runs after the tape's recorder, which has given an op's result its node."""
+    if isinstance(buffer := out._buffer, Placeholder) and isinstance(buffer.owner, Program):
+        buffer.owner._note(buffer.node, out)
+
+
+recorders.append(_note_node)
