@@ -472,3 +472,23 @@ def test_every_row_replays_as_the_graph_that_jit_traces(dtype, main):
 @pytest.mark.parametrize("seed", [case(seed, quick=seed < 3) for seed in range(40)])
 def test_random_expressions(seed):
     check_against_eager(*random_function(np.random.default_rng(seed)))
+
+
+@pytest.mark.parametrize("seed", [case(seed, quick=seed == 1) for seed in range(12)])
+def test_gradients_of_random_expressions(seed):
+    function, arrays = random_function(np.random.default_rng(seed), length=6)
+
+    def total(*inputs):
+        return sum(result.astype("float32").sum() for result in function(*inputs)) + (inputs[0] * inputs[0]).sum()
+
+    check_against_eager(lambda *inputs: [tiops.grad(total)(*inputs)], arrays)
+
+
+def test_a_vectorized_function_takes_variables_and_free_sizes():
+    @tiops.vectorize
+    def ramp(x, slope):
+        return x * slope if x > 0.5 else 0.0
+
+    x = static.data("x", [None, 3])
+    y = ramp(x, x.shape[0])
+    close(run([y, *static.gradients(y, x)], x=X), [np.where(X > 0.5, 2 * X, 0), np.where(X > 0.5, 2, 0)])
