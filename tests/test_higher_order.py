@@ -178,6 +178,7 @@ def test_special_points(function, x, expected):
 
 
 @pytest.mark.cpu_only
+@pytest.mark.full
 def test_a_density_has_gradients_in_its_parameters_though_its_mass_has_none():
     a, b, x = np.array([0.5, 1, 3]), np.array([2, 0.7, 1]), np.array([0.2, 0.5, 0.1])
     assert check_grad(derivative(special.gammainc, 1, 1), [a, x], order=2) < 1e-6
