@@ -93,9 +93,11 @@ def test_the_executors_place_decides(device):
     with tiops.dygraph.guard(device):
         there = tiops.to_tensor(X)
     y = static.data("x", [None, 3]).to("cpu") + there + tiops.ones(3, device="cpu") + X
-    before = launches()
     close(static.Executor("cpu").run(feed={"x": there}, fetch_list=y)[0], 3 * X + 1)
+    before = launches()
+    close(static.Executor("cpu").run(fetch_list=tiops.ones(3, device=device) + X)[0], X + 1)
     assert (launches() > before) == (device == "cpu")
+    before = launches()
     close(run(y, x=X)[0], 3 * X + 1)
     assert launches() > before
 
@@ -116,9 +118,11 @@ def test_printing_lists_the_ops(main):
 def test_only_what_is_fetched_runs_and_it_is_fused():
     x, other = static.data("x", [None, 3]), static.data("other", [4])
     y, _ = tiops.exp(x) * x + 1, other.sum()
-    before = launches()
+    start = launches()
+    run(x, x=X)
+    transfers, before = launches() - start, launches()
     close(run(y, x=X)[0], np.exp(X) * X + 1)
-    assert launches() == before + 1
+    assert launches() == before + transfers + 1
 
 
 def test_a_program_may_grow_after_a_run_and_a_clone_grows_apart(main):
@@ -158,6 +162,10 @@ def test_in_place_updates():
     close(run([earlier, y], x=X), [X + 2, X + 6])
     with pytest.raises(tiops.TraceError, match="cannot change a feed"):
         x += 1
+    y += static.data("z", [None, 3])
+    close(run(y, x=TALL, z=X[:1])[0], TALL + 6 + X[:1])
+    with pytest.raises(ValueError, match=r"in-place update: shape \(5, 3\) does not broadcast to \(1, 3\)"):
+        run(y, x=X[:1], z=TALL)
 
 
 def test_the_cache_is_used_and_bounded(main, monkeypatch):

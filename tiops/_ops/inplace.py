@@ -1,16 +1,21 @@
 """Augmented assignment, which changes a tensor as it does a NumPy array."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from tiops import _dtypes
 from tiops._core.apply import apply
-from tiops._core.elementwise import COPY
+from tiops._core.elementwise import COPY, FULL
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.views import check_writable, write
 from tiops._errors import GradientError
 from tiops._kernels import faults
 from tiops._ops.conversion import astype
+from tiops._shapes import FreeSize
+
+# Holds a result to its target's shape, where only a run of a static Program can tell.
+_FIT = replace(FULL, name="in-place update")
 
 
 def update(target: Tensor, op: Callable[[TensorLike, TensorLike], Tensor], other: TensorLike) -> Tensor:
@@ -29,7 +34,9 @@ def assign(op: str, target: Tensor, result: Tensor) -> Tensor:
     check_writable(name, target)
     if result.requires_grad and target.requires_grad and target._node is None:
         raise GradientError(f"{name}: the tensor is a leaf that needs a gradient; update it inside `with no_grad():`")
-    if result.shape != target.shape:
+    if any(isinstance(size, FreeSize) for size in (*result.shape, *target.shape)):
+        result = apply(_FIT, result, shape=target.shape, dtype=result.dtype)
+    elif result.shape != target.shape:
         raise ValueError(f"{name}: the result's shape {result.shape} is not the tensor's, {target.shape}")
     if _dtypes.kind(result.dtype) != _dtypes.kind(target.dtype):
         raise TypeError(f"{name}: a {target.dtype} tensor cannot hold the {result.dtype} result")
