@@ -82,7 +82,7 @@ CASES = {
     "gelu:tanh": (lambda x: functional.gelu(x, "tanh"), gelu_tanh, [-8, 0, 0.5, 8]),
     "softplus": (lambda x: functional.softplus(x, 2.0), lambda x: mp.log1p(mp.exp(2 * x)) / 2, [-30, 0, 0.5, 30]),
 }
-QUICK = {"digamma", "log_ndtr", "i0", "i0e", "logaddexp"}
+QUICK = {"log_ndtr", "i0", "logaddexp"}
 RTOL = {"float32": 1e-4, "float64": 1e-12}
 
 

@@ -46,7 +46,7 @@ DIFFERENTIABLE = [row for row in ROWS.values() if row.gradient_inputs]
 
 
 @pytest.mark.cpu_only
-@pytest.mark.parametrize("row", [case(row, quick=True) for row in DIFFERENTIABLE])
+@pytest.mark.parametrize("row", [case(row, quick=row.name in CORE or len(row.ranges) == 2) for row in DIFFERENTIABLE])
 def test_second_derivatives(row):
     assert verify_gradients(row, tiops.float64, "cpu", order=2) <= 1e-6
 
