@@ -107,7 +107,6 @@ def _plan_pass(
     stages: Sequence[Stage],
     scatter: dict[int, Strides],
     whole: Shape,
-    every_size: bool,
 ) -> Run:
     """Return a function from the launch arguments of the inputs and of the stored outputs to the partial results."""
     shape, axis, result = step
@@ -133,9 +132,7 @@ def _plan_pass(
     for first, lot, lot_terms in (0, longer, terms + 1), (longer, result[axis] - longer, terms):
         if lot:
             part = _resized(result, axis, lot)
-            launch = plan_reduce(
-                device, folding, part, operands, lot_terms, spacings, scattering, every_size=every_size
-            )
+            launch = plan_reduce(device, folding, part, operands, lot_terms, spacings, scattering)
             skips = [first * stride * operand.itemsize for stride, operand in zip(along, operands, strict=True)]
             launches.append((launch, skips if first else None))
     size, count = math.prod(result), len(inputs)
@@ -158,8 +155,6 @@ def plan_passes(
     inputs: Sequence[Operand],
     stored: Sequence[DType],
     wanted: Sequence[Wanted],
-    *,
-    every_size: bool = False,
 ) -> Run:
     """Plan some reductions over the same axes of a shape that is not empty. They share their first pass.
 
@@ -174,7 +169,7 @@ def plan_passes(
             scatter[slot], merged = strides, (0,) * len(runs)
         operands.append(Operand(dtype, merged))
     stages = [op.stage(term, out.dtype, count, first=True, last=not rest) for op, term, out in wanted]
-    start = _plan_pass(device, first, function, operands, stored, stages, scatter, shape, every_size)
+    start = _plan_pass(device, first, function, operands, stored, stages, scatter, shape)
 
     chains = []
     for (op, _, out), stage in zip(wanted, stages, strict=True):
@@ -182,7 +177,7 @@ def plan_passes(
         for step in rest:
             source = [Operand(stage.dtype, _shapes.contiguous_strides(step.shape))]
             stage = op.stage(stage.dtype, out.dtype, count, first=False, last=step is rest[-1])
-            chain.append(_plan_pass(device, step, pass_through, source, [], [stage], {}, step.shape, every_size))
+            chain.append(_plan_pass(device, step, pass_through, source, [], [stage], {}, step.shape))
         chains.append((chain, out))
 
     def run(arguments: Sequence[Any]) -> list[Tensor]:

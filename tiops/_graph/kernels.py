@@ -109,11 +109,11 @@ def plan_group(group: Group, register: Mapping[Value, int]) -> Action:
     launch: Any
     if group.axes is None:
         operands = [Operand(call.layout.dtype, call.layout.strides) for call in stored]
-        launch = plan_map(device, formula, shape, inputs.operands, operands, every_size=True)
+        launch = plan_map(device, formula, shape, inputs.operands, operands)
     else:
         wanted = [Wanted(op, _term(call).layout.dtype, call.layout) for call, op in folded]
         dtypes = [call.layout.dtype for call in stored]
-        launch = plan_passes(device, formula, shape, group.axes, inputs.operands, dtypes, wanted, every_size=True)
+        launch = plan_passes(device, formula, shape, group.axes, inputs.operands, dtypes, wanted)
     fixed, tensors, numbers, size = inputs.fixed, inputs.tensors, inputs.numbers, math.prod(shape)
     outputs = [(register[call], call.layout) for call in stored]
     totals = [register[call] for call, _ in folded]

@@ -24,7 +24,6 @@ from tiops._runtime.launch import CpuLaunch
 # Below this many elements, waking the threads costs more than they save.
 PARALLEL_SIZE = 1 << 16
 _TASKS_A_THREAD = 8  # so that a thread that wakes late, or runs on a slower core, holds nothing up
-_LONGEST_RUN = 1 << 30  # a run's counter has 32 bits; positions have 64
 _STREAM_BYTES, _AHEAD_BYTES = 512, 3072
 _SHORT_BODY = 20  # operations
 
@@ -52,7 +51,7 @@ def _motion(operand: Operand) -> Motion:
 
 # The parameter block, in 64-bit words: the fault word; two words an operand, its address or its value; these
 # fields; the job's numbers; and for each axis, last first, its size and every operand's stride in bytes.
-_FIELDS = ("size", "task_size", "rank", "fegetenv", "fesetenv", "default_env", "saved_envs")
+_FIELDS = ("size", "task_size", "shared", "rank", "fegetenv", "fesetenv", "default_env", "saved_envs")
 
 
 def _index(number: int) -> Int:
@@ -63,8 +62,7 @@ class CpuWalk(Walk):
     def __init__(self, dtypes: Sequence[DType | None], numbers: int, motions: Sequence[Motion], tasks: int) -> None:
         super().__init__(dtypes, numbers)
         self.motions = motions
-        self.tasks = tasks
-        self.serial = tasks == 1
+        self.tasks = 1 + tasks  # task 0 does all the work if it is not shared, and otherwise none
         self._fields_at = 1 + 2 * len(motions)
         self._axes_at = self._fields_at + len(_FIELDS) + numbers
 
@@ -105,9 +103,10 @@ class CpuWalk(Walk):
         }
         self._columns, self._column_strides = self._axis(0)
         self._rows, self._row_strides = self._axis(1)
-        start = task * self._field("task_size")
+        intrinsics.share(self._field("shared").expr)
+        start = (task - self._field("shared")) * self._field("task_size")
         self._stop = (start + self._field("task_size")).at_most(self._field("size"))
-        self._position = Variable(start)
+        self._position = Variable(start.at_least(0))
         self._column, self._rows_left, self._length = (Variable(_index(0)) for _ in range(3))
         self._row_addresses = [Variable(_index(0)) for _ in self.motions]
         self._faults = Variable(integer(0))
@@ -145,12 +144,10 @@ class CpuWalk(Walk):
 
     @ir.traced
     def next_streamed_run(self) -> ir.Expr:
-        """As `next_run`, but over a large array take short runs and ask for memory ahead of each.
+        """As `next_run`, but take short runs and ask for memory ahead of each.
 
         A long loop body fills the processor's window, so without that its loads wait instead of overlapping it.
         """
-        if self.serial:
-            return self.next_run(_LONGEST_RUN)
         length = max(_STREAM_BYTES // max(stored.dtype.itemsize for stored in self.formats), 64)
         more = self.next_run(length)
         for slot, (address, stored) in enumerate(zip(self._addresses, self.formats, strict=True)):
@@ -225,14 +222,9 @@ class CpuWalk(Walk):
 def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
     shape, operands = job.merged()
     size = math.prod(shape)
-    parallel = engine.threads * _TASKS_A_THREAD if engine.threads > 1 else 1
-    tasks = parallel if size * job.cost >= PARALLEL_SIZE else 1
+    tasks, shared = engine.threads * _TASKS_A_THREAD, size * job.cost >= PARALLEL_SIZE and engine.threads > 1
     dtypes, motions = tuple(o.dtype for o in operands), tuple(map(_motion, operands))
-    instances = {
-        count: instantiate(engine, kernel, job.work, CpuWalk, dtypes, len(job.numbers), motions, count)
-        for count in ((1, parallel) if job.every_size else (tasks,))
-    }
-    instance = instances[tasks]
+    instance = instantiate(engine, kernel, job.work, CpuWalk, dtypes, len(job.numbers), motions, tasks)
 
     axes = [
         [length, *(0 if o.strides is None else o.strides[axis] * o.itemsize for o in operands)]
@@ -242,12 +234,13 @@ def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
         axes.insert(0, [1] + [0] * len(operands))
     fields = {
         "size": size,
-        "task_size": -(-size // (64 * tasks)) * 64,  # tasks share no cache line
+        "task_size": -(-size // (64 * tasks)) * 64 if shared else size,  # tasks share no cache line
+        "shared": int(shared),
         "rank": len(axes),
         "fegetenv": fenv.GET_ADDRESS,
         "fesetenv": fenv.SET_ADDRESS,
         "default_env": fenv.DEFAULT_ADDRESS,
-        "saved_envs": fenv.room(tasks),
+        "saved_envs": fenv.room(1 + tasks),
     }
     fixed = [*(fields[name] for name in _FIELDS), *job.numbers, *(word for axis in reversed(axes) for word in axis)]
     changing = "".join(f"{SCALAR_BYTES}s" if motion is Motion.SCALAR else "q8x" for motion in motions)

@@ -40,7 +40,7 @@ class _Map:
 @ti.kernel
 def map_on_cpu(walk: Template, work: Template):  # type: ignore[no-untyped-def]
     walk.declare()
-    ti.loop_config(serialize=walk.serial, block_dim=1)
+    ti.loop_config(block_dim=1)
     for task in range(walk.tasks):
         walk.begin(task)
         while walk.next_streamed_run():
@@ -70,10 +70,8 @@ def plan_map(
     shape: Shape,
     inputs: Sequence[Operand],
     outputs: Sequence[Operand],
-    *,
-    every_size: bool = False,
 ) -> Launch:
     """Return a launch that applies a function at every element of a shape that is not empty."""
-    job = Job(_Map(function, len(inputs)), shape, [*inputs, *outputs], every_size=every_size)
+    job = Job(_Map(function, len(inputs)), shape, [*inputs, *outputs])
     engine = engine_for(device)
     return cpu.plan(engine, map_on_cpu, job) if device == "cpu" else gpu.plan(engine, map_on_gpu, job)

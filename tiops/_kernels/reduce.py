@@ -144,7 +144,7 @@ class _Reduce:
 @ti.kernel
 def reduce_on_cpu(walk: Template, work: Template):  # type: ignore[no-untyped-def]
     walk.declare()
-    ti.loop_config(serialize=walk.serial, block_dim=1)
+    ti.loop_config(block_dim=1)
     for task in range(walk.tasks):
         walk.begin(task)
         work.hold(True)
@@ -186,8 +186,6 @@ def plan_reduce(
     terms: int,
     spacings: Sequence[int],
     scatter: tuple[Shape, Sequence[Strides]] = ((), ()),
-    *,
-    every_size: bool = False,
 ) -> Launch:
     """Return a launch that, at each element of a shape, folds `terms` terms, which lie `spacings` apart.
 
@@ -201,6 +199,6 @@ def plan_reduce(
             bits = 31 + (sizes[axis] - 1).bit_length()
             numbers += [sizes[axis], -(-(1 << bits) // sizes[axis]), bits] if multiplies else [sizes[axis]]
         numbers += [view[axis] for view in strides]
-    job = Job(_Reduce(folding, len(sizes), multiplies), shape, operands, numbers, terms, every_size)
+    job = Job(_Reduce(folding, len(sizes), multiplies), shape, operands, numbers, terms)
     engine = engine_for(device)
     return cpu.plan(engine, reduce_on_cpu, job) if device == "cpu" else gpu.plan(engine, reduce_on_gpu, job)

@@ -46,7 +46,6 @@ class Job:
     operands: Sequence[Operand]  # inputs, then outputs
     numbers: Sequence[int] = field(default=())  # run-time integers that `work` reads with `Walk.number`
     cost: int = 1  # elements read for each one of the walk
-    every_size: bool = False  # whether to compile now what other sizes would need
 
     def merged(self) -> tuple[Shape, list[Operand]]:
         """Return the shape and the operands with as few axes as the views allow."""

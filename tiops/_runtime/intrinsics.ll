@@ -174,6 +174,49 @@ done:
   ret void
 }
 
+; One kernel for small and large arrays. Taichi decides when it compiles whether a loop wakes the threads, which
+; takes longer than a small array's work. It calls its dispatcher by name, so this one takes its place, in our
+; kernels alone. Task 0 runs at once on the calling thread, and only if it says that it shares the work do all tasks
+; go to Taichi's threads, through the dispatcher of its mesh loops. Launches hold a lock, so one flag is enough.
+
+@shared = internal global i64 0
+
+define void @tiops_share(i64* %shared) {
+  %flag = load i64, i64* %shared
+  store atomic i64 %flag, i64* @shared monotonic, align 8
+  ret void
+}
+
+%struct.RuntimeContext = type opaque
+
+declare void @cpu_parallel_mesh_for(
+    %struct.RuntimeContext*, i32, i32, i32, i8*, void (%struct.RuntimeContext*, i8*, i32)*, i8*, i64)
+
+define internal void @cpu_parallel_range_for(
+    %struct.RuntimeContext* %context, i32 %threads, i32 %begin, i32 %end, i32 %step, i32 %block,
+    void (%struct.RuntimeContext*, i8*)* %prologue, void (%struct.RuntimeContext*, i8*, i32)* %task,
+    void (%struct.RuntimeContext*, i8*)* %epilogue, i64 %storage) {
+  call void %task(%struct.RuntimeContext* %context, i8* null, i32 0) noinline
+  %flag = load atomic i64, i64* @shared monotonic, align 8
+  %alone = icmp eq i64 %flag, 0
+  br i1 %alone, label %done, label %share
+share:
+  call void @cpu_parallel_mesh_for(
+      %struct.RuntimeContext* %context, i32 %threads, i32 %end, i32 1, i8* null,
+      void (%struct.RuntimeContext*, i8*, i32)* %task, i8* null, i64 %storage)
+  br label %done
+done:
+  ret void
+}
+
+; The linker drops an internal function that nothing refers to.
+define i8* @tiops_dispatcher() {
+  ret i8* bitcast (
+      void (%struct.RuntimeContext*, i32, i32, i32, i32, i32, void (%struct.RuntimeContext*, i8*)*,
+            void (%struct.RuntimeContext*, i8*, i32)*, void (%struct.RuntimeContext*, i8*)*, i64)*
+      @cpu_parallel_range_for to i8*)
+}
+
 !0 = !{!"tiops"}
 !1 = !{!"input", !0, i64 0}
 !2 = !{!"output", !0, i64 0}

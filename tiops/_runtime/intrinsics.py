@@ -39,6 +39,11 @@ def call_c(function: ir.Expr, pointer: ir.Expr) -> None:
     _call("call", function, pointer)
 
 
+def share(shared: ir.Expr) -> None:
+    """Say, in task 0 of a kernel's parallel loop, whether to wake the threads for the other tasks."""
+    _call("share", shared)
+
+
 def again(counter: ir.Expr, count: ir.Expr, lanes: int) -> ir.Expr:
     """Return `counter < count`. If that ends a loop, LLVM vectorises the loop 16, 32 or 64 `lanes` wide."""
     more = _call(f"again{lanes}", ir.constant(1, "i32"), counter, count)
