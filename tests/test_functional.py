@@ -129,6 +129,8 @@ def test_second_derivatives_through_broadcasting():
         (lambda: vjp(lambda x: (x, x), X)[1](Y), ValueError, "vjp: the cotangent must have a tuple of 2"),
         (lambda: jvp(tiops.exp, X, Y), TypeError, "jvp: primals and tangents must be tuples"),
         (lambda: jvp(tiops.exp, (X,), (Y, Y)), ValueError, "must have a tuple of 1"),
+        (lambda: jvp(tiops.exp, (X,), (Y * 1j,)), TypeError, "jvp: a tangent is complex"),
+        (lambda: grad(tiops.sum)("x"), TypeError, "with respect to a str"),
         (lambda: custom_vjp(tiops.exp)(X), tiops.GradientError, "defvjp"),
     ],
 )
@@ -185,3 +187,14 @@ def test_custom_vjp_refuses_a_wrong_shape_and_a_changed_residual():
         x += 1
     with pytest.raises(tiops.GradientError, match=r"a residual .* changed in place"):
         y.backward()
+
+
+@pytest.mark.parametrize("calls_itself", [False, True])
+def test_custom_vjp_does_not_lose_the_gradient_of_what_it_closes_over(calls_itself):
+    def outer(w):
+        f = custom_vjp(lambda x: x * w)
+        f.defvjp(lambda x: (f(x) if calls_itself else x * w, None), lambda _, g: (g * w,))
+        return f(w)
+
+    with pytest.raises(tiops.GradientError, match="closes over a tensor"):
+        grad(outer)(3.0)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tiops._autograd.nodes import Node, Source, source_of
 from tiops._autograd.recording import recording
 from tiops._core import host, tracing
@@ -12,7 +14,7 @@ from tiops._core.tensor import Tensor, TensorLike
 from tiops._errors import GradientError, TraceError
 from tiops._ops.conversion import asarray, astype
 from tiops._ops.creation import ones
-from tiops._symbols import Symbol
+from tiops._symbols import Symbol, example_of
 
 
 def backward(root: Tensor, grad: TensorLike | None, *, retain_graph: bool) -> None:
@@ -48,6 +50,8 @@ def backward(root: Tensor, grad: TensorLike | None, *, retain_graph: bool) -> No
 @tracing.sized
 def like(op: str, what: str, given: Any, model: Tensor) -> Tensor:
     """Return a gradient or a tangent that a caller gave for a tensor, in that tensor's dtype."""
+    if op != "backward" and model.dtype.kind != "c" and np.iscomplexobj(example_of(given)):
+        raise TypeError(f"{op}: {what} is complex, but the tensor is {model.dtype}")
     if isinstance(given, Symbol):
         given = asarray(given, model.dtype, device=model.device)
     elif not isinstance(given, Tensor):
@@ -69,6 +73,13 @@ def behind(roots: Iterable[Source], since: int = -1) -> list[Node]:
             found.add(node)
             stack += (edge.source for edge in node.edges)
     return sorted(found, key=lambda node: -node.number)
+
+
+def origins(results: Iterable[Any], since: int) -> set[Source]:
+    """Return the leaves, and the nodes up to a number, that the tracked tensors among some results depend on."""
+    roots = [source_of(item) for item in results if isinstance(item, Tensor) and item._tracked]
+    sources = {*roots, *(edge.source for node in behind(roots, since) for edge in node.edges)}
+    return {source for source in sources if not isinstance(source, Node) or source.number <= since}
 
 
 def pull_back(

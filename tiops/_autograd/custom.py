@@ -4,11 +4,13 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from functools import update_wrapper
+from types import MethodType
 from typing import Any
 
 from tiops import _trees
-from tiops._autograd.nodes import Edge, Joint, Saved
-from tiops._autograd.recording import is_recording, recording
+from tiops._autograd.backward import origins
+from tiops._autograd.nodes import Edge, Joint, Saved, next_number
+from tiops._autograd.recording import is_recording
 from tiops._autograd.tape import fit
 from tiops._core import tracing
 from tiops._core.tensor import Layout, Tensor
@@ -61,19 +63,26 @@ class custom_vjp:
             if bound.kwargs:
                 raise TypeError(f"{self._name}: a custom_vjp function takes no keyword-only arguments")
             arguments = bound.args
-        if not is_recording() or not any(isinstance(x, Tensor) and x._tracked for x in _trees.flatten(arguments)[0]):
+        leaves, structure = _trees.flatten(arguments)
+        since = next_number()
+        if not is_recording() or not (sources := origins(leaves, since)):
             return self._function(*arguments)
 
         # A forward rule may call its own function. That call gets its residuals only if its gradient is needed.
         postponed = self in _in_forward.get()
         if postponed:
-            with recording(False):
-                result, residuals = self._function(*arguments), arguments
+            detached = (leaf.detach() if isinstance(leaf, Tensor) else leaf for leaf in leaves)
+            result, residuals = self._function(*_trees.unflatten(structure, detached)), arguments
         else:
             result, residuals = self._forward(arguments)
+        if not origins(_trees.flatten(result)[0], since) <= sources:
+            raise GradientError(f"{self._name}: it closes over a tensor that needs a gradient; make that an argument")
         if isinstance(tracer := tracing.current.get(), tracing.Lister):
             return tracer.defer(self._name, self._attach, (arguments, result, residuals, postponed), {})
         return self._attach(arguments, result, residuals, postponed)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
 
     def _attach(self, arguments: Sequence[Any], result: Any, residuals: Any, postponed: bool) -> Any:
         """Return a result on the tape, with the backward rule as its way to the arguments."""

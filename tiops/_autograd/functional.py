@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes, _trees
-from tiops._autograd.backward import behind, like, pull_back
-from tiops._autograd.nodes import Node, next_number, source_of, watched
+from tiops._autograd.backward import like, origins, pull_back
+from tiops._autograd.nodes import next_number, source_of, watched
 from tiops._autograd.recording import is_recording, recording
 from tiops._core import tracing
 from tiops._core.apply import apply, as_tensor, device_of
@@ -50,6 +50,8 @@ class _Linearised:
 
     def _watched(self, leaf: Any, device: str) -> Tensor:
         """Return an argument as a tensor of its own on the tape, so that no other use of it counts."""
+        if not isinstance(leaf, _NUMERIC) and not hasattr(leaf, "__array__"):
+            raise TypeError(f"{self._op}: cannot differentiate with respect to a {type(leaf).__name__}; close over it")
         tensor = leaf if isinstance(leaf, Tensor) else asarray(leaf, device=device, copy=True)
         if not _dtypes.is_inexact(tensor.dtype):
             hint = "; write 2.0 for 2" if isinstance(leaf, int) else ""
@@ -58,9 +60,7 @@ class _Linearised:
 
     def _reaches_outside(self, tensors: Sequence[Any]) -> bool:
         """Return whether some tensors depend on a tracked one other than the arguments' stand-ins."""
-        roots = [source_of(item) for item in tensors if isinstance(item, Tensor) and item._tracked]
-        sources = {*roots, *(edge.source for node in behind(roots, self._since) for edge in node.edges)}
-        return is_recording() and any(not isinstance(item, Node) or item.number < self._since for item in sources)
+        return is_recording() and bool(origins(tensors, self._since))
 
     def _recording_for(self, outputs: Sequence[Any], given: Sequence[Tensor | None]) -> AbstractContextManager[None]:
         """Put derivatives on the tape only if a gradient further out can flow through them."""

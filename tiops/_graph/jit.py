@@ -37,14 +37,13 @@ class _Trace:
 
     def __init__(self, name: str, function: Callable[..., Any], leaves: list[Any], structure: Any) -> None:
         graph, recording = Graph(name), is_recording()
-        stand_ins = [
-            graph.input(leaf._layout, tracked=leaf._tracked and recording)
-            if isinstance(leaf, Tensor)
-            else Symbol(leaf)
-            if type(leaf) in _RUN_TIME_NUMBERS
-            else leaf
-            for leaf in leaves
-        ]
+
+        def stand_in(leaf: Any) -> Any:
+            if isinstance(leaf, Tensor):
+                return graph.input(leaf._layout, tracked=leaf._tracked and recording)
+            return Symbol(leaf) if type(leaf) in _RUN_TIME_NUMBERS else leaf
+
+        stand_ins = [*map(stand_in, leaves)]
         inputs = [item for item in stand_ins if isinstance(item, Tensor | Symbol)]
         tracked = [isinstance(item, Tensor) and item._tracked for item in inputs]
         arguments, keywords = _trees.unflatten(structure, stand_ins)
@@ -61,7 +60,7 @@ class _Trace:
         # A tensor that the function closed over is an input too, so that it can get a gradient.
         self.captured = [tensor for tensor, _ in graph.captured.values()]
         self.tracked = [tensor._tracked for tensor in self.captured]
-        inputs += (stand_in for _, stand_in in graph.captured.values())
+        inputs += (traced for _, traced in graph.captured.values())
         leaves_of_tape = {slot: inputs[slot] for slot, flag in enumerate([*tracked, *self.tracked]) if flag}
         outputs = list({id(item): item for item in results if isinstance(item, Tensor | Symbol)}.values())
         self.routine = Routine(graph, [*map(value_of, inputs)], leaves_of_tape if recording else {}, outputs)  # type: ignore[arg-type]
@@ -102,9 +101,20 @@ class Jitted(Generic[P, R]):
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
         if tracing.current.get() is not None:
             return self._function(*arguments, **keywords)  # its ops join the graph that is being traced
+        # The usual call, with tensors and floats alone. A small one spends all its time in Python.
+        key: list[object] = [None, get_device(), _dtypes.get_default_dtype(), is_recording()]
+        for leaf in arguments:
+            if type(leaf) is Tensor:
+                key += leaf._layout, leaf._tracked
+            elif type(leaf) is float:
+                key.append(float)
+            else:
+                break
+        else:
+            if not keywords and (trace := self._traces.get(tuple(key))) is not None and not trace.captured:
+                return trace([*arguments])  # type: ignore[no-any-return]
         trace, values = self._find(arguments, keywords)
-        result: R = trace(values)
-        return result
+        return trace(values)  # type: ignore[no-any-return]
 
     def explain(self, *arguments: P.args, **keywords: P.kwargs) -> None:
         """Print the kernels that a call with these arguments launches, and the ops in each. Nothing is run."""
@@ -114,7 +124,7 @@ class Jitted(Generic[P, R]):
 
     def _find(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[_Trace, list[Any]]:
         """Return the trace for some arguments, and those of them that are run-time values."""
-        flat = not keywords and _FLAT.issuperset(map(type, arguments))  # the usual case, and far quicker
+        flat = not keywords and _FLAT.issuperset(map(type, arguments))
         leaves, structure = ([*arguments], None) if flat else _trees.flatten((arguments, keywords))
         key: list[Any] = [structure, get_device(), _dtypes.get_default_dtype(), is_recording()]
         values: list[Any] = []
