@@ -119,9 +119,9 @@ def _numexpr(threads: int, device: str) -> Runner:
         return (evaluate("x * p / (1 + exp(-y)) + exp(x)", x=x, y=y, p=special.ndtr(x)),)
 
     def likelihood(score, sign):
-        z = evaluate("score * sign", score=score, sign=sign)
+        z = evaluate("score * s", score=score, s=sign)
         logs = special.log_ndtr(z)
-        return logs.sum(), evaluate("sign * exp(-(z * z + c) / 2 - logs)", sign=sign, z=z, logs=logs)
+        return logs.sum(), evaluate("s * exp(-(z * z + c) / 2 - logs)", s=sign, z=z, logs=logs)
 
     def prices(s, k, t):
         d1 = evaluate("(log(s / k) + (r + v * v / 2) * t) / (v * sqrt(t))", s=s, k=k, t=t)

@@ -13,7 +13,9 @@ from tiops._autograd.nodes import Edge, Joint, Saved, next_number
 from tiops._autograd.recording import is_recording
 from tiops._autograd.tape import fit
 from tiops._core import tracing
+from tiops._core.apply import apply
 from tiops._core.tensor import Layout, Tensor
+from tiops._core.views import ALIAS
 from tiops._errors import GradientError
 from tiops._ops.conversion import asarray
 from tiops._ops.creation import zeros
@@ -64,9 +66,11 @@ class custom_vjp:
                 raise TypeError(f"{self._name}: a custom_vjp function takes no keyword-only arguments")
             arguments = bound.args
         leaves, structure = _trees.flatten(arguments)
-        since = next_number()
-        if not is_recording() or not (sources := origins(leaves, since)):
+        if not is_recording() or not any(isinstance(leaf, Tensor) and leaf._tracked for leaf in leaves):
             return self._function(*arguments)
+        # An argument gets a place of its own on the tape, since the function may also close over the same tensor.
+        leaves = [apply(ALIAS, leaf) if isinstance(leaf, Tensor) and leaf._tracked else leaf for leaf in leaves]
+        arguments, since = _trees.unflatten(structure, leaves), next_number()
 
         # A forward rule may call its own function. That call gets its residuals only if its gradient is needed.
         postponed = self in _in_forward.get()
@@ -75,7 +79,7 @@ class custom_vjp:
             result, residuals = self._function(*_trees.unflatten(structure, detached)), arguments
         else:
             result, residuals = self._forward(arguments)
-        if not origins(_trees.flatten(result)[0], since) <= sources:
+        if not origins(_trees.flatten(result)[0], since) <= origins(leaves, since):
             raise GradientError(f"{self._name}: it closes over a tensor that needs a gradient; make that an argument")
         if isinstance(tracer := tracing.current.get(), tracing.Lister):
             return tracer.defer(self._name, self._attach, (arguments, result, residuals, postponed), {})
