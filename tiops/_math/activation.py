@@ -6,7 +6,7 @@ import math
 from fractions import Fraction
 
 from tiops._math.constants import PI
-from tiops._math.erfc import ndtr_parts
+from tiops._math.erfc import tail_moment
 from tiops._math.exp import exp, exp_pair_parts, expm1
 from tiops._math.floats import Float
 from tiops._math.log import log1p
@@ -44,8 +44,11 @@ def _gated(x: Float, mantissa: Float, n: Int) -> Float:
 
 
 def gelu(x: Float) -> Float:
-    """x ndtr(x), within 10 ULP."""
-    return _gated(x, *ndtr_parts(x))
+    """x ndtr(x) = max(x, 0) - |x| ndtr(-|x|), within 10 ULP."""
+    moment = tail_moment(x)
+    # Where x / 2 is subnormal, which a GPU would flush, the bits are halved.
+    tiny = x.magnitude < 2 * x.precision.smallest_normal
+    return select(tiny, x.with_bits(x.magnitude >> 1).with_sign_of(x), select(x < 0.0, -moment, x - moment))
 
 
 def tanh_gate(x: Float) -> Float:

@@ -7,7 +7,7 @@ cost up to x**2 ULP.
 import math
 
 from tiops._math.coefficients import erfc as fitted
-from tiops._math.exp import exp_pair_parts
+from tiops._math.exp import exp_pair_parts, exp_parts
 from tiops._math.floats import Float
 from tiops._math.log import log1p
 from tiops._math.pairs import exact_product
@@ -31,7 +31,10 @@ def _mapped(size: Float) -> Float:
 
 
 def _positive_erfcx(size: Float) -> Float:
-    u = _mapped(size)
+    return _erfcx_at(size, _mapped(size))
+
+
+def _erfcx_at(size: Float, u: Float) -> Float:
     return u.mul_add((u - 0.5).polynomial(fitted.ERFCX[size.precision]), 0.5) / (size + 0.5)
 
 
@@ -71,7 +74,16 @@ def normal_density(x: Float) -> Float:
     return select(x.is_nan(), x, (mantissa * (1 / math.sqrt(2 * math.pi))).scaled(n))
 
 
-def ndtr_parts(x: Float) -> tuple[Float, Int]:
+def tail_moment(x: Float) -> Float:
+    """|x| ndtr(-|x|), within 8 ULP, for an x that is zero or normal. Kept short, since gelu's speed is its own."""
+    size = abs(x.within(16.0 if x.precision.width == 32 else 40.0))  # beyond which it is 0
+    exponent = exact_product(size, size * -0.5)
+    mantissa, n = exp_parts(exponent.high, exponent.low)
+    scaled = size * _SQRT_HALF
+    return (size * mantissa * _erfcx_at(scaled, scaled.rough_divide(scaled + 3.0))).scaled(n - 1)
+
+
+def _ndtr_parts(x: Float) -> tuple[Float, Int]:
     """Return a normal `m` and `n` with ndtr(x) = m * 2**n, for any x but NaN."""
     mantissa, n = _exp_square_parts(x, -0.5)
     tail = mantissa * _positive_erfcx(abs(x).within(_FAR) * _SQRT_HALF)
@@ -81,7 +93,7 @@ def ndtr_parts(x: Float) -> tuple[Float, Int]:
 
 def ndtr(x: Float) -> Float:
     """erfc(-x / sqrt(2)) / 2, within 8 ULP. The exponential takes x itself, and not the rounded quotient."""
-    mantissa, n = ndtr_parts(x)
+    mantissa, n = _ndtr_parts(x)
     return select(x.is_nan(), x, mantissa.scaled(n))
 
 

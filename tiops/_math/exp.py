@@ -17,11 +17,12 @@ def widest_exponent(x: Float) -> int:
     return 2 * x.precision.bias + x.precision.digits + 4
 
 
-def exp_parts(x: Float) -> tuple[Float, Int]:
-    """Return `m` in [0.7, 1.42] and `n` with exp(x) = m * 2**n, for |x| up to `widest_exponent` times ln 2."""
+def exp_parts(x: Float, low: Float | None = None) -> tuple[Float, Int]:
+    """Return `m` in [0.7, 1.42] and `n` with exp(x + low) = m * 2**n, for |x| up to `widest_exponent` times ln 2."""
     ln2_high, ln2_low = split_for_exponents(LN2, x.precision)
     whole, n = x.nearest_integer(1 / LN2)
-    r = whole.mul_add(-ln2_low, whole.mul_add(-ln2_high, x))
+    r = whole.mul_add(-ln2_high, x)
+    r = whole.mul_add(-ln2_low, r) if low is None else r + whole.mul_add(-ln2_low, low)
     return (r * r).mul_add(r.polynomial(fitted.EXP[x.precision]), r) + 1.0, n
 
 
