@@ -24,7 +24,7 @@ def uniform(*shape, dtype=np.float32):
 def batches():
     """`make test` takes each op in float32, or else int32 or bool, and every fourth batch in float16."""
     for dtype in DTYPES:
-        rows = [row for row in ROWS.values() if dtype in row.dtypes]
+        rows = [row for row in ROWS.values() if dtype in row.dtypes and row.traces]
         only = [row for row in rows if dtype == next((d for d in ("f4", "i4", "?") if d in row.dtypes), row.dtypes[0])]
         for usual, lot in (True, only), (False, [row for row in rows if row not in only]):
             for start in range(0, len(lot), BATCH):

@@ -12,7 +12,7 @@ from helpers import DTYPES, assert_same, case, launches, run_program
 from scipy import special
 
 import tiops
-from tiops import _dtypes, static
+from tiops import static
 from tiops._core.apply import apply
 from tiops._core.tensor import Layout
 from tiops._core.tracing import sized, traced_by
@@ -448,10 +448,13 @@ def check_against_eager(function, arrays):
         assert_same(actual, wanted)
 
 
+TRACED = [row for row in ROWS.values() if row.traces]
+
+
 def rows():
     """`make test` runs a few rows. The others it only replays, which compiles nothing."""
     quick = {"erf", "pow", "nextafter", "bernoulli", "where", "mean"}
-    return [case(row, d, quick=row.name in quick and d == tiops.float32) for row in ROWS.values() for d in row.dtypes]
+    return [case(row, d, quick=row.name in quick and d == tiops.float32) for row in TRACED for d in row.dtypes]
 
 
 @pytest.mark.parametrize(("row", "dtype"), rows())
@@ -465,8 +468,8 @@ def test_every_row_replays_as_the_graph_that_jit_traces(dtype, main):
     def calls(value):
         return [(call.op.name, call.layout, call.params) for call in needed([value], ()) if isinstance(call, Call)]
 
-    for row in ROWS.values():
-        if _dtypes.kind(dtype) not in row.kinds:
+    for row in TRACED:
+        if dtype not in row.dtypes:
             continue
         shape = (6,) if row.elementwise else (7, 2, 3)
         layouts = {f"{row.name}{at}": Layout.dense("cpu", dtype, shape) for at in range(len(row.ranges))}

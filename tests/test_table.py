@@ -23,13 +23,17 @@ NOT_OPS = {
 
 
 def cases(gradients):
-    """`make test` takes each op in float32 and in one other dtype, which rotates, and the core ops in all floats."""
+    """`make test` takes each op in float32, elementwise ones in a second dtype too, and core ops in all floats."""
     for number, row in enumerate(ROWS.values()):
         dtypes = [dtype for dtype in row.dtypes if not gradients or _dtypes.is_inexact(dtype)]
         others = [dtype for dtype in dtypes if dtype != tiops.float32]
         for dtype in dtypes if row.gradient_inputs or not gradients else []:
             core = row.name in CORE and _dtypes.is_inexact(dtype)
-            yield case(row, dtype, quick=core or dtype in (tiops.float32, others[number % len(others)]))
+            yield case(
+                row,
+                dtype,
+                quick=core or dtype in (tiops.float32, *others[number % (len(others) or 1) :][: row.elementwise]),
+            )
 
 
 @pytest.mark.parametrize(("row", "dtype"), list(cases(gradients=False)))
@@ -46,7 +50,9 @@ DIFFERENTIABLE = [row for row in ROWS.values() if row.gradient_inputs]
 
 
 @pytest.mark.cpu_only
-@pytest.mark.parametrize("row", [case(row, quick=row.name in CORE or len(row.ranges) == 2) for row in DIFFERENTIABLE])
+@pytest.mark.parametrize(
+    "row", [case(row, quick=row.elementwise and (row.name in CORE or len(row.ranges) == 2)) for row in DIFFERENTIABLE]
+)
 def test_second_derivatives(row):
     assert verify_gradients(row, tiops.float64, "cpu", order=2) <= 1e-6
 
@@ -83,7 +89,8 @@ def test_every_exported_op_is_in_the_table():
     for name in ROWS:
         module, _, function = f"tiops.{name}".partition(":")[0].rpartition(".")
         listed.add(getattr(sys.modules[module], function))
-    for module in tiops, tiops.special, tiops.nn.functional:
+    modules = [sys.modules.get(f"tiops.{name}") for name in ("special", "nn.functional", "linalg", "fft", "random")]
+    for module in filter(None, [tiops, *modules]):
         exported = {name: getattr(module, name) for name in module.__all__}
         assert [name for name, item in exported.items() if inspect.isfunction(item) and item not in listed] == []
 

@@ -68,12 +68,25 @@ from tiops._ops.extrema import clip, maximum, minimum
 from tiops._ops.floating import copysign, isfinite, isinf, isnan, nan_to_num, nextafter, signbit
 from tiops._ops.hyperbolic import cosh, sinh, tanh
 from tiops._ops.inverse import acos, acosh, asin, asinh, atan, atan2, atanh
+from tiops._ops.joining import concat, stack, unstack
 from tiops._ops.logarithm import log, log1p, log2, log10, logaddexp
 from tiops._ops.parts import abs, conj, imag, real, sign
 from tiops._ops.powers import cbrt, hypot, pow, rsqrt, sqrt, square
 from tiops._ops.reduction import mean, sum
 from tiops._ops.rounding import ceil, floor, round, trunc
 from tiops._ops.sampling import bernoulli, rand, seed
+from tiops._ops.shaping import (
+    broadcast_to,
+    diagonal,
+    expand_dims,
+    flip,
+    matrix_transpose,
+    moveaxis,
+    permute_dims,
+    reshape,
+    squeeze,
+    swapaxes,
+)
 from tiops._ops.trigonometric import cos, sin, tan
 from tiops._runtime.devices import (
     device_guard,
@@ -129,11 +142,13 @@ __all__ = [
     "bitwise_right_shift",
     "bitwise_xor",
     "bool",
+    "broadcast_to",
     "cbrt",
     "ceil",
     "clip",
     "complex64",
     "complex128",
+    "concat",
     "conj",
     "conjugate",
     "copysign",
@@ -142,6 +157,7 @@ __all__ = [
     "custom_vjp",
     "device_guard",
     "devices",
+    "diagonal",
     "disable_static",
     "divide",
     "dygraph",
@@ -150,7 +166,9 @@ __all__ = [
     "erf",
     "exp",
     "exp2",
+    "expand_dims",
     "expm1",
+    "flip",
     "float16",
     "float32",
     "float64",
@@ -191,10 +209,12 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "matrix_transpose",
     "maximum",
     "mean",
     "minimum",
     "mod",
+    "moveaxis",
     "mps",
     "multiply",
     "nan_to_num",
@@ -204,6 +224,7 @@ __all__ = [
     "no_grad",
     "not_equal",
     "ones",
+    "permute_dims",
     "positive",
     "pow",
     "power",
@@ -212,6 +233,7 @@ __all__ = [
     "reciprocal",
     "relu",
     "remainder",
+    "reshape",
     "right_shift",
     "round",
     "rsqrt",
@@ -226,9 +248,12 @@ __all__ = [
     "special",
     "sqrt",
     "square",
+    "squeeze",
+    "stack",
     "static",
     "subtract",
     "sum",
+    "swapaxes",
     "synchronize",
     "tan",
     "tanh",
@@ -240,6 +265,7 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "unstack",
     "value_and_grad",
     "vectorize",
     "vjp",

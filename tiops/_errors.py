@@ -5,6 +5,10 @@ class DeviceError(RuntimeError, ValueError):
     """A device is missing, or cannot be used in this process."""
 
 
+class AxisError(ValueError, IndexError):
+    """An axis is out of range. NumPy's error is both of these, too."""
+
+
 class GradientError(RuntimeError):
     """A gradient was asked for that the tape cannot give."""
 

@@ -1,9 +1,11 @@
 """Shapes, axes and strides. Strides count elements, not bytes."""
 
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from typing import SupportsIndex, TypeAlias
 
+from tiops._errors import AxisError
 from tiops._symbols import Symbol
 
 Shape: TypeAlias = tuple[int, ...]
@@ -24,7 +26,7 @@ def _is_free_integer(item: object) -> bool:
     return isinstance(item, FreeSize) and type(item.example) is int
 
 
-def _integers(op: str, name: str, value: ShapeLike, *, free: bool = False) -> tuple[int, ...]:
+def integers(op: str, name: str, value: ShapeLike, *, free: bool = False) -> tuple[int, ...]:
     try:
         items = list(value) if isinstance(value, Iterable) and getattr(value, "shape", None) != () else [value]
         if not any(isinstance(item, bool) for item in items):
@@ -35,7 +37,7 @@ def _integers(op: str, name: str, value: ShapeLike, *, free: bool = False) -> tu
 
 
 def parse_shape(op: str, shape: ShapeLike) -> Shape:
-    sizes = _integers(op, "shape", shape, free=True)
+    sizes = integers(op, "shape", shape, free=True)
     if any(type(size) is int and size < 0 for size in sizes):
         raise ValueError(f"{op}: shape {sizes} has a negative size")
     if len(sizes) > MAX_RANK:
@@ -45,13 +47,23 @@ def parse_shape(op: str, shape: ShapeLike) -> Shape:
 
 def parse_axes(op: str, axis: AxisLike, rank: int) -> tuple[int, ...]:
     """Return the axes sorted and non-negative. None means all of them."""
-    if axis is None:
-        return tuple(range(rank))
-    given = _integers(op, "axis", axis)
+    return tuple(range(rank)) if axis is None else tuple(sorted(ordered_axes(op, axis, rank)))
+
+
+def parse_axis(op: str, axis: SupportsIndex, rank: int) -> int:
+    """Return one axis, non-negative."""
+    if isinstance(axis, tuple | list) or axis is None:
+        raise TypeError(f"{op}: axis must be an integer, got {axis!r}")
+    return ordered_axes(op, axis, rank)[0]
+
+
+def ordered_axes(op: str, axis: ShapeLike, rank: int) -> tuple[int, ...]:
+    """Return the axes non-negative, in the order given."""
+    given = integers(op, "axis", axis)
     for one in given:
         if not -rank <= one < rank:
-            raise ValueError(f"{op}: axis {one} is out of range for a tensor of rank {rank}")
-    axes = tuple(sorted({one % rank for one in given}))
+            raise AxisError(f"{op}: axis {one} is out of range for a tensor of rank {rank}")
+    axes = tuple(dict.fromkeys(one % rank for one in given))
     if len(axes) < len(given):
         raise ValueError(f"{op}: axis {given} names an axis twice")
     return axes
@@ -89,6 +101,22 @@ def contiguous_strides(shape: Shape) -> Strides:
 def broadcast_strides(shape: Shape, strides: Strides, target: Shape) -> Strides:
     own = (0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True))
     return (0,) * (len(target) - len(shape)) + tuple(own)
+
+
+def reshaped_strides(shape: Shape, strides: Strides, target: Shape) -> Strides | None:
+    """Return the strides with which a view has its elements in another shape, or None if there are none."""
+    if math.prod(shape) <= 1:
+        return contiguous_strides(target)
+    sizes, (steps,) = merge_axes(shape, [strides])
+    runs, left, step, found = list(zip(sizes, steps, strict=True)), 1, 1, []
+    for size in reversed(target):
+        if left == 1 and size != 1:
+            left, step = runs.pop()
+        if left % size:
+            return None
+        found.append(step)
+        left, step = left // size, step * size
+    return tuple(reversed(found))
 
 
 def reach(shape: Shape, strides: Strides) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Between Python or NumPy data and tensors."""
 
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -92,6 +93,14 @@ def from_array(op: str, array: NDArray[Any], device: str, *, copy: bool = False)
         return tensor
     strides = tuple(stride // dtype.itemsize for stride in array.strides)
     return view(HostBuffer(array), Layout(device, dtype, array.shape, strides))
+
+
+def from_result(op: str, result: NDArray[Any], device: str, inputs: Sequence[NDArray[Any]]) -> Tensor:
+    """Return what a library computed from some arrays as a dense, writable tensor that shares nothing with them."""
+    fit = device == "cpu" and result.flags.c_contiguous and result.flags.writeable and result.size
+    if fit and not any(np.may_share_memory(result, array) for array in inputs):
+        return view(HostBuffer(result), Layout.dense(device, _dtypes.CANONICAL[result.dtype], result.shape))
+    return from_array(op, result, device, copy=True)
 
 
 def to_array(tensor: Tensor) -> NDArray[Any]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         parts,
         powers,
         reduction,
+        shaping,
         ufuncs,
     )
 
@@ -29,6 +30,7 @@ __all__ = [
     "parts",
     "powers",
     "reduction",
+    "shaping",
     "ufuncs",
 ]
 

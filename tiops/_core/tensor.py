@@ -198,6 +198,17 @@ class Tensor(Operators):
     def mean(self, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
         return late.reduction.mean(self, axis, dtype, keepdims=keepdims)
 
+    def reshape(self, *shape: Any, copy: bool | None = None) -> Tensor:
+        return late.shaping.reshape(self, shape[0] if len(shape) == 1 else shape, copy=copy)
+
+    @property
+    def T(self) -> Tensor:
+        return late.shaping.permute_dims(self)
+
+    @property
+    def mT(self) -> Tensor:
+        return late.shaping.matrix_transpose(self)
+
     @property
     def real(self) -> Tensor:
         return late.parts.real(self)

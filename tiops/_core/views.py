@@ -1,13 +1,14 @@
 """Ops that give another view of the same memory, and copying out of and into views."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 from tiops import _shapes
 from tiops._core import host, tracing
-from tiops._core.op import Op, Plan, Signature, Spec
+from tiops._core.elementwise import FULL
+from tiops._core.op import Op, Plan, ScalarType, Signature, Spec
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor, view
 from tiops._errors import TraceError
@@ -53,6 +54,8 @@ def write(target: Tensor, source: Tensor) -> None:
 class View(Op):
     # Maps the input's shape and strides, and the op's params, to the output's shape and strides.
     restride: Callable[..., tuple[Shape, Strides]]
+    # Takes the same, and gives the offset of the output's first element, if that is not the input's.
+    start: Callable[..., int] = field(default=lambda shape, strides, **params: 0)
 
     def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
         (x,) = specs
@@ -67,7 +70,32 @@ class View(Op):
 
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
         layout = self.layout(device, specs, signature, **params)
-        return lambda inputs: view(inputs[0]._buffer, layout, inputs[0]._offset)
+        (x,) = specs
+        assert isinstance(x, Layout)
+        skip = self.start(x.shape, x.strides, **params) * x.dtype.itemsize
+        return lambda inputs: view(inputs[0]._buffer, layout, inputs[0]._offset + skip)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Embed(Op):
+    """Gives zeros of the shape `to`, with the input in the place of their `view`, which takes `arguments`."""
+
+    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
+        (x,) = specs
+        assert isinstance(x, Layout)
+        return Signature((x.dtype,), x.dtype, params["to"])
+
+    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
+        whole, arguments = [self.layout(device, specs, signature)], dict(params["arguments"])
+        zeros = FULL.plan(device, [ScalarType(bool)], signature)
+        part = params["view"].plan(device, whole, params["view"].infer(whole, **arguments), **arguments)
+
+        def run(inputs: Sequence[Any]) -> Tensor:
+            out = zeros([False])
+            write(part([out]), inputs[0])
+            return out
+
+        return run
 
 
 # The same tensor as a new one on the tape, so that a gradient can be taken with respect to just this use of it.

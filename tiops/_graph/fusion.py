@@ -48,6 +48,8 @@ def _is_broadcast(call: Call) -> bool:
     _, _, shape, strides = call.layout
     if not isinstance(call.op, View) or not _shapes.broadcasts_to(base.layout.shape, shape):
         return False
+    if call.op.start(*base.layout[2:], **call.params):
+        return False
     stretched = _shapes.broadcast_strides(base.layout.shape, base.layout.strides, shape)
     return stretched == _shapes.broadcast_strides(shape, strides, shape)
 

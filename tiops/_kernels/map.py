@@ -72,6 +72,14 @@ def plan_map(
     outputs: Sequence[Operand],
 ) -> Launch:
     """Return a launch that applies a function at every element of a shape that is not empty."""
-    job = Job(_Map(function, len(inputs)), shape, [*inputs, *outputs])
+    return plan_work(device, Job(_Map(function, len(inputs)), shape, [*inputs, *outputs]))
+
+
+def plan_work(device: str, job: Job) -> Launch:
+    """Return a launch that calls the traced `job.work.compute(walk)` at every element of a shape that is not empty.
+
+    It may load and store anywhere, with shifts, but never read what the same launch writes. The last operand must
+    be a view, and `job.cost` must bound the work's loops.
+    """
     engine = engine_for(device)
     return cpu.plan(engine, map_on_cpu, job) if device == "cpu" else gpu.plan(engine, map_on_gpu, job)

@@ -1,14 +1,22 @@
 """Tensors of one value."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tiops import _dtypes, _shapes
-from tiops._core import host
+from tiops._core import host, promotion
 from tiops._core.apply import apply
-from tiops._core.elementwise import FULL
+from tiops._core.elementwise import ANY, FULL, Elementwise, identity
+from tiops._core.op import Signature
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._dtypes import DType, DTypeLike
+from tiops._math.formats import format_of
+from tiops._math.values import Int, Value
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
 from tiops._shapes import ShapeLike
@@ -56,3 +64,22 @@ def ones(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike
 def zero_gradient(g: Tensor) -> Tensor:
     """The rule of a function that is constant wherever it is differentiable."""
     return zeros(g.shape, g.dtype, device=g.device)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Positions(Elementwise):
+    indexed = True
+
+    def trace(self, index: Int, values: list[Value], dtypes: Sequence[DType], dtype: DType) -> Value:
+        return format_of(dtype).convert(index)
+
+    def evaluate(self, arrays: list[NDArray[Any]], signature: Signature) -> Any:
+        return np.arange(math.prod(signature.shape)).reshape(signature.shape)
+
+
+POSITIONS = _Positions(name="arange", inputs=(), promote=promotion.to_dtype, scalar={ANY: identity}, reference=identity)
+
+
+def positions(shape: ShapeLike, dtype: DType, device: DeviceLike | None) -> Tensor:
+    """Return each element's position in C order. Under jit it costs no memory."""
+    return apply(POSITIONS, device=resolve("arange", device), shape=_shapes.parse_shape("arange", shape), dtype=dtype)

@@ -44,6 +44,16 @@ class Row:
     call: Callable[..., Tensor] | None = None  # how to call the op, if not with the inputs alone
     elementwise: bool = True
     widens: bool = True  # False if the reference needs the inputs' own dtype
+    launches: bool = True  # False if it may run no kernel: a view, or the work of a library on the host
+    traces: bool = True  # False if its shape depends on its data, so that no graph can hold it
+    only: tuple[DType, ...] = ()  # if given, the few dtypes to check, where the others would add nothing
+
+    @staticmethod
+    def moving(name: str, reference: Any, call: Any, ranges: tuple[Range, ...] = (ANYWHERE,), **options: Any) -> "Row":
+        """Return the row of an op that only moves elements. It is checked on arrays of three axes."""
+        exactly = {"ulps": 0, "complex_ulps": 0, "widens": False, "kinds": "biufc"}
+        few = _dtypes.bool_, _dtypes.int16, _dtypes.float32, _dtypes.complex128
+        return Row(name, reference, ranges, call=call, elementwise=False, **{**exactly, "only": few, **options})
 
     @property
     def op(self) -> Callable[..., Tensor]:
@@ -52,7 +62,7 @@ class Row:
 
     @property
     def dtypes(self) -> list[DType]:
-        return [dtype for dtype in _dtypes.ALL if _dtypes.kind(dtype) in self.kinds]
+        return [dtype for dtype in self.only or _dtypes.ALL if _dtypes.kind(dtype) in self.kinds]
 
     @property
     def gradient_inputs(self) -> tuple[int, ...]:

@@ -91,7 +91,7 @@ def verify_values(row: Row, dtype: DType, device: str, count: int = 2000, seed: 
         running = engine.engine_for(device)
         before = running.launches
         result = run(row.op, arrays, device)
-        if running.launches == before:  # a reference must never be compared with itself
+        if row.launches and running.launches == before:  # a reference must never be compared with itself
             raise AssertionError(f"{row.name}: no kernel ran on '{device}'")
         return result
 
@@ -101,6 +101,6 @@ def verify_values(row: Row, dtype: DType, device: str, count: int = 2000, seed: 
 def verify_gradients(row: Row, dtype: DType, device: str, order: int = 1) -> float:
     """Check an op's gradients in its usual range, with broadcasting, and return the largest relative error."""
     rng = np.random.default_rng(1)
-    shapes = [(2, 3), (3,), (2, 1)] if row.elementwise else [(2, 3, 2)]
+    shapes = [(2, 3), (3,), (2, 1)] if row.elementwise else [(2, 3, 2)] * len(row.ranges)
     inputs = [usual(rng, dtype, span, shape) for span, shape in zip(row.ranges, shapes, strict=False)]
     return check_grad(row.op, inputs, wrt=row.gradient_inputs, order=order, device=device)
