@@ -33,7 +33,7 @@ SAMPLED = ("float32", "float64", "complex64", "float16", "int8", "int32", "int64
 def cases():
     """`make test` takes each op in its first sampled dtype, and the core ops in their second too."""
     for row in ROWS.values():
-        dtypes = [dtype for dtype in map(np.dtype, SAMPLED) if dtype in row.dtypes and row.launches]
+        dtypes = [dtype for dtype in map(np.dtype, SAMPLED) if dtype in row.dtypes and row.launches_on("vulkan")]
         for number, dtype in enumerate(dtypes):
             yield case(row, dtype, quick=number < 1 + (row.name in CORE))
 

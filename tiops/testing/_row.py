@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,7 +44,8 @@ class Row:
     call: Callable[..., Tensor] | None = None  # how to call the op, if not with the inputs alone
     elementwise: bool = True
     widens: bool = True  # False if the reference needs the inputs' own dtype
-    launches: bool = True  # False if it may run no kernel: a view, or the work of a library on the host
+    # Where the work is done, if not in kernels: in a view, on the host, or on the CPU alone by BLAS or NumPy.
+    runs: Literal["kernels", "view", "host", "blas", "numpy"] = "kernels"
     traces: bool = True  # False if its shape depends on its data, so that no graph can hold it
     only: tuple[DType, ...] = ()  # if given, the few dtypes to check, where the others would add nothing
 
@@ -59,6 +60,9 @@ class Row:
     def op(self) -> Callable[..., Tensor]:
         op: Any = self.call or reduce(getattr, self.name.split("."), import_module("tiops"))
         return op  # type: ignore[no-any-return]
+
+    def launches_on(self, device: str) -> bool:
+        return self.runs == "kernels" or (device != "cpu" and self.runs in ("blas", "numpy"))
 
     @property
     def dtypes(self) -> list[DType]:

@@ -91,7 +91,7 @@ def verify_values(row: Row, dtype: DType, device: str, count: int = 2000, seed: 
         running = engine.engine_for(device)
         before = running.launches
         result = run(row.op, arrays, device)
-        if row.launches and running.launches == before:  # a reference must never be compared with itself
+        if row.launches_on(device) and running.launches == before:  # a reference must never be compared with itself
             raise AssertionError(f"{row.name}: no kernel ran on '{device}'")
         return result
 

@@ -10,7 +10,7 @@ from tiops.testing._row import ANYWHERE, Row
 
 def _view(name: str, *arguments: Any) -> Row:
     reference, function = getattr(np, name), getattr(shaping, name)
-    return Row.moving(name, lambda x: reference(x, *arguments), lambda x: function(x, *arguments), launches=False)
+    return Row.moving(name, lambda x: reference(x, *arguments), lambda x: function(x, *arguments), runs="view")
 
 
 ROWS = [
@@ -27,9 +27,9 @@ ROWS = [
         "broadcast_to",
         lambda x: np.broadcast_to(x, (2, *x.shape)),
         lambda x: shaping.broadcast_to(x, (2, *x.shape)),
-        launches=False,
+        runs="view",
     ),
-    Row.moving("unstack", lambda x: x[..., 1], lambda x: joining.unstack(x, axis=-1)[1], launches=False),
+    Row.moving("unstack", lambda x: x[..., 1], lambda x: joining.unstack(x, axis=-1)[1], runs="view"),
     Row.moving("concat", lambda *xs: np.concatenate(xs, 1), lambda *xs: joining.concat(xs, 1), (ANYWHERE,) * 2),
     Row.moving("stack", lambda *xs: np.stack(xs, -2), lambda *xs: joining.stack(xs, -2), (ANYWHERE,) * 2),
 ]
