@@ -1,0 +1,178 @@
+"""Where elements belong in order. It is NumPy's: NaNs last, -0.0 equal to 0.0, complex numbers by real part first."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiops import _dtypes, _shapes
+from tiops._core import host
+from tiops._core.apply import apply, as_input, as_tensor, device_of, spec_of
+from tiops._core.op import Op, Plan, Signature, Spec
+from tiops._core.tensor import Layout, Tensor, TensorLike, view
+from tiops._kernels import order
+from tiops._kernels.walk import Operand
+from tiops._ops.creation import full
+from tiops._ops.shaping import reshape, swapaxes
+from tiops._runtime.buffers import allocate
+from tiops._runtime.engine import runs_kernels
+
+
+def comparable(array: NDArray[Any]) -> NDArray[Any]:
+    """Return an array that NumPy orders rightly, which it does not for a bfloat16 NaN."""
+    return host.converted(array, _dtypes.widened(array.dtype))
+
+
+def _argsort_on_host(array: NDArray[Any], descending: bool) -> NDArray[Any]:
+    if not descending:
+        return np.argsort(comparable(array), kind="stable")
+    return np.asarray(array.shape[-1] - 1 - _argsort_on_host(array[..., ::-1], False)[..., ::-1])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Argsort(Op):
+    """Sorts along the last axis. It takes `descending`."""
+
+    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
+        (x,) = specs
+        assert isinstance(x, Layout)
+        return Signature((x.dtype,), _dtypes.int64, x.shape)
+
+    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
+        (x,), descending = specs, params["descending"]
+        assert isinstance(x, Layout)
+        layout, size = self.layout(device, specs, signature), math.prod(x.shape)
+        if size == 0:
+            return lambda inputs: view(allocate(device, layout.dtype, 0), layout)
+        if device == "cpu":
+            return lambda inputs: host.from_result(
+                self.name, _argsort_on_host(host.to_array(inputs[0]), descending), device, []
+            )
+        make_keys, merges = order.plan_keys(*x), order.plan_merges(device, x.dtype, x.shape)
+        dtypes = [*order.key_dtypes(x.dtype), layout.dtype]
+
+        def run(inputs: Sequence[Any]) -> Tensor:
+            now, spare = ([allocate(device, dtype, size) for dtype in dtypes] for _ in range(2))
+            make_keys(inputs[0]._buffer.at(inputs[0]._offset), bytes([descending]), *(keys.at(0) for keys in now[:-1]))
+            for merge in merges:
+                merge(*(buffer.at(0) for buffer in now + spare))
+                now, spare = spare, now
+            return view(now[-1], layout)
+
+        return run
+
+
+ARGSORT = _Argsort(name="argsort")
+
+
+def along_last(op: str, x: TensorLike, axis: int | None) -> tuple[Tensor, int]:
+    """Return a view in which an axis has changed places with the last, and that axis. None flattens x first."""
+    tensor = as_tensor(op, x)
+    if axis is None or tensor.ndim == 0:
+        tensor = reshape(tensor, -1)
+    at = _shapes.parse_axis(op, -1 if axis is None else axis, tensor.ndim)
+    return swap_last(tensor, at), at
+
+
+def swap_last(x: Tensor, axis: int) -> Tensor:
+    return x if axis == x.ndim - 1 else swapaxes(x, axis, -1)
+
+
+def check_kind(op: str, kind: str | None) -> None:
+    if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
+        raise ValueError(f"{op}: kind {kind!r} is not one of NumPy's; leave it out, since every sort is stable")
+
+
+def argsort(
+    x: TensorLike,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> Tensor:
+    """Return the int64 indices that sort x along an axis, or flattened if that is None.
+
+    Equal elements keep their order, whatever `stable` and `kind` say. NaN counts as the largest number, and complex
+    numbers go by real part, then imaginary part.
+    """
+    check_kind("argsort", kind)
+    rows, at = along_last("argsort", x, axis)
+    return swap_last(apply(ARGSORT, rows, descending=bool(descending)), at)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Search(Op):
+    """Takes rows that are sorted along the last axis, values whose first axes are the rows' others, and `right`."""
+
+    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
+        dtype = _dtypes.promote(self.name, [spec.dtype for spec in specs])
+        return Signature((dtype, dtype), _dtypes.int64, specs[1].shape)
+
+    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
+        (rows, values), ((dtype, _), _, shape), right = specs, signature, params["right"]
+        assert isinstance(rows, Layout)
+        assert isinstance(values, Layout)
+        layout, size = self.layout(device, specs, signature), math.prod(shape)
+        if size == 0:
+            return lambda inputs: view(allocate(device, layout.dtype, 0), layout)
+
+        def run_in_numpy(inputs: Sequence[Any]) -> Tensor:
+            table, sought = (comparable(host.converted(host.to_array(x), dtype)) for x in inputs)
+            found = np.empty(shape, layout.dtype)
+            for row in np.ndindex(table.shape[:-1]):
+                found[row] = np.searchsorted(table[row], sought[row], "right" if right else "left")
+            return host.from_result(self.name, found, device, [])
+
+        if not runs_kernels(device):
+            return run_in_numpy
+        starts = Operand(rows.dtype, rows.strides[:-1] + (0,) * (len(shape) + 1 - len(rows.shape)))
+        sought, length, stride = Operand(values.dtype, values.strides), rows.shape[-1], rows.strides[-1]
+        launch = order.plan_search(device, dtype, shape, starts, sought, length, stride, right=right)
+
+        def run(inputs: Sequence[Any]) -> Tensor:
+            buffer = allocate(device, layout.dtype, size)
+            launch(*(x._buffer.at(x._offset) for x in inputs), buffer.at(0))
+            return view(buffer, layout)
+
+        return run
+
+
+SEARCH = _Search(name="searchsorted", inputs=("rows", "values"))
+
+
+def promoted_pair(op: str, x1: TensorLike, x2: TensorLike) -> list[Tensor]:
+    """Return two inputs as tensors on one device. A Python number takes the dtype in which they meet."""
+    device = device_of([x1, x2])
+    items = [as_input(op, item, device, copy=True) for item in (x1, x2)]
+    dtype = _dtypes.promote(op, [spec_of(item).dtype for item in items])
+    return [item if isinstance(item, Tensor) else full((), item, dtype, device=device) for item in items]
+
+
+def searchsorted(
+    x1: TensorLike, x2: TensorLike, /, side: Literal["left", "right"] = "left", sorter: TensorLike | None = None
+) -> Tensor:
+    """Return the int64 positions at which the elements of x2 would keep the 1-D, ascending x1 in order.
+
+    They lie before any equal elements, or after them if `side` is "right". If x1 is not sorted, `sorter` is its
+    `argsort`.
+    """
+    if side not in ("left", "right"):
+        raise ValueError(f"searchsorted: side must be 'left' or 'right', got {side!r}")
+    row, values = promoted_pair("searchsorted", x1, x2)
+    if row.ndim != 1:
+        raise ValueError(f"searchsorted: the sorted array must have one axis, got shape {row.shape}")
+    if sorter is not None:
+        indices = as_input("searchsorted", sorter, row._layout.device, copy=True)
+        if (
+            not isinstance(indices, Tensor)
+            or indices.shape != row.shape
+            or (indices.dtype.kind not in "iu" and row.size)
+        ):
+            raise ValueError(f"searchsorted: sorter must be integers of shape {row.shape}, as argsort gives")
+        row = row.detach()[indices] if row.size else row  # type: ignore[index, unused-ignore]
+    return apply(SEARCH, row, values, right=side == "right")
