@@ -198,3 +198,26 @@ def test_custom_vjp_does_not_lose_the_gradient_of_what_it_closes_over(calls_itse
 
     with pytest.raises(tiops.GradientError, match="closes over a tensor"):
         grad(outer)(3.0)
+
+
+@pytest.mark.gpu_only
+def test_a_number_is_differentiated_on_the_other_arguments_device(device):
+    data = to_tensor(X)
+    with tiops.device_guard("cpu"):
+        slope = grad(lambda scale, data: (scale * data).sum())(2.0, data=data)
+    assert slope.device == data.device
+    close(slope, X.sum())
+
+
+def test_custom_vjp_fills_in_defaults_however_it_is_called():
+    @custom_vjp
+    def scaled(x, scale=2.0, *, unused=None):
+        return x * scale
+
+    scaled.defvjp(lambda x, scale: (x * scale, scale), lambda scale, g: (10 * scale * g, None))
+    calls = scaled, lambda x: scaled(x=x), lambda x: scaled(x, 2.0), lambda x: scaled(x, scale=2.0)
+    assert [grad(call)(1.0).item() for call in calls] == [20] * 4
+    with pytest.raises(TypeError, match="no keyword-only"):
+        scaled(1.0, unused=1)
+    with pytest.raises(TypeError, match="scaled: missing a required argument"):
+        scaled()

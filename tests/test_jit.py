@@ -378,3 +378,51 @@ def test_custom_vjp_under_jit():
 
     for function in jit(grad(loss)), grad(jit(loss)):
         close(function(X), 4 * X * Y)
+
+
+@pytest.mark.parametrize("first", [4.0, -4.0])
+def test_a_float_that_turns_complex_is_not_given_the_traced_dtype(first):
+    scaled = jit(lambda x, p: x * p**0.5)
+    close(scaled(X, first), X * first**0.5)
+    with pytest.raises(TraceError, match="when it was traced"):
+        scaled(X, -first)
+    close(scaled(X, 4 * first), 2 * X * first**0.5)
+
+
+def test_results_that_share_memory_are_marked_apart():
+    results = jit(lambda x: (y := x + 1, y.detach(), x.reshape(3, 1), x.reshape(3, 1)))(X)
+    results[0].stop_gradient = results[2].stop_gradient = False
+    assert [result.stop_gradient for result in results] == [False, True, False, True]
+
+
+def test_a_keyword_may_be_named_self():
+    for wrap in jit, tiops.vectorize:
+        assert_same(wrap(lambda self: self + 1)(self=X), X + 1)
+
+
+def test_an_array_is_a_tensor_in_a_nested_call_too():
+    inner = jit(lambda a: (a * a).sum(keepdims=True))
+    assert_same(jit(lambda: inner(a=X))(), inner(X).numpy())
+    with tiops.static.program_guard(tiops.static.Program()):
+        (fetched,) = tiops.static.Executor().run(fetch_list=inner(X))
+    close(fetched, [X @ X])
+
+
+def test_a_gradient_rule_that_raised_leaves_no_draw_behind():
+    failures = [RuntimeError("once")]
+
+    def backward(_, g):
+        noise = tiops.rand(g.shape)
+        if failures:
+            raise failures.pop()
+        return g * noise
+
+    noisy = tiops.custom_vjp(lambda x: x)
+    noisy.defvjp(lambda x: (x, None), backward)
+    slope = grad(jit(lambda x: noisy(x).sum()))
+    with pytest.raises(RuntimeError, match="once"):
+        slope(X)
+    tiops.seed(3)
+    expected = tiops.rand([3]).numpy()
+    tiops.seed(3)
+    assert_same(slope(X), expected)

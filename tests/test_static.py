@@ -503,3 +503,11 @@ def test_a_vectorized_function_takes_variables_and_free_sizes():
     x = static.data("x", [None, 3])
     y = ramp(x, x.shape[0])
     close(run([y, *static.gradients(y, x)], x=X), [np.where(X > 0.5, 2 * X, 0), np.where(X > 0.5, 2, 0)])
+
+
+def test_a_list_feeds_the_whole_range_of_uint64():
+    with static.program_guard(static.Program()):
+        x = static.data("x", [2], "uint64")
+        assert static.Executor().run(feed={"x": [2**64 - 1, 1]}, fetch_list=x)[0].tolist() == [2**64 - 1, 1]
+        with pytest.raises(TypeError, match="has real float numbers"):
+            static.Executor().run(feed={"x": [2**63, 1.5]}, fetch_list=x)

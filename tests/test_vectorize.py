@@ -357,3 +357,25 @@ def test_as_metal_source():
         assert_same(vectorize(lambda x: (x + 1e8) - 1e8)(x), (x + 1e8) - 1e8)
         counts = vectorize(mandelbrot)(x, np.float32(0.3), 300).numpy()
     assert_same(counts, np.array([mandelbrot(value, np.float32(0.3), 300, python_loop) for value in x]))
+
+
+def test_round_and_divmod_take_tensors_and_numbers():
+    rounded = vectorize(lambda x, n: round(x) + round(n))
+    for n in 2.5, -3.5, 7, math.inf:
+        assert_same(rounded(X, n), np.round(X) + np.float32(np.round(n)))
+    parts = vectorize(lambda x, n: x + divmod(n, 4)[0] * divmod(-9, n)[1])
+    assert_same(parts(X, 7), X + 5)
+    for digits in (lambda x, n: round(x, 1)), (lambda x, n: round(n, 1)):
+        with pytest.raises(TypeError, match="whole numbers only"):
+            vectorize(digits)(X, 0.25)
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, tiops.jit], ids=["eager", "jit"])
+def test_more_tensors_than_a_gpu_binds_are_refused(wrap, device):
+    total, terms = wrap(vectorize(lambda *terms: sum(terms))), [X + i for i in range(40)]
+    assert_same(total(*terms[:24]), sum(terms[:24]))
+    if device == "cpu":
+        assert_same(total(*terms), sum(terms))
+    else:
+        with pytest.raises(ValueError, match="at most 24 tensors, and this one needs 40"):
+            total(*terms)

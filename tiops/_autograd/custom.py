@@ -46,25 +46,24 @@ class custom_vjp:
         update_wrapper(self, function, updated=())
         self._function = function
         self._name = str(getattr(function, "__name__", "custom_vjp"))
+        try:
+            self._signature = inspect.signature(function)
+        except ValueError:  # a built-in function may have none
+            self._signature = inspect.signature(lambda *arguments: None)
         self._rules: tuple[Callable[..., Any], Callable[..., Any]] | None = None
 
     def defvjp(self, forward: Callable[..., Any], backward: Callable[[Any, Any], Any]) -> None:
         """Set the rules.
 
         `forward(*arguments)` returns `(result, residuals)`. `backward(residuals, g)` gets the result's gradient, and
-        returns a tuple with each argument's, or None for one that has none.
+        returns a tuple with each argument's, or None for one that has none. Arguments left at their defaults count.
         """
         self._rules = forward, backward
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if self._rules is None:
             raise GradientError(f"{self._name}: a custom_vjp function needs its rules; call .defvjp(forward, backward)")
-        if keywords:
-            bound = inspect.signature(self._function).bind(*arguments, **keywords)
-            bound.apply_defaults()
-            if bound.kwargs:
-                raise TypeError(f"{self._name}: a custom_vjp function takes no keyword-only arguments")
-            arguments = bound.args
+        arguments = self._positional(arguments, keywords)
         leaves, structure = _trees.flatten(arguments)
         if not is_recording() or not any(isinstance(leaf, Tensor) and leaf._tracked for leaf in leaves):
             return self._function(*arguments)
@@ -87,6 +86,17 @@ class custom_vjp:
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
+
+    def _positional(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        """Fill in the defaults, so that the rules get the same arguments however the call was written."""
+        try:
+            bound = self._signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise TypeError(f"{self._name}: {error}") from None
+        bound.apply_defaults()
+        if keywords.keys() & bound.kwargs.keys():
+            raise TypeError(f"{self._name}: a custom_vjp function takes no keyword-only arguments")
+        return bound.args
 
     def _attach(self, arguments: Sequence[Any], result: Any, residuals: Any, postponed: bool) -> Any:
         """Return a result on the tape, with the backward rule as its way to the arguments."""

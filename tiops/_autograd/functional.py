@@ -30,10 +30,13 @@ def _zeros_like(model: Tensor) -> Tensor:
 class _Linearised:
     """A call of a function on the tape, from which gradients can be pulled back to its arguments."""
 
-    def __init__(self, op: str, function: Callable[..., Any], primals: Sequence[Any], *, has_aux: bool) -> None:
+    def __init__(
+        self, op: str, function: Callable[..., Any], primals: Sequence[Any], *, has_aux: bool, others: Any = ()
+    ) -> None:
+        """Primals that are not tensors go to the device of those that are, or else of the function's `others`."""
         self._op, self._since = op, next_number()
         leaves, self.input_structure = _trees.flatten(tuple(primals))
-        device = device_of(leaves)
+        device = device_of([*leaves, *_trees.flatten(others)[0]])
         self.inputs = [None if leaf is None else self._watched(leaf, device) for leaf in leaves]
         self._targets = [source_of(tensor) for tensor in self.inputs if tensor is not None]
         with recording(True):
@@ -186,7 +189,9 @@ def _differentiate(
             replaced = dict(zip(slots, chosen, strict=True))
             return function(*(replaced.get(slot, item) for slot, item in enumerate(arguments)), **keywords)
 
-        call = _Linearised(op, partial, [arguments[slot] for slot in slots], has_aux=has_aux)
+        call = _Linearised(
+            op, partial, [arguments[slot] for slot in slots], has_aux=has_aux, others=(arguments, keywords)
+        )
         out = call.outputs[0] if call.output_structure is None else None
         if out is None or out.size != 1 or _dtypes.kind(out.dtype) != "f":
             got = "no tensor" if out is None else f"{out.dtype} of shape {out.shape}"

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         parts,
         powers,
         reduction,
+        rounding,
         shaping,
         ufuncs,
     )
@@ -30,6 +31,7 @@ __all__ = [
     "parts",
     "powers",
     "reduction",
+    "rounding",
     "shaping",
     "ufuncs",
 ]

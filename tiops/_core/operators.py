@@ -35,6 +35,11 @@ class Operators:
     def __abs__(self) -> Tensor:
         return late.parts.abs(self)
 
+    def __round__(self, ndigits: None = None) -> Tensor:
+        if ndigits is not None:
+            raise TypeError(f"round: rounds to whole numbers only, got ndigits={ndigits!r}; for a number, use .item()")
+        return late.rounding.round(self)
+
     def __invert__(self) -> Tensor:
         return late.bitwise.bitwise_invert(self)
 

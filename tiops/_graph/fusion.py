@@ -22,7 +22,7 @@ from tiops._kernels.gpu import ITERATIONS_A_THREAD
 from tiops._runtime.engine import runs_kernels
 from tiops._shapes import Shape
 
-_MOST_BUFFERS = 24  # Metal binds about 29, and Taichi and the fault flag take some
+MOST_BUFFERS = 24  # Metal binds about 29, and Taichi and the fault flag take some
 _MOST_CALLS = 128
 _MOST_OPERATIONS = 4000  # compile time grows faster than a kernel's length
 _REDUCTION_COST = Cost(40, 8)
@@ -153,7 +153,7 @@ class _Fusion:
         reads, writes = self._boundary(calls)
         if one.shape != other.shape and (one.axes is not None or not set(one.calls).isdisjoint(writes)):
             return
-        if len(reads) + len(writes) > _MOST_BUFFERS or self._must_finish(one, other) or self._must_finish(other, one):
+        if len(reads) + len(writes) > MOST_BUFFERS or self._must_finish(one, other) or self._must_finish(other, one):
             return
         other.calls, other.axes, other.operations, other.iterations = calls, axes, operations, iterations
         self.group_of.update(dict.fromkeys(one.calls, other))

@@ -66,11 +66,11 @@ class _Trace:
         self.routine = Routine(graph, [*map(value_of, inputs)], leaves_of_tape if recording else {}, outputs)  # type: ignore[arg-type]
         place = {id(item): at for at, item in enumerate(outputs)}
         self._results = [(place.get(id(item)), item) for item in results]
-        # Such a result is an argument's memory, but not its place on the tape.
+        # A run may give an argument, or one tensor for several results. Each needs its own `stop_gradient` and `grad`.
         self._detached = [
             at
             for at, item in enumerate(outputs)
-            if isinstance(item, Tensor) and not item._tracked and type(value_of(item)) is Node
+            if isinstance(item, Tensor) and not item._tracked and (len(outputs) > 1 or type(value_of(item)) is Node)
         ]
         self._is_simple = self.routine.is_plain and self.structure is None and bool(outputs) and not self._detached
 
@@ -98,9 +98,9 @@ class Jitted(Generic[P, R]):
         self._traces: dict[Hashable, _Trace] = {}
         self._lock = threading.Lock()
 
-    def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
-        if tracing.current.get() is not None:
-            return self._function(*arguments, **keywords)  # its ops join the graph that is being traced
+    def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> R:
+        if (tracer := tracing.current.get()) is not None:
+            return self._inline(tracer, arguments, keywords)
         # The usual call, with tensors and floats alone. A small one spends all its time in Python.
         key: list[object] = [None, get_device(), _dtypes.get_default_dtype(), is_recording()]
         for leaf in arguments:
@@ -116,11 +116,21 @@ class Jitted(Generic[P, R]):
         trace, values = self._find(arguments, keywords)
         return trace(values)  # type: ignore[no-any-return]
 
-    def explain(self, *arguments: P.args, **keywords: P.kwargs) -> None:
+    def explain(self, /, *arguments: P.args, **keywords: P.kwargs) -> None:
         """Print the kernels that a call with these arguments launches, and the ops in each. Nothing is run."""
         if tracing.current.get() is not None:
             raise TraceError(f"{self._name}.explain: call it outside any jitted function, and not in static mode")
         print(describe(self._name, self._find(arguments, keywords)[0].routine.schedule))
+
+    def _inline(self, tracer: tracing.Tracer, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> R:
+        """Let its ops join the graph that is being traced. Arrays become tensors, as in a call of its own."""
+        leaves, structure = _trees.flatten((arguments, keywords))
+        arrays = [at for at, leaf in enumerate(leaves) if not isinstance(leaf, Tensor | Symbol) and _is_array(leaf)]
+        for at in arrays:
+            leaves[at] = tracer.lift(self._name, leaves[at], device_of(leaves))
+        if arrays:
+            arguments, keywords = _trees.unflatten(structure, leaves)
+        return self._function(*arguments, **keywords)
 
     def _find(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[_Trace, list[Any]]:
         """Return the trace for some arguments, and those of them that are run-time values."""

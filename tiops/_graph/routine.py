@@ -145,6 +145,7 @@ class Routine:
 
     def _trace_gradient(self, kinds: Sequence[Any], slots: Sequence[int], again: bool) -> tuple["Routine", list[bool]]:
         graph, first = self._graph, len(self._known) + len(self._kept)
+        graph.effects = []  # a rule that raised may have left some
         given = {position: graph.input(layout, tracked=tracked) for position, layout, tracked in kinds}
         with tracing.traced_by(graph):
             seeds = [(self._sources[position], g) for position, g in given.items()]

@@ -21,9 +21,15 @@ def _plan_number(symbol: Symbol, register: Mapping[Value, int]) -> Action:
     if function is None:
         raise TraceError("jit: a traced number was kept after its trace had ended; return it instead")
     operands = [(register[item] if isinstance(item, Symbol) else None, item) for item in symbol.operands]
+    kind = type(symbol.example)
 
     def run(registers: list[Any]) -> None:
-        registers[result] = function(*[item if at is None else registers[at] for at, item in operands])
+        registers[result] = number = function(*[item if at is None else registers[at] for at, item in operands])
+        if type(number) is not kind and complex in (type(number), kind):  # as for a root of a negative float
+            raise TraceError(
+                f"jit: arithmetic on a float argument gave a {type(number).__name__}, but a {kind.__name__} when it "
+                "was traced; use np.power or np.sqrt, whose type does not depend on the sign, or pass a complex number"
+            )
 
     return run
 

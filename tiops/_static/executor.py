@@ -125,6 +125,8 @@ def _converted(variable: Variable, data: Any, device: str) -> Tensor:
         return data.detach()
     if isinstance(data, list | tuple | range | int | float | complex) and not isinstance(data, np.generic):
         array, kind = host.as_array(op, data, dtype), np.asarray(data).dtype.kind
+        if kind == "f" and dtype is _dtypes.uint64 and all(type(n) is int for n in np.array(data, object).flat):
+            kind = "u"  # NumPy makes floats of integers from both sides of 2^63
         if array.size and _KINDS.find(kind) > _KINDS.find(_dtypes.kind(dtype).replace("u", "i")):
             raise TypeError(f"{op} has {_dtypes.KIND_NAMES[kind]} numbers, but the variable is {dtype}")
     else:

@@ -123,7 +123,7 @@ class Vectorized:
         self._function, self._name = function, name
         self._traces: dict[tuple[Any, ...], _Trace] = {}
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         values: list[Any] = []
         types: list[DType | Weak] = []
         options = []

@@ -93,6 +93,18 @@ class Number(Symbol):
     def __rpow__(self, other: Any) -> Any:
         return _power(other, self)
 
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
+    def __round__(self, digits: object = None) -> Any:
+        """As a tensor's: the result keeps its type."""
+        if digits is not None:
+            raise TypeError(f"round: rounds to whole numbers only, got ndigits={digits!r}; scale before and after")
+        return compute(round, self, 0)
+
     def astype(self, dtype: DTypeLike) -> Tensor:
         return asarray(self, dtype)
 

@@ -10,12 +10,13 @@ from tiops._core import host, tracing
 from tiops._core.apply import as_input, spec_of
 from tiops._core.draw import Draw
 from tiops._core.elementwise import ASTYPE, Elementwise
-from tiops._core.op import Input, Op, Scalar, Signature
+from tiops._core.op import Input, Op, Scalar, Signature, Spec
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor, view
 from tiops._core.views import View
 from tiops._dtypes import DType, bool_
 from tiops._errors import TraceError
+from tiops._graph.fusion import MOST_BUFFERS
 from tiops._graph.graph import in_order
 from tiops._math.values import Int, Value
 from tiops._ops.comparison import WHERE
@@ -33,6 +34,16 @@ class Traced(Elementwise):
     """The op that gives one result of a vectorized function."""
 
     program: Program
+
+    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
+        # One op cannot be split as a group is, and with too many buffers Vulkan gives garbage or crashes.
+        on_gpu = [spec for spec in specs if isinstance(spec, Layout) and spec.device != "cpu"]
+        if len(on_gpu) > MOST_BUFFERS:
+            raise ValueError(
+                f"{self.name}: a kernel on '{on_gpu[0].device}' reads at most {MOST_BUFFERS} tensors, and this one "
+                f"needs {len(on_gpu)}; split the function"
+            )
+        return super().infer(specs, **params)
 
     def trace(self, index: Int, values: list[Value], dtypes: Sequence[DType], dtype: DType) -> Value:
         return self.program.trace(index, values, dtypes, dtype)
