@@ -1,5 +1,9 @@
 """An array library whose ops are Taichi kernels, for Apple's Metal, Vulkan, CUDA and the CPU."""
 
+from math import e, inf, nan, pi
+
+from numpy import newaxis
+
 from tiops import dygraph, mps, nn, special, static, testing
 from tiops._autograd.custom import custom_vjp
 from tiops._autograd.functional import grad, jvp, value_and_grad, vjp
@@ -60,18 +64,32 @@ from tiops._ops.bitwise import (
 )
 from tiops._ops.comparison import equal, greater, greater_equal, less, less_equal, not_equal, where
 from tiops._ops.conversion import asarray, astype, synchronize, to_tensor
-from tiops._ops.creation import full, ones, zeros
+from tiops._ops.creation import empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like
 from tiops._ops.division import floor_divide, fmod, remainder
 from tiops._ops.error_function import erf
 from tiops._ops.exponential import exp, exp2, expm1
 from tiops._ops.extrema import clip, maximum, minimum
 from tiops._ops.floating import copysign, isfinite, isinf, isnan, nan_to_num, nextafter, signbit
+from tiops._ops.grids import diag, eye, identity, meshgrid, tril, triu
 from tiops._ops.hyperbolic import cosh, sinh, tanh
+from tiops._ops.inspection import API_VERSION as __array_api_version__
+from tiops._ops.inspection import (
+    __array_namespace_info__,
+    can_cast,
+    finfo,
+    iinfo,
+    isdtype,
+    ndim,
+    result_type,
+    shape,
+    size,
+)
 from tiops._ops.inverse import acos, acosh, asin, asinh, atan, atan2, atanh
 from tiops._ops.joining import concat, stack, unstack
 from tiops._ops.logarithm import log, log1p, log2, log10, logaddexp
 from tiops._ops.parts import abs, conj, imag, real, sign
 from tiops._ops.powers import cbrt, hypot, pow, rsqrt, sqrt, square
+from tiops._ops.ranges import arange, linspace
 from tiops._ops.reduction import mean, sum
 from tiops._ops.rounding import ceil, floor, round, trunc
 from tiops._ops.sampling import bernoulli, rand, seed
@@ -113,11 +131,14 @@ __all__ = [
     "Place",
     "Tensor",
     "TraceError",
+    "__array_api_version__",
+    "__array_namespace_info__",
     "abs",
     "absolute",
     "acos",
     "acosh",
     "add",
+    "arange",
     "arccos",
     "arccosh",
     "arcsin",
@@ -143,6 +164,7 @@ __all__ = [
     "bitwise_xor",
     "bool",
     "broadcast_to",
+    "can_cast",
     "cbrt",
     "ceil",
     "clip",
@@ -157,10 +179,14 @@ __all__ = [
     "custom_vjp",
     "device_guard",
     "devices",
+    "diag",
     "diagonal",
     "disable_static",
     "divide",
     "dygraph",
+    "e",
+    "empty",
+    "empty_like",
     "enable_static",
     "equal",
     "erf",
@@ -168,6 +194,8 @@ __all__ = [
     "exp2",
     "expand_dims",
     "expm1",
+    "eye",
+    "finfo",
     "flip",
     "float16",
     "float32",
@@ -176,14 +204,18 @@ __all__ = [
     "floor_divide",
     "fmod",
     "full",
+    "full_like",
     "get_default_dtype",
     "get_device",
     "grad",
     "greater",
     "greater_equal",
     "hypot",
+    "identity",
+    "iinfo",
     "imag",
     "in_dynamic_mode",
+    "inf",
     "int8",
     "int16",
     "int32",
@@ -192,6 +224,7 @@ __all__ = [
     "is_bfloat16_supported",
     "is_compiled_with_cuda",
     "is_compiled_with_mps",
+    "isdtype",
     "isfinite",
     "isinf",
     "isnan",
@@ -200,6 +233,7 @@ __all__ = [
     "left_shift",
     "less",
     "less_equal",
+    "linspace",
     "log",
     "log1p",
     "log2",
@@ -212,19 +246,25 @@ __all__ = [
     "matrix_transpose",
     "maximum",
     "mean",
+    "meshgrid",
     "minimum",
     "mod",
     "moveaxis",
     "mps",
     "multiply",
+    "nan",
     "nan_to_num",
+    "ndim",
     "negative",
+    "newaxis",
     "nextafter",
     "nn",
     "no_grad",
     "not_equal",
     "ones",
+    "ones_like",
     "permute_dims",
+    "pi",
     "positive",
     "pow",
     "power",
@@ -234,17 +274,20 @@ __all__ = [
     "relu",
     "remainder",
     "reshape",
+    "result_type",
     "right_shift",
     "round",
     "rsqrt",
     "seed",
     "set_default_dtype",
     "set_device",
+    "shape",
     "sigmoid",
     "sign",
     "signbit",
     "sin",
     "sinh",
+    "size",
     "special",
     "sqrt",
     "square",
@@ -259,6 +302,8 @@ __all__ = [
     "tanh",
     "testing",
     "to_tensor",
+    "tril",
+    "triu",
     "true_divide",
     "trunc",
     "uint8",
@@ -272,4 +317,5 @@ __all__ = [
     "where",
     "while_loop",
     "zeros",
+    "zeros_like",
 ]

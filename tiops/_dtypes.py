@@ -32,6 +32,7 @@ INTEGERS = (int8, int16, int32, int64, uint8, uint16, uint32, uint64)
 FLOATS = (float16, bfloat16, float32, float64)
 COMPLEXES = (complex64, complex128)
 ALL = (bool_, *INTEGERS, *FLOATS, *COMPLEXES)
+WEAKS: tuple[Weak, ...] = (bool, int, float, complex)
 
 # Maps each dtype to the one object above, so that `is` compares them ("q" and "l" are both int64).
 CANONICAL = {dtype: dtype for dtype in ALL}

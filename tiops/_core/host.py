@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 from tiops import _dtypes
 from tiops._core import tracing
 from tiops._core.tensor import Layout, Tensor, view
-from tiops._dtypes import DType
+from tiops._dtypes import WEAKS, DType
 from tiops._kernels import faults
 from tiops._kernels.transfer import download, upload
 from tiops._runtime.buffers import DeviceBuffer, HostBuffer, allocate, check_fits
 from tiops._shapes import reach
 
-_PYTHON_NUMBERS = (bool, int, float, complex)
 _CAUSES = {"U": "strings", "S": "bytes", "T": "strings", "O": "Python objects", "M": "dates", "m": "time spans"}
 
 
@@ -24,15 +23,15 @@ def _leaf_types(op: str, data: object) -> set[Any]:
     """Return what nested lists hold: Python's number types, and the dtypes of anything else."""
     if isinstance(data, list | tuple):
         kinds: set[Any] = set(map(type, data))
-        return kinds if kinds <= set(_PYTHON_NUMBERS) else set().union(*(_leaf_types(op, item) for item in data))
+        return kinds if kinds <= set(WEAKS) else set().union(*(_leaf_types(op, item) for item in data))
     if isinstance(data, Tensor):
         if data._tracked:
             raise TypeError(f"{op}: a tensor in a list would lose its gradient; .detach() it if that is meant")
         return {data.dtype}
     if isinstance(data, range):
         return {int}
-    if isinstance(data, _PYTHON_NUMBERS) and not isinstance(data, np.generic):
-        return {next(kind for kind in _PYTHON_NUMBERS if isinstance(data, kind))}
+    if isinstance(data, WEAKS) and not isinstance(data, np.generic):
+        return {next(kind for kind in WEAKS if isinstance(data, kind))}
     return {np.asarray(data).dtype}
 
 
@@ -44,7 +43,7 @@ def as_array(op: str, data: object, dtype: DType | None = None) -> NDArray[Any]:
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{op}: the data is not a rectangular array of numbers ({error})") from None
-    is_python = isinstance(data, (list, tuple, range, *_PYTHON_NUMBERS))
+    is_python = isinstance(data, (list, tuple, range, *WEAKS))
     leaves = _leaf_types(op, data) if is_python else {array.dtype}
     own = [leaf for leaf in leaves if isinstance(leaf, np.dtype)]
     for leaf in own:

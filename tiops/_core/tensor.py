@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -100,6 +101,9 @@ class Tensor(Operators):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return late.ufuncs.call(ufunc, method, inputs, options)
 
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        return late.inspection.namespace(api_version)
+
     def item(self) -> Any:
         """Return the only element as a Python number."""
         if self.size != 1:
@@ -132,9 +136,15 @@ class Tensor(Operators):
         """Return the tensor on a device: itself if it is there, or else a copy through which gradients flow."""
         return late.conversion.to_device(self, device)
 
-    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
+    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Tensor:
+        """The Array API standard's name for `to`."""
+        if stream is not None:
+            raise ValueError(f"to_device: tiops has no streams, got {stream!r}; use None")
+        return self.to(device)
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True, device: DeviceLike | None = None) -> Tensor:
         """Return the values converted to a dtype."""
-        return late.conversion.astype(self, dtype, copy=copy)
+        return late.conversion.astype(self, dtype, copy=copy, device=device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copy and pickle by value. The default would duplicate a raw address."""

@@ -24,12 +24,14 @@ from tiops._runtime.places import DeviceLike
 from tiops._symbols import Symbol
 
 
-def astype(x: TensorLike, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
+def astype(x: TensorLike, dtype: DTypeLike, *, copy: bool = True, device: DeviceLike | None = None) -> Tensor:
     """Convert to a dtype as NumPy does: floats round to nearest, or toward zero into integers, and integers wrap.
 
-    With `copy=False`, a tensor that has the dtype is returned as it is.
+    With `copy=False`, a tensor that has the dtype, and is on the device if one is given, is returned as it is.
     """
     tensor, chosen = as_tensor("astype", x), _dtypes.parse("astype", dtype)
+    if device is not None:
+        return asarray(tensor, chosen, device=resolve("astype", device), copy=copy or None)
     return tensor if chosen is tensor.dtype and not copy else apply(ASTYPE, tensor, dtype=chosen)
 
 

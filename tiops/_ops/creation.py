@@ -61,6 +61,40 @@ def ones(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike
     return _fill("ones", shape, 1.0, dtype, device)
 
 
+def empty(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
+    """Return a tensor that is meant to be overwritten. It holds zeros, so that no result depends on old memory."""
+    return _fill("empty", shape, 0.0, dtype, device)
+
+
+def _fill_like(op: str, x: TensorLike, value: Any, dtype: DTypeLike | None, device: DeviceLike | None) -> Tensor:
+    if isinstance(x, Tensor):
+        return _fill(op, x.shape, value, x.dtype if dtype is None else dtype, x.device if device is None else device)
+    array = host.as_array(op, example_of(x))
+    return _fill(op, array.shape, value, array.dtype if dtype is None else dtype, device)
+
+
+def full_like(
+    x: TensorLike, /, fill_value: TensorLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None
+) -> Tensor:
+    """Return a tensor filled with a value, with x's shape, and by default its dtype and device."""
+    return _fill_like("full_like", x, fill_value, dtype, device)
+
+
+def zeros_like(x: TensorLike, /, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
+    """Return zeros with x's shape, and by default its dtype and device."""
+    return _fill_like("zeros_like", x, 0.0, dtype, device)
+
+
+def ones_like(x: TensorLike, /, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
+    """Return ones with x's shape, and by default its dtype and device."""
+    return _fill_like("ones_like", x, 1.0, dtype, device)
+
+
+def empty_like(x: TensorLike, /, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
+    """Return what `empty` does, with x's shape, and by default its dtype and device."""
+    return _fill_like("empty_like", x, 0.0, dtype, device)
+
+
 def zero_gradient(g: Tensor) -> Tensor:
     """The rule of a function that is constant wherever it is differentiable."""
     return zeros(g.shape, g.dtype, device=g.device)
