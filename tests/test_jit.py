@@ -347,6 +347,13 @@ def test_backward_inside_points_to_grad():
         jit(lambda x: x.sum().backward())(to_tensor(X, requires_grad=True))
 
 
+def test_a_stale_grad_is_not_captured():
+    w = to_tensor(X, requires_grad=True)
+    w.sum().backward()
+    with pytest.raises(TraceError, match="pass it as an argument"):
+        jit(lambda: w - w.grad)()
+
+
 def test_jit_and_grad_compose_in_any_order():
     def f(x):
         return (tiops.sin(x) * x).sum()

@@ -72,7 +72,7 @@ class Symbol:
     def _unknown(self, *arguments: object, **options: object) -> NoReturn:
         raise TraceError(
             "a float argument is traced, so its value cannot be read, as `if`, `float` and `math` do; choose with "
-            "tiops.where, use tiops's or NumPy's functions on it, or close over it to make it a constant"
+            "tiops.where, use tiops's functions or NumPy's ufuncs on it, or close over it to make it a constant"
         )
 
     def __bool__(self) -> NoReturn:

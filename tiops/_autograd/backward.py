@@ -47,6 +47,12 @@ def backward(root: Tensor, grad: TensorLike | None, *, retain_graph: bool) -> No
             node.free()
 
 
+def gradient_of(leaf: Tensor) -> Tensor | None:
+    if (tracer := tracing.current.get()) is not None and not isinstance(tracer, tracing.Lister):
+        raise TraceError("grad: a traced function would keep the first `.grad` that it read; pass it as an argument")
+    return leaf._grad
+
+
 @tracing.sized
 def like(op: str, what: str, given: Any, model: Tensor) -> Tensor:
     """Return a gradient or a tangent that a caller gave for a tensor, in that tensor's dtype."""

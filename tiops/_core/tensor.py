@@ -176,7 +176,7 @@ class Tensor(Operators):
     @property
     def grad(self) -> Tensor | None:
         """What `backward` has added up for this leaf since `clear_grad`, or None."""
-        return self._grad
+        return late.backward.gradient_of(self)
 
     @grad.setter
     def grad(self, value: Tensor | None) -> None:

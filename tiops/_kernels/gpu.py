@@ -19,6 +19,7 @@ from tiops._runtime.engine import Engine, lock
 from tiops._runtime.launch import DeviceArray, GpuArgument, launch_on_gpu
 
 BLOCK = 128  # Metal needs a power of two
+_MOST_ARRAYS = 28  # Metal has 31 slots, some of them taken; with over 32, Vulkan gives garbage or crashes
 
 # Taichi starts this many threads, each of which loops over its share of the elements. Lavapipe silently ends a
 # thread's loops after 65,535 iterations in all, and a real GPU's watchdog ends long kernels: so big jobs are split.
@@ -123,6 +124,8 @@ def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
     shape, operands = job.merged()
     size, rank = math.prod(shape), 1 << (len(shape) - 1).bit_length()
     dtypes, scalars = tuple(o.dtype for o in operands), tuple(o.strides is None for o in operands)
+    if (arrays := sum(o.dtype is not None and o.strides is not None for o in operands)) > _MOST_ARRAYS:
+        raise ValueError(f"a kernel on '{engine.device}' takes at most {_MOST_ARRAYS} tensors, not {arrays}")
     instance = instantiate(engine, kernel, job.work, GpuWalk, dtypes, len(job.numbers), scalars, rank, engine.device)
 
     padding = rank - len(shape)
