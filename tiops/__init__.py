@@ -69,6 +69,7 @@ from tiops._ops.division import floor_divide, fmod, remainder
 from tiops._ops.error_function import erf
 from tiops._ops.exponential import exp, exp2, expm1
 from tiops._ops.extrema import clip, maximum, minimum
+from tiops._ops.extremes import all, amax, amin, any, argmax, argmin, count_nonzero, max, min, ptp
 from tiops._ops.floating import copysign, isfinite, isinf, isnan, nan_to_num, nextafter, signbit
 from tiops._ops.grids import diag, eye, identity, meshgrid, tril, triu
 from tiops._ops.hyperbolic import cosh, sinh, tanh
@@ -93,6 +94,7 @@ from tiops._ops.ranges import arange, linspace
 from tiops._ops.reduction import mean, sum
 from tiops._ops.rounding import ceil, floor, round, trunc
 from tiops._ops.sampling import bernoulli, rand, seed
+from tiops._ops.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, diff, prod
 from tiops._ops.shaping import (
     broadcast_to,
     diagonal,
@@ -138,6 +140,10 @@ __all__ = [
     "acos",
     "acosh",
     "add",
+    "all",
+    "amax",
+    "amin",
+    "any",
     "arange",
     "arccos",
     "arccosh",
@@ -146,6 +152,8 @@ __all__ = [
     "arctan",
     "arctan2",
     "arctanh",
+    "argmax",
+    "argmin",
     "asarray",
     "asin",
     "asinh",
@@ -176,11 +184,17 @@ __all__ = [
     "copysign",
     "cos",
     "cosh",
+    "count_nonzero",
+    "cumprod",
+    "cumsum",
+    "cumulative_prod",
+    "cumulative_sum",
     "custom_vjp",
     "device_guard",
     "devices",
     "diag",
     "diagonal",
+    "diff",
     "disable_static",
     "divide",
     "dygraph",
@@ -244,9 +258,11 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "matrix_transpose",
+    "max",
     "maximum",
     "mean",
     "meshgrid",
+    "min",
     "minimum",
     "mod",
     "moveaxis",
@@ -268,6 +284,8 @@ __all__ = [
     "positive",
     "pow",
     "power",
+    "prod",
+    "ptp",
     "rand",
     "real",
     "reciprocal",

@@ -16,10 +16,10 @@ from tiops._dtypes import DType
 from tiops._kernels.map import ScalarFunction, pass_through
 from tiops._kernels.reduce import Fold, Folding, plan_reduce
 from tiops._kernels.walk import Operand, shifted
+from tiops._math.accumulators import MOST_TERMS
 from tiops._runtime.buffers import allocate
 from tiops._shapes import Shape, Strides
 
-MOST_TERMS = 64  # that one thread folds in a pass
 _LANES = 64  # a pass keeps this many neighbouring results, if it can, to fill vectors
 
 
@@ -27,12 +27,12 @@ class Stage(NamedTuple):
     """One reduction's part in one pass."""
 
     fold: Fold
-    dtype: DType  # of the partial results
+    dtypes: tuple[DType, ...]  # of the parts of a partial result
     scalars: Sequence[tuple[DType, bytes]] = ()
 
 
 class Reducer(Protocol):
-    def stage(self, stored: DType, dtype: DType, count: int, *, first: bool, last: bool) -> Stage:
+    def stage(self, stored: tuple[DType, ...], dtype: DType, count: int, *, first: bool, last: bool) -> Stage:
         """Return how a pass folds `stored` values, toward a result in `dtype` that has `count` terms in all."""
 
 
@@ -110,7 +110,8 @@ def _plan_pass(
 ) -> Run:
     """Return a function from the launch arguments of the inputs and of the stored outputs to the partial results."""
     shape, axis, result = step
-    dense, results = _shapes.contiguous_strides(shape), [Layout.dense(device, stage.dtype, result) for stage in stages]
+    dense = _shapes.contiguous_strides(shape)
+    results = [Layout.dense(device, dtype, result) for stage in stages for dtype in stage.dtypes]
     scalars = [scalar for stage in stages for scalar in stage.scalars]
     inserted = [*([0] if scatter else []), *(value for _, value in scalars)]
     operands = [
@@ -120,8 +121,7 @@ def _plan_pass(
         *(Operand(dtype, dense) for dtype in stored),
         *(Operand(layout.dtype, layout.strides) for layout in results),
     ]
-    folds, counts = zip(*((stage.fold, len(stage.scalars)) for stage in stages), strict=True)
-    folding = Folding(function, len(inputs), folds, counts, tuple(scatter))
+    folding = Folding(function, len(inputs), tuple(stage.fold for stage in stages), tuple(scatter))
     scattering = _shapes.merge_axes(whole, list(scatter.values())) if scatter else ((), [])
     along = [0 if operand.strides is None else operand.strides[axis] for operand in operands]
     spacings = [stride * result[axis] for stride in along]
@@ -168,24 +168,25 @@ def plan_passes(
         if strides is not None and merged is None:
             scatter[slot], merged = strides, (0,) * len(runs)
         operands.append(Operand(dtype, merged))
-    stages = [op.stage(term, out.dtype, count, first=True, last=not rest) for op, term, out in wanted]
+    stages = [op.stage((term,), out.dtype, count, first=True, last=not rest) for op, term, out in wanted]
     start = _plan_pass(device, first, function, operands, stored, stages, scatter, shape)
 
     chains = []
     for (op, _, out), stage in zip(wanted, stages, strict=True):
-        chain = []
+        chain, parts = [], len(stage.dtypes)
         for step in rest:
-            source = [Operand(stage.dtype, _shapes.contiguous_strides(step.shape))]
-            stage = op.stage(stage.dtype, out.dtype, count, first=False, last=step is rest[-1])
+            source = [Operand(dtype, _shapes.contiguous_strides(step.shape)) for dtype in stage.dtypes]
+            stage = op.stage(stage.dtypes, out.dtype, count, first=False, last=step is rest[-1])
             chain.append(_plan_pass(device, step, pass_through, source, [], [stage], {}, step.shape))
-        chains.append((chain, out))
+        chains.append((parts, chain, out))
 
     def run(arguments: Sequence[Any]) -> list[Tensor]:
-        results = []
-        for tensor, (chain, out) in zip(start(arguments), chains, strict=True):
+        results, partials = [], start(arguments)
+        for parts, chain, out in chains:
+            tensors, partials = partials[:parts], partials[parts:]
             for later in chain:
-                (tensor,) = later([tensor._buffer.at(0)])
-            results.append(view(tensor._buffer, out))
+                tensors = later([tensor._buffer.at(0) for tensor in tensors])
+            results.append(view(tensors[0]._buffer, out))
         return results
 
     return run

@@ -1,4 +1,4 @@
-"""Ops that add up axes."""
+"""Ops that fold axes away, such as sums."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,53 +14,78 @@ from tiops._core.passes import Stage, Wanted, plan_passes
 from tiops._core.tensor import Layout, Tensor
 from tiops._dtypes import DType
 from tiops._kernels.map import pass_through
+from tiops._kernels.reduce import Arity
 from tiops._kernels.walk import Operand
-from tiops._math import summation
-from tiops._math.floats import Float
-from tiops._math.formats import format_of
+from tiops._math.accumulators import Accumulator, Mergeable, as_term
+from tiops._math.complexes import Complex
 from tiops._math.values import Value
 from tiops._runtime.engine import runs_kernels
+from tiops._shapes import Shape
 
 
 @dataclass(frozen=True)
-class _Sum:
-    """A compensated sum in `accumulator`, of terms that are first converted to `term`. A scalar divides it."""
+class _Fold:
+    """An accumulator's work in one pass. It takes terms, or the states of the pass before; a scalar divides it."""
 
+    accumulator: Accumulator
     stored: DType
-    term: DType
-    accumulator: DType
+    term: DType  # to which terms are first converted
+    arity: Arity
 
     def start(self) -> Sequence[Value]:
-        return summation.start(format_of(self.accumulator).zero())
+        return self.accumulator.start()
 
-    def step(self, state: Sequence[Value], term: Value) -> Sequence[Value]:
-        # A 16-bit float is already held as a float32, and a narrow integer wraps when it is stored.
-        return summation.step(tuple(state), term if self.stored is self.term else format_of(self.term).convert(term))
+    def step(self, state: Sequence[Value], terms: Sequence[Value]) -> Sequence[Value]:
+        if len(terms) == 1:
+            return self.accumulator.step(state, [as_term(terms[0], self.stored, self.term)])
+        assert isinstance(self.accumulator, Mergeable)
+        return self.accumulator.merge(state, terms)
 
-    def finish(self, state: Sequence[Value], scalars: Sequence[Value]) -> Value:
-        divisor = next((scalar for scalar in scalars if isinstance(scalar, Float)), None)
-        return summation.finish(tuple(state), divisor)
+    def finish(self, state: Sequence[Value], scalars: Sequence[Any]) -> Sequence[Value]:
+        if self.arity.outputs > 1:
+            return state
+        result: Any = self.accumulator.finish(state)
+        for divisor in scalars:
+            is_complex = isinstance(result, Complex)
+            result = Complex(result.real / divisor, result.imag / divisor) if is_complex else result / divisor
+        return [result]
+
+
+def check_kind(op: str, dtype: DType, kinds: str) -> None:
+    if _dtypes.kind(dtype) not in kinds:
+        allowed = ", ".join(_dtypes.KIND_NAMES[kind] for kind in kinds)
+        raise TypeError(f"{op}: unsupported dtype {dtype}; the result is one of these kinds: {allowed}")
+
+
+def check_not_empty(op: str, shape: Shape, axes: Sequence[int]) -> None:
+    if any(shape[axis] == 0 for axis in axes):
+        raise ValueError(f"{op}: axes {tuple(axes)} of shape {shape} are empty, and there is no {op} of no elements")
+
+
+def reduced_shape(shape: Shape, axes: Sequence[int], keepdims: bool) -> Shape:
+    return tuple(1 if axis in axes else size for axis, size in enumerate(shape) if keepdims or axis not in axes)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Reduction(Op):
     """Takes the params `axes`, sorted and non-negative, `keepdims`, and the output's `dtype` or None."""
 
+    accumulator: Callable[[DType], Accumulator]
+    reference: np.ufunc  # whose `reduce` does the same
+    empty: float | None  # the result for no elements, if there is one
     dtype_rule: Callable[[DType], DType]  # gives the output's dtype when the caller does not
     kinds: str  # of the dtypes that a caller may ask for
-    averages: bool
+    averages: bool = False
+    merges: bool = False  # whether a pass hands on whole states, of a `Mergeable`, rather than finished results
 
     def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
         (x,), axes = specs, params["axes"]
         assert isinstance(x, Layout)
         dtype = self.dtype_rule(x.dtype) if params["dtype"] is None else params["dtype"]
-        if _dtypes.kind(dtype) not in self.kinds:
-            allowed = ", ".join(_dtypes.KIND_NAMES[kind] for kind in self.kinds)
-            raise TypeError(f"{self.name}: unsupported dtype {dtype}; the result is one of these kinds: {allowed}")
-        sizes = (
-            1 if axis in axes else size for axis, size in enumerate(x.shape) if params["keepdims"] or axis not in axes
-        )
-        return Signature((dtype,), dtype, tuple(sizes))
+        check_kind(self.name, dtype, self.kinds)
+        if self.empty is None:
+            check_not_empty(self.name, x.shape, axes)
+        return Signature((dtype,), dtype, reduced_shape(x.shape, axes, params["keepdims"]))
 
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
         (x,), axes = specs, params["axes"]
@@ -68,7 +93,7 @@ class Reduction(Op):
         out = Layout.dense(device, signature.dtype, signature.shape)
         count = math.prod(x.shape[axis] for axis in axes)
         if 0 in x.shape:
-            empty = np.full(out.shape, math.nan if self.averages else 0, out.dtype)
+            empty = np.full(out.shape, self.empty or 0, out.dtype)
             return lambda inputs: host.from_array(self.name, empty, device, copy=True)
         if not runs_kernels(device):
             return lambda inputs: self._run_reference(inputs[0], axes, count, out)
@@ -78,17 +103,19 @@ class Reduction(Op):
         )
         return lambda inputs: run([inputs[0]._buffer.at(inputs[0]._offset)])[0]
 
-    def stage(self, stored: DType, dtype: DType, count: int, *, first: bool, last: bool) -> Stage:
-        accumulator = _dtypes.widened(dtype)
-        real = _dtypes.real_of(accumulator)
+    def stage(self, stored: tuple[DType, ...], dtype: DType, count: int, *, first: bool, last: bool) -> Stage:
+        wide = _dtypes.widened(dtype)
+        accumulator, real = self.accumulator(wide), _dtypes.real_of(wide)
         divisor = [(real, host.scalar_bytes(self.name, count, real))] if self.averages and last else []
-        return Stage(
-            _Sum(stored, dtype if first else accumulator, accumulator), dtype if last else accumulator, divisor
-        )
+        partial = accumulator.parts if self.merges and isinstance(accumulator, Mergeable) else (wide,)
+        outputs = (dtype,) if last else partial
+        arity = Arity(len(stored), len(divisor), len(outputs))
+        return Stage(_Fold(accumulator, stored[0], dtype if first else wide, arity), outputs, divisor)
 
     def _run_reference(self, x: Tensor, axes: tuple[int, ...], count: int, out: Layout) -> Tensor:
         """Serve CPU tensors beside a GPU engine, when Taichi can run no CPU kernel."""
         with np.errstate(all="ignore"):
-            total = np.sum(host.converted(host.to_array(x), out.dtype), axes, _dtypes.widest(out.dtype))
+            terms = host.converted(host.to_array(x), out.dtype)
+            total = self.reference.reduce(terms, axes, _dtypes.widest(out.dtype))
             result = np.asarray(total / count if self.averages else total).reshape(out.shape)
         return host.from_array(self.name, host.converted(result, out.dtype), "cpu", copy=True)

@@ -12,13 +12,13 @@ from dataclasses import dataclass, field, replace
 from tiops import _shapes
 from tiops._core.elementwise import FULL, Elementwise
 from tiops._core.formula import Formula
-from tiops._core.passes import MOST_TERMS
 from tiops._core.reduction import Reduction
 from tiops._core.views import View
 from tiops._graph.graph import Argument, Call, Node, in_order
 from tiops._graph.simplify import Value, needed
 from tiops._kernels.cost import Cost, cost_of
 from tiops._kernels.gpu import ITERATIONS_A_THREAD
+from tiops._math.accumulators import MOST_TERMS
 from tiops._runtime.engine import runs_kernels
 from tiops._shapes import Shape
 
@@ -153,7 +153,9 @@ class _Fusion:
         reads, writes = self._boundary(calls)
         if one.shape != other.shape and (one.axes is not None or not set(one.calls).isdisjoint(writes)):
             return
-        if len(reads) + len(writes) > MOST_BUFFERS or self._must_finish(one, other) or self._must_finish(other, one):
+        # A reduction's partial results may take two buffers.
+        buffers = len(reads) + len(writes) + sum(isinstance(call.op, Reduction) and call.op.merges for call in writes)
+        if buffers > MOST_BUFFERS or self._must_finish(one, other) or self._must_finish(other, one):
             return
         other.calls, other.axes, other.operations, other.iterations = calls, axes, operations, iterations
         self.group_of.update(dict.fromkeys(one.calls, other))

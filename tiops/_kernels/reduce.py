@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from tiops._kernels import cpu, gpu
 from tiops._kernels.map import ScalarFunction
@@ -24,14 +24,23 @@ from tiops._shapes import Shape, Strides
 _TILE = 512  # output elements that a CPU thread folds at once; their states stay in its first-level cache
 
 
+class Arity(NamedTuple):
+    terms: int  # values that a step takes
+    scalars: int
+    outputs: int
+
+
 class Fold(Protocol):
     """A reduction, as scalar code. Equal folds share a compiled kernel."""
 
+    @property
+    def arity(self) -> Arity: ...
+
     def start(self) -> Sequence[Value]: ...
 
-    def step(self, state: Sequence[Value], term: Value) -> Sequence[Value]: ...
+    def step(self, state: Sequence[Value], terms: Sequence[Value]) -> Sequence[Value]: ...
 
-    def finish(self, state: Sequence[Value], scalars: Sequence[Value]) -> Value: ...
+    def finish(self, state: Sequence[Value], scalars: Sequence[Value]) -> Sequence[Value]: ...
 
 
 class _State:
@@ -67,14 +76,17 @@ class _TileState:
 @dataclass(frozen=True)
 class Folding:
     """What a reduction kernel does. Its operands are the function's inputs, a counter of the terms if any input is
-    scattered, the folds' scalars, the outputs that are stored at every term, and one output for each fold.
+    scattered, the folds' scalars, the outputs that are stored at every term, and the folds' outputs.
     """
 
-    function: ScalarFunction  # gives a term for each fold, then the values to store
+    function: ScalarFunction  # gives the folds' terms, then the values to store
     inputs: int
     folds: tuple[Fold, ...]
-    scalars: tuple[int, ...]  # how many each fold takes
     scattered: tuple[int, ...] = ()  # inputs that are not evenly spaced along the axis, so are found from the counter
+
+    @property
+    def arity(self) -> Arity:
+        return Arity(*map(sum, zip(*(fold.arity for fold in self.folds), strict=True)))
 
 
 @dataclass(unsafe_hash=True)
@@ -102,18 +114,19 @@ class _Reduce:
 
     @ir.traced
     def step(self, walk: Walk, j: Any, k: Any) -> None:
-        folding, count = self.folding, len(self.folding.folds)
+        folding, (count, _, outputs) = self.folding, self.folding.arity
         steps = Int(k.ptr, "i32").to(walk.number(0).type)
-        shifts = [steps * walk.number(1 + slot) for slot in range(len(walk.formats) - count)]
+        shifts = [steps * walk.number(1 + slot) for slot in range(len(walk.formats) - outputs)]
         if folding.scattered:
             position = walk.position(folding.inputs, shifts[folding.inputs])
             for slot, shift in zip(folding.scattered, self._shifts(walk, position), strict=True):
                 shifts[slot] = shift
         values = folding.function(walk.index(), [walk.load(slot, shifts[slot]) for slot in range(folding.inputs)])
-        for slot, value in enumerate(values[count:], len(walk.formats) - len(values)):
+        for slot, value in enumerate(values[count:], len(walk.formats) - outputs - len(values[count:])):
             walk.store(slot, value, shifts[slot])
-        for state, fold, term in zip(self._states, folding.folds, values, strict=False):
-            state.set(j, fold.step(state.get(j), term))
+        terms = iter(values)
+        for state, fold in zip(self._states, folding.folds, strict=True):
+            state.set(j, fold.step(state.get(j), [*itertools.islice(terms, fold.arity.terms)]))
         walk.report_faults()
 
     def _shifts(self, walk: Walk, position: Int) -> list[Int]:
@@ -136,9 +149,10 @@ class _Reduce:
     def finish(self, walk: Walk, j: Any) -> None:
         folding = self.folding
         slots = itertools.count(folding.inputs + bool(folding.scattered))
-        outputs = range(len(walk.formats) - len(folding.folds), len(walk.formats))
-        for output, state, fold, count in zip(outputs, self._states, folding.folds, folding.scalars, strict=True):
-            walk.store(output, fold.finish(state.get(j), [walk.load(next(slots)) for _ in range(count)]))
+        outputs = itertools.count(len(walk.formats) - folding.arity.outputs)
+        for state, fold in zip(self._states, folding.folds, strict=True):
+            for value in fold.finish(state.get(j), [walk.load(next(slots)) for _ in range(fold.arity.scalars)]):
+                walk.store(next(outputs), value)
 
 
 @ti.kernel

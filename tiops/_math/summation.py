@@ -25,10 +25,9 @@ def step(state: tuple[Any, ...], term: Value) -> tuple[Value, ...]:
     return exact.high, lost + exact.low
 
 
-def finish(state: tuple[Any, ...], divisor: Float | None = None) -> Value:
+def finish(state: tuple[Any, ...]) -> Value:
     def settle(total: Float, lost: Float) -> Float:
-        result = select(lost.is_finite(), total + lost, total)  # after an infinite total, `lost` is NaN
-        return result if divisor is None else result / divisor
+        return select(lost.is_finite(), total + lost, total)  # after an infinite total, `lost` is NaN
 
     total, lost = state[0], state[-1]
     if isinstance(total, Complex):

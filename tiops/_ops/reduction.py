@@ -1,6 +1,9 @@
 """Sums and means."""
 
 import math
+from dataclasses import replace
+
+import numpy as np
 
 from tiops import _dtypes, _shapes
 from tiops._core.apply import apply, as_tensor
@@ -8,6 +11,7 @@ from tiops._core.reduction import Reduction
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.views import View
 from tiops._dtypes import DType, DTypeLike
+from tiops._math.accumulators import Sum
 from tiops._shapes import AxisLike, Shape, Strides
 
 
@@ -28,7 +32,7 @@ SPREAD = View(
 _LAST_AXES = View(
     name="squeeze",
     restride=lambda shape, strides, rank: (shape[-rank:], strides[-rank:]),
-    gradients={"x": lambda g, shape: _sum_gradient(g, shape, tuple(range(len(shape) - g.ndim)), False)},
+    gradients={"x": lambda g, shape: spread(g, shape, tuple(range(len(shape) - g.ndim)), False)},
 )
 
 
@@ -42,29 +46,34 @@ def sum_to(x: Tensor, shape: Shape) -> Tensor:
     return apply(_LAST_AXES, summed, rank=len(shape)) if added else summed
 
 
-def _sum_gradient(g: Tensor, shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+def spread(g: Tensor, shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+    """Repeat a reduction's result over its input's shape. That is a sum's gradient."""
     return apply(SPREAD, g, to=shape, axes=axes, keepdims=keepdims)
 
 
 def _mean_gradient(g: Tensor, shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     count = math.prod(shape[axis] for axis in axes)
     share = g.astype(_dtypes.widened(g.dtype), copy=False) / max(count, 1)  # a 16-bit float cannot hold the count
-    return _sum_gradient(share, shape, axes, keepdims)
+    return spread(share, shape, axes, keepdims)
 
 
-def _sum_dtype(dtype: DType) -> DType:
+def sum_dtype(dtype: DType) -> DType:
     return {"b": _dtypes.int64, "i": _dtypes.int64, "u": _dtypes.uint64}.get(dtype.kind, dtype)
 
 
-def _mean_dtype(dtype: DType) -> DType:
+def mean_dtype(dtype: DType) -> DType:
     return dtype if _dtypes.is_inexact(dtype) else _dtypes.get_default_dtype()
 
 
-SUM = Reduction(name="sum", dtype_rule=_sum_dtype, kinds="iufc", averages=False, gradients={"x": _sum_gradient})
-MEAN = Reduction(name="mean", dtype_rule=_mean_dtype, kinds="fc", averages=True, gradients={"x": _mean_gradient})
+SUM = Reduction(
+    name="sum", accumulator=Sum, reference=np.add, empty=0, dtype_rule=sum_dtype, kinds="iufc", gradients={"x": spread}
+)
+MEAN = replace(
+    SUM, name="mean", empty=math.nan, dtype_rule=mean_dtype, kinds="fc", averages=True, gradients={"x": _mean_gradient}
+)
 
 
-def _reduce(op: Reduction, x: TensorLike, axis: AxisLike, dtype: DTypeLike | None, keepdims: bool) -> Tensor:
+def reduce_with(op: Reduction, x: TensorLike, axis: AxisLike, dtype: DTypeLike | None, keepdims: bool) -> Tensor:
     tensor = as_tensor(op.name, x)
     axes = _shapes.parse_axes(op.name, axis, tensor.ndim)
     chosen = None if dtype is None else _dtypes.parse(op.name, dtype)
@@ -76,9 +85,9 @@ def sum(x: TensorLike, axis: AxisLike = None, dtype: DTypeLike | None = None, *,
 
     Bools and integers add up as int64, or uint64 if unsigned. Floats use compensated sums, 16-bit ones in float32.
     """
-    return _reduce(SUM, x, axis, dtype, keepdims)
+    return reduce_with(SUM, x, axis, dtype, keepdims)
 
 
 def mean(x: TensorLike, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
     """Return the mean over some axes, or all of them: NaN if they are empty. Integers give the default float."""
-    return _reduce(MEAN, x, axis, dtype, keepdims)
+    return reduce_with(MEAN, x, axis, dtype, keepdims)
