@@ -1,0 +1,57 @@
+"""Where the elements that are not zero lie. The results' shapes depend on the data, so no graph can hold these."""
+
+import numpy as np
+
+from tiops import _dtypes
+from tiops._core import host, tracing
+from tiops._core.apply import as_tensor
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._errors import TraceError
+from tiops._ops.conversion import astype
+from tiops._ops.creation import positions, zeros
+from tiops._ops.joining import stack
+from tiops._ops.ordering import searchsorted
+from tiops._ops.scans import cumulative_sum
+from tiops._ops.shaping import reshape, sliced
+
+
+def with_values(op: str, x: TensorLike) -> Tensor:
+    """Return the input of a function whose results' shapes depend on its values."""
+    if tracing.current.get() is not None:
+        raise TraceError(
+            f"{op}: the result's shape depends on the values, which jit and static mode do not know; call it outside "
+            "the graph, or keep the shape and mask with tiops.where(condition, x, y)"
+        )
+    return as_tensor(op, x)
+
+
+def flatnonzero(x: TensorLike, /) -> Tensor:
+    """Return the int64 positions, in C order, of the elements that are not zero. A GPU is waited for, to count them."""
+    flags = astype(with_values("flatnonzero", x).detach(), _dtypes.bool_, copy=False)
+    if flags.device == "cpu":
+        return host.from_result("flatnonzero", np.flatnonzero(host.to_array(flags)), "cpu", [])
+    if not flags.size:
+        return zeros(0, _dtypes.int64, device=flags.device)
+    counts = cumulative_sum(reshape(flags, -1), dtype=_dtypes.int32)  # a GPU's tensor has under 2**31 elements
+    total = sliced(counts, {0: slice(-1, None)}).item()
+    return searchsorted(counts, positions(total, _dtypes.int32, flags.device), "right")
+
+
+def nonzero(x: TensorLike, /) -> tuple[Tensor, ...]:
+    """Return the int64 indices of the elements that are not zero, in C order: a tensor for each axis."""
+    tensor = with_values("nonzero", x)
+    if not tensor.ndim:
+        raise ValueError("nonzero: a 0-d tensor has no indices; reshape it to one axis first")
+    rest, indices = flatnonzero(tensor), []
+    for size in reversed(tensor.shape[1:]):
+        indices.append(rest % size)
+        rest //= size
+    return rest, *reversed(indices)
+
+
+def argwhere(x: TensorLike, /) -> Tensor:
+    """Return the int64 indices of the elements that are not zero, in C order: a row for each element."""
+    tensor = with_values("argwhere", x)
+    if not tensor.ndim:
+        return zeros((int(bool(tensor)), 0), _dtypes.int64, device=tensor.device)
+    return stack(nonzero(tensor), 1)
