@@ -88,6 +88,7 @@ from tiops._ops.inspection import (
 from tiops._ops.inverse import acos, acosh, asin, asinh, atan, atan2, atanh
 from tiops._ops.joining import concat, stack, unstack
 from tiops._ops.logarithm import log, log1p, log2, log10, logaddexp
+from tiops._ops.matmul import matmul
 from tiops._ops.parts import abs, conj, imag, real, sign
 from tiops._ops.powers import cbrt, hypot, pow, rsqrt, sqrt, square
 from tiops._ops.ranges import arange, linspace
@@ -257,6 +258,7 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "matmul",
     "matrix_transpose",
     "max",
     "maximum",

@@ -70,6 +70,15 @@ class Operators:
     def __imul__(self, other: TensorLike) -> Tensor:
         return self._update(late.arithmetic.multiply, other)
 
+    def __matmul__(self, other: TensorLike) -> Tensor:
+        return late.matmul.matmul(self, other)
+
+    def __rmatmul__(self, other: TensorLike) -> Tensor:
+        return late.matmul.matmul(other, self)
+
+    def __imatmul__(self, other: TensorLike) -> Tensor:
+        return self._update(late.matmul.matmul, other)
+
     def __truediv__(self, other: TensorLike) -> Tensor:
         return late.arithmetic.divide(self, other)
 

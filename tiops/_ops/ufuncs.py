@@ -15,7 +15,7 @@ _OPERATORS = {
             *[("add", "add"), ("subtract", "sub"), ("multiply", "mul"), ("divide", "truediv"), ("power", "pow")],
             *[("floor_divide", "floordiv"), ("remainder", "mod"), ("divmod", "divmod")],
             *[("bitwise_and", "and"), ("bitwise_or", "or"), ("bitwise_xor", "xor")],
-            *[("left_shift", "lshift"), ("right_shift", "rshift")],
+            *[("left_shift", "lshift"), ("right_shift", "rshift"), ("matmul", "matmul")],
         ]
     },
     np.equal: ("__eq__", "__eq__"),

@@ -1,0 +1,185 @@
+"""The matrix product: BLAS on the CPU, and a tiled kernel on a GPU."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiops import _dtypes, _shapes
+from tiops._core import host
+from tiops._core.apply import apply
+from tiops._core.elementwise import ASTYPE, FULL
+from tiops._core.op import Op, Plan, ScalarType, Signature, Spec
+from tiops._core.tensor import Layout, Tensor, TensorLike, view
+from tiops._dtypes import DType
+from tiops._kernels.matmul import MOST_TERMS, count_shares, plan_product
+from tiops._ops.arithmetic import ADD
+from tiops._ops.parts import conj
+from tiops._ops.reduction import SUM, sum_to
+from tiops._ops.shaping import expand_dims, matrix_transpose, reshape
+from tiops._runtime.buffers import allocate
+from tiops._shapes import Shape
+
+_MOST_PARTIALS = 1 << 24  # elements; a product with more is done as two halves of the inner axis
+_WORTH_A_COPY = 64  # rows that must read y before it pays to make y's own rows contiguous
+
+
+def _planned(op: Op, *layouts: Layout, **params: Any) -> Plan:
+    return op.plan(layouts[0].device, layouts, op.infer(layouts, **params), **params)
+
+
+def _plan_conversion(layout: Layout, dtype: DType, *, copy: bool = False) -> tuple[Plan, Layout]:
+    if layout.dtype is dtype and not copy:
+        return lambda inputs: inputs[0], layout
+    return _planned(ASTYPE, layout, dtype=dtype), Layout.dense(layout.device, dtype, layout.shape)
+
+
+def _plan_halves(x: Layout, y: Layout, out: Layout) -> Plan:
+    inner, itemsize = x.shape[-1], out.dtype.itemsize
+    half = -(-inner // (2 * MOST_TERMS)) * MOST_TERMS
+    first, second = (
+        _plan_sums(x._replace(shape=(*x.shape[:-1], k)), y._replace(shape=(*y.shape[:-2], k, y.shape[-1])), out)
+        for k in (half, inner - half)
+    )
+    skips, add = (half * x.strides[-1] * itemsize, half * y.strides[-2] * itemsize), _planned(ADD, out, out)
+
+    def run(inputs: Sequence[Tensor]) -> Tensor:
+        later = [view(t._buffer, t._layout, t._offset + skip) for t, skip in zip(inputs, skips, strict=True)]
+        return add([first(inputs), second(later)])
+
+    return run
+
+
+def _plan_sums(x: Layout, y: Layout, out: Layout) -> Plan:
+    """Plan a product of stacks of matrices that have the result's dtype. It reads only the inputs' places."""
+    device, dtype, shape, _ = out
+    size, inner = math.prod(shape), x.shape[-1]
+    shares = count_shares(size, inner)
+    if inner > MOST_TERMS and shares * size > _MOST_PARTIALS:
+        return _plan_halves(x, y, out)
+    strides = (_shapes.broadcast_strides(t.shape, t.strides, (*shape[:-2], *t.shape[-2:])) for t in (x, y))
+    launch = plan_product(device, dtype, shape, inner, *strides)
+    partials = Layout.dense(device, dtype, (shares, *shape)) if shares > 1 else out
+    total = _planned(SUM, partials, axes=(0,), keepdims=False, dtype=dtype) if shares > 1 else None
+
+    def run(inputs: Sequence[Tensor]) -> Tensor:
+        result = view(allocate(device, dtype, shares * size), partials)
+        launch(*(t._buffer.at(t._offset) for t in (*inputs, result)))
+        return total([result]) if total else result
+
+    return run
+
+
+def _plan_on_gpu(x: Layout, y: Layout, out: Layout) -> Plan:
+    # Narrow integers wrap when the result is stored, and a count of true terms is true unless it is 0.
+    work = _dtypes.int32 if out.dtype.kind in "biu" and out.dtype.itemsize < 4 else _dtypes.widened(out.dtype)
+    scattered = len(y.shape) > 1 and y.shape[-1] > 1 and abs(y.strides[-1]) > 1 and 0 not in y.strides
+    copy = scattered and math.prod(out.shape) * x.shape[-1] >= _WORTH_A_COPY * math.prod(y.shape)
+    (ready_x, x), (ready_y, y) = _plan_conversion(x, work), _plan_conversion(y, work, copy=copy)
+    if len(x.shape) == 1:
+        x = x._replace(shape=(1, *x.shape), strides=(0, *x.strides))
+    if len(y.shape) == 1:
+        y = y._replace(shape=(*y.shape, 1), strides=(*y.strides, 0))
+    shape = *_shapes.broadcast("matmul", [x.shape[:-2], y.shape[:-2]]), x.shape[-2], y.shape[-1]
+    sums = Layout.dense(out.device, work, shape)
+    multiply, (finish, _) = _plan_sums(x, y, sums), _plan_conversion(sums, out.dtype)
+    return lambda inputs: view(finish([multiply([ready_x(inputs[:1]), ready_y(inputs[1:])])])._buffer, out)
+
+
+def _suits_blas(layout: Layout) -> bool:
+    """Return whether BLAS can read an operand where it lies. NumPy's own loop is slower, and loses more digits."""
+    axes = sorted((step, size) for size, step in zip(layout.shape[-2:], layout.strides[-2:], strict=True) if size > 1)
+    return all(step > 0 for step, _ in axes) and (len(axes) < 2 or (axes[0][0] == 1 and axes[1][0] >= axes[0][1]))
+
+
+def _plan_on_cpu(x: Layout, y: Layout, out: Layout) -> Plan:
+    work = _dtypes.widened(out.dtype)
+    copy_x, copy_y = (_dtypes.is_inexact(work) and not _suits_blas(layout) for layout in (x, y))
+
+    def operand(tensor: Tensor, copy: bool) -> NDArray[Any]:
+        array = host.converted(host.converted(host.to_array(tensor), out.dtype), work)
+        return np.ascontiguousarray(array) if copy else array
+
+    def run(inputs: Sequence[Tensor]) -> Tensor:
+        with np.errstate(all="ignore"):
+            result = np.asarray(np.matmul(operand(inputs[0], copy_x), operand(inputs[1], copy_y), order="C"))
+        return host.from_result("matmul", host.converted(result, out.dtype), "cpu", ())
+
+    return run
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Matmul(Op):
+    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
+        x, y = (spec.shape for spec in specs)
+        if not x or not y:
+            raise ValueError(f"matmul: each operand needs an axis, got shapes {x} and {y}; use * for a scalar")
+        if x[-1] != y[-2:][0]:
+            raise ValueError(f"matmul: shapes {x} and {y} differ in their inner sizes, {x[-1]} and {y[-2:][0]}")
+        try:
+            batch = _shapes.broadcast("matmul", [x[:-2], y[:-2]])
+        except ValueError:
+            raise ValueError(f"matmul: shapes {x} and {y} do not broadcast, but for their last two axes") from None
+        dtype = _dtypes.promote("matmul", [spec.dtype for spec in specs])
+        return Signature((dtype, dtype), dtype, (*batch, *x[-2:-1], *y[-2:][1:]))
+
+    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
+        (x, y), out = specs, Layout.dense(device, signature.dtype, signature.shape)
+        assert isinstance(x, Layout)
+        assert isinstance(y, Layout)
+        if 0 in x.shape or 0 in y.shape:
+            zeros = FULL.plan(device, [ScalarType(bool)], signature._replace(dtypes=(out.dtype,)))
+            return lambda inputs: zeros([False])
+        if device == "cpu":
+            return _plan_on_cpu(x, y, out)
+        (ready_x, x), (ready_y, y) = _plan_conversion(x, out.dtype), _plan_conversion(y, out.dtype)
+        multiply = _plan_on_gpu(x, y, out)
+        return lambda inputs: multiply([ready_x(inputs[:1]), ready_y(inputs[1:])])
+
+
+def hermitian(x: Tensor) -> Tensor:
+    """Return the conjugate transpose of each matrix. That of a real one is a view."""
+    return matrix_transpose(conj(x) if x.dtype.kind == "c" else x)
+
+
+def _as_matrices(g: Tensor, x_rank: int, y_rank: int) -> Tensor:
+    """Give a product's gradient the axes that its vector operands lack."""
+    missing = [axis for axis, rank in ((-2, x_rank), (-1, y_rank)) if rank == 1]
+    return expand_dims(g, missing) if missing else g
+
+
+def _batch_product(left: Tensor, right: Tensor, shape: Shape) -> Tensor:
+    """Return `left @ right`, with its batch added up to a shape."""
+    if len(shape) == 2 and left.ndim == right.ndim > 2 and left.shape[:-2] == right.shape[:-2]:
+        # The batch joins the inner axis, so that a shared matrix's gradient is not stored once for each use.
+        inner = math.prod(right.shape[:-1])
+        return matmul(reshape(left.mT, (inner, shape[0])).mT, reshape(right, (inner, shape[1])))
+    product = matmul(left, right)
+    return product if product.shape == shape else sum_to(product, shape)
+
+
+def _x_gradient(g: Tensor, y: Tensor, shape: Shape) -> Tensor:
+    right = hermitian(y if y.ndim > 1 else expand_dims(y, 1))
+    matrices = shape if len(shape) > 1 else (1, *shape)
+    return reshape(_batch_product(_as_matrices(g, len(shape), y.ndim), right, matrices), shape)
+
+
+def _y_gradient(g: Tensor, x: Tensor, shape: Shape) -> Tensor:
+    left = hermitian(x if x.ndim > 1 else expand_dims(x, 0))
+    matrices = shape if len(shape) > 1 else (*shape, 1)
+    return reshape(_batch_product(left, _as_matrices(g, x.ndim, len(shape)), matrices), shape)
+
+
+MATMUL = _Matmul(name="matmul", inputs=("x", "y"), gradients={"x": _x_gradient, "y": _y_gradient})
+
+
+def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Return the matrix product over the last two axes. The other axes broadcast, and a 1-d operand is a vector.
+
+    Integers wrap, and bools give whether any term is true. 16-bit floats are computed in float32, and rounded once.
+    On the CPU, BLAS does the work.
+    """
+    return apply(MATMUL, x1, x2)
