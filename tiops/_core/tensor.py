@@ -86,6 +86,9 @@ class Tensor(Operators):
             raise TypeError("len: a 0-d tensor has no length")
         return self.shape[0]
 
+    def __getitem__(self, key: Any) -> Tensor:
+        return late.indexing.getitem(self, key)
+
     def __repr__(self) -> str:
         return late.conversion.describe(self)
 

@@ -248,6 +248,7 @@ def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
 
     def launch(*arguments: object) -> None:
         if faults := run(*arguments):
-            raise ValueError(instance.messages[(faults & -faults).bit_length() - 1])
+            message, error = instance.messages[(faults & -faults).bit_length() - 1]
+            raise error(message)
 
     return launch

@@ -3,17 +3,18 @@
 import numpy as np
 
 from tiops._kernels.transfer import download, upload
+from tiops._math.target import Fault
 from tiops._runtime import engine as engines
 from tiops._runtime.buffers import DeviceBuffer
 from tiops._runtime.launch import DeviceArray
 
-_messages = [""]  # by code; 0 is no fault
-_first_codes: dict[tuple[str, ...], int] = {}
+_messages = [Fault("")]  # by code; 0 is no fault
+_first_codes: dict[tuple[Fault, ...], int] = {}
 _flags: dict[str, DeviceBuffer] = {}  # by device, while a kernel that may fault has not been checked
 engines.on_stop.append(_flags.clear)
 
 
-def watch(device: str, messages: tuple[str, ...]) -> tuple[DeviceArray, int]:
+def watch(device: str, messages: tuple[Fault, ...]) -> tuple[DeviceArray, int]:
     """Return the arguments of a kernel that may fault: the flag, and the code of its first message."""
     with engines.lock:
         if messages not in _first_codes:
@@ -31,4 +32,5 @@ def raise_pending(device: str) -> None:
         code = np.empty(1, np.uint32)
         download(device, _flags.pop(device), 0, code)
     if code[0]:
-        raise ValueError(f"{_messages[code[0]]} (in an earlier call on '{device}', whose result is not valid)")
+        message, error = _messages[code[0]]
+        raise error(f"{message} (in an earlier call on '{device}', whose result is not valid)")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from tiops._dtypes import DType, uint8
 from tiops._math import target
 from tiops._math.formats import format_of
+from tiops._math.target import Fault
 from tiops._math.values import Int, Value
 from tiops._runtime import ir
 from tiops._runtime.compiler import Compiled, compile_kernel
@@ -99,13 +100,13 @@ class Walk(ABC):
         for fault, message in self.target.faults:
             self._report(self.messages().index(message), fault)
 
-    def messages(self) -> list[str]:
+    def messages(self) -> list[Fault]:
         return list(dict.fromkeys(message for _, message in self.target.faults))
 
 
 class Instance(NamedTuple):
     compiled: Compiled
-    messages: list[str]  # of the faults that it can report, by code
+    messages: list[Fault]  # of the faults that it can report, by code
     iterations: int  # the most loop iterations that an element takes
 
 

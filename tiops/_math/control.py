@@ -57,12 +57,12 @@ def leave_if(condition: Bool) -> None:
         ir.leave_loop()
 
 
-def require(condition: Bool, message: str) -> None:
-    """Make the op raise ValueError if the condition fails for any element. Not for use inside `repeat`.
+def require(condition: Bool, message: str, error: type[Exception] = ValueError) -> None:
+    """Make the op raise an error if the condition fails for any element. Not for use inside `repeat`.
 
     An op whose scalar code calls this says so in `may_fault`.
     """
-    target.current().faults.append((_where_active(~condition).expr, message))
+    target.current().faults.append((_where_active(~condition).expr, target.Fault(message, error)))
 
 
 def _where_active(condition: Bool) -> Bool:
@@ -84,7 +84,7 @@ def iterate(
 ) -> list[Value]:
     """While `more(values)`, replace the first few values with `step(values)`. A fault in either ends the loop."""
     faults = target.current().faults
-    before, messages = len(faults), [""]
+    before, messages = len(faults), [target.Fault("")]
     variables = [Variable(value) for value in values]
     failed, ended = Variable(integer(0)), Variable(Bool(ir.constant(False, "u1")))
 
@@ -109,7 +109,7 @@ def iterate(
     else:
         require(ended.value, _CUT_SHORT)
     for code, message in enumerate(messages[1:], 1):
-        require(failed.value != code, message)
+        require(failed.value != code, *message)
     return [variable.value for variable in variables]
 
 

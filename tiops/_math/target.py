@@ -3,9 +3,16 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from tiops._runtime import expressions, ir
+
+
+class Fault(NamedTuple):
+    """What to raise for a bad value."""
+
+    message: str
+    error: type[Exception] = ValueError
 
 
 @dataclass
@@ -13,8 +20,8 @@ class Target:
     device: str
     # A uint32 that is zero at run time. The compiler cannot know that; see Int.pinned.
     zero: ir.Expr = None
-    # What the code requires of its inputs: a condition that means a fault, and the message for it.
-    faults: list[tuple[ir.Expr, str]] = field(default_factory=list)
+    # What the code requires of its inputs: a condition that means a fault, and what to raise for it.
+    faults: list[tuple[ir.Expr, Fault]] = field(default_factory=list)
     # Whether the element is on the path being traced; None if all are. Elsewhere nothing faults or loops.
     active: ir.Expr = None
     # The most loop iterations that one element can take, and how often the current statement can run.
@@ -28,7 +35,7 @@ class Target:
         """Name an op in the messages of the faults that a block adds."""
         before = len(self.faults)
         yield
-        self.faults[before:] = [(fault, f"{op}: {message}") for fault, message in self.faults[before:]]
+        self.faults[before:] = [(bad, Fault(f"{op}: {text}", error)) for bad, (text, error) in self.faults[before:]]
 
     def settle(self) -> None:
         """Emit what waits, so that it belongs to the current block."""

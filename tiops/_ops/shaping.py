@@ -1,6 +1,7 @@
 """Views: the same memory in another shape. They launch nothing, and a write through one changes its base."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -13,6 +14,7 @@ from tiops._core.views import Embed, View
 from tiops._shapes import AxisLike, Shape, ShapeLike, Strides, parse_axis
 
 Span: TypeAlias = tuple[int, int, int]  # along one axis: the first index, the step and the count
+Part: TypeAlias = Span | int | None  # an index drops its axis, and None adds one
 
 
 def _reshaped(old: Shape, strides: Strides, *, to: Shape) -> tuple[Shape, Strides]:
@@ -116,17 +118,22 @@ def squeeze(x: TensorLike, /, axis: AxisLike = None) -> Tensor:
     return reshape(tensor, [size for at, size in enumerate(tensor.shape) if at not in axes or size != 1])
 
 
-def _sliced(shape: Shape, strides: Strides, *, spans: Sequence[Span]) -> tuple[Shape, Strides]:
-    steps = (stride * (step if count > 1 else 1) for stride, (_, step, count) in zip(strides, spans, strict=True))
-    return tuple(count for _, _, count in spans), tuple(steps)
+def _sliced(shape: Shape, strides: Strides, *, spans: Sequence[Part]) -> tuple[Shape, Strides]:
+    old, axes = iter(strides), []
+    for part in spans:
+        stride = 0 if part is None else next(old)
+        if not isinstance(part, int):
+            _, step, count = part or (0, 1, 1)
+            axes.append((count, stride * step if count > 1 else stride))
+    return tuple(count for count, _ in axes), tuple(stride for _, stride in axes)
 
 
-def _slice_start(shape: Shape, strides: Strides, *, spans: Sequence[Span]) -> int:
-    empty = any(count == 0 for _, _, count in spans)
-    return 0 if empty else sum(stride * first for stride, (first, _, _) in zip(strides, spans, strict=True))
+def _slice_start(shape: Shape, strides: Strides, *, spans: Sequence[Part]) -> int:
+    firsts = (part if isinstance(part, int) else part[0] for part in spans if part is not None)
+    return 0 if 0 in _sliced(shape, strides, spans=spans)[0] else sum(map(operator.mul, strides, firsts))
 
 
-def _slice_gradient(g: Tensor, shape: Shape, spans: Sequence[Span]) -> Tensor:
+def _slice_gradient(g: Tensor, shape: Shape, spans: Sequence[Part]) -> Tensor:
     return embed(g, shape, SLICE, spans=spans)
 
 

@@ -1,0 +1,156 @@
+"""Gather, scatter and scatter-add at checked positions. Each one's gradient is made of the others."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from tiops import _dtypes
+from tiops._core import host
+from tiops._core.apply import apply
+from tiops._core.elementwise import COPY
+from tiops._core.moves import Composite, Gather, write_at
+from tiops._core.tensor import Layout, Tensor, view
+from tiops._kernels import moves
+from tiops._ops.comparison import where
+from tiops._ops.conversion import astype
+from tiops._ops.creation import positions, zeros
+from tiops._ops.ordering import argsort
+from tiops._ops.places import Places
+from tiops._ops.shaping import reshape
+from tiops._runtime import engine
+from tiops._runtime.buffers import allocate
+from tiops._shapes import Shape
+
+_plan_keep_last = lru_cache(maxsize=256)(moves.plan_keep_last)
+_plan_run_sums = lru_cache(maxsize=1024)(moves.plan_run_sums)
+engine.on_stop += [_plan_keep_last.cache_clear, _plan_run_sums.cache_clear]
+
+
+def _start(tensor: Tensor) -> Any:
+    return tensor._buffer.at(tensor._offset)
+
+
+def _empty(model: Tensor, shape: Shape) -> Tensor:
+    device, dtype, _, _ = model._layout
+    return view(allocate(device, dtype, math.prod(shape)), Layout.dense(device, dtype, shape))
+
+
+def _gather_gradient(g: Tensor, shape: Shape, at: Tensor, start: int, stop: int, distinct: bool) -> Tensor:
+    return scatter_add(shape, Places(at, start, stop, distinct), g)
+
+
+GATHER = Gather(name="gather", inputs=("x", "at"), gradients={"x": _gather_gradient})
+
+
+def gather(x: Tensor, places: Places) -> Tensor:
+    return apply(GATHER, x, places.at, **places.params)
+
+
+def scatter_into(target: Tensor, places: Places, values: Tensor) -> None:
+    """Write values, which broadcast to the places and do not overlap the target. No tape or graph is told."""
+    at, start, stop, distinct = places
+    if not at.size or not target.size:
+        return
+    guard = at
+    if target._layout.device != "cpu" and not distinct:
+        guard = -(at < 0).sum(dtype=at.dtype)
+        padded = (1,) * (len(places.shape_in(target.shape)) - values.ndim) + values.shape
+        if math.prod(padded[start : start + at.ndim]) > 1:
+            given, at = reshape(at, -1), _empty(at, at.shape)
+            order = argsort(given)
+            _plan_keep_last(at._layout.device, at.dtype, at.size)(_start(given), _start(order), _start(at))
+    write_at(target, at, guard, values, start, stop)
+
+
+def _scattered(x: Tensor, at: Tensor, values: Tensor, **params: Any) -> Tensor:
+    out = apply(COPY, x)
+    scatter_into(out, Places(at, **params), values)
+    return out
+
+
+def _kept_gradient(g: Tensor, at: Tensor, start: int, stop: int, distinct: bool) -> Tensor:
+    return scatter(g, Places(at, start, stop, distinct), zeros((), g.dtype, device=g.device))
+
+
+def _written_gradient(g: Tensor, at: Tensor, start: int, stop: int, distinct: bool) -> Tensor:
+    """A value that a later one overwrote has no gradient."""
+    found = gather(g, Places(at, start, stop, distinct))
+    if distinct:
+        return found
+    turns, flat = positions(at.shape, _dtypes.int64, at.device), Places(at, 0, 1)
+    last = scatter(zeros(math.prod(g.shape[start:stop]), _dtypes.int64, device=at.device), flat, turns)
+    return where(reshape(gather(last, flat) == turns, (*at.shape, *[1] * (g.ndim - stop))), found, 0)
+
+
+SCATTER = Composite(
+    name="scatter",
+    inputs=("x", "at", "values"),
+    rule=lambda x, at, values, **params: x,
+    function=_scattered,
+    gradients={"x": _kept_gradient, "values": _written_gradient},
+)
+
+
+def scatter(x: Tensor, places: Places, values: Tensor) -> Tensor:
+    """Return a copy of x with values of its dtype at some places. Of those for one place, the last is kept."""
+    return apply(SCATTER, x, places.at, values, **places.params)
+
+
+def _run_sums(keys: Tensor, terms: Tensor, spacing: int = 1, out: Tensor | None = None) -> Tensor:
+    """Return the sum from each term to the end of its run of equal keys; or put each run's in its key's row of `out`.
+
+    What each block gives to the run that enters it is the same problem again, 64 times smaller.
+    """
+    outer, count, inner = terms.shape
+    problem = keys._layout.device, keys.dtype, terms.dtype, terms.shape, spacing
+    carries = terms
+    if count > moves.BLOCK:
+        heads = _empty(terms, (outer, -(-count // moves.BLOCK), inner))
+        launch = _plan_run_sums(*problem, step=moves.BLOCK, carries=False, size=None)
+        launch(_start(keys), _start(terms), _start(terms), 0, _start(heads))
+        carries = _run_sums(keys, heads, spacing * moves.BLOCK)
+    launch = _plan_run_sums(*problem, step=1, carries=count > moves.BLOCK, size=None if out is None else out.shape[1])
+    out = _empty(terms, terms.shape) if out is None else out
+    launch(_start(keys), _start(terms), _start(carries), 0, _start(out))
+    return out
+
+
+def _added(at: Tensor, values: Tensor, *, to: Shape, start: int, stop: int, distinct: bool) -> Tensor:
+    device, dtype = values._layout[:2]
+    if distinct or not values.size or 0 in to:
+        out = zeros(to, dtype, device=device)
+        scatter_into(out, Places(at, start, stop, distinct), values)
+        return out
+    outer, size, inner = map(math.prod, (to[:start], to[start:stop], to[stop:]))
+    keys, terms = reshape(at, -1), reshape(values, (outer, at.size, inner))
+    if device == "cpu" and not (engine.runs_kernels(device) and _dtypes.is_inexact(dtype)):  # integers add exactly
+        sums = np.zeros((outer, size, inner), _dtypes.widest(dtype))
+        index, array = host.to_array(keys), host.converted(host.to_array(terms), sums.dtype)
+        with np.errstate(all="ignore"):
+            if outer == inner == 1:  # NumPy's fast path
+                np.add.at(sums.reshape(-1), index, array.reshape(-1))
+            else:
+                np.add.at(sums.swapaxes(0, 1), index, array.swapaxes(0, 1))
+        return host.from_result("scatter_add", host.converted(sums, dtype).reshape(to), device, [])
+    order = argsort(keys)
+    terms = astype(gather(terms, Places(order, 1, 2)), _dtypes.widened(dtype), copy=False)
+    out = _run_sums(
+        gather(keys, Places(order, 0, 1)), terms, out=zeros((outer, size, inner), terms.dtype, device=device)
+    )
+    return view(astype(out, dtype, copy=False)._buffer, Layout.dense(device, dtype, to))
+
+
+SCATTER_ADD = Composite(
+    name="scatter_add",
+    inputs=("at", "values"),
+    rule=lambda at, values, to, **params: values._replace(shape=to),
+    function=_added,
+    gradients={"values": lambda g, at, start, stop, distinct: gather(g, Places(at, start, stop, distinct))},
+)
+
+
+def scatter_add(shape: Shape, places: Places, values: Tensor) -> Tensor:
+    """Return zeros of a shape, plus numbers at some places. The order of the additions depends only on the places."""
+    return apply(SCATTER_ADD, places.at, values, to=shape, **places.params)

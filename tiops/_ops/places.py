@@ -1,0 +1,163 @@
+"""From arrays of indices to positions, which count in C order over the indexed axes and are known to be in range."""
+
+import math
+import operator
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiops import _dtypes, _shapes
+from tiops._core import host, promotion, tracing
+from tiops._core.apply import apply
+from tiops._core.elementwise import Elementwise
+from tiops._core.tensor import Tensor
+from tiops._dtypes import DType
+from tiops._math.control import require
+from tiops._math.values import Int, select
+from tiops._ops.creation import positions
+from tiops._shapes import Shape
+
+Indices: TypeAlias = Tensor | NDArray[Any]
+
+_OUT_OF_RANGE = "an index is out of range"
+
+
+class Places(NamedTuple):
+    """Some elements of a tensor: those at `at`, over its axes from `start` up to `stop`."""
+
+    at: Tensor
+    start: int
+    stop: int
+    distinct: bool = False  # whether the host knows that the positions are valid, and that none is repeated
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {"start": self.start, "stop": self.stop, "distinct": self.distinct}
+
+    def shape_in(self, shape: Shape) -> Shape:
+        return *shape[: self.start], *self.at.shape, *shape[self.stop :]
+
+
+def as_indices(op: str, item: Any, device: str) -> Indices:
+    """Return indices or a mask for a tensor on a device: as a tensor there, or else as an array on the host."""
+    if isinstance(item, Tensor):
+        if item._layout.device == "cpu" != device:
+            return host.to_array(item) if tracing.current.get() is None else item.to(device)
+        return item
+    array = np.asarray(item)
+    if array.dtype.kind == "O" and all(isinstance(index, int) for index in array.flat):
+        raise IndexError(f"{op}: index {max(array.flat, key=abs)} is out of range")
+    return array.astype(np.int64) if array.size == 0 and not isinstance(item, np.ndarray) else array
+
+
+def check_index(op: str, index: int, size: int) -> None:
+    if not -size <= index < size:
+        raise IndexError(f"{op}: index {index} is out of range for an axis of size {size}")
+
+
+def _wrapped(op: str, indices: NDArray[Any], size: int) -> NDArray[np.int64]:
+    low, high = map(operator.index, (indices.min(), indices.max()))
+    check_index(op, low, size)
+    check_index(op, high, size)
+    wide = indices.astype(np.int64, copy=False)
+    return wide if low >= 0 else np.where(wide < 0, wide + size, wide)
+
+
+def _locate(base: Int, size: Int, step: Int, index: Int) -> Int:
+    wrapped = (select(index < 0, index + size, index) if index.is_signed else index).unsigned()
+    valid = wrapped < size.unsigned()
+    require(valid, _OUT_OF_RANGE, IndexError)
+    return select(valid & (base >= 0), base + wrapped.to(base.type) * step, -1)
+
+
+def _locate_reference(base: NDArray[Any], size: NDArray[Any], step: NDArray[Any], index: NDArray[Any]) -> Any:
+    return base + _wrapped("index", index, int(size.flat[0])) * step
+
+
+def _promote(op: str, given: promotion.Given, *, dtype: DType) -> promotion.Chosen:
+    wide = _dtypes.uint64 if given[-1] is _dtypes.uint64 else _dtypes.int64
+    return (dtype, _dtypes.int64, dtype, wide), dtype
+
+
+@cache
+def _locating(op: str) -> Elementwise:
+    """Return `base + index * step` as an op whose fault names the function that the user called."""
+    return Elementwise(
+        name=op,
+        inputs=("base", "size", "step", "index"),
+        promote=_promote,
+        scalar={"iu": _locate},
+        reference=_locate_reference,
+        may_fault="i",
+    )
+
+
+def _added(op: str, base: Tensor | int, indices: Tensor, size: int, step: int, dtype: DType) -> Tensor:
+    try:
+        return apply(_locating(op), base, size, step, indices, dtype=dtype)
+    except IndexError as error:
+        fault = error
+    _wrapped(op, host.to_array(indices), size)  # raises with the index in its message
+    raise fault
+
+
+def _dtype_for(sizes: Shape) -> DType:
+    return _dtypes.int32 if math.prod(sizes) < 2**31 else _dtypes.int64
+
+
+def _check_integers(op: str, indices: Indices) -> None:
+    if indices.dtype.kind not in "iu":
+        raise IndexError(f"{op}: indices must be integers, got {indices.dtype}")
+
+
+def locate(op: str, x: Tensor, start: int, arrays: Sequence[Indices]) -> Places:
+    """Return the places that arrays of indices name together, one for each of x's axes from `start` on."""
+    device, stop = x._layout.device, start + len(arrays)
+    sizes = x.shape[start:stop]
+    dtype = _dtype_for(sizes)
+    for array in arrays:
+        _check_integers(op, array)
+    try:
+        shape = _shapes.broadcast(op, [array.shape for array in arrays])
+    except ValueError as error:
+        raise IndexError(f"{error}, as arrays of indices must") from None
+    if 0 in shape:
+        return Places(positions(shape, dtype, device), start, stop, distinct=True)
+    parts = list(zip(arrays, sizes, _shapes.contiguous_strides(sizes), strict=True))
+    known = [_wrapped(op, array, size) * step for array, size, step in parts if not isinstance(array, Tensor)]
+    at: Any = 0
+    if known:
+        total = np.asarray(sum(known[1:], known[0]), dtype, order="C")
+        at, flat = host.from_array(op, total, device), total.reshape(-1)
+        if len(known) == len(parts):
+            return Places(at, start, stop, distinct=bool((flat[1:] > flat[:-1]).all()))
+    for array, size, step in parts:
+        if isinstance(array, Tensor):
+            at = _added(op, at, array, size, step, dtype)
+    return Places(at, start, stop)
+
+
+def locate_along(op: str, shape: Shape, indices: Indices, axis: int, device: str) -> Places:
+    """Return the places of indices along one axis of a shape. Along the others, they broadcast with it."""
+    _check_integers(op, indices)
+    if indices.ndim != len(shape):
+        raise ValueError(f"{op}: indices of shape {indices.shape} must have as many axes as the shape {shape}")
+    before, after, dtype = shape[:axis], shape[axis + 1 :], _dtype_for(shape)
+    if any(
+        1 not in pair and pair[0] != pair[1]
+        for at, pair in enumerate(zip(shape, indices.shape, strict=True))
+        if at != axis
+    ):
+        raise IndexError(f"{op}: indices of shape {indices.shape} do not broadcast with {shape} outside axis {axis}")
+    if not isinstance(indices, Tensor):
+        indices = host.from_array(
+            op, _wrapped(op, indices, shape[axis]) if indices.size else indices, device, copy=True
+        )
+    step = math.prod(after)
+    base = positions((*before, 1, *[1] * len(after)), dtype, device) * (shape[axis] * step)
+    if step != 1:
+        base = base + positions(after, dtype, device)
+    return Places(_added(op, base, indices, shape[axis], step, dtype), 0, len(shape))
