@@ -8,6 +8,11 @@ from tiops import dygraph, mps, nn, special, static, testing
 from tiops._autograd.custom import custom_vjp
 from tiops._autograd.functional import grad, jvp, value_and_grad, vjp
 from tiops._autograd.recording import no_grad
+from tiops._composite.closeness import allclose, array_equal, isclose
+from tiops._composite.layers import log_softmax, softmax
+from tiops._composite.moments import nanstd, nanvar, std, var
+from tiops._composite.skipping import nanargmax, nanargmin, nancumsum, nanmax, nanmean, nanmin, nanprod, nansum
+from tiops._composite.softmax import logsumexp
 from tiops._core.tensor import Tensor
 from tiops._dtypes import (
     bfloat16,
@@ -142,6 +147,7 @@ __all__ = [
     "acosh",
     "add",
     "all",
+    "allclose",
     "amax",
     "amin",
     "any",
@@ -155,6 +161,7 @@ __all__ = [
     "arctanh",
     "argmax",
     "argmin",
+    "array_equal",
     "asarray",
     "asin",
     "asinh",
@@ -239,6 +246,7 @@ __all__ = [
     "is_bfloat16_supported",
     "is_compiled_with_cuda",
     "is_compiled_with_mps",
+    "isclose",
     "isdtype",
     "isfinite",
     "isinf",
@@ -253,11 +261,13 @@ __all__ = [
     "log1p",
     "log2",
     "log10",
+    "log_softmax",
     "logaddexp",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logsumexp",
     "matmul",
     "matrix_transpose",
     "max",
@@ -272,6 +282,16 @@ __all__ = [
     "multiply",
     "nan",
     "nan_to_num",
+    "nanargmax",
+    "nanargmin",
+    "nancumsum",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanprod",
+    "nanstd",
+    "nansum",
+    "nanvar",
     "ndim",
     "negative",
     "newaxis",
@@ -308,12 +328,14 @@ __all__ = [
     "sin",
     "sinh",
     "size",
+    "softmax",
     "special",
     "sqrt",
     "square",
     "squeeze",
     "stack",
     "static",
+    "std",
     "subtract",
     "sum",
     "swapaxes",
@@ -332,6 +354,7 @@ __all__ = [
     "uint64",
     "unstack",
     "value_and_grad",
+    "var",
     "vectorize",
     "vjp",
     "where",

@@ -1,5 +1,6 @@
 """Special functions, under SciPy's names."""
 
+from tiops._composite.softmax import log_softmax, logsumexp, softmax
 from tiops._ops.bessel import i0, i0e, i1, i1e
 from tiops._ops.error_function import erf, erfc, erfcx, erfinv, log_ndtr, ndtr, ndtri
 from tiops._ops.gamma import digamma, gamma, gammaln
@@ -24,8 +25,11 @@ __all__ = [
     "i1",
     "i1e",
     "log_ndtr",
+    "log_softmax",
     "logit",
+    "logsumexp",
     "ndtr",
     "ndtri",
+    "softmax",
     "xlogy",
 ]

@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tiops._autograd import backward
+    from tiops._composite import moments
     from tiops._ops import (
         arithmetic,
         bitwise,
         comparison,
         conversion,
         division,
+        extrema,
+        extremes,
         indexing,
         inplace,
         inspection,
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
         powers,
         reduction,
         rounding,
+        scans,
         shaping,
         ufuncs,
     )
@@ -30,14 +34,18 @@ __all__ = [
     "comparison",
     "conversion",
     "division",
+    "extrema",
+    "extremes",
     "indexing",
     "inplace",
     "inspection",
     "matmul",
+    "moments",
     "parts",
     "powers",
     "reduction",
     "rounding",
+    "scans",
     "shaping",
     "ufuncs",
 ]
@@ -47,5 +55,6 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(name)
-        globals()[name] = module = import_module(f"tiops.{'_autograd' if name == 'backward' else '_ops'}.{name}")
+        layer = {"backward": "_autograd", "moments": "_composite"}.get(name, "_ops")
+        globals()[name] = module = import_module(f"tiops.{layer}.{name}")
         return module

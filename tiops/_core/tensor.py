@@ -13,6 +13,7 @@ from tiops import _dtypes
 from tiops._core import late
 from tiops._core.operators import Operators
 from tiops._core.placeholder import Placeholder
+from tiops._core.reducing import Reducing
 from tiops._dtypes import DType, DTypeLike
 from tiops._runtime.buffers import Buffer
 from tiops._runtime.places import PLACES, DeviceLike, Place
@@ -32,7 +33,7 @@ class Layout(NamedTuple):
         return Layout(device, dtype, shape, contiguous_strides(shape))
 
 
-class Tensor(Operators):
+class Tensor(Operators, Reducing):
     """An array on a device. Make one with `to_tensor` or `asarray`; every op returns one."""
 
     __slots__ = ("__weakref__", "_buffer", "_grad", "_layout", "_node", "_offset", "_tracked")

@@ -1,5 +1,6 @@
 """Reductions other than sums, and scans."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,17 @@ def _row(name: str, *arguments: Any, span: Any = ANYWHERE, **options: Any) -> Ro
     )
 
 
+def _skipping(name: str, axis: int, **options: Any) -> Row:
+    """Return the row of a function that skips NaNs, which stand in for the largest inputs."""
+    reference, function = getattr(np, name), getattr(tiops, name)
+    return replace(
+        _row(name, **options, only=(float16, float32, float64)),
+        reference=lambda x: reference(np.where(x > 3.5, np.nan, x), axis),
+        call=lambda x: function(tiops.where(x > 3.5, np.nan, x), axis),
+    )
+
+
+_SPREAD: dict[str, Any] = {"ulps": 4, "double_ulps": 64}
 _ORDERED: dict[str, Any] = {"ulps": 0, "kinds": "biuf", "only": (bool_, int16, float32, float64)}
 _COUNTED: dict[str, Any] = {"ulps": 0, "differentiable": (), "only": (bool_, float32, complex64)}
 _SUMMED: dict[str, Any] = {"span": POSITIVE, "ulps": 1, "double_ulps": 32}  # NumPy's running sum is the rough one
@@ -62,4 +74,25 @@ ROWS = [
         elementwise=False,
     ),
     _row("diff", 1, 1, only=(bool_, int16, float32)),
+    _row("var", 1, **_SPREAD),
+    _row("std", (0, 1), **_SPREAD),
+    _skipping("nansum", 1, **_SUMMED),
+    _skipping("nancumsum", 1, **_SUMMED),
+    _skipping("nanmean", 1, **_SUMMED | {"ulps": 2}),
+    _skipping("nanprod", 0, **_MULTIPLIED),
+    _skipping("nanvar", 1, **_SPREAD),
+    _skipping("nanstd", 1, **_SPREAD),
+    _skipping("nanmax", 1, ulps=0, kinds="biuf"),
+    _skipping("nanmin", 1, ulps=0, kinds="biuf"),
+    _skipping("nanargmax", 1, ulps=0, kinds="biuf", differentiable=()),
+    _skipping("nanargmin", 1, ulps=0, kinds="biuf", differentiable=()),
+    Row(
+        "isclose",
+        lambda a, b: np.isclose(a, b, 0.25, 0.5),
+        (ANYWHERE, ANYWHERE),
+        call=lambda a, b: tiops.isclose(a, b, 0.25, 0.5),
+        kinds="biufc",
+        **_COUNTED,
+        elementwise=False,
+    ),
 ]

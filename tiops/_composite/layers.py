@@ -1,0 +1,86 @@
+"""Layers of neural networks, with PyTorch's arguments."""
+
+from typing import Any
+
+from tiops import _dtypes, _shapes
+from tiops._composite import softmax as scipy_like
+from tiops._composite.parts import as_float, beside, check_share, fused, widened
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._ops import extremes, reduction
+from tiops._ops.comparison import where
+from tiops._ops.conversion import astype
+from tiops._ops.extrema import maximum
+from tiops._ops.powers import sqrt
+from tiops._ops.sampling import rand
+from tiops._shapes import AxisLike, Shape, ShapeLike
+from tiops._symbols import compute
+
+# The range beyond which a row's squares might overflow, and a factor that brings any such row back.
+_RESCALING = {_dtypes.float32: (2.0**44, 2.0**-84), _dtypes.float64: (2.0**480, 2.0**-560)}
+
+
+def _axis(op: str, axis: AxisLike, dim: AxisLike) -> AxisLike:
+    if dim is not None and axis != -1:
+        raise ValueError(f"{op}: dim and axis are one argument; give only one of them")
+    return axis if dim is None else dim
+
+
+def softmax(x: TensorLike, axis: AxisLike = -1, *, dim: AxisLike = None) -> Tensor:
+    """Return `exp(x) / sum(exp(x))` along an axis, by default the last. PyTorch calls that `dim`."""
+    return scipy_like.softmax(x, _axis("softmax", axis, dim))
+
+
+def log_softmax(x: TensorLike, axis: AxisLike = -1, *, dim: AxisLike = None) -> Tensor:
+    """Return `log(softmax(x))` along an axis, by default the last. PyTorch calls that `dim`."""
+    return scipy_like.log_softmax(x, _axis("log_softmax", axis, dim))
+
+
+def _gain(p: float) -> float:
+    return 1 / (1 - p) if p < 1 else 0.0
+
+
+@fused
+def _dropout(x: Tensor, p: float) -> Tensor:
+    kept, (x, dtype) = rand(x.shape, _dtypes.float32, device=x.device) >= p, widened(x)
+    return astype(where(kept, x * compute(_gain, p), 0), dtype, copy=False)
+
+
+def dropout(x: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
+    """Set each element to 0 with probability p, and divide the rest by 1 - p. If not training, return x itself."""
+    tensor, share = as_float("dropout", x), check_share("dropout", "p", p)
+    return _dropout(tensor, share) if training else tensor
+
+
+@fused
+def _layer_norm(x: Tensor, sizes: Shape, weight: Tensor | None, bias: Tensor | None, eps: Any) -> Tensor:
+    if not sizes or x.shape[-len(sizes) :] != sizes:
+        raise ValueError(f"layer_norm: shape {x.shape} does not end in the normalized shape {sizes}")
+    for name, given in ("weight", weight), ("bias", bias):
+        if given is not None and given.shape != sizes:
+            raise ValueError(f"layer_norm: {name} must have the normalized shape {sizes}, got {given.shape}")
+    (x, dtype), axes = widened(x), range(x.ndim - len(sizes), x.ndim)
+    distance = x - reduction.mean(x.detach(), axes, keepdims=True)
+    if x.size:
+        limit, factor = _RESCALING[x.dtype]
+        is_wide = extremes.ptp(x.detach(), axes, keepdims=True) > limit
+        scale = where(is_wide, factor, astype(~is_wide, x.dtype))
+        distance, eps = distance * scale, eps * scale * scale
+    # What the first mean rounded off, which matters when it is far larger than the spread.
+    offset = reduction.mean(distance, axes, keepdims=True)
+    variance = maximum(reduction.mean(distance * distance, axes, keepdims=True) - offset * offset, 0)
+    out = (distance - offset) / sqrt(variance + eps)
+    out = out if weight is None else out * weight
+    return astype(out if bias is None else out + bias, dtype, copy=False)
+
+
+def layer_norm(
+    x: TensorLike,
+    normalized_shape: ShapeLike,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    eps: float = 1e-05,
+) -> Tensor:
+    """Return `(x - mean) / sqrt(var + eps) * weight + bias`, over the last axes, whose shape is given, in x's dtype."""
+    tensor = as_float("layer_norm", x)
+    gain, shift = (None if item is None else beside("layer_norm", item, tensor) for item in (weight, bias))
+    return _layer_norm(tensor, _shapes.parse_shape("layer_norm", normalized_shape), gain, shift, eps)

@@ -1,0 +1,82 @@
+"""What the composite functions share."""
+
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from tiops import _dtypes
+from tiops._core.apply import apply, as_input, as_tensor
+from tiops._core.elementwise import ANY, Elementwise
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._core.tracing import sized
+from tiops._dtypes import DType
+from tiops._graph.jit import jit
+from tiops._math.control import require
+from tiops._math.values import Bool, Value
+from tiops._ops.comparison import WHERE
+from tiops._ops.conversion import astype
+from tiops._ops.creation import full
+from tiops._ops.reduction import mean_dtype
+from tiops._symbols import compute
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def fused(function: Callable[P, R]) -> Callable[P, R]:
+    """Run a function of checked arguments under jit. It may read sizes."""
+    return sized(jit(function))
+
+
+def as_real(op: str, x: TensorLike) -> Tensor:
+    tensor = as_tensor(op, x)
+    if tensor.dtype.kind == "c":
+        raise TypeError(f"{op}: unsupported dtype {tensor.dtype}; it takes bools, integers and real floats")
+    return tensor
+
+
+def beside(op: str, item: TensorLike, model: Tensor) -> Tensor:
+    """Return a further argument as a tensor, on the device of the first if it is not one yet."""
+    ready = as_input(op, item, model._layout.device, copy=True)
+    return ready if isinstance(ready, Tensor) else full((), ready, device=model.device)
+
+
+def widened(x: Tensor) -> tuple[Tensor, DType]:
+    """Return x in the float dtype to compute in, and the one to round the result to."""
+    dtype = mean_dtype(x.dtype)
+    return astype(x, _dtypes.widened(dtype), copy=False), dtype
+
+
+def guard(name: str, message: str) -> Callable[[Tensor, Tensor], Tensor]:
+    """Return a function of `(ok, x)` that gives x, or ValueError unless all are ok: on a GPU, at the next read."""
+
+    def scalar(ok: Bool, x: Value) -> Value:
+        require(ok, message)
+        return x
+
+    def reference(ok: Any, x: Any) -> Any:
+        if not ok.all():
+            raise ValueError(message)
+        return x
+
+    op = Elementwise(
+        name=name, inputs=("ok", "x"), promote=WHERE.promote, scalar={ANY: scalar}, reference=reference, may_fault=ANY
+    )
+    return lambda ok, x: apply(op, ok, x)
+
+
+def as_float(op: str, x: TensorLike) -> Tensor:
+    tensor = as_tensor(op, x)
+    if _dtypes.kind(tensor.dtype) != "f":
+        raise TypeError(f"{op}: unsupported dtype {tensor.dtype}; it takes real floats")
+    return tensor
+
+
+def check_share(op: str, name: str, share: float) -> Any:
+    """Return a number in [0, 1] as a float. If it is traced, each run checks it."""
+
+    def checked(value: float) -> float:
+        if not 0 <= value <= 1:
+            raise ValueError(f"{op}: {name} must be in [0, 1], got {value}")
+        return float(value)
+
+    return compute(checked, share)

@@ -1,0 +1,109 @@
+"""Reductions that skip NaNs, which get no gradient."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from tiops import _dtypes, _shapes
+from tiops._composite.parts import as_real, fused, guard, widened
+from tiops._core.apply import as_tensor
+from tiops._core.reduction import check_kind, check_not_empty
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._dtypes import DType, DTypeLike
+from tiops._ops import extremes, reduction, scans
+from tiops._ops.comparison import where
+from tiops._ops.conversion import astype
+from tiops._shapes import AxisLike
+
+_ALL_NAN = "a slice holds nothing but NaNs"
+_GUARDS = {name: guard(name, _ALL_NAN) for name in ("nanargmax", "nanargmin")}
+
+
+def _filled(x: Tensor, value: float) -> Tensor:
+    return where(x == x, x, value) if _dtypes.is_inexact(x.dtype) else x
+
+
+def _parsed(op: str, x: TensorLike, axis: AxisLike, dtype: DTypeLike | None) -> tuple[Tensor, Any, DType | None]:
+    tensor = as_tensor(op, x)
+    return tensor, _shapes.parse_axes(op, axis, tensor.ndim), None if dtype is None else _dtypes.parse(op, dtype)
+
+
+@fused
+def _folded(fold: Callable[..., Tensor], neutral: int, x: Tensor, axes: Any, dtype: Any, keepdims: bool) -> Tensor:
+    return fold(_filled(x, neutral), axes, dtype, keepdims=keepdims)
+
+
+def nansum(
+    x: TensorLike, /, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """Return `sum`, with NaNs taken as 0."""
+    return _folded(reduction.sum, 0, *_parsed("nansum", x, axis, dtype), bool(keepdims))
+
+
+def nanprod(
+    x: TensorLike, /, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """Return `prod`, with NaNs taken as 1."""
+    return _folded(scans.prod, 1, *_parsed("nanprod", x, axis, dtype), bool(keepdims))
+
+
+def nancumsum(x: TensorLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """Return `cumsum`, with NaNs taken as 0."""
+    return scans.cumsum(_filled(as_tensor("nancumsum", x), 0), axis, dtype)
+
+
+@fused
+def _mean(x: Tensor, axes: tuple[int, ...], dtype: DType | None, keepdims: bool) -> Tensor:
+    x, dtype = widened(x if dtype is None else astype(x, dtype, copy=False))
+    count = reduction.sum(x == x, axes, keepdims=keepdims)
+    return astype(reduction.sum(_filled(x, 0), axes, keepdims=keepdims) / count, dtype, copy=False)
+
+
+def nanmean(
+    x: TensorLike, /, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """Return `mean` of the elements that are not NaN, or NaN if there are none."""
+    tensor, axes, chosen = _parsed("nanmean", x, axis, dtype)
+    if chosen is not None:
+        check_kind("nanmean", chosen, "fc")
+    return _mean(tensor, axes, chosen, bool(keepdims))
+
+
+@fused
+def _extreme(op: str, x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+    check_not_empty(op, x.shape, axes)
+    fold, weakest = (extremes.max, -math.inf) if op.endswith("max") else (extremes.min, math.inf)
+    best = fold(_filled(x, weakest), axes, keepdims=keepdims)
+    return where(extremes.any(x == x, axes, keepdims=keepdims), best, math.nan) if _dtypes.is_inexact(x.dtype) else best
+
+
+def _checked_extreme(op: str, x: TensorLike, axis: AxisLike, keepdims: bool) -> Tensor:
+    tensor, axes, _ = _parsed(op, as_real(op, x), axis, None)
+    return _extreme(op, tensor, axes, bool(keepdims))
+
+
+def nanmax(x: TensorLike, /, axis: AxisLike = None, *, keepdims: bool = False) -> Tensor:
+    """Return `max` of the elements that are not NaN, or NaN if there are none."""
+    return _checked_extreme("nanmax", x, axis, keepdims)
+
+
+def nanmin(x: TensorLike, /, axis: AxisLike = None, *, keepdims: bool = False) -> Tensor:
+    """Return `min` of the elements that are not NaN, or NaN if there are none."""
+    return _checked_extreme("nanmin", x, axis, keepdims)
+
+
+def _locate(op: str, x: TensorLike, axis: int | None, keepdims: bool) -> Tensor:
+    tensor = as_tensor(op, x).detach()
+    at = None if axis is None else _shapes.parse_axis(op, axis, tensor.ndim)
+    best = _checked_extreme(op, tensor, at, True)
+    return extremes.argmax(tensor == _GUARDS[op](best == best, best), at, keepdims=keepdims)
+
+
+def nanargmax(x: TensorLike, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """Return `argmax` among the elements that are not NaN. If there are none, that is a ValueError."""
+    return _locate("nanargmax", x, axis, keepdims)
+
+
+def nanargmin(x: TensorLike, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """Return `argmin` among the elements that are not NaN. If there are none, that is a ValueError."""
+    return _locate("nanargmin", x, axis, keepdims)
