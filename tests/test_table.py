@@ -18,6 +18,7 @@ NOT_OPS = {
     *("asarray", "to_tensor", "seed", "no_grad", "synchronize", "get_default_dtype", "set_default_dtype"),
     *("enable_static", "disable_static", "in_dynamic_mode"),
     *("can_cast", "finfo", "iinfo", "isdtype", "result_type", "shape", "ndim", "size"),
+    *("broadcast_shapes", "from_dlpack"),
     *("devices", "device_guard", "get_device", "set_device"),
     *("jit", "grad", "value_and_grad", "vjp", "jvp", "vectorize", "while_loop"),
     *("is_bfloat16_supported", "is_compiled_with_cuda", "is_compiled_with_mps"),

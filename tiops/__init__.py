@@ -4,7 +4,7 @@ from math import e, inf, nan, pi
 
 from numpy import newaxis
 
-from tiops import dygraph, mps, nn, special, static, testing
+from tiops import dygraph, fft, mps, nn, special, static, testing
 from tiops._autograd.custom import custom_vjp
 from tiops._autograd.functional import grad, jvp, value_and_grad, vjp
 from tiops._autograd.recording import no_grad
@@ -35,6 +35,7 @@ from tiops._dtypes import (
 from tiops._dtypes import bool_ as bool
 from tiops._errors import DeviceError, GradientError, TraceError
 from tiops._graph.jit import jit
+from tiops._interop.dlpack import from_dlpack
 from tiops._ops.activation import relu, sigmoid
 from tiops._ops.aliases import (
     absolute,
@@ -46,15 +47,18 @@ from tiops._ops.aliases import (
     arctan2,
     arctanh,
     bitwise_not,
+    concatenate,
     conjugate,
     invert,
     left_shift,
     mod,
     power,
     right_shift,
+    transpose,
     true_divide,
 )
 from tiops._ops.arithmetic import add, divide, multiply, negative, positive, reciprocal, subtract
+from tiops._ops.assembling import array, array_split, atleast_1d, atleast_2d, column_stack, hstack, ravel, split, vstack
 from tiops._ops.bitwise import (
     bitwise_and,
     bitwise_invert,
@@ -98,6 +102,7 @@ from tiops._ops.parts import abs, conj, imag, real, sign
 from tiops._ops.powers import cbrt, hypot, pow, rsqrt, sqrt, square
 from tiops._ops.ranges import arange, linspace
 from tiops._ops.reduction import mean, sum
+from tiops._ops.repeating import broadcast_arrays, broadcast_shapes, pad, repeat, roll, tile
 from tiops._ops.rounding import ceil, floor, round, trunc
 from tiops._ops.sampling import bernoulli, rand, seed
 from tiops._ops.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, diff, prod
@@ -161,7 +166,9 @@ __all__ = [
     "arctanh",
     "argmax",
     "argmin",
+    "array",
     "array_equal",
+    "array_split",
     "asarray",
     "asin",
     "asinh",
@@ -169,6 +176,8 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "atleast_1d",
+    "atleast_2d",
     "bernoulli",
     "bfloat16",
     "bitwise_and",
@@ -179,14 +188,18 @@ __all__ = [
     "bitwise_right_shift",
     "bitwise_xor",
     "bool",
+    "broadcast_arrays",
+    "broadcast_shapes",
     "broadcast_to",
     "can_cast",
     "cbrt",
     "ceil",
     "clip",
+    "column_stack",
     "complex64",
     "complex128",
     "concat",
+    "concatenate",
     "conj",
     "conjugate",
     "copysign",
@@ -217,6 +230,7 @@ __all__ = [
     "expand_dims",
     "expm1",
     "eye",
+    "fft",
     "finfo",
     "flip",
     "float16",
@@ -225,6 +239,7 @@ __all__ = [
     "floor",
     "floor_divide",
     "fmod",
+    "from_dlpack",
     "full",
     "full_like",
     "get_default_dtype",
@@ -232,6 +247,7 @@ __all__ = [
     "grad",
     "greater",
     "greater_equal",
+    "hstack",
     "hypot",
     "identity",
     "iinfo",
@@ -301,6 +317,7 @@ __all__ = [
     "not_equal",
     "ones",
     "ones_like",
+    "pad",
     "permute_dims",
     "pi",
     "positive",
@@ -309,13 +326,16 @@ __all__ = [
     "prod",
     "ptp",
     "rand",
+    "ravel",
     "real",
     "reciprocal",
     "relu",
     "remainder",
+    "repeat",
     "reshape",
     "result_type",
     "right_shift",
+    "roll",
     "round",
     "rsqrt",
     "seed",
@@ -330,6 +350,7 @@ __all__ = [
     "size",
     "softmax",
     "special",
+    "split",
     "sqrt",
     "square",
     "squeeze",
@@ -343,7 +364,9 @@ __all__ = [
     "tan",
     "tanh",
     "testing",
+    "tile",
     "to_tensor",
+    "transpose",
     "tril",
     "triu",
     "true_divide",
@@ -357,6 +380,7 @@ __all__ = [
     "var",
     "vectorize",
     "vjp",
+    "vstack",
     "where",
     "while_loop",
     "zeros",

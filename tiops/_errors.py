@@ -15,3 +15,7 @@ class GradientError(RuntimeError):
 
 class TraceError(TypeError, RuntimeError):
     """Something needs a value, or changes memory, where only a graph is being built."""
+
+
+class CopyError(BufferError, ValueError):
+    """DLPack needs a copy where one was forbidden. The Array API standard names both of these errors for that."""

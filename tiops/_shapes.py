@@ -90,6 +90,11 @@ def check_broadcasts_to(op: str, shape: Shape, target: Shape) -> None:
         raise ValueError(f"{op}: shape {shape} does not broadcast to {target}")
 
 
+def resized(shape: Shape, axis: int, size: int) -> Shape:
+    """Return a shape with another size along one axis, which is non-negative."""
+    return *shape[:axis], size, *shape[axis + 1 :]
+
+
 def contiguous_strides(shape: Shape) -> Strides:
     strides, step = [], 1
     for size in reversed(shape):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tiops._autograd import backward
     from tiops._composite import moments
+    from tiops._interop import dlpack
     from tiops._ops import (
         arithmetic,
         bitwise,
@@ -34,6 +35,7 @@ __all__ = [
     "comparison",
     "conversion",
     "division",
+    "dlpack",
     "extrema",
     "extremes",
     "indexing",
@@ -55,6 +57,6 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(name)
-        layer = {"backward": "_autograd", "moments": "_composite"}.get(name, "_ops")
+        layer = {"backward": "_autograd", "dlpack": "_interop", "moments": "_composite"}.get(name, "_ops")
         globals()[name] = module = import_module(f"tiops.{layer}.{name}")
         return module

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +12,7 @@ from tiops import _dtypes
 from tiops._core import late
 from tiops._core.operators import Operators
 from tiops._core.placeholder import Placeholder
+from tiops._core.protocols import Protocols
 from tiops._core.reducing import Reducing
 from tiops._dtypes import DType, DTypeLike
 from tiops._runtime.buffers import Buffer
@@ -33,7 +33,7 @@ class Layout(NamedTuple):
         return Layout(device, dtype, shape, contiguous_strides(shape))
 
 
-class Tensor(Operators, Reducing):
+class Tensor(Operators, Protocols, Reducing):
     """An array on a device. Make one with `to_tensor` or `asarray`; every op returns one."""
 
     __slots__ = ("__weakref__", "_buffer", "_grad", "_layout", "_node", "_offset", "_tracked")
@@ -104,9 +104,6 @@ class Tensor(Operators, Reducing):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return late.ufuncs.call(ufunc, method, inputs, options)
-
-    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
-        return late.inspection.namespace(api_version)
 
     def item(self) -> Any:
         """Return the only element as a Python number."""

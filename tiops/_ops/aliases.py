@@ -1,6 +1,6 @@
 """NumPy's names for functions that the Array API standard names otherwise."""
 
-from tiops._ops import arithmetic, bitwise, division, inverse, parts, powers
+from tiops._ops import arithmetic, bitwise, division, inverse, joining, parts, powers, shaping
 
 absolute = parts.abs
 arccos = inverse.acos
@@ -11,9 +11,11 @@ arctan = inverse.atan
 arctan2 = inverse.atan2
 arctanh = inverse.atanh
 bitwise_not = invert = bitwise.bitwise_invert
+concatenate = joining.concat
 conjugate = parts.conj
 left_shift = bitwise.bitwise_left_shift
 mod = division.remainder
 power = powers.pow
 right_shift = bitwise.bitwise_right_shift
+transpose = shaping.permute_dims
 true_divide = arithmetic.divide

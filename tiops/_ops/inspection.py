@@ -129,7 +129,9 @@ def iinfo(type: TensorLike | DTypeLike, /) -> IntegerLimits:
 
 
 def _shape_of(op: str, x: TensorLike) -> Shape:
-    return x.shape if isinstance(x, Tensor) else host.as_array(op, example_of(x)).shape
+    if isinstance(x, Tensor):
+        return x.shape
+    return () if isinstance(example_of(x), _dtypes.WEAKS) else host.as_array(op, x).shape
 
 
 def shape(x: TensorLike, /) -> Shape:

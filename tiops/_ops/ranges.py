@@ -80,6 +80,8 @@ def arange(
         raise TypeError(f"arange: bool has two values, not {count}")
     if count == 0 or (first == 0 and stride == 1):
         return positions(count, chosen, name)
+    if dtype is None and not floats:
+        host.scalar_bytes("arange", first + (count - 1) * stride, chosen)  # only a dtype that was asked for wraps
     if chosen.kind in "iu":
         return _integer_range(count, int(first), int(first + stride) - int(first) if count > 1 else 0, chosen, name)
     if count == 1:
@@ -143,7 +145,9 @@ def linspace(
 
     The ends are exact. They may be arrays, which broadcast and get gradients. An integer dtype rounds down.
     """
-    name, (count,) = _device("linspace", device, start, stop), _shapes.parse_shape("linspace", [num])
+    name, (count,) = _device("linspace", device, start, stop), _shapes.integers("linspace", "num", [num])
+    if count < 0:
+        raise ValueError(f"linspace: num must not be negative, got {count}")
     given = [operand_type("linspace", end) for end in (start, stop)]
     natural = promotion.inexact("linspace", given)[1]
     chosen, wide = natural if dtype is None else _dtypes.parse("linspace", dtype), _dtypes.widest(natural)

@@ -1,0 +1,35 @@
+"""The methods by which other libraries recognise a tensor and take its data."""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, cast
+
+from tiops._core import late
+
+if TYPE_CHECKING:
+    from tiops._core.tensor import Tensor
+
+
+class Protocols:
+    """A base of Tensor, and of nothing else."""
+
+    __slots__ = ()
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        return late.inspection.namespace(api_version)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[Any, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Share CPU memory. A GPU's is copied to the CPU if `dl_device` asks for that, and is otherwise refused."""
+        return late.dlpack.export(cast("Tensor", self), stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        return late.dlpack.device_code(cast("Tensor", self))

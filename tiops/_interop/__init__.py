@@ -1,0 +1,1 @@
+"""Exchanging tensors with other libraries."""

@@ -1,0 +1,162 @@
+"""Repeating and rotating elements, and padding, which does both at the edges."""
+
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from tiops import _dtypes, _shapes
+from tiops._core import host, tracing
+from tiops._core.apply import apply, as_tensor
+from tiops._core.elementwise import COPY
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._core.tracing import sized
+from tiops._errors import TraceError
+from tiops._ops import extremes
+from tiops._ops.comparison import where
+from tiops._ops.conversion import asarray
+from tiops._ops.creation import full, positions
+from tiops._ops.gather import take
+from tiops._ops.joining import as_tensors, concat
+from tiops._ops.ordering import searchsorted
+from tiops._ops.scans import cumulative_sum
+from tiops._ops.shaping import SLICE, broadcast_to, embed, expand_dims, flip, reshape, sliced
+from tiops._shapes import AxisLike, Shape, ShapeLike, resized
+from tiops._symbols import Symbol
+
+Mode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
+
+
+@sized
+def broadcast_shapes(*shapes: ShapeLike) -> Shape:
+    """Return the shape to which some shapes broadcast."""
+    return _shapes.broadcast("broadcast_shapes", [_shapes.parse_shape("broadcast_shapes", shape) for shape in shapes])
+
+
+@sized
+def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
+    """Return views of some arrays in the shape to which they all broadcast."""
+    tensors = as_tensors("broadcast_arrays", arrays) if arrays else []
+    shape = _shapes.broadcast("broadcast_arrays", [tensor.shape for tensor in tensors])
+    return tuple(broadcast_to(tensor, shape) for tensor in tensors)
+
+
+@sized
+def tile(x: TensorLike, /, reps: ShapeLike) -> Tensor:
+    """Return x laid end to end, so many times along each of the last axes. Missing axes are added in front."""
+    tensor, counts = as_tensor("tile", x), _shapes.integers("tile", "reps", reps)
+    if min(counts, default=0) < 0:
+        raise ValueError(f"tile: reps {counts} has a negative count")
+    rank = max(tensor.ndim, len(counts))
+    pairs = list(zip(*((1,) * (rank - len(given)) + given for given in (counts, tensor.shape)), strict=True))
+    axes = [axis for count, size in pairs for axis in ((count, 1), (size, size)) if axis[0] != 1]
+    spread = broadcast_to(reshape(tensor, [own for _, own in axes]), [size for size, _ in axes])
+    return reshape(spread, [count * size for count, size in pairs], copy=True)
+
+
+def _total(counts: Tensor) -> int:
+    """Read the sum of some counts, or -1 if one is negative."""
+    if tracing.current.get() is not None:
+        raise TraceError("repeat: the result's shape depends on the values of repeats; pass numbers or a NumPy array")
+    counts = counts.astype(_dtypes.int64, copy=False)
+    return int(where(extremes.any(counts < 0), -1, counts.sum()))
+
+
+@sized
+def repeat(x: TensorLike, repeats: TensorLike, /, axis: int | None = None) -> Tensor:
+    """Repeat each element along an axis, or of the flattened x, by one count or by its own.
+
+    Of counts in a tensor only the sum is read, which a graph cannot do.
+    """
+    tensor = as_tensor("repeat", x)
+    tensor = reshape(tensor, -1) if axis is None or tensor.ndim == 0 else tensor
+    at = _shapes.parse_axis("repeat", 0 if axis is None else axis, tensor.ndim)
+    counts, size = repeats if isinstance(repeats, Tensor) else host.as_array("repeat", repeats), tensor.shape[at]
+    if counts.dtype.kind not in "biu" and counts.size:
+        raise TypeError(f"repeat: repeats must be integers, got {counts.dtype}")
+    if counts.shape not in ((), (1,), (size,)):
+        raise ValueError(f"repeat: needs one count, or one for each of {size} elements, got shape {counts.shape}")
+    total = _total(counts) if isinstance(counts, Tensor) else -1 if (counts < 0).any() else int(counts.sum())
+    if total < 0:
+        raise ValueError("repeat: a count is negative")
+    if counts.size == 1:
+        spread = expand_dims(tensor, at + 1)
+        spread = broadcast_to(spread, resized(spread.shape, at + 1, total))
+        return reshape(spread, resized(tensor.shape, at, size * total), copy=True)
+    ends = cumulative_sum(asarray(counts, _dtypes.int64, device=tensor.device))
+    return take(tensor, searchsorted(ends, positions(total, _dtypes.int64, tensor.device), side="right"), axis=at)
+
+
+@sized
+def roll(x: TensorLike, /, shift: ShapeLike, axis: AxisLike = None) -> Tensor:
+    """Shift elements along some axes, or in C order if there are none. Those that pass the end come back first."""
+    tensor = out = as_tensor("roll", x)
+    if axis is None:
+        return reshape(roll(reshape(tensor, -1), shift, 0), tensor.shape)
+    shifts, axes = _shapes.integers("roll", "shift", shift), _shapes.integers("roll", "axis", axis)
+    if 1 not in (len(shifts), len(axes)) and len(shifts) != len(axes):
+        raise ValueError(f"roll: shift {shifts} and axis {axes} differ in length")
+    for step, one in zip(shifts * len(axes), axes, strict=False) if len(axes) != 1 else [(sum(shifts), axes[0])]:
+        at = _shapes.parse_axis("roll", one, tensor.ndim)
+        if cut := -step % max(tensor.shape[at], 1):
+            out = concat([sliced(out, {at: slice(cut, None)}), sliced(out, {at: slice(cut)})], at)
+    return apply(COPY, out) if out is tensor else out
+
+
+def _continuation(x: Tensor, axis: int, width: int, mode: Mode) -> Tensor:
+    """Return the elements that follow x along an axis. They are a view, unless x is too short for that."""
+    if mode == "edge" or x.shape[axis] == 1:
+        return broadcast_to(sliced(x, {axis: slice(-1, None)}), resized(x.shape, axis, width))
+    laps = [x] if mode == "wrap" else [flip(x, axis), x]
+    laps = [sliced(lap, {axis: slice(1, None)}) for lap in laps] if mode == "reflect" else laps
+    following = laps[0]
+    if width > following.shape[axis]:
+        period = concat(laps, axis)
+        following = tile(period, resized((1,) * x.ndim, axis, -(-width // period.shape[axis])))
+    return sliced(following, {axis: slice(width)})
+
+
+def _pairs(name: str, given: Any, rank: int) -> list[list[Any]]:
+    """Return a value for each end of each axis, from one, from a pair, or from a pair for each axis."""
+    if isinstance(given, Symbol) or getattr(given, "shape", None) == ():
+        return [[given, given]] * rank
+    try:
+        return list(np.broadcast_to(np.array(given, object), (rank, 2)).tolist())
+    except ValueError:
+        wanted = f"a number, a pair, or a pair for each of {rank} axes"
+        raise ValueError(f"pad: {name} must be {wanted}, got {given!r}") from None
+
+
+@sized
+def pad(x: TensorLike, /, pad_width: Any, mode: Mode = "constant", *, constant_values: Any = None) -> Tensor:
+    """Return x with elements added at both ends of each axis: a constant, by default 0, or x's own as NumPy has them.
+
+    `pad_width` and `constant_values` are each one number, a pair (before, after), or such a pair for each axis.
+    """
+    tensor = out = as_tensor("pad", x)
+    if mode not in get_args(Mode):
+        raise ValueError(f"pad: unknown mode {mode!r}; use one of {', '.join(map(repr, get_args(Mode)))}")
+    if mode != "constant" and constant_values is not None:
+        raise ValueError(f"pad: constant_values is for mode 'constant', got mode {mode!r}")
+    widths = [_shapes.integers("pad", "pad_width", pair) for pair in _pairs("pad_width", pad_width, tensor.ndim)]
+    if any(min(pair) < 0 for pair in widths):
+        raise ValueError(f"pad: pad_width {pad_width!r} has a negative width; slice to shorten an axis")
+    if mode == "constant" and constant_values is None:
+        spans = tuple((before, 1, size) for size, (before, _) in zip(tensor.shape, widths, strict=True))
+        shape = tuple(size + sum(pair) for size, pair in zip(tensor.shape, widths, strict=True))
+        return embed(tensor, shape, SLICE, spans=spans)
+    values = _pairs("constant_values", constant_values, tensor.ndim)
+    for axis, (before, after) in enumerate(widths):
+        if before == after == 0:
+            continue
+        if mode == "constant":
+            first, last = (
+                broadcast_to(full((), value, out.dtype, device=out.device), resized(out.shape, axis, width))
+                for value, width in zip(values[axis], (before, after), strict=True)
+            )
+        elif out.shape[axis] == 0:
+            raise ValueError(f"pad: axis {axis} is empty, so only mode 'constant' can extend it")
+        else:
+            first = flip(_continuation(flip(out, axis), axis, before, mode), axis)
+            last = _continuation(out, axis, after, mode)
+        out = concat([first, out, last], axis)
+    return apply(COPY, out) if out is tensor else out

@@ -1,0 +1,193 @@
+"""Discrete Fourier transforms, with NumPy's names and arguments, and gradients.
+
+`scipy.fft` computes them on the host, and the result returns to the input's device. Single and double precision are
+kept, 16-bit floats are transformed in single precision, and integers in the default float dtype.
+"""
+
+from collections.abc import Sequence
+
+from tiops import _dtypes, _shapes
+from tiops._core.apply import as_tensor
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._core.tracing import sized
+from tiops._dtypes import DTypeLike
+from tiops._ops import fourier
+from tiops._ops.comparison import where
+from tiops._ops.creation import positions
+from tiops._ops.fourier import OPPOSITE, Norm, parse_norm
+from tiops._ops.parts import adjoint, conj
+from tiops._ops.repeating import roll
+from tiops._runtime.devices import resolve
+from tiops._runtime.places import DeviceLike
+from tiops._shapes import AxisLike
+
+__all__ = [
+    "fft",
+    "fft2",
+    "fftfreq",
+    "fftn",
+    "fftshift",
+    "hfft",
+    "ifft",
+    "ifft2",
+    "ifftn",
+    "ifftshift",
+    "ihfft",
+    "irfft",
+    "irfft2",
+    "irfftn",
+    "rfft",
+    "rfft2",
+    "rfftfreq",
+    "rfftn",
+]
+
+
+def _one(op: str, n: int | None, axis: int) -> tuple[Sequence[int] | None, Sequence[int]]:
+    """Return the length and axis of a one-dimensional transform as those of an n-dimensional one."""
+    if n is not None and _shapes.integers(op, "n", [n])[0] < 1:
+        raise ValueError(f"{op}: a transform needs at least one point, got n={n}")
+    return None if n is None else [n], [axis]
+
+
+@sized
+def fft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm | None = "backward") -> Tensor:
+    """Return the transform along an axis, which is first cut or padded with zeros to n points."""
+    return fourier.of_complex("fft", x, *_one("fft", n, axis), norm, inverse=False)
+
+
+@sized
+def ifft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm | None = "backward") -> Tensor:
+    """Return the inverse of `fft`."""
+    return fourier.of_complex("ifft", x, *_one("ifft", n, axis), norm, inverse=True)
+
+
+@sized
+def rfft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm | None = "backward") -> Tensor:
+    """Return the first `n // 2 + 1` terms of a real signal's transform. The rest are their conjugates."""
+    return fourier.of_real("rfft", x, *_one("rfft", n, axis), norm)
+
+
+@sized
+def irfft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm | None = "backward") -> Tensor:
+    """Return the real signal of n points whose `rfft` is x. By default n is even."""
+    return fourier.to_real("irfft", x, *_one("irfft", n, axis), norm)
+
+
+@sized
+def hfft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm | None = "backward") -> Tensor:
+    """Return the real transform, of n points, of the Hermitian signal whose first half is x."""
+    return fourier.to_real(
+        "hfft", adjoint(as_tensor("hfft", x)), *_one("hfft", n, axis), OPPOSITE[parse_norm("hfft", norm)]
+    )
+
+
+@sized
+def ihfft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm | None = "backward") -> Tensor:
+    """Return the inverse of `hfft`."""
+    return conj(fourier.of_real("ihfft", x, *_one("ihfft", n, axis), OPPOSITE[parse_norm("ihfft", norm)]))
+
+
+@sized
+def fftn(
+    x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm | None = "backward"
+) -> Tensor:
+    """Return the transform over some axes, by default all, which are first cut or padded to the sizes s."""
+    return fourier.of_complex("fftn", x, s, axes, norm, inverse=False)
+
+
+@sized
+def ifftn(
+    x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm | None = "backward"
+) -> Tensor:
+    """Return the inverse of `fftn`."""
+    return fourier.of_complex("ifftn", x, s, axes, norm, inverse=True)
+
+
+@sized
+def rfftn(
+    x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm | None = "backward"
+) -> Tensor:
+    """Return `fftn` of a real signal, with the last of the axes halved as in `rfft`."""
+    return fourier.of_real("rfftn", x, s, axes, norm)
+
+
+@sized
+def irfftn(
+    x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm | None = "backward"
+) -> Tensor:
+    """Return the real signal of sizes s whose `rfftn` is x."""
+    return fourier.to_real("irfftn", x, s, axes, norm)
+
+
+@sized
+def fft2(
+    x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = (-2, -1), norm: Norm | None = "backward"
+) -> Tensor:
+    """Return the transform over two axes."""
+    return fourier.of_complex("fft2", x, s, axes, norm, inverse=False)
+
+
+@sized
+def ifft2(
+    x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = (-2, -1), norm: Norm | None = "backward"
+) -> Tensor:
+    """Return the inverse of `fft2`."""
+    return fourier.of_complex("ifft2", x, s, axes, norm, inverse=True)
+
+
+@sized
+def rfft2(
+    x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = (-2, -1), norm: Norm | None = "backward"
+) -> Tensor:
+    """Return `fft2` of a real signal, with the last of the axes halved as in `rfft`."""
+    return fourier.of_real("rfft2", x, s, axes, norm)
+
+
+@sized
+def irfft2(
+    x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = (-2, -1), norm: Norm | None = "backward"
+) -> Tensor:
+    """Return the real signal of sizes s whose `rfft2` is x."""
+    return fourier.to_real("irfft2", x, s, axes, norm)
+
+
+def _frequencies(op: str, n: int, d: float, dtype: DTypeLike | None, device: DeviceLike | None) -> Tensor:
+    chosen = _dtypes.get_default_dtype() if dtype is None else _dtypes.parse(op, dtype)
+    if _dtypes.kind(chosen) != "f":
+        raise TypeError(f"{op}: dtype must be a real float, got {chosen}")
+    if (count := _shapes.integers(op, "n", [n])[0]) < 1:
+        raise ValueError(f"{op}: a transform needs at least one point, got n={n}")
+    index = positions(count if op == "fftfreq" else count // 2 + 1, _dtypes.int64, resolve(op, device))
+    cycles = where(index * 2 < count, index, index - count) if op == "fftfreq" else index
+    return (cycles.astype(_dtypes.float64) * (1.0 / (count * d))).astype(chosen, copy=False)
+
+
+@sized
+def fftfreq(n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Tensor:
+    """Return the frequency of each term of `fft`, for n samples that are d apart."""
+    return _frequencies("fftfreq", n, d, dtype, device)
+
+
+@sized
+def rfftfreq(n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Tensor:
+    """Return the frequency of each term of `rfft`, for n samples that are d apart."""
+    return _frequencies("rfftfreq", n, d, dtype, device)
+
+
+def _shifted(op: str, x: TensorLike, axes: AxisLike, direction: int) -> Tensor:
+    tensor = as_tensor(op, x)
+    chosen = _shapes.parse_axes(op, axes, tensor.ndim)
+    return roll(tensor, [direction * (tensor.shape[axis] // 2) for axis in chosen], chosen)
+
+
+@sized
+def fftshift(x: TensorLike, /, axes: AxisLike = None) -> Tensor:
+    """Move the zero frequency to the middle of some axes, by default all."""
+    return _shifted("fftshift", x, axes, 1)
+
+
+@sized
+def ifftshift(x: TensorLike, /, axes: AxisLike = None) -> Tensor:
+    """Undo `fftshift`."""
+    return _shifted("ifftshift", x, axes, -1)

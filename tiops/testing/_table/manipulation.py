@@ -1,0 +1,40 @@
+"""Repeating, padding, and NumPy's ways to join and split."""
+
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from tiops._ops import assembling, repeating
+from tiops.testing._row import ANYWHERE, Row
+
+
+def _row(module: ModuleType, name: str, use: Any, count: int = 1, **options: Any) -> Row:
+    """`use` takes NumPy's function or tiops's, and then the arrays."""
+    reference, function = (getattr(source, name.partition(":")[0]) for source in (np, module))
+    return Row.moving(name, partial(use, reference), partial(use, function), (ANYWHERE,) * count, **options)
+
+
+def _padding(mode: str) -> Row:
+    return _row(repeating, f"pad:{mode}", lambda f, x: f(x, ((1, 0), (0, 0), (2, 4)), mode))
+
+
+ROWS = [
+    _row(repeating, "broadcast_arrays", lambda f, x: f(x, np.zeros((2, 1, 1, 1)))[0], runs="view"),
+    _row(repeating, "tile", lambda f, x: f(x, (2, 1, 1, 2))),
+    _row(repeating, "repeat", lambda f, x: f(x, 2, 1)),
+    _row(repeating, "repeat:each", lambda f, x: f(x, [2, 0, 3][-x.shape[-1] :], -1)),
+    _row(repeating, "roll", lambda f, x: f(x, (1, -2), (0, 1))),
+    _row(repeating, "pad", lambda f, x: f(x, (1, 0), constant_values=1)),
+    *map(_padding, ("constant", "edge", "reflect", "symmetric", "wrap")),
+    _row(assembling, "array", lambda f, x, y: f([x, y]), 2),
+    _row(assembling, "ravel", lambda f, x: f(x), runs="view"),
+    _row(assembling, "atleast_1d", lambda f, x: f(x), runs="view"),
+    _row(assembling, "atleast_2d", lambda f, x: f(x.reshape(-1)), runs="view"),
+    _row(assembling, "vstack", lambda f, x, y: f([x, y]), 2),
+    _row(assembling, "hstack", lambda f, x, y: f([x, y]), 2),
+    _row(assembling, "column_stack", lambda f, x, y: f([x.reshape(-1), y.reshape(-1)]), 2),
+    _row(assembling, "split", lambda f, x: f(x, [1, 3], 1)[1], runs="view"),
+    _row(assembling, "array_split", lambda f, x: f(x, 2, 1)[1], runs="view"),
+]
