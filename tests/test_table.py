@@ -15,6 +15,7 @@ from tiops.testing._verify import verify_gradients, verify_values
 CORE = {"abs", "exp", "log", "sqrt", "erf", "relu", "sigmoid", "pow", "nextafter", "bernoulli"}
 NOT_OPS = {
     *("allclose", "array_equal"),
+    "put_along_axis",
     *("asarray", "to_tensor", "seed", "no_grad", "synchronize", "get_default_dtype", "set_default_dtype"),
     *("enable_static", "disable_static", "in_dynamic_mode"),
     *("can_cast", "finfo", "iinfo", "isdtype", "result_type", "shape", "ndim", "size"),

@@ -80,6 +80,7 @@ from tiops._ops.exponential import exp, exp2, expm1
 from tiops._ops.extrema import clip, maximum, minimum
 from tiops._ops.extremes import all, amax, amin, any, argmax, argmin, count_nonzero, max, min, ptp
 from tiops._ops.floating import copysign, isfinite, isinf, isnan, nan_to_num, nextafter, signbit
+from tiops._ops.gather import take, take_along_axis
 from tiops._ops.grids import diag, eye, identity, meshgrid, tril, triu
 from tiops._ops.hyperbolic import cosh, sinh, tanh
 from tiops._ops.inspection import API_VERSION as __array_api_version__
@@ -106,8 +107,10 @@ from tiops._ops.repeating import broadcast_arrays, broadcast_shapes, pad, repeat
 from tiops._ops.rounding import ceil, floor, round, trunc
 from tiops._ops.sampling import bernoulli, rand, seed
 from tiops._ops.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, diff, prod
+from tiops._ops.scatter import bincount, put_along_axis
 from tiops._ops.shaping import (
     broadcast_to,
+    copy,
     diagonal,
     expand_dims,
     flip,
@@ -180,6 +183,7 @@ __all__ = [
     "atleast_2d",
     "bernoulli",
     "bfloat16",
+    "bincount",
     "bitwise_and",
     "bitwise_invert",
     "bitwise_left_shift",
@@ -202,6 +206,7 @@ __all__ = [
     "concatenate",
     "conj",
     "conjugate",
+    "copy",
     "copysign",
     "cos",
     "cosh",
@@ -325,6 +330,7 @@ __all__ = [
     "power",
     "prod",
     "ptp",
+    "put_along_axis",
     "rand",
     "ravel",
     "real",
@@ -361,6 +367,8 @@ __all__ = [
     "sum",
     "swapaxes",
     "synchronize",
+    "take",
+    "take_along_axis",
     "tan",
     "tanh",
     "testing",

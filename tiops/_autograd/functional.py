@@ -14,6 +14,7 @@ from tiops._autograd.recording import is_recording, recording
 from tiops._core import tracing
 from tiops._core.apply import apply, as_tensor, device_of
 from tiops._core.elementwise import COPY
+from tiops._core.links import is_read_only
 from tiops._core.tensor import Tensor
 from tiops._core.views import ALIAS
 from tiops._ops.conversion import asarray
@@ -123,7 +124,7 @@ def _filled(structure: Any, models: Sequence[Tensor | None], found: Sequence[Ten
         derivative = next(derivatives)
         if derivative is None:
             derivative = _zeros_like(model)
-        elif id(derivative._buffer) in taken or not _is_dense(derivative):
+        elif id(derivative._buffer) in taken or not _is_dense(derivative) or is_read_only(derivative):
             derivative = apply(COPY, derivative)
         taken.add(id(derivative._buffer))
         results.append(derivative)

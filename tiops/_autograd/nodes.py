@@ -16,7 +16,13 @@ next_number = itertools.count().__next__
 
 
 def source_of(tensor: Tensor) -> Source:
-    return tensor if tensor._node is None else tensor._node
+    node: Node | None = tensor._node
+    if node is not None and node.number < tensor._buffer.rewritten:
+        raise GradientError(
+            "gradient: a tensor was changed in place through another that shares its memory but is not its view on "
+            "the tape, such as a detached one, an argument of grad or a result of jit; .copy() that one first"
+        )
+    return tensor if node is None else node
 
 
 class Saved(NamedTuple):

@@ -7,7 +7,8 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-_enabled: ContextVar[bool] = ContextVar("recording", default=True)
+from tiops._core.tracing import recording as _enabled
+
 _outer: ContextVar[tuple[bool, ...]] = ContextVar("recording outside each no_grad", default=())
 
 is_recording = _enabled.get

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,14 @@ from tiops._core import tracing
 from tiops._core.tensor import Layout, Tensor, view
 from tiops._dtypes import WEAKS, DType
 from tiops._kernels import faults
+from tiops._kernels.map import pass_through, plan_map
 from tiops._kernels.transfer import download, upload
+from tiops._kernels.walk import Launch, Operand
+from tiops._runtime import engine
 from tiops._runtime.buffers import DeviceBuffer, HostBuffer, allocate, check_fits
 from tiops._shapes import reach
 
+_FEW_GAPS = 1 << 14  # unwanted elements that are quicker to download than to leave out with a kernel
 _CAUSES = {"U": "strings", "S": "bytes", "T": "strings", "O": "Python objects", "M": "dates", "m": "time spans"}
 
 
@@ -102,6 +107,15 @@ def from_result(op: str, result: NDArray[Any], device: str, inputs: Sequence[NDA
     return from_array(op, result, device, copy=True)
 
 
+@lru_cache(maxsize=1024)
+def plan_copy(target: Layout, source: Layout) -> Launch:
+    inputs, outputs = [Operand(source.dtype, source.strides)], [Operand(target.dtype, target.strides)]
+    return plan_map(target.device, pass_through, target.shape, inputs, outputs)
+
+
+engine.on_stop.append(plan_copy.cache_clear)
+
+
 def to_array(tensor: Tensor) -> NDArray[Any]:
     """Return a tensor's values: a view of its memory on the CPU, and a copy from a GPU."""
     buffer, (device, dtype, shape, strides) = tensor._buffer, tensor._layout
@@ -111,6 +125,10 @@ def to_array(tensor: Tensor) -> NDArray[Any]:
     if 0 in shape:
         return np.empty(shape, dtype)
     low, high = reach(shape, strides)
+    if high - low > 2 * tensor.size + _FEW_GAPS:
+        packed = view(allocate(device, dtype, tensor.size), Layout.dense(device, dtype, shape))
+        plan_copy(packed._layout, tensor._layout)(buffer.at(tensor._offset), packed._buffer.at(0))
+        return to_array(packed)
     span = np.empty(high - low + 1, dtype)
     download(device, buffer, tensor._offset + low * dtype.itemsize, span)
     array = HostBuffer(span).view(dtype, shape, strides, -low * dtype.itemsize)

@@ -2,21 +2,23 @@
 
 from typing import Any, NoReturn
 
+from tiops._core.links import Linked
 from tiops._errors import TraceError
 
 
-class Placeholder:
+class Placeholder(Linked):
     """Points to the graph's node for the value. An in-place update points it to another, for all its tensors."""
 
-    __slots__ = ("fixed", "node", "owner", "version")
+    __slots__ = ("fixed", "node", "owner", "rewritten", "version")
     writable = True
     is_number = False  # if so, `x += y` makes a new value, as it does for a Python number
 
     def __init__(self, owner: Any, node: Any, fixed: str = "") -> None:
         self.owner = owner  # the tracer, whose `unreadable` says why there is no value
         self.node = node
-        self.fixed = fixed  # why it cannot be updated in place, if it cannot
-        self.version = 0
+        self.fixed = fixed  # why it and its views cannot be updated in place, if they cannot
+        self.version = self.rewritten = 0
+        self._link = self._views = None
 
     def truth(self) -> bool:
         raise TraceError(self.owner.unreadable())

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from tiops import _dtypes
 from tiops._core import late
+from tiops._core.elements import Elements
+from tiops._core.links import Linked
 from tiops._core.operators import Operators
 from tiops._core.placeholder import Placeholder
 from tiops._core.protocols import Protocols
@@ -33,10 +35,10 @@ class Layout(NamedTuple):
         return Layout(device, dtype, shape, contiguous_strides(shape))
 
 
-class Tensor(Operators, Protocols, Reducing):
+class Tensor(Elements, Operators, Protocols, Reducing, Linked):
     """An array on a device. Make one with `to_tensor` or `asarray`; every op returns one."""
 
-    __slots__ = ("__weakref__", "_buffer", "_grad", "_layout", "_node", "_offset", "_tracked")
+    __slots__ = ("_buffer", "_grad", "_layout", "_node", "_offset", "_tracked")
     __module__ = "tiops"
 
     _buffer: Buffer | Placeholder
@@ -65,6 +67,14 @@ class Tensor(Operators, Protocols, Reducing):
         return math.prod(self._layout.shape)
 
     @property
+    def itemsize(self) -> int:
+        return self._layout.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
     def dtype(self) -> DType:
         return self._layout.dtype
 
@@ -87,9 +97,6 @@ class Tensor(Operators, Protocols, Reducing):
             raise TypeError("len: a 0-d tensor has no length")
         return self.shape[0]
 
-    def __getitem__(self, key: Any) -> Tensor:
-        return late.indexing.getitem(self, key)
-
     def __repr__(self) -> str:
         return late.conversion.describe(self)
 
@@ -110,6 +117,10 @@ class Tensor(Operators, Protocols, Reducing):
         if self.size != 1:
             raise ValueError(f"item: a tensor of shape {self.shape} is not one number; use .numpy()")
         return self.numpy().item()
+
+    def tolist(self) -> Any:
+        """Return the elements as nested lists of Python numbers."""
+        return self.numpy().tolist()
 
     def __bool__(self) -> bool:
         if self.size != 1:
@@ -162,6 +173,8 @@ class Tensor(Operators, Protocols, Reducing):
     def requires_grad(self, wanted: bool) -> None:
         if wanted and not _dtypes.is_inexact(self.dtype):
             raise TypeError(f"requires_grad: only float and complex tensors have gradients, got {self.dtype}")
+        if bool(wanted) != self._tracked:
+            self._link = None  # a view's gradient no longer goes where its root's does
         self._tracked = bool(wanted)
         if not wanted:
             self._node = None
@@ -242,5 +255,5 @@ def view(buffer: Buffer | Placeholder, layout: Layout, offset: int = 0) -> Tenso
     tensor._layout = layout
     tensor._offset = offset
     tensor._tracked = False
-    tensor._node = tensor._grad = None
+    tensor._node = tensor._grad = tensor._link = tensor._views = None
     return tensor

@@ -52,6 +52,7 @@ class Lister(Tracer):
 
 
 current: ContextVar[Tracer | None] = ContextVar("tracer", default=None)
+recording: ContextVar[bool] = ContextVar("recording", default=True)  # whether calls go on the tape
 
 
 @contextmanager

@@ -2,52 +2,68 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 from tiops import _shapes
 from tiops._core import host, tracing
-from tiops._core.elementwise import FULL
+from tiops._core.elementwise import COPY, FULL
+from tiops._core.links import Step, attach, is_read_only, root_of
 from tiops._core.op import Op, Plan, ScalarType, Signature, Spec
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor, view
 from tiops._errors import TraceError
-from tiops._kernels.map import pass_through, plan_map
-from tiops._kernels.walk import Launch, Operand
 from tiops._runtime import engine
 from tiops._shapes import Shape, Strides
 
-
-@lru_cache(maxsize=1024)
-def _plan_write(target: Layout, source: Layout) -> Launch:
-    inputs, outputs = [Operand(source.dtype, source.strides)], [Operand(target.dtype, target.strides)]
-    return plan_map(target.device, pass_through, target.shape, inputs, outputs)
-
-
-engine.on_stop.append(_plan_write.cache_clear)
+_OUTSIDE = "a tensor from outside it"
 
 
 def check_writable(op: str, target: Tensor) -> None:
     buffer = target._buffer
-    if not buffer.writable or any(step == 0 and n > 1 for n, step in zip(*target._layout[2:], strict=True)):
-        raise ValueError(f"{op}: the tensor is read-only, or a broadcast view; write `x = x + y` instead")
+    repeats = any(step == 0 and n > 1 for n, step in zip(*target._layout[2:], strict=True))
+    if not buffer.writable or repeats or is_read_only(target):
+        raise ValueError(f"{op}: the tensor is read-only, or a broadcast view; change a .copy() of it instead")
     if tracing.current.get() is not None:
-        reason = buffer.fixed if isinstance(buffer, Placeholder) else "a tensor from outside it"
+        reason = root_of(buffer).fixed if isinstance(buffer, Placeholder) else _OUTSIDE
         if reason:
-            raise TraceError(f"{op}: a graph cannot change {reason}; write `x = x + y`, and return or fetch the new x")
+            raise TraceError(f"{op}: a graph cannot change {reason}; change a .copy() of it, and return or fetch that")
+
+
+def _extent(tensor: Tensor) -> tuple[int, int]:
+    """Return where a view's bytes start and end: addresses on the CPU, and offsets in its buffer on a GPU."""
+    first = tensor._buffer.at(tensor._offset)
+    start, (low, high) = first if isinstance(first, int) else first[1], _shapes.reach(*tensor._layout[2:])
+    return start + low * tensor.itemsize, start + (high + 1) * tensor.itemsize
+
+
+def overlaps(x: Tensor, y: Tensor) -> bool:
+    """Return whether two tensors on one device may share an element."""
+    if x._buffer is not y._buffer and x._layout.device != "cpu":
+        return False
+    (x_start, x_end), (y_start, y_end) = _extent(x), _extent(y)
+    return x_start < y_end and y_start < x_end
 
 
 def write(target: Tensor, source: Tensor) -> None:
     """Copy into a view from a tensor that has its shape, dtype and device, and does not overlap it."""
-    if isinstance(target._buffer, Placeholder) and isinstance(source._buffer, Placeholder):
-        target._buffer.node = source._buffer.node
-    elif not engine.runs_kernels(target._layout.device):
+    if not engine.runs_kernels(target._layout.device):
         host.to_array(target)[...] = host.to_array(source)
     elif target.size:
-        _plan_write(target._layout, source._layout)(
+        host.plan_copy(target._layout, source._layout)(
             source._buffer.at(source._offset), target._buffer.at(target._offset)
         )
     target._buffer.version += 1
+
+
+def link_traced(out: Tensor, x: Tensor, step: Step, *, read_only: bool, apart: bool = False) -> None:
+    """Record that a traced tensor is a view of another, which in a Program may be a real one."""
+    assert isinstance(out._buffer, Placeholder)
+    if not isinstance(x._buffer, Placeholder):
+        out._buffer.fixed = _OUTSIDE
+        return
+    attach(out._buffer, x._buffer, step)
+    if not apart:
+        attach(out, x, step, read_only=read_only)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,6 +72,11 @@ class View(Op):
     restride: Callable[..., tuple[Shape, Strides]]
     # Takes the same, and gives the offset of the output's first element, if that is not the input's.
     start: Callable[..., int] = field(default=lambda shape, strides, **params: 0)
+    read_only: bool = False
+    apart: bool = False  # whether the output is a root of its own on the tape
+
+    def link(self, out: Tensor, x: Tensor, params: dict[str, Any]) -> None:
+        link_traced(out, x, Step(self, params), read_only=self.read_only, apart=self.apart)
 
     def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
         (x,) = specs
@@ -73,7 +94,15 @@ class View(Op):
         (x,) = specs
         assert isinstance(x, Layout)
         skip = self.start(x.shape, x.strides, **params) * x.dtype.itemsize
-        return lambda inputs: view(inputs[0]._buffer, layout, inputs[0]._offset + skip)
+        step = Step(self, params)
+
+        def run(inputs: Sequence[Any]) -> Tensor:
+            out = view(inputs[0]._buffer, layout, inputs[0]._offset + skip)
+            if not self.apart:
+                attach(out, inputs[0], step, read_only=self.read_only)
+            return out
+
+        return run
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,16 +116,34 @@ class Embed(Op):
 
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
         whole, arguments = [self.layout(device, specs, signature)], dict(params["arguments"])
-        zeros = FULL.plan(device, [ScalarType(bool)], signature)
+        background = self._background(device, specs, signature)
         part = params["view"].plan(device, whole, params["view"].infer(whole, **arguments), **arguments)
 
         def run(inputs: Sequence[Any]) -> Tensor:
-            out = zeros([False])
-            write(part([out]), inputs[0])
+            out = background(inputs)
+            write(part([out]), inputs[-1])
             return out
 
         return run
 
+    def _background(self, device: str, specs: Sequence[Spec], signature: Signature) -> Plan:
+        zeros = FULL.plan(device, [ScalarType(bool)], signature)
+        return lambda inputs: zeros([False])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Overwrite(Embed):
+    """Gives a copy of its first input, with the second in the place of its `view`."""
+
+    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
+        x = specs[0]
+        assert isinstance(x, Layout)
+        return Signature((x.dtype, x.dtype), x.dtype, x.shape)
+
+    def _background(self, device: str, specs: Sequence[Spec], signature: Signature) -> Plan:
+        copy = COPY.plan(device, specs[:1], COPY.infer(specs[:1]))
+        return lambda inputs: copy(inputs[:1])
+
 
 # The same tensor as a new one on the tape, so that a gradient can be taken with respect to just this use of it.
-ALIAS = View(name="alias", restride=lambda shape, strides: (shape, strides), gradients={"x": lambda g: g})
+ALIAS = View(name="alias", restride=lambda shape, strides: (shape, strides), apart=True, gradients={"x": lambda g: g})

@@ -112,12 +112,10 @@ class Graph(tracing.Tracer):
             op = op.keyed
             signature = op.infer([spec_of(item) for item in inputs], **params)
         buffer = Placeholder(self, Call(layout, op, tuple(map(argument_of, inputs)), params, signature, device))
+        out = view(buffer, layout)
         if isinstance(op, View):
-            base = inputs[0]._buffer  # type: ignore[union-attr]
-            assert isinstance(base, Placeholder)
-            buffer.fixed = "a tensor that shares its memory with another"
-            base.fixed = base.fixed or buffer.fixed
-        return view(buffer, layout), given
+            op.link(out, inputs[0], params)  # type: ignore[arg-type]
+        return out, given
 
     def effect(self, action: Callable[[], Any]) -> Symbol:
         self.effects.append((action, result := Symbol(None)))

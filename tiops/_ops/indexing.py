@@ -1,17 +1,26 @@
 """Reading and assigning with square brackets, by NumPy's rules."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from tiops._core.apply import apply
 from tiops._core.elementwise import COPY
+from tiops._core.links import root_of, steps_to
 from tiops._core.tensor import Tensor
 from tiops._core.tracing import sized
+from tiops._ops import extremes
+from tiops._ops.comparison import where
+from tiops._ops.inplace import as_values, fitted, modify, put
 from tiops._ops.keys import Key, is_mask, parse
 from tiops._ops.moving import gather
 from tiops._ops.places import Indices, Places, locate
-from tiops._ops.shaping import moveaxis
+from tiops._ops.searching import nonzero
+from tiops._ops.shaping import broadcast_to, moveaxis, reshape
+from tiops._ops.updates import commit
+
+_ASSIGNMENT = "assignment"
 
 
 def _chosen(part: Tensor, key: Key) -> tuple[Tensor, Places]:
@@ -20,11 +29,14 @@ def _chosen(part: Tensor, key: Key) -> tuple[Tensor, Places]:
     for axis, item in key.arrays.items():
         if not is_mask(item):
             arrays[axis] = item
+        elif isinstance(item, Tensor):
+            arrays.update(enumerate(nonzero(item if item.ndim else reshape(item, 1)), axis))
         else:
             arrays.update(enumerate(np.nonzero(np.atleast_1d(item)), axis))
     if not key.together:
         part = moveaxis(part, [*arrays], range(len(arrays)))
-    return part, locate("index", part, min(arrays) if key.together else 0, [*arrays.values()])
+    masked = len(key.arrays) == 1 and is_mask(*key.arrays.values())
+    return part, locate("index", part, min(arrays) if key.together else 0, [*arrays.values()], distinct=masked)
 
 
 @sized
@@ -34,3 +46,45 @@ def getitem(x: Tensor, key: Any) -> Tensor:
     if parsed.arrays:
         return gather(*_chosen(part, parsed))
     return apply(COPY, part) if parsed.is_element else part  # as in NumPy, so that `a[0], a[1] = a[1], a[0]` swaps
+
+
+def _selected(part: Tensor, key: Key, values: Tensor) -> Tensor | None:
+    """Return the view as an assignment leaves it, if one mask chooses and all get the same: that needs no count."""
+    (axis, mask), *others = key.arrays.items()
+    if others or not isinstance(mask, Tensor) or not is_mask(mask) or not mask.size:
+        return None
+    after = part.shape[axis + max(mask.ndim, 1) :]
+    if values.size != 1 and (not key.together or values.ndim > len(after)):
+        return None
+    return where(reshape(mask, (*mask.shape, *[1] * len(after))), fitted(_ASSIGNMENT, values, after), part)
+
+
+def _is_same_view(x: Tensor, y: Tensor) -> bool:
+    return root_of(x) is root_of(y) and x._tracked == y._tracked and steps_to(x) == steps_to(y)
+
+
+def _set(x: Tensor, key: Any, given: Any) -> None:
+    parsed, values = parse(x, key), as_values(_ASSIGNMENT, given, x)
+    part = parsed.view_of(x)
+    if not parsed.arrays:
+        if not _is_same_view(part, values):  # as it is at the end of `x[i] += y`
+            commit(_ASSIGNMENT, part, broadcast_to(fitted(_ASSIGNMENT, values, part.shape), part.shape))
+    elif (selected := _selected(part, parsed, values)) is not None:
+        commit(_ASSIGNMENT, part, selected)
+    else:
+        put(_ASSIGNMENT, *_chosen(part, parsed), values)
+
+
+def setitem(x: Tensor, key: Any, values: Any) -> None:
+    modify(_ASSIGNMENT, x, _set, key, values)
+
+
+def rows(x: Tensor) -> Iterator[Tensor]:
+    if not x.ndim:
+        raise TypeError("iter: a 0-d tensor has no rows; use .item()")
+    return (getitem(x, row) for row in range(x.shape[0]))
+
+
+def contains(x: Tensor, value: Any) -> bool:
+    found = x == value
+    return isinstance(found, Tensor) and bool(extremes.any(found))

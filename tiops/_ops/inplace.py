@@ -1,18 +1,29 @@
-"""Augmented assignment, which changes a tensor as it does a NumPy array."""
+"""Assignment and augmented assignment, which change a tensor as they do a NumPy array."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from tiops import _dtypes
+from tiops._core import host, tracing
 from tiops._core.apply import apply
 from tiops._core.elementwise import COPY, FULL
+from tiops._core.links import root_of
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Tensor, TensorLike
-from tiops._core.views import check_writable, write
-from tiops._errors import GradientError
+from tiops._core.views import check_writable, overlaps
 from tiops._kernels import faults
 from tiops._ops.conversion import astype
-from tiops._shapes import FreeSize
+from tiops._ops.creation import full
+from tiops._ops.moving import scatter, scatter_into
+from tiops._ops.places import Places
+from tiops._ops.shaping import reshape
+from tiops._ops.updates import commit, is_taped
+from tiops._shapes import FreeSize, Shape, broadcasts_to
+from tiops._symbols import Symbol, example_of
 
 # Holds a result to its target's shape, where only a run of a static Program can tell.
 _FIT = replace(FULL, name="in-place update")
@@ -23,8 +34,10 @@ def update(target: Tensor, op: Callable[[TensorLike, TensorLike], Tensor], other
     if isinstance(target._buffer, Placeholder) and target._buffer.is_number:
         return op(target, other)
     old = target
-    if target._tracked or (isinstance(other, Tensor) and other._tracked):
+    if is_taped(target, other):
         old = apply(COPY, target)  # the tape may need the values that are about to be overwritten
+        if isinstance(other, Tensor) and other is not target and root_of(other) is root_of(target):
+            other = apply(COPY, other)
     return assign(op.__name__, target, op(old, old if other is target else other))
 
 
@@ -32,8 +45,6 @@ def assign(op: str, target: Tensor, result: Tensor) -> Tensor:
     """Give a tensor the values, and the place on the tape, of an op's result."""
     name = f"in-place {op}"
     check_writable(name, target)
-    if result.requires_grad and target.requires_grad and target._node is None:
-        raise GradientError(f"{name}: the tensor is a leaf that needs a gradient; update it inside `with no_grad():`")
     if any(isinstance(size, FreeSize) for size in (*result.shape, *target.shape)):
         result = apply(_FIT, result, shape=target.shape, dtype=result.dtype)
     elif result.shape != target.shape:
@@ -41,8 +52,59 @@ def assign(op: str, target: Tensor, result: Tensor) -> Tensor:
     if _dtypes.kind(result.dtype) != _dtypes.kind(target.dtype):
         raise TypeError(f"{name}: a {target.dtype} tensor cannot hold the {result.dtype} result")
     result = astype(result, target.dtype, copy=False)
-    faults.raise_pending(target._layout.device)  # on a GPU, the result may yet turn out not to be valid
-    write(target, result)
-    if result.requires_grad:
-        target._tracked, target._node = True, result._node
+    faults.raise_pending(target._layout.device)  # waits only if a kernel that can fault is still unchecked
+    commit(name, target, result)
     return target
+
+
+def as_values(op: str, values: Any, target: Tensor) -> Tensor:
+    """Return what is assigned to a tensor in that tensor's dtype, converted as NumPy does."""
+    device, dtype, _, _ = target._layout
+    if isinstance(values, Tensor):
+        if values._layout.device != device and not tracing.only_device():
+            raise ValueError(
+                f"{op}: the tensors are on two devices, '{device}' and '{values.device}'; move one with .to(device)"
+            )
+        faults.raise_pending(device)
+        return astype(values, dtype, copy=False)
+    example = example_of(values)
+    array = host.as_array(op, example, dtype)
+    if dtype.kind not in "cb" and type(example) in (complex, list, tuple) and np.iscomplexobj(example):
+        raise TypeError(f"{op}: a {dtype} tensor cannot hold a complex number")
+    if array.ndim:
+        return host.from_array(op, array, device, copy=tracing.current.get() is not None)
+    return full((), values if isinstance(values, Symbol) else array, dtype, device=device)
+
+
+def fitted(op: str, values: Tensor, shape: Shape) -> Tensor:
+    """Return values that broadcast to a shape. As in NumPy, they may have extra axes of size 1 in front."""
+    extra = max(values.ndim - len(shape), 0)
+    if math.prod(values.shape[:extra]) != 1 or not broadcasts_to(values.shape[extra:], shape):
+        raise ValueError(f"{op}: values of shape {values.shape} do not broadcast to the shape {shape} that is indexed")
+    return reshape(values, values.shape[extra:]) if extra else values
+
+
+def put(op: str, target: Tensor, places: Places, values: Tensor) -> None:
+    """Write values of a writable tensor's dtype at some places in it."""
+    values = fitted(op, values, places.shape_in(target.shape))
+    if isinstance(target._buffer, Placeholder) or is_taped(target, values):
+        commit(op, target, scatter(target, places, values))
+    else:
+        values = values.detach()
+        scatter_into(target, places, apply(COPY, values) if overlaps(target, values) else values)
+
+
+@tracing.sized
+def updated(x: Tensor, change: Callable[..., None], *arguments: Any) -> Tensor:
+    copy = apply(COPY, x)
+    change(copy, *arguments)
+    return copy
+
+
+def modify(op: str, target: Tensor, change: Callable[..., None], *arguments: Any) -> None:
+    """Call a function that reads sizes in Python and changes a tensor. A Program may have to wait for those sizes."""
+    check_writable(op, target)
+    if isinstance(tracing.current.get(), tracing.Lister):
+        commit(op, target, updated(target, change, *arguments))
+    else:
+        change(target, *arguments)

@@ -113,7 +113,7 @@ def _check_integers(op: str, indices: Indices) -> None:
         raise IndexError(f"{op}: indices must be integers, got {indices.dtype}")
 
 
-def locate(op: str, x: Tensor, start: int, arrays: Sequence[Indices]) -> Places:
+def locate(op: str, x: Tensor, start: int, arrays: Sequence[Indices], *, distinct: bool = False) -> Places:
     """Return the places that arrays of indices name together, one for each of x's axes from `start` on."""
     device, stop = x._layout.device, start + len(arrays)
     sizes = x.shape[start:stop]
@@ -137,7 +137,7 @@ def locate(op: str, x: Tensor, start: int, arrays: Sequence[Indices]) -> Places:
     for array, size, step in parts:
         if isinstance(array, Tensor):
             at = _added(op, at, array, size, step, dtype)
-    return Places(at, start, stop)
+    return Places(at, start, stop, distinct)
 
 
 def locate_along(op: str, shape: Shape, indices: Indices, axis: int, device: str) -> Places:

@@ -45,6 +45,11 @@ def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> 
     return apply(RESHAPE, tensor, to=_shapes.parse_shape("reshape", sizes))
 
 
+def copy(x: TensorLike, /) -> Tensor:
+    """Return a dense, writable copy, through which gradients flow."""
+    return apply(COPY, as_tensor("copy", x))
+
+
 PERMUTE: View = View(
     name="permute_dims",
     restride=lambda shape, strides, axes: (tuple(shape[a] for a in axes), tuple(strides[a] for a in axes)),
@@ -92,7 +97,7 @@ def _broadcast(shape: Shape, strides: Strides, *, to: Shape) -> tuple[Shape, Str
     return to, _shapes.broadcast_strides(shape, strides, to)
 
 
-BROADCAST = View(name="broadcast_to", restride=_broadcast, gradients={"x": lambda g: g})
+BROADCAST = View(name="broadcast_to", restride=_broadcast, read_only=True, gradients={"x": lambda g: g})
 
 
 def broadcast_to(x: TensorLike, /, shape: ShapeLike) -> Tensor:

@@ -25,12 +25,13 @@ _CACHE_LINE = 64  # NumPy aligns to 16 bytes, so a 512-bit vector would always s
 class HostBuffer:
     """Memory that a NumPy array owns or borrows. Offsets are in bytes from `address`, or its first element."""
 
-    __slots__ = ("_address", "_array", "version")
+    __slots__ = ("_address", "_array", "rewritten", "version")
 
     def __init__(self, array: NDArray[Any], address: int | None = None) -> None:
         self._array = array
         self._address: int = array.ctypes.data if address is None else address
         self.version = 0  # counts the writes that tiops makes in place
+        self.rewritten = 0  # the number on the tape of the last such write that is there
 
     @property
     def writable(self) -> bool:
@@ -103,13 +104,13 @@ def _capacity(nbytes: int) -> int:
 class DeviceBuffer:
     """Memory on a GPU. It is not cleared."""
 
-    __slots__ = ("_capacity", "_ndarray", "_pool", "version")
+    __slots__ = ("_capacity", "_ndarray", "_pool", "rewritten", "version")
     writable = True
 
     def __init__(self, device: str, nbytes: int) -> None:
         self._ndarray = None
         self._capacity = _capacity(nbytes)
-        self.version = 0
+        self.version = self.rewritten = 0
         with engines.lock:
             if device not in _pools:
                 _pools[device] = _Pool(engines.engine_for(device))

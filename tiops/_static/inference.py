@@ -24,7 +24,9 @@ class Result(NamedTuple):
 
     layout: Layout
     tracked: bool = False
-    shared: bool = False  # whether its memory is another tensor's too
+    shared: bool = False  # whether its memory is another tensor's too, in a way that no update can follow
+    viewed: bool = False  # whether it is a view of the first argument, which is the only tensor
+    read_only: bool = False
 
 
 class Trial(NamedTuple):

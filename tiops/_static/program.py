@@ -4,6 +4,7 @@ The tape records them too, but only to tell what is connected to what. Its rules
 """
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any, NoReturn, TypeVar
@@ -15,13 +16,13 @@ from tiops._autograd import tape  # noqa: F401 - its recorder must come before t
 from tiops._autograd.backward import behind, pull_back
 from tiops._autograd.nodes import Edge, Joint, Source
 from tiops._autograd.recording import is_recording
-from tiops._core import tracing
+from tiops._core import links, tracing
 from tiops._core.apply import Call, apply, as_input, check_call, recorders, spec_of
 from tiops._core.draw import Draw, generator
 from tiops._core.op import Input, Op, Signature
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor, view
-from tiops._core.views import View
+from tiops._core.views import View, link_traced
 from tiops._errors import TraceError
 from tiops._ops.creation import zeros
 from tiops._runtime.devices import device_guard
@@ -80,13 +81,13 @@ class Program(tracing.Lister):
             given = Arguments(*_trees.flatten(params)).mapped(lambda leaf: evaluate(leaf, size_of))
             signature = check_call(op, "cpu", specs, given)
             layout = op.layout("cpu", specs, signature, **given)
-            return Trial([Result(layout, shared=isinstance(op, View))], None, signature)
+            return Trial([Result(layout)], None, signature)
 
         trial = infer(op.name, arguments, attempt)
         effects: list[Callable[[], Any]] = [generator.advance] if isinstance(op, Draw) else []
         (out,) = self._append(Step(op.name, partial(apply, op), arguments, is_recording(), effects), trial.leaves)
         if isinstance(op, View):
-            _share(inputs)
+            op.link(out, inputs[0], params)  # type: ignore[arg-type]
         return out, trial.details._replace(shape=out.shape)
 
     def defer(self, name: str, function: Callable[..., R], arguments: Sequence[Any], keywords: dict[str, Any]) -> R:
@@ -103,13 +104,19 @@ class Program(tracing.Lister):
             positional, named = listed.mapped(stand_in)
             with tracing.traced_by(graph), device_guard("cpu"):
                 leaves, structure = _trees.flatten(function(*positional, **named))
-            results = [_result(graph.own(leaf)) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+            leaves = [graph.own(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+            only = positional[0] if positional and sum(isinstance(x, Use) for x in listed.leaves) == 1 else None
+            results = _results(leaves, only)
             return Trial(results, structure, [action for action, _ in graph.effects])
 
         trial = infer(name, listed, attempt)
         results = self._append(Step(name, function, listed, is_recording(), trial.details), trial.leaves)
         if any(isinstance(leaf, Result) and leaf.shared for leaf in trial.leaves):
             _share(_trees.flatten((tuple(arguments), keywords))[0])
+        for at, (leaf, out) in enumerate(zip(trial.leaves, results, strict=True)):
+            if isinstance(leaf, Result) and leaf.viewed:
+                step = links.Step(function, keywords, tuple(arguments[1:]), at)
+                link_traced(out, arguments[0], step, read_only=leaf.read_only)
         return _trees.unflatten(trial.structure, results)  # type: ignore[no-any-return]
 
     def pull_back(self, seeds: Sequence[tuple[Source, Tensor]], targets: Sequence[Source]) -> list[Tensor | None]:
@@ -211,15 +218,27 @@ class Program(tracing.Lister):
             self._made[tensor._node] = variable.step
 
 
-def _result(tensor: Tensor) -> Result:
+def _root(tensor: Tensor) -> Placeholder:
     assert isinstance(tensor._buffer, Placeholder)
-    return Result(tensor._layout, tensor._tracked, bool(tensor._buffer.fixed))
+    return links.root_of(tensor._buffer)
+
+
+def _results(leaves: Sequence[Any], only: object) -> list[Any]:
+    """Describe the tensors that a trial gave. `only` is its first argument, if no other holds a tensor."""
+    owners = Counter(_root(leaf) for leaf in leaves if isinstance(leaf, Tensor))
+
+    def result(tensor: Tensor) -> Result:
+        viewed = isinstance(only, Tensor) and links.root_of(tensor) is only
+        shared = not viewed and (bool(_root(tensor).fixed) or owners[_root(tensor)] > 1)
+        return Result(tensor._layout, tensor._tracked, shared, viewed, links.is_read_only(tensor))
+
+    return [result(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
 
 
 def _share(items: Iterable[Any]) -> None:
     for item in items:
         if isinstance(item, Tensor) and isinstance(item._buffer, Placeholder):
-            item._buffer.fixed = item._buffer.fixed or _SHARED
+            _root(item).fixed = _root(item).fixed or _SHARED
 
 
 def _never(*arguments: object) -> NoReturn:
