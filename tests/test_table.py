@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ NOT_OPS = {
     *("enable_static", "disable_static", "in_dynamic_mode"),
     *("can_cast", "finfo", "iinfo", "isdtype", "result_type", "shape", "ndim", "size"),
     *("broadcast_shapes", "from_dlpack"),
+    *("random.get_state", "random.set_state"),
     *("devices", "device_guard", "get_device", "set_device"),
     *("jit", "grad", "value_and_grad", "vjp", "jvp", "vectorize", "while_loop"),
     *("is_bfloat16_supported", "is_compiled_with_cuda", "is_compiled_with_mps"),
@@ -89,7 +91,7 @@ def test_the_core_bounds_are_the_promised_ones():
 
 @pytest.mark.cpu_only
 def test_every_exported_op_is_in_the_table():
-    listed = {getattr(tiops, name) for name in NOT_OPS}
+    listed = {attrgetter(name)(tiops) for name in NOT_OPS}
     for name in ROWS:
         module, _, function = f"tiops.{name}".partition(":")[0].rpartition(".")
         listed.add(getattr(sys.modules[module], function))

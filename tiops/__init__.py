@@ -4,7 +4,7 @@ from math import e, inf, nan, pi
 
 from numpy import newaxis
 
-from tiops import dygraph, fft, mps, nn, special, static, testing
+from tiops import dygraph, fft, mps, nn, random, special, static, testing
 from tiops._autograd.custom import custom_vjp
 from tiops._autograd.functional import grad, jvp, value_and_grad, vjp
 from tiops._autograd.recording import no_grad
@@ -71,9 +71,11 @@ from tiops._ops.bitwise import (
     logical_or,
     logical_xor,
 )
+from tiops._ops.choosing import multinomial, permutation
 from tiops._ops.comparison import equal, greater, greater_equal, less, less_equal, not_equal, where
 from tiops._ops.conversion import asarray, astype, synchronize, to_tensor
 from tiops._ops.creation import empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like
+from tiops._ops.distributions import normal
 from tiops._ops.division import floor_divide, fmod, remainder
 from tiops._ops.error_function import erf
 from tiops._ops.exponential import exp, exp2, expm1
@@ -99,15 +101,20 @@ from tiops._ops.inverse import acos, acosh, asin, asinh, atan, atan2, atanh
 from tiops._ops.joining import concat, stack, unstack
 from tiops._ops.logarithm import log, log1p, log2, log10, logaddexp
 from tiops._ops.matmul import matmul
+from tiops._ops.ordering import argsort, searchsorted
+from tiops._ops.paddle import uniform
 from tiops._ops.parts import abs, conj, imag, real, sign
 from tiops._ops.powers import cbrt, hypot, pow, rsqrt, sqrt, square
+from tiops._ops.quantiles import median, nanmedian, nanquantile, quantile
 from tiops._ops.ranges import arange, linspace
 from tiops._ops.reduction import mean, sum
 from tiops._ops.repeating import broadcast_arrays, broadcast_shapes, pad, repeat, roll, tile
 from tiops._ops.rounding import ceil, floor, round, trunc
-from tiops._ops.sampling import bernoulli, rand, seed
+from tiops._ops.sampling import bernoulli, rand, randint, randn, seed
 from tiops._ops.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, diff, prod
 from tiops._ops.scatter import bincount, put_along_axis
+from tiops._ops.searching import argwhere, flatnonzero, nonzero
+from tiops._ops.sets import isin, unique, unique_all, unique_counts, unique_inverse, unique_values
 from tiops._ops.shaping import (
     broadcast_to,
     copy,
@@ -121,6 +128,7 @@ from tiops._ops.shaping import (
     squeeze,
     swapaxes,
 )
+from tiops._ops.sorting import sort, topk
 from tiops._ops.trigonometric import cos, sin, tan
 from tiops._runtime.devices import (
     device_guard,
@@ -169,6 +177,8 @@ __all__ = [
     "arctanh",
     "argmax",
     "argmin",
+    "argsort",
+    "argwhere",
     "array",
     "array_equal",
     "array_split",
@@ -237,6 +247,7 @@ __all__ = [
     "eye",
     "fft",
     "finfo",
+    "flatnonzero",
     "flip",
     "float16",
     "float32",
@@ -270,6 +281,7 @@ __all__ = [
     "isclose",
     "isdtype",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
     "jit",
@@ -294,12 +306,14 @@ __all__ = [
     "max",
     "maximum",
     "mean",
+    "median",
     "meshgrid",
     "min",
     "minimum",
     "mod",
     "moveaxis",
     "mps",
+    "multinomial",
     "multiply",
     "nan",
     "nan_to_num",
@@ -308,8 +322,10 @@ __all__ = [
     "nancumsum",
     "nanmax",
     "nanmean",
+    "nanmedian",
     "nanmin",
     "nanprod",
+    "nanquantile",
     "nanstd",
     "nansum",
     "nanvar",
@@ -319,10 +335,13 @@ __all__ = [
     "nextafter",
     "nn",
     "no_grad",
+    "nonzero",
+    "normal",
     "not_equal",
     "ones",
     "ones_like",
     "pad",
+    "permutation",
     "permute_dims",
     "pi",
     "positive",
@@ -331,7 +350,11 @@ __all__ = [
     "prod",
     "ptp",
     "put_along_axis",
+    "quantile",
     "rand",
+    "randint",
+    "randn",
+    "random",
     "ravel",
     "real",
     "reciprocal",
@@ -344,6 +367,7 @@ __all__ = [
     "roll",
     "round",
     "rsqrt",
+    "searchsorted",
     "seed",
     "set_default_dtype",
     "set_device",
@@ -355,6 +379,7 @@ __all__ = [
     "sinh",
     "size",
     "softmax",
+    "sort",
     "special",
     "split",
     "sqrt",
@@ -374,6 +399,7 @@ __all__ = [
     "testing",
     "tile",
     "to_tensor",
+    "topk",
     "transpose",
     "tril",
     "triu",
@@ -383,6 +409,12 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "uniform",
+    "unique",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
     "unstack",
     "value_and_grad",
     "var",

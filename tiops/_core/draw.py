@@ -1,8 +1,6 @@
 """Random ops: elementwise ops whose scalar function also gets the generator's state and the element's index."""
 
-import secrets
-import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,51 +10,39 @@ from numpy.typing import NDArray
 from tiops import _dtypes
 from tiops._core.elementwise import Elementwise
 from tiops._core.op import Plan, ScalarType, Signature, Spec
+from tiops._core.stream import stream_of
 from tiops._dtypes import DType
 from tiops._math.formats import format_of
 from tiops._math.values import Int, Value
 
-_WORDS_A_CALL = 12  # what PaddlePaddle's CUDA kernels reserve
 _STATE = (_dtypes.uint64,) * 2
-
-
-class Generator:
-    """A Philox key, and how many words of each element's stream earlier calls have used."""
-
-    def __init__(self, seed: int) -> None:
-        self._lock = threading.Lock()
-        self.reset(seed)
-
-    def reset(self, seed: int) -> None:
-        with self._lock:
-            self._seed, self._offset = seed, 0
-
-    def advance(self) -> tuple[int, int]:
-        """Return the seed and the block offset for one call."""
-        with self._lock:
-            offset = self._offset
-            self._offset += _WORDS_A_CALL
-            return self._seed, offset // 4
-
-
-generator = Generator(secrets.randbits(64))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Draw(Elementwise):
     """`scalar` takes the seed, the block offset, the index, the inputs and the output's Format.
 
-    `reference` takes the seed, the block offset, the output's shape, the inputs and the output's dtype.
+    `reference` takes the seed, the block offset, the output's shape, the inputs and the output's dtype. The param
+    `generator`, if there is one, is the Stream to draw from.
     """
+
+    def infer(self, specs: Sequence[Spec], *, generator: object = None, **params: Any) -> Signature:
+        stream_of(self.name, generator)
+        return super().infer(specs, **params)
+
+    def split(self, params: Mapping[str, Any]) -> tuple[Callable[[], tuple[int, int]], dict[str, Any]]:
+        """Return what takes a call's seed and block offset from its generator, and the params of `keyed`."""
+        rest = dict(params)
+        return stream_of(self.name, rest.pop("generator", None))._advance, rest
 
     @cached_property
     def keyed(self) -> "KeyedDraw":
         return KeyedDraw(name=self.name, scalar=self.scalar, reference=self.reference, promote=self.promote)
 
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
-        specs = [*map(ScalarType, _STATE), *specs]
+        specs, (advance, params) = [*map(ScalarType, _STATE), *specs], self.split(params)
         run = self.keyed.plan(device, specs, self.keyed.infer(specs, **params), **params)
-        return lambda inputs: run((*generator.advance(), *inputs))
+        return lambda inputs: run((*advance(), *inputs))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

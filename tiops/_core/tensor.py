@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -224,6 +224,15 @@ class Tensor(Elements, Operators, Protocols, Reducing, Linked):
 
     def reshape(self, *shape: Any, copy: bool | None = None) -> Tensor:
         return late.shaping.reshape(self, shape[0] if len(shape) == 1 else shape, copy=copy)
+
+    def argsort(self, axis: int | None = -1, kind: str | None = None, **options: bool) -> Tensor:
+        return late.ordering.argsort(self, axis, kind, **options)
+
+    def searchsorted(self, v: TensorLike, side: Literal["left", "right"] = "left", sorter: Any = None) -> Tensor:
+        return late.ordering.searchsorted(self, v, side, sorter)
+
+    def nonzero(self) -> tuple[Tensor, ...]:
+        return late.searching.nonzero(self)
 
     @property
     def T(self) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tiops._core import tracing
 from tiops._core.apply import as_input, check_call, spec_of
-from tiops._core.draw import Draw, generator
+from tiops._core.draw import Draw
 from tiops._core.op import Input, Op, Scalar, Signature
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor, view
@@ -107,7 +107,8 @@ class Graph(tracing.Tracer):
         given = signature = check_call(op, device, specs, params)
         layout = op.layout(device, specs, signature, **params)
         if isinstance(op, Draw):
-            state = self.effect(generator.advance)
+            advance, params = op.split(params)
+            state = self.effect(advance)
             inputs = [*(Symbol(np.uint64(0), operator.getitem, (state, part)) for part in (0, 1)), *inputs]
             op = op.keyed
             signature = op.infer([spec_of(item) for item in inputs], **params)

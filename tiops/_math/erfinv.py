@@ -13,7 +13,7 @@ from tiops._math.products import times
 from tiops._math.values import select
 
 
-def _quantile(x: Float, q: Float, scale: float) -> Float:
+def quantile(x: Float, q: Float, scale: float) -> Float:
     """Return `scale * erfinv(x)`, and NaN unless q >= 0."""
     in_tail = q < 2.0**-8
     s = -log(select(in_tail, q, q * 4.0 * (1.0 - q))).within(1024.0)
@@ -26,9 +26,9 @@ def _quantile(x: Float, q: Float, scale: float) -> Float:
 
 def erfinv(x: Float) -> Float:
     """Within 6 ULP."""
-    return _quantile(x, (1.0 - abs(x)) * 0.5, 1.0)
+    return quantile(x, (1.0 - abs(x)) * 0.5, 1.0)
 
 
 def ndtri(p: Float) -> Float:
     """sqrt(2) erfinv(2 p - 1), within 8 ULP."""
-    return _quantile(p.mul_add(2.0, -1.0), select(p < 0.5, p, 1.0 - p), math.sqrt(2))
+    return quantile(p.mul_add(2.0, -1.0), select(p < 0.5, p, 1.0 - p), math.sqrt(2))

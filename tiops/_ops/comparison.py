@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -101,8 +101,16 @@ WHERE = Elementwise(
 )
 
 
-def where(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor:
-    """Return `x` where the condition holds, and `y` elsewhere."""
+@overload
+def where(condition: TensorLike) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor: ...
+def where(condition: TensorLike, x: TensorLike | None = None, y: TensorLike | None = None) -> Any:
+    """Return `x` where the condition holds, and `y` elsewhere. With the condition alone, return its `nonzero`."""
+    if x is None or y is None:
+        if x is not y:
+            raise TypeError("where: give both x and y, or neither")
+        return as_tensor("where", condition).nonzero()
     return apply(WHERE, condition, x, y)
 
 

@@ -6,51 +6,45 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tiops import _dtypes, _shapes
 from tiops._core import host
 from tiops._core.apply import apply, as_input, as_tensor, device_of, spec_of
 from tiops._core.op import Op, Plan, Signature, Spec
 from tiops._core.tensor import Layout, Tensor, TensorLike, view
+from tiops._core.views import write
 from tiops._kernels import order
 from tiops._kernels.walk import Operand
+from tiops._ops import host_order
 from tiops._ops.creation import full
 from tiops._ops.shaping import reshape, swapaxes
-from tiops._runtime.buffers import allocate
+from tiops._runtime.buffers import allocate, check_fits
 from tiops._runtime.engine import runs_kernels
-
-
-def comparable(array: NDArray[Any]) -> NDArray[Any]:
-    """Return an array that NumPy orders rightly, which it does not for a bfloat16 NaN."""
-    return host.converted(array, _dtypes.widened(array.dtype))
-
-
-def _argsort_on_host(array: NDArray[Any], descending: bool) -> NDArray[Any]:
-    if not descending:
-        return np.argsort(comparable(array), kind="stable")
-    return np.asarray(array.shape[-1] - 1 - _argsort_on_host(array[..., ::-1], False)[..., ::-1])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Argsort(Op):
-    """Sorts along the last axis. It takes `descending`."""
+    """Sorts along the last axis. It takes `descending`, and a `count` if only the first indices are wanted."""
 
     def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
         (x,) = specs
         assert isinstance(x, Layout)
-        return Signature((x.dtype,), _dtypes.int64, x.shape)
+        return Signature((x.dtype,), _dtypes.int64, (*x.shape[:-1], params.get("count", x.shape[-1])))
 
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
         (x,), descending = specs, params["descending"]
         assert isinstance(x, Layout)
-        layout, size = self.layout(device, specs, signature), math.prod(x.shape)
-        if size == 0:
+        layout, size, count = self.layout(device, specs, signature), math.prod(x.shape), signature.shape[-1]
+        if size == 0 or count == 0:
             return lambda inputs: view(allocate(device, layout.dtype, 0), layout)
+
+        def run_in_numpy(inputs: Sequence[Any]) -> Tensor:
+            found = host_order.argsort(host.to_array(inputs[0]), descending=descending, count=count)
+            return host.from_result(self.name, found, device, [])
+
         if device == "cpu":
-            return lambda inputs: host.from_result(
-                self.name, _argsort_on_host(host.to_array(inputs[0]), descending), device, []
-            )
+            return run_in_numpy
+        check_fits(self.name, device, layout.dtype, size)
         make_keys, merges = order.plan_keys(*x), order.plan_merges(device, x.dtype, x.shape)
         dtypes = [*order.key_dtypes(x.dtype), layout.dtype]
 
@@ -60,7 +54,11 @@ class _Argsort(Op):
             for merge in merges:
                 merge(*(buffer.at(0) for buffer in now + spare))
                 now, spare = spare, now
-            return view(now[-1], layout)
+            if count == x.shape[-1]:
+                return view(now[-1], layout)
+            first = view(allocate(device, layout.dtype, math.prod(layout.shape)), layout)
+            write(first, view(now[-1], layout._replace(strides=_shapes.contiguous_strides(x.shape))))
+            return first
 
         return run
 
@@ -122,7 +120,7 @@ class _Search(Op):
             return lambda inputs: view(allocate(device, layout.dtype, 0), layout)
 
         def run_in_numpy(inputs: Sequence[Any]) -> Tensor:
-            table, sought = (comparable(host.converted(host.to_array(x), dtype)) for x in inputs)
+            table, sought = (host_order.comparable(host.converted(host.to_array(x), dtype)) for x in inputs)
             found = np.empty(shape, layout.dtype)
             for row in np.ndindex(table.shape[:-1]):
                 found[row] = np.searchsorted(table[row], sought[row], "right" if right else "left")
@@ -146,11 +144,17 @@ SEARCH = _Search(name="searchsorted", inputs=("rows", "values"))
 
 
 def promoted_pair(op: str, x1: TensorLike, x2: TensorLike) -> list[Tensor]:
-    """Return two inputs as tensors on one device. A Python number takes the dtype in which they meet."""
+    """Return two inputs as tensors on one device. Python's numbers are read in the dtype in which the two meet."""
     device = device_of([x1, x2])
     items = [as_input(op, item, device, copy=True) for item in (x1, x2)]
     dtype = _dtypes.promote(op, [spec_of(item).dtype for item in items])
-    return [item if isinstance(item, Tensor) else full((), item, dtype, device=device) for item in items]
+
+    def tensor(given: Any, item: Any) -> Tensor:
+        if isinstance(given, list | tuple) and item.dtype is not dtype and _dtypes.is_inexact(item.dtype):
+            return host.from_array(op, host.as_array(op, given, dtype), device)  # so 0.1 is not a float32 first
+        return item if isinstance(item, Tensor) else full((), item, dtype, device=device)
+
+    return [*map(tensor, (x1, x2), items)]
 
 
 def searchsorted(

@@ -49,3 +49,33 @@ def uniform(seed: int, offset: int, shape: Shape, dtype: DType) -> Any:
     else:
         top = _philox_words(seed, offset, size) >> 32 - digits
     return (top * 2.0**-digits).reshape(shape)
+
+
+def between(u: NDArray[Any], low: NDArray[Any], high: NDArray[Any]) -> Any:
+    dtype, low, high = low.dtype, low.astype(u.dtype), high.astype(u.dtype)
+    if not np.all(np.isfinite(low) & np.isfinite(high) & (low <= high)):
+        raise ValueError(philox.BAD_BOUNDS)
+    scale = np.where(np.isfinite(high - low), 1, 0.5).astype(u.dtype)
+    x = np.clip((low * scale + (high * scale - low * scale) * u) / scale, low, high)
+    near = x.astype(dtype)
+    return np.where((near > x) | (near == high), np.nextafter(near, low.astype(dtype)), near)
+
+
+def normal(seed: int, offset: int, shape: Shape, dtype: DType) -> Any:
+    words = _philox_words(seed, offset, 2 * math.prod(shape))
+    word = words[0::2] << 32 | words[1::2]
+    beyond, within = ((bits & 2**63 - 1 | 1) * 2.0**-63 for bits in (word, ~word))
+    size = np.where(beyond < within, scipy_special("erfcinv")(beyond), scipy_special("erfinv")(within)) * math.sqrt(2)
+    return np.where(word >> 63, -size, size).reshape(shape)
+
+
+def integer(seed: int, offset: int, shape: Shape, low: NDArray[Any], extent: NDArray[Any], dtype: DType) -> Any:
+    words = list(np.moveaxis(_philox_words(seed, offset, 4 * math.prod(shape)).reshape(*shape, 4), -1, 0))
+    total: list[Any] = list(words)
+    for shift, factor in enumerate([extent & 2**32 - 1, extent >> 32]):
+        carry = 0
+        for at, word in enumerate(words, shift):
+            column = word * factor + total[at] + carry
+            total[at], carry = column & 2**32 - 1, column >> 32
+        total.append(carry)
+    return low + (total[5] << 32 | total[4])

@@ -1,35 +1,31 @@
-"""Random numbers. They depend on the seed, the number of earlier calls and the element's index, and nothing else."""
+"""Random numbers. They depend on the seed, the number of earlier draws and the element's index, and nothing else."""
 
-import operator
-from functools import partial
+from collections.abc import Sequence
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 from tiops import _dtypes, _shapes
-from tiops._core import host, promotion, tracing
+from tiops._core import host, promotion, stream
 from tiops._core.apply import apply, as_tensor
-from tiops._core.draw import Draw, generator
+from tiops._core.draw import Draw
 from tiops._core.elementwise import ANY
+from tiops._core.stream import Stream
 from tiops._core.tensor import Tensor, TensorLike
+from tiops._core.tracing import sized
 from tiops._dtypes import DType, DTypeLike
 from tiops._math import philox
 from tiops._ops import references
 from tiops._ops.creation import zero_gradient
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
-from tiops._shapes import ShapeLike
+from tiops._shapes import Shape, ShapeLike
 from tiops._symbols import Symbol
 
 
 def seed(n: int) -> None:
-    """Restart the random stream from an integer in [0, 2**64). Without a seed, each process has its own stream."""
-    try:
-        value = operator.index(n)
-    except TypeError:
-        raise TypeError(f"seed: needs an integer, got {n!r}") from None
-    if not 0 <= value < 2**64:
-        raise ValueError(f"seed: {value} is outside [0, 2**64)")
-    tracing.perform(partial(generator.reset, value))
+    """Restart the default generator from an integer in [0, 2**64). Without a seed, each process has its own stream."""
+    stream.default.seed(n)
 
 
 def _bernoulli_dtypes(op: str, given: promotion.Given, *, dtype: DType) -> promotion.Chosen:
@@ -49,7 +45,7 @@ BERNOULLI = Draw(
 )
 
 
-def bernoulli(x: TensorLike, p: TensorLike | None = None) -> Tensor:
+def bernoulli(x: TensorLike, p: TensorLike | None = None, *, generator: Stream | None = None) -> Tensor:
     """Return ones with probability x and zeros otherwise, in x's dtype.
 
     With `p`, that is the probability, and x gives only the shape, the dtype and the device. A probability outside
@@ -60,15 +56,97 @@ def bernoulli(x: TensorLike, p: TensorLike | None = None) -> Tensor:
     probability = model if p is None else p
     if p is not None and isinstance(p, float | int | np.floating) and not 0 <= p <= 1:
         raise ValueError(f"bernoulli: {philox.BAD_PROBABILITY}: got {p}")
-    return apply(BERNOULLI, probability, device=device, shape=model.shape, dtype=_dtypes.CANONICAL[model.dtype])
+    dtype = _dtypes.CANONICAL[model.dtype]
+    return apply(BERNOULLI, probability, device=device, shape=model.shape, dtype=dtype, generator=generator)
 
 
-RAND = Draw(
-    name="rand", inputs=(), promote=promotion.to_dtype, scalar={"f": philox.uniform}, reference=references.uniform
+def float_draw(name: str, scalar: Any, reference: Any) -> Draw:
+    return Draw(name=name, inputs=(), promote=promotion.to_dtype, scalar={"f": scalar}, reference=reference)
+
+
+RAND = float_draw("rand", philox.uniform, references.uniform)
+RANDN = float_draw("randn", philox.normal, references.normal)
+
+
+def _draw_floats(op: Draw, shape: Any, more: Sequence[Any], dtype: Any, device: Any, generator: Any) -> Tensor:
+    if more and dtype is None and isinstance(more[-1], np.dtype | type | str | None):
+        *more, dtype = more
+    sizes = _shapes.parse_shape(op.name, (shape, *more) if more else shape)
+    chosen = _dtypes.get_default_dtype() if dtype is None else _dtypes.parse(op.name, dtype)
+    return apply(op, device=resolve(op.name, device), shape=sizes, dtype=chosen, generator=generator)
+
+
+def rand(
+    shape: ShapeLike = (),
+    *more: SupportsIndex | DTypeLike | None,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    generator: Stream | None = None,
+) -> Tensor:
+    """Return numbers drawn evenly from [0, 1), with as many random bits as the dtype has digits.
+
+    Call it as `rand((2, 3), "float64")` or as `rand(2, 3, dtype="float64")`.
+    """
+    return _draw_floats(RAND, shape, more, dtype, device, generator)
+
+
+def randn(
+    shape: ShapeLike = (),
+    *more: SupportsIndex | DTypeLike | None,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    generator: Stream | None = None,
+) -> Tensor:
+    """Return standard normal numbers. It is called as `rand` is.
+
+    Each inverts the distribution at 64 random bits, so the tails reach 9.08, and dtypes and devices agree but for
+    rounding errors.
+    """
+    return _draw_floats(RANDN, shape, more, dtype, device, generator)
+
+
+def shape_or_size(op: str, shape: ShapeLike | None, size: ShapeLike | None) -> Shape | None:
+    """Return the shape that was given under Paddle's name, or under NumPy's and PyTorch's."""
+    if shape is not None and size is not None:
+        raise TypeError(f"{op}: shape and size are two names for one argument; give one")
+    given = size if shape is None else shape
+    return None if given is None else _shapes.parse_shape(op, given)
+
+
+# Takes the lowest value and how far the highest is above it, each modulo 2**64.
+RANDINT = Draw(
+    name="randint",
+    inputs=("low", "extent"),
+    promote=lambda op, given, dtype: ((_dtypes.uint64,) * 2, dtype),
+    scalar={"biu": philox.integer},
+    reference=references.integer,
 )
 
 
-def rand(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
-    """Return numbers drawn evenly from [0, 1), with as many random bits as the dtype has digits."""
-    chosen = _dtypes.get_default_dtype() if dtype is None else _dtypes.parse("rand", dtype)
-    return apply(RAND, device=resolve("rand", device), shape=_shapes.parse_shape("rand", shape), dtype=chosen)
+@sized
+def randint(
+    low: SupportsIndex = 0,
+    high: ShapeLike | None = None,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    size: ShapeLike | None = None,
+    device: DeviceLike | None = None,
+    generator: Stream | None = None,
+) -> Tensor:
+    """Return integers drawn evenly from [low, high), or from [0, low) without `high`. They are int64 by default.
+
+    The range may be all of the dtype's. The values are the same in every dtype that holds them, and on every device.
+    """
+    if isinstance(high, tuple | list) and shape is None and size is None:  # PyTorch's randint(high, size)
+        high, shape = None, high
+    start, stop = _shapes.integers("randint", "(low, high)", (0, low) if high is None else (low, high))  # type: ignore[arg-type]
+    chosen = _dtypes.int64 if dtype is None else _dtypes.parse("randint", dtype)
+    RANDINT.function_for(chosen)
+    if start >= stop:
+        raise ValueError(f"randint: the range [{start}, {stop}) is empty")
+    least, most = (0, 1) if chosen is _dtypes.bool_ else (np.iinfo(chosen).min, np.iinfo(chosen).max)
+    if start < least or stop - 1 > most:
+        raise ValueError(f"randint: the range [{start}, {stop}) does not fit {chosen}, which holds [{least}, {most}]")
+    bounds, sizes = map(np.uint64, (start % 2**64, stop - 1 - start)), shape_or_size("randint", shape, size) or ()
+    return apply(RANDINT, *bounds, device=resolve("randint", device), shape=sizes, dtype=chosen, generator=generator)

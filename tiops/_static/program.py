@@ -18,7 +18,7 @@ from tiops._autograd.nodes import Edge, Joint, Source
 from tiops._autograd.recording import is_recording
 from tiops._core import links, tracing
 from tiops._core.apply import Call, apply, as_input, check_call, recorders, spec_of
-from tiops._core.draw import Draw, generator
+from tiops._core.draw import Draw
 from tiops._core.op import Input, Op, Signature
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor, view
@@ -84,7 +84,7 @@ class Program(tracing.Lister):
             return Trial([Result(layout)], None, signature)
 
         trial = infer(op.name, arguments, attempt)
-        effects: list[Callable[[], Any]] = [generator.advance] if isinstance(op, Draw) else []
+        effects: list[Callable[[], Any]] = [op.split(params)[0]] if isinstance(op, Draw) else []
         (out,) = self._append(Step(op.name, partial(apply, op), arguments, is_recording(), effects), trial.leaves)
         if isinstance(op, View):
             op.link(out, inputs[0], params)  # type: ignore[arg-type]

@@ -1,0 +1,98 @@
+"""Random draws, each from a generator of its own. The references make the same streams in NumPy."""
+
+from typing import Any
+
+import numpy as np
+
+from tiops import _dtypes
+from tiops._ops import paddle, references
+from tiops.random import Generator
+from tiops.testing._row import POSITIVE, Row
+
+_SEED = 0xFEDCBA9876543210
+_FLOATS: dict[str, Any] = {"elementwise": False, "only": (_dtypes.bfloat16, _dtypes.float32, _dtypes.float64)}
+_NEGATIVE = -4.0, -0.125
+
+
+def _integers(shape: tuple[int, ...], count: int) -> Any:
+    return references.integer(_SEED, 0, shape, np.zeros((), np.uint64), np.array(count - 1, np.uint64), _dtypes.uint64)
+
+
+def _normal(x: Any) -> Any:
+    return references.normal(_SEED, 0, x.shape, x.dtype)
+
+
+def _uniform(low: Any, high: Any) -> Any:
+    dtype = _dtypes.widened(low.dtype)
+    return references.between(references.uniform(_SEED, 0, low.shape, dtype).astype(dtype), low, high)
+
+
+def _as_numpy(low: Any, high: Any) -> Any:
+    return Generator(_SEED).uniform(low, high)
+
+
+def _as_paddle(low: Any, high: Any) -> Any:
+    return paddle.uniform(low.shape, None, low, high, generator=Generator(_SEED))
+
+
+def _between(name: str, call: Any, **options: Any) -> Row:
+    return Row.moving(name, _uniform, call, (_NEGATIVE, POSITIVE), kinds="f", **options)
+
+
+def _multinomial(weights: Any) -> Any:
+    shares = np.cumsum(weights.astype(float), -1) / weights.astype(float).sum(-1, keepdims=True)
+    points = _integers((*weights.shape[:-1], 2), 2**53) / 2**53
+    return (shares[..., None, :] <= points[..., None]).sum(-1)
+
+
+ROWS = [
+    Row(
+        "randn",
+        _normal,
+        ulps=10,
+        double_ulps=16,  # SciPy's own error included
+        differentiable=(),
+        call=lambda x: Generator(_SEED).randn(x.shape, x.dtype),
+        **_FLOATS,
+    ),
+    Row(
+        "normal",
+        lambda mean, std: mean + std * _normal(mean),
+        (_NEGATIVE, POSITIVE),
+        ulps=16,
+        floor=lambda mean, std: abs(mean) + abs(std * _normal(mean)),
+        call=lambda mean, std: Generator(_SEED).normal(mean, std),
+        **_FLOATS,
+    ),
+    _between("random.uniform", _as_numpy, only=(_dtypes.float64,)),
+    # These use other bits of the stream than float64 does, so its gradients are no reference for theirs.
+    _between("random.uniform:narrow", _as_numpy, only=(_dtypes.bfloat16, _dtypes.float32), differentiable=()),
+    _between("uniform", _as_paddle, only=(_dtypes.float64,)),
+    Row.moving(
+        "randint",
+        lambda x: _integers(x.shape, 2 if x.dtype == bool else 101).astype(x.dtype),
+        lambda x: Generator(_SEED).randint(0, 2 if x.dtype == bool else 101, x.shape, x.dtype),
+        kinds="biu",
+        differentiable=(),
+        only=(_dtypes.bool_, _dtypes.int8, _dtypes.int64),
+    ),
+    Row.moving(
+        "permutation",
+        lambda x: x[:, np.argsort(_integers((x.shape[1],), 2**64))],
+        lambda x: Generator(_SEED).permutation(x, 1),
+    ),
+    Row.moving(
+        "random.choice",
+        lambda x: x[:, _integers((4,), x.shape[1])],
+        lambda x: Generator(_SEED).choice(x, 4, axis=1),
+    ),
+    Row.moving(
+        "multinomial",
+        _multinomial,
+        lambda x: Generator(_SEED).multinomial(x, 2, True),
+        ((1.0, 4.0),),
+        kinds="biuf",
+        differentiable=(),
+        only=(_dtypes.int16, _dtypes.float32, _dtypes.float64),
+    ),
+]
