@@ -4,7 +4,7 @@ from math import e, inf, nan, pi
 
 from numpy import newaxis
 
-from tiops import dygraph, fft, mps, nn, random, special, static, testing
+from tiops import dygraph, fft, linalg, mps, nn, random, special, static, testing
 from tiops._autograd.custom import custom_vjp
 from tiops._autograd.functional import grad, jvp, value_and_grad, vjp
 from tiops._autograd.recording import no_grad
@@ -77,6 +77,7 @@ from tiops._ops.conversion import asarray, astype, synchronize, to_tensor
 from tiops._ops.creation import empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like
 from tiops._ops.distributions import normal
 from tiops._ops.division import floor_divide, fmod, remainder
+from tiops._ops.einsum import einsum
 from tiops._ops.error_function import erf
 from tiops._ops.exponential import exp, exp2, expm1
 from tiops._ops.extrema import clip, maximum, minimum
@@ -105,6 +106,7 @@ from tiops._ops.ordering import argsort, searchsorted
 from tiops._ops.paddle import uniform
 from tiops._ops.parts import abs, conj, imag, real, sign
 from tiops._ops.powers import cbrt, hypot, pow, rsqrt, sqrt, square
+from tiops._ops.products import cross, dot, inner, kron, outer, tensordot, trace, vdot, vecdot
 from tiops._ops.quantiles import median, nanmedian, nanquantile, quantile
 from tiops._ops.ranges import arange, linspace
 from tiops._ops.reduction import mean, sum
@@ -221,6 +223,7 @@ __all__ = [
     "cos",
     "cosh",
     "count_nonzero",
+    "cross",
     "cumprod",
     "cumsum",
     "cumulative_prod",
@@ -233,8 +236,10 @@ __all__ = [
     "diff",
     "disable_static",
     "divide",
+    "dot",
     "dygraph",
     "e",
+    "einsum",
     "empty",
     "empty_like",
     "enable_static",
@@ -270,6 +275,7 @@ __all__ = [
     "imag",
     "in_dynamic_mode",
     "inf",
+    "inner",
     "int8",
     "int16",
     "int32",
@@ -286,9 +292,11 @@ __all__ = [
     "isnan",
     "jit",
     "jvp",
+    "kron",
     "left_shift",
     "less",
     "less_equal",
+    "linalg",
     "linspace",
     "log",
     "log1p",
@@ -340,6 +348,7 @@ __all__ = [
     "not_equal",
     "ones",
     "ones_like",
+    "outer",
     "pad",
     "permutation",
     "permute_dims",
@@ -396,10 +405,12 @@ __all__ = [
     "take_along_axis",
     "tan",
     "tanh",
+    "tensordot",
     "testing",
     "tile",
     "to_tensor",
     "topk",
+    "trace",
     "transpose",
     "tril",
     "triu",
@@ -418,6 +429,8 @@ __all__ = [
     "unstack",
     "value_and_grad",
     "var",
+    "vdot",
+    "vecdot",
     "vectorize",
     "vjp",
     "vstack",

@@ -79,6 +79,9 @@ class Operators:
     def __imatmul__(self, other: TensorLike) -> Tensor:
         return self._update(late.matmul.matmul, other)
 
+    def dot(self, other: TensorLike) -> Tensor:
+        return late.products.dot(self, other)
+
     def __truediv__(self, other: TensorLike) -> Tensor:
         return late.arithmetic.divide(self, other)
 

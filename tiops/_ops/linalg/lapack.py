@@ -1,0 +1,139 @@
+"""Makes ops of LAPACK's routines, with one output or several."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.typing import NDArray
+
+from tiops import _dtypes
+from tiops._core import promotion
+from tiops._core.apply import apply, as_tensor
+from tiops._core.elementwise import ASTYPE
+from tiops._core.hosted import Hosted
+from tiops._core.op import Op, Plan, Rule, Signature, Spec
+from tiops._core.tensor import Layout, Tensor, TensorLike, view
+from tiops._dtypes import DType
+from tiops._ops.conversion import astype
+from tiops._shapes import Shape
+
+Array: TypeAlias = NDArray[Any]
+
+
+def check_matrices(op: str, x: Tensor, *, square: bool = False) -> Tensor:
+    if x.ndim < 2 or (square and x.shape[-2] != x.shape[-1]):
+        raise LinAlgError(f"{op}: needs {'square ' * square}matrices in the last two axes, got shape {x.shape}")
+    return x
+
+
+def as_floats(op: str, *tensors: Tensor) -> tuple[list[Tensor], DType]:
+    """Return tensors in a dtype that LAPACK has, and the dtype that they promote to, which is that of the results."""
+    _, dtype = promotion.inexact(op, [tensor.dtype for tensor in tensors])
+    return [astype(tensor, _dtypes.widened(dtype), copy=False) for tensor in tensors], dtype
+
+
+def as_matrices(op: str, x: TensorLike, *, square: bool = False) -> tuple[Tensor, DType]:
+    (tensor,), dtype = as_floats(op, check_matrices(op, as_tensor(op, x), square=square))
+    return tensor, dtype
+
+
+def narrowed(result: Tensor, dtype: DType) -> Tensor:
+    """Round a real result to `dtype`, if that is a 16-bit float."""
+    return astype(result, dtype) if dtype.itemsize == 2 and result.dtype.kind == "f" else result
+
+
+def finite(array: Array) -> Array:
+    """Guard an iterative routine, which may otherwise print to the terminal or never return."""
+    if not np.isfinite(array).all():
+        raise LinAlgError("the input has an infinity or a NaN")
+    return array
+
+
+def routine(
+    name: str,
+    function: Callable[..., Any],
+    result: Callable[..., tuple[DType, Shape]] = lambda x, *_: (x.dtype, x.shape),
+    **gradients: Rule | None,
+) -> Hosted:
+    """Return the op of a NumPy function. It has an input for each of `gradients`, whose layouts `result` takes."""
+
+    def named(*arrays: Array) -> Any:
+        try:
+            return function(*arrays)
+        except LinAlgError as error:
+            message = str(error)
+            raise LinAlgError(f"{name}: {message[:1].lower()}{message[1:]}") from None
+
+    def rule(name: str, *specs: Layout) -> Signature:
+        return Signature(tuple(spec.dtype for spec in specs), *result(*specs))
+
+    return Hosted(name=name, inputs=tuple(gradients), gradients=gradients, rule=rule, function=named)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Unpack(Op):
+    """Copies one output out of the flat `packed`, from `start` on. The input `x` is there for the gradient."""
+
+    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
+        packed, x = specs
+        assert isinstance(packed, Layout)
+        assert isinstance(x, Layout)
+        return Signature((packed.dtype, x.dtype), params["dtype"], params["to"])
+
+    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
+        part = Layout.dense(device, signature.dtypes[0], signature.shape)
+        skip = params["start"] * part.dtype.itemsize
+        copy = ASTYPE.plan(device, [part], signature._replace(dtypes=(signature.dtype,)))
+        return lambda inputs: copy([view(inputs[0]._buffer, part, inputs[0]._offset + skip)])
+
+
+class Decomposition:
+    """A routine with several outputs. It runs once, into one flat tensor that is not on the tape.
+
+    Each output is then an op of its own, so one that a loss does not use adds nothing to the gradient, not even the
+    NaN that repeated eigenvalues would give. Its rule takes `g`, the matrices, and all the outputs.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Sequence[Array]],
+        outputs: Callable[[DType, int, int], Sequence[tuple[DType, Shape]]],  # for one m by n matrix
+        rules: Sequence[Rule],
+        settings: Sequence[str] = (),  # further inputs of the function, which have no gradient
+    ) -> None:
+        self._function, self._outputs = function, outputs
+        self._packing = routine(name, self._pack, self._packed, x=None, **dict.fromkeys(settings))
+        self._unpackings = [
+            _Unpack(name=name, inputs=("packed", "x"), gradients={"packed": None, "x": partial(self._pull, rule)})
+            for rule in rules
+        ]
+
+    def __call__(self, x: Tensor, *settings: Tensor) -> list[Tensor]:
+        return self._unpack(apply(self._packing, x, *settings), x)
+
+    def _layouts(self, x: Layout) -> list[tuple[DType, Shape]]:
+        return [(dtype, x.shape[:-2] + shape) for dtype, shape in self._outputs(x.dtype, *x.shape[-2:])]
+
+    def _pack(self, *arrays: Array) -> Array:
+        return np.concatenate([np.ravel(output) for output in self._function(*arrays)])
+
+    def _packed(self, x: Layout, *settings: Layout) -> tuple[DType, Shape]:
+        dtypes, shapes = zip(*self._layouts(x), strict=True)
+        return _dtypes.promote(self._packing.name, dtypes), (sum(map(math.prod, shapes)),)
+
+    def _unpack(self, packed: Tensor, x: Tensor) -> list[Tensor]:
+        layouts = self._layouts(x._layout)
+        starts = itertools.accumulate((math.prod(shape) for _, shape in layouts), initial=0)
+        return [
+            apply(op, packed, x, start=start, dtype=dtype, to=shape)
+            for op, start, (dtype, shape) in zip(self._unpackings, starts, layouts, strict=False)
+        ]
+
+    def _pull(self, rule: Rule, g: Tensor, packed: Tensor, x: Tensor) -> Tensor:
+        return rule(g, x, *self._unpack(packed, x))

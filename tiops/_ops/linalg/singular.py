@@ -1,0 +1,189 @@
+"""The singular value decomposition, and what follows from it: ranks, pseudo-inverses and least squares."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from tiops import _dtypes, _shapes
+from tiops._core.apply import apply
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._core.tracing import sized
+from tiops._errors import GradientError
+from tiops._ops.comparison import where
+from tiops._ops.conversion import asarray
+from tiops._ops.creation import zeros
+from tiops._ops.joining import as_tensors
+from tiops._ops.linalg.lapack import Array, Decomposition, as_floats, as_matrices, finite, narrowed, routine
+from tiops._ops.linalg.matrices import as_column, as_row, inverse_gaps, on_diagonal
+from tiops._ops.matmul import hermitian
+from tiops._ops.products import vecdot
+from tiops._ops.shaping import reshape
+
+
+class SVDResult(NamedTuple):
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
+
+def _values_gradient(g: Tensor, x: Tensor, u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
+    return (u * as_row(g)) @ vh
+
+
+def _left_gradient(g: Tensor, x: Tensor, u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
+    mixed = hermitian(u) @ g
+    # Off the diagonal this is s[j] / (s[j]**2 - s[i]**2), without the squares, which could overflow.
+    sums = as_row(s) + as_column(s)
+    if x.dtype.kind != "c":  # only a phase moves along the diagonal, so a real matrix may have one zero value
+        sums = where(on_diagonal(sums), 1, sums)
+    total = u @ ((mixed - hermitian(mixed)) * ((inverse_gaps(s) + 1 / sums) * 0.5))
+    return (total + (g - u @ mixed) / as_row(s) if u.shape[-2] > u.shape[-1] else total) @ vh
+
+
+def _right_gradient(g: Tensor, x: Tensor, u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
+    return hermitian(_left_gradient(hermitian(g), x.mT, hermitian(vh), s, hermitian(u)))
+
+
+SVD = Decomposition(
+    "svd",
+    lambda x: np.linalg.svd(finite(x), full_matrices=False),
+    lambda dtype, m, n: [(dtype, (m, min(m, n))), (_dtypes.real_of(dtype), (min(m, n),)), (dtype, (min(m, n), n))],
+    [_left_gradient, _values_gradient, _right_gradient],
+)
+
+
+def _values_alone_gradient(g: Tensor, x: Tensor, *_: Tensor) -> Tensor:
+    return _values_gradient(g, x, *SVD(x))
+
+
+def _no_gradient(*_: Tensor) -> Tensor:
+    raise GradientError(
+        "svd: the full U and Vh of a matrix that is not square have no gradient; use full_matrices=False"
+    )
+
+
+FULL_SVD = Decomposition(
+    "svd",
+    lambda x: np.linalg.svd(finite(x)),
+    lambda dtype, m, n: [(dtype, (m, m)), (_dtypes.real_of(dtype), (min(m, n),)), (dtype, (n, n))],
+    [_no_gradient, _values_alone_gradient, _no_gradient],
+)
+SVDVALS = routine(
+    "svdvals",
+    lambda x: np.linalg.svdvals(finite(x)),
+    lambda x: (_dtypes.real_of(x.dtype), (*x.shape[:-2], min(x.shape[-2:]))),
+    x=lambda g, x: _values_alone_gradient(g, x),
+)
+
+
+@sized
+def svd(x: TensorLike, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    """Return `(U, S, Vh)`: the singular vectors and the descending singular values. Without `compute_uv`, just S.
+
+    The vectors' gradients need distinct values, a loss that their signs or phases do not change and, unless the
+    matrices are square, `full_matrices=False`.
+    """
+    a, dtype = as_matrices("svd", x)
+    if not compute_uv:
+        return svdvals(x)
+    decompose = FULL_SVD if full_matrices and a.shape[-2] != a.shape[-1] else SVD
+    return SVDResult(*(narrowed(part, dtype) for part in decompose(a)))
+
+
+@sized
+def svdvals(x: TensorLike, /) -> Tensor:
+    """Return each matrix's singular values, in descending order."""
+    a, dtype = as_matrices("svdvals", x)
+    return narrowed(apply(SVDVALS, a), dtype)
+
+
+def _tolerance(op: str, a: Tensor, **given: TensorLike | None) -> Tensor:
+    """Return the one tolerance that was given, or else the default `rtol`, as a tensor that suits a's batch."""
+    chosen = [value for value in given.values() if value is not None]
+    if len(chosen) > 1:
+        raise ValueError(f"{op}: give {' or '.join(given)}, not both")
+    real = _dtypes.real_of(a.dtype)
+    tolerance = asarray(chosen[0] if chosen else max(a.shape[-2:]) * float(np.finfo(real).eps), real, device=a.device)
+    _shapes.check_broadcasts_to(op, tolerance.shape, a.shape[:-2])
+    return tolerance
+
+
+def _counted(s: Any, rtol: Any) -> Any:
+    """Return which singular values are not taken for zero. It takes tensors or arrays."""
+    return s > rtol[..., None] * s[..., :1]
+
+
+@sized
+def matrix_rank(x: TensorLike, /, tol: TensorLike | None = None, *, rtol: TensorLike | None = None) -> Tensor:
+    """Count each matrix's singular values over `rtol` times the largest, or over `tol`, as an int64.
+
+    By default `rtol` is the longer side times the epsilon of the dtype, or of float32 for a 16-bit float.
+    """
+    a, _ = as_matrices("matrix_rank", x)
+    tolerance, s = _tolerance("matrix_rank", a, tol=tol, rtol=rtol), apply(SVDVALS, a)
+    return (_counted(s, tolerance) if tol is None else s > as_column(tolerance)).sum(-1)
+
+
+def _pseudo_inverse(x: Array, rtol: Array) -> tuple[Array, Array]:
+    u, s, vh = np.linalg.svd(finite(x).astype(_dtypes.widest(x.dtype)), full_matrices=False)
+    return (vh.conj().mT * np.where(_counted(s, rtol), 1 / s, 0)[..., None, :]) @ u.conj().mT, s
+
+
+def _pinv_gradient(g: Tensor, x: Tensor, p: Tensor, _: Tensor) -> Tensor:
+    """Golub and Pereyra's derivative at constant rank. No step makes a square matrix of the longer side."""
+    if x.shape[-2] < x.shape[-1]:
+        return hermitian(_pinv_gradient(hermitian(g), hermitian(x), hermitian(p), _))
+    turned, g_turned = hermitian(p), hermitian(g)
+    left, right = g_turned @ (p @ turned), turned @ (p @ g_turned)
+    return (left - x @ (p @ left)) + (right - right @ (p @ x)) - turned @ (g @ turned)
+
+
+PINV = Decomposition(
+    "pinv",
+    _pseudo_inverse,
+    lambda dtype, m, n: [(dtype, (n, m)), (_dtypes.real_of(dtype), (min(m, n),))],
+    [_pinv_gradient, _values_alone_gradient],
+    ["rtol"],
+)
+
+
+@sized
+def pinv(x: TensorLike, /, rcond: TensorLike | None = None, *, rtol: TensorLike | None = None) -> Tensor:
+    """Return the pseudo-inverse of each matrix. `rtol`, or `rcond`, is as in `matrix_rank`.
+
+    The gradient takes the rank as constant, and the singular values that are dropped as zero.
+    """
+    a, dtype = as_matrices("pinv", x)
+    return narrowed(PINV(a, _tolerance("pinv", a, rcond=rcond, rtol=rtol))[0], dtype)
+
+
+class LstsqResult(NamedTuple):
+    solution: Tensor
+    residuals: Tensor
+    rank: Tensor
+    singular_values: Tensor
+
+
+@sized
+def lstsq(a: TensorLike, b: TensorLike, rcond: TensorLike | None = None) -> LstsqResult:
+    """Return the shortest x that minimises `norm(b - a @ x)`, the residuals, a's rank, and its singular values.
+
+    The residuals are each column's sum of squares if `a` is tall, whatever its rank, and otherwise empty.
+    `rcond` is `matrix_rank`'s `rtol`.
+    """
+    (x, y), dtype = as_floats("lstsq", *as_tensors("lstsq", [a, b]))
+    if x.ndim != 2 or y.ndim > 2 or x.shape[:1] != y.shape[:1]:
+        raise LinAlgError(f"lstsq: needs a matrix, and a vector or matrix with as many rows, got {x.shape}, {y.shape}")
+    rtol = _tolerance("lstsq", x, rcond=rcond)
+    rtol = where(rtol < 0, float(np.finfo(rtol.dtype).eps), rtol)  # as in LAPACK
+    inverse, s = PINV(x, rtol)
+    solution = inverse @ y
+    solution = solution + inverse @ (y - x @ solution)  # recovers the digits that a product with an inverse loses
+    residuals = zeros(0, s.dtype, device=s.device)
+    if x.shape[0] > x.shape[1]:
+        misses = y - x @ solution
+        residuals = reshape(vecdot(misses, misses, axis=0).real, y.shape[1:] or 1)
+    return LstsqResult(
+        narrowed(solution, dtype), narrowed(residuals, dtype), _counted(s, rtol).sum(), narrowed(s, dtype)
+    )
