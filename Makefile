@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 GPU ?= $(if $(filter Darwin,$(shell uname)),mps,vulkan)
 DEVICE ?= cpu
 
-.PHONY: demo test test-full lint test-cpu test-gpu bench bench-fused bench-float64 accuracy system coefficients bitcode
+.PHONY: demo test test-full lint test-cpu test-gpu bench bench-arrays bench-fused bench-float64 accuracy system coefficients bitcode
 SELECT ?= not full
 
 # Set PYTHON to choose the interpreter.
@@ -48,6 +48,10 @@ test-full:
 bench: $(VENV)/.bench-installed
 	sh scripts/install_system_packages.sh run
 	$(BIN)/python bench/run.py
+
+bench-arrays: $(VENV)/.bench-installed
+	sh scripts/install_system_packages.sh run
+	$(BIN)/python bench/run_arrays.py
 
 bench-fused: $(VENV)/.bench-installed
 	sh scripts/install_system_packages.sh run

@@ -8,7 +8,7 @@ from workloads import RUNNERS
 def pytest_addoption(parser):
     parser.addoption("--peer", choices=[*PEERS | RUNNERS], default="tiops", help="the library to time")
     parser.addoption("--device", default="cpu", help="for the fused workloads")
-    parser.addoption("--size", type=int, default=1 << 22, help="for the fused workloads")
+    parser.addoption("--size", type=int, default=1 << 22, help="for the fused workloads and the whole-array ops")
 
 
 @pytest.fixture(scope="session")

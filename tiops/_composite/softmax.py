@@ -29,6 +29,11 @@ def _finite_peak(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     return where(isfinite(peak), peak, 0)
 
 
+def _shifted_again(x: Tensor, peak: Tensor) -> Tensor:
+    """Return `x - peak` as other ops. A graph would store equal ones between kernels, which costs more than they do."""
+    return -(peak - x)
+
+
 def _log_total(shifted: Tensor, axes: tuple[int, ...]) -> Tensor:
     """Return `log(sum(exp(shifted)))`. Terms of 1 are counted apart, so that tiny others keep their digits."""
     ones = astype(shifted == 0, shifted.dtype)
@@ -38,15 +43,16 @@ def _log_total(shifted: Tensor, axes: tuple[int, ...]) -> Tensor:
 
 def log_shares(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     """Return `log_softmax` of a float32 or float64 tensor."""
-    shifted = x - _finite_peak(x, axes)
-    return shifted - _log_total(shifted, axes)
+    peak = _finite_peak(x, axes)
+    return (x - peak) - _log_total(_shifted_again(x, peak), axes)
 
 
 @fused
 def _softmax(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     x, dtype = widened(x)
-    terms = exp(x - _peak(x, axes))
-    return astype(terms / reduction.sum(terms, axes, keepdims=True), dtype, copy=False)
+    peak = _peak(x, axes)
+    total = reduction.sum(exp(_shifted_again(x, peak)), axes, keepdims=True)
+    return astype(exp(x - peak) / total, dtype, copy=False)
 
 
 def softmax(x: TensorLike, axis: AxisLike = None) -> Tensor:

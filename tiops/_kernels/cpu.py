@@ -150,11 +150,21 @@ class CpuWalk(Walk):
         """
         length = max(_STREAM_BYTES // max(stored.dtype.itemsize for stored in self.formats), 64)
         more = self.next_run(length)
+        # Beside a strided operand, runs may be the short rows of a tile, and the next tile starts where they end.
+        lines = [64] if Motion.STRIDED in self.motions else None
         for slot, (address, stored) in enumerate(zip(self._addresses, self.formats, strict=True)):
             if self.motions[slot] is Motion.CONTIGUOUS and slot not in self.counters:
-                for line in range(0, length * stored.dtype.itemsize, 64):
-                    intrinsics.prefetch((address + (_AHEAD_BYTES + line)).expr)
+                for line in lines or range(_AHEAD_BYTES, _AHEAD_BYTES + length * stored.dtype.itemsize, 64):
+                    intrinsics.prefetch((address + line).expr)
         return more
+
+    def prefetch_run(self, slot: int, shift: Int) -> None:
+        """Ask for the memory that lies some elements further on than the current run, if the operand is contiguous."""
+        if self.motions[slot] is Motion.CONTIGUOUS and slot not in self.counters:
+            size = self.formats[slot].dtype.itemsize
+            first = self._addresses[slot] + shift * size
+            with ir.loop(((self._length.value * size + 63) >> 6).to("i32").expr) as line:
+                intrinsics.prefetch((first + (Int(line, "i32").to("i64") << 6)).expr)
 
     @ir.traced
     def run_length(self) -> ir.Expr:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tiops._kernels import cpu, gpu
-from tiops._kernels.walk import Job, Launch, Operand, Walk
+from tiops._kernels.tiling import crossing_axis, tiled
+from tiops._kernels.walk import Job, Launch, Operand, Walk, shifted
 from tiops._math.values import Int, Value
 from tiops._runtime import ir
 from tiops._runtime.bindings import ti
 from tiops._runtime.engine import engine_for
 from tiops._runtime.ir import Template
-from tiops._shapes import Shape
+from tiops._shapes import Shape, contiguous_strides
 
 
 class ScalarFunction(Protocol):
@@ -28,11 +29,13 @@ def pass_through(index: Int, inputs: Sequence[Value]) -> Sequence[Value]:
 class _Map:
     function: ScalarFunction
     inputs: int
+    counted: bool = False  # whether the walk is out of order, so that a first operand counts the elements
 
     @ir.traced
     def compute(self, walk: Walk) -> None:
-        values = self.function(walk.index(), [walk.load(slot) for slot in range(self.inputs)])
-        for slot, value in enumerate(values, self.inputs):
+        index, first = (walk.position(0, None), 1) if self.counted else (walk.index(), 0)
+        values = self.function(index, [walk.load(first + slot) for slot in range(self.inputs)])
+        for slot, value in enumerate(values, first + self.inputs):
             walk.store(slot, value)
         walk.report_faults()
 
@@ -72,7 +75,21 @@ def plan_map(
     outputs: Sequence[Operand],
 ) -> Launch:
     """Return a launch that applies a function at every element of a shape that is not empty."""
-    return plan_work(device, Job(_Map(function, len(inputs)), shape, [*inputs, *outputs]))
+    job = Job(_Map(function, len(inputs)), shape, [*inputs, *outputs])
+    shape, operands = job.merged()
+    if device != "cpu" or (axis := crossing_axis(shape, operands)) is None:
+        return plan_work(device, job)
+    work, counter = _Map(function, len(inputs), counted=True), Operand(None, contiguous_strides(shape))
+    parts = [
+        (plan_work(device, Job(work, part.shape, part.operands)), part.skips)
+        for part in tiled(shape, [counter, *operands], axis)
+    ]
+
+    def launch(*arguments: object) -> None:
+        for run, skips in parts:
+            run(*map(shifted, (0, *arguments), skips))
+
+    return launch
 
 
 def plan_work(device: str, job: Job) -> Launch:

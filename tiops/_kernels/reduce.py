@@ -14,7 +14,7 @@ from tiops._kernels import cpu, gpu
 from tiops._kernels.map import ScalarFunction
 from tiops._kernels.walk import Job, Launch, Operand, Walk
 from tiops._math.control import Variable
-from tiops._math.values import Int, Value
+from tiops._math.values import Int, Value, integer, select
 from tiops._runtime import ir
 from tiops._runtime.bindings import ti
 from tiops._runtime.engine import engine_for
@@ -113,6 +113,14 @@ class _Reduce:
             state.set(j, fold.start())
 
     @ir.traced
+    def look_ahead(self, walk: cpu.CpuWalk, k: Any) -> None:
+        """Ask for a later term of each element of a run: the next one, or one further on if the run is short."""
+        ahead = select(Int(walk.run_length().ptr, "i32") > _TILE // 4, integer(1), 8)
+        steps = (Int(k.ptr, "i32") + ahead).to("i64")
+        for slot in range(self.folding.inputs):
+            walk.prefetch_run(slot, steps * walk.number(1 + slot))
+
+    @ir.traced
     def step(self, walk: Walk, j: Any, k: Any) -> None:
         folding, (count, _, outputs) = self.folding, self.folding.arity
         steps = Int(k.ptr, "i32").to(walk.number(0).type)
@@ -166,6 +174,7 @@ def reduce_on_cpu(walk: Template, work: Template):  # type: ignore[no-untyped-de
             for j in range(walk.run_length()):
                 work.start(j)
             for k in range(work.terms(walk)):
+                work.look_ahead(walk, k)
                 at = 0
                 while True:  # innermost, so that it is vectorised
                     walk.move_to(at)

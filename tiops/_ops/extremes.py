@@ -14,6 +14,7 @@ from tiops._core.op import Op, Plan, Signature, Spec
 from tiops._core.passes import Wanted, plan_passes
 from tiops._core.reduction import Reduction, check_not_empty, reduced_shape
 from tiops._core.tensor import Layout, Tensor, TensorLike
+from tiops._core.tracing import sized
 from tiops._kernels.walk import Operand
 from tiops._math.accumulators import Largest, Smallest
 from tiops._math.floats import Float
@@ -77,6 +78,7 @@ def amin(x: TensorLike, /, axis: AxisLike = None, *, keepdims: bool = False) -> 
     return min(x, axis, keepdims=keepdims)
 
 
+@sized
 def ptp(x: TensorLike, /, axis: AxisLike = None, *, keepdims: bool = False) -> Tensor:
     """Return the largest element less the smallest, over some axes or all of them. Signed integers may wrap."""
     tensor = as_tensor("ptp", x)
@@ -149,6 +151,7 @@ def _check_ordered(op: str, x: Tensor, axes: Sequence[int]) -> None:
     check_not_empty(op, x.shape, axes)
 
 
+@sized
 def _locate(name: str, op: Reduction, x: TensorLike, axis: int | None, keepdims: bool) -> Tensor:
     tensor = as_tensor(name, x).detach()
     axes = tuple(range(tensor.ndim)) if axis is None else (_shapes.parse_axis(name, axis, tensor.ndim),)

@@ -1,0 +1,58 @@
+"""Reorders a CPU walk in which some operand is transposed, so that a cache line is used up before it is dropped."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tiops._kernels.walk import Operand
+from tiops._shapes import Shape
+
+_LEAST_SIZE = 1 << 16  # a smaller array stays in the cache anyway
+_LINE_BYTES = 64
+_ROWS, _COLUMNS = 128, 16  # more columns, a power of two apart, would evict each other from the cache
+
+
+class Part(NamedTuple):
+    """A piece of a walk, as a walk of its own."""
+
+    shape: Shape
+    operands: list[Operand]
+    skips: list[int]  # each operand's bytes before its first element
+
+
+def crossing_axis(shape: Shape, operands: Sequence[Operand]) -> int | None:
+    """Return an axis along which an operand has neighbours, if along the last it takes a new line at each step."""
+    if math.prod(shape) < _LEAST_SIZE or shape[-1] <= _COLUMNS:
+        return None
+    for operand in operands:
+        steps = [abs(stride) * operand.itemsize for stride in operand.strides or ()]
+        if operand.dtype is not None and steps and steps[-1] >= _LINE_BYTES:
+            near = [(step, axis) for axis, step in enumerate(steps) if 0 < step < _LINE_BYTES]
+            if near:
+                return min(near)[1]
+    return None
+
+
+def _cuts(length: int, tile: int) -> list[tuple[int, int, int]]:
+    """Return the first index, the number of tiles and their length, for the whole tiles and for the ragged one."""
+    count, rest = divmod(length, tile)
+    return [cut for cut in [(0, count, tile), (length - rest, 1, rest)] if cut[1] and cut[2]]
+
+
+def tiled(shape: Shape, operands: Sequence[Operand], axis: int) -> Iterator[Part]:
+    """Yield walks that together visit each element once, tile by tile over an axis and the last."""
+    others = [at for at in range(len(shape) - 1) if at != axis]
+    cuts = itertools.product(_cuts(shape[axis], _ROWS), _cuts(shape[-1], _COLUMNS))
+    for (top, down, rows), (left, across, columns) in cuts:
+        moved, skips = [], []
+        for operand in operands:
+            if (strides := operand.strides) is None:
+                moved.append(operand)
+                skips.append(0)
+            else:
+                row, column = strides[axis], strides[-1]
+                steps = (*(strides[at] for at in others), row * rows, column * columns, row, column)
+                moved.append(Operand(operand.dtype, steps))
+                skips.append((top * row + left * column) * operand.itemsize)
+        yield Part((*(shape[at] for at in others), down, across, rows, columns), moved, skips)
