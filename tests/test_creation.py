@@ -36,6 +36,7 @@ def test_float_ranges_are_numpys_float64_rounded_once():
 
 
 def test_ranges_take_scalars_of_any_sort():
+    assert_same(tiops.arange(stop=5, step=2), [0, 2, 4])
     assert_same(tiops.arange(np.int8(1), tiops.asarray(9), np.array(2)), np.arange(1, 9, 2))
     assert_same(tiops.arange(np.float64(0.5), 3), np.arange(0.5, 3))
     assert_same(tiops.linspace(tiops.asarray(1, "float64"), np.int8(2), np.int64(4)), np.linspace(1, 2, 4))
@@ -54,7 +55,8 @@ def test_linspace_has_numpys_bits():
     assert_same(tiops.linspace(0, 2 + 4j, 3), np.complex64([0, 1 + 2j, 2 + 4j]))
 
 
-def test_linspace_keeps_its_ends_when_the_span_overflows():
+def test_linspace_keeps_ends_that_its_formula_would_lose():
+    assert_same(tiops.linspace(start=2**53 + 1, stop=2**60 + 1, num=2, dtype=int), [2**53 + 1, 2**60 + 1])
     assert_same(tiops.linspace(-1e308, 1e308, 2, dtype=float), [-1e308, 1e308])
 
 

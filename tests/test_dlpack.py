@@ -59,7 +59,7 @@ def test_a_gpu_gives_only_a_copy_on_the_cpu_and_only_when_asked(device):
         lambda: tiops.from_dlpack(array, device=device, copy=False),
         lambda: tiops.from_dlpack(x, device="cpu", copy=False),
     ):
-        with pytest.raises(BufferError, match=device):
+        with pytest.raises(BufferError, match=r"only to the CPU|must be copied"):
             refused()
 
 

@@ -90,6 +90,11 @@ def test_array_stacks_tensors_and_keeps_their_gradients():
     assert x.grad.item() == 7
 
 
+def test_padding_values_get_gradients():
+    gradient = tiops.grad(lambda c: tiops.pad(tiops.ones(1), (2, 3), constant_values=c).sum())
+    assert_same(gradient(tiops.ones(2)), np.float32([2, 3]))
+
+
 def test_traced_numbers_as_data():
     assert_fuses_exactly(
         lambda x, c: tiops.pad(x, 1, constant_values=c) * tiops.array([c, 1, 2, c]), tiops.ones(2), 0.1
@@ -108,6 +113,7 @@ def test_broadcasting():
     [
         (lambda x: tiops.tile(x, -1), ValueError, "tile: .* negative"),
         (lambda x: tiops.repeat(x, [1, 2]), ValueError, "repeat: needs one count"),
+        (lambda x: tiops.repeat(x, tiops.asarray([2**63 - 1, 2**63 - 1, 2])), ValueError, "repeat: .* too large"),
         (lambda x: tiops.repeat(x, 1.5), TypeError, "repeat: .* integers"),
         (lambda x: tiops.repeat(x, [2, -1, 1]), ValueError, "repeat: .* negative"),
         (lambda x: tiops.repeat(x, tiops.asarray([2, -1, 1])), ValueError, "repeat: .* negative"),

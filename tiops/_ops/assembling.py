@@ -10,7 +10,7 @@ from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._dtypes import DType, DTypeLike
 from tiops._ops.conversion import asarray
-from tiops._ops.inspection import result_type
+from tiops._ops.inspection import operand_type
 from tiops._ops.joining import as_tensors, concat, stack
 from tiops._ops.shaping import expand_dims, reshape, sliced
 from tiops._runtime.devices import resolve
@@ -49,7 +49,8 @@ def array(
     name = None if device is None else resolve("array", device)
     if isinstance(obj, list | tuple) and _holds_tensors(obj) and copy is not False:
         leaves, _ = _trees.flatten(obj)
-        out = _stacked(obj, result_type(*leaves) if chosen is None else chosen, name or device_of(leaves))
+        natural = _dtypes.promote("array", [operand_type("array", leaf) for leaf in leaves])
+        out = _stacked(obj, natural if chosen is None else chosen, name or device_of(leaves))
     else:
         out = asarray(obj, chosen, device=name, copy=copy)
     return _with_rank(out, ndmin)

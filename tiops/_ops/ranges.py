@@ -15,9 +15,10 @@ from tiops._dtypes import DType, DTypeLike
 from tiops._math.complexes import Complex
 from tiops._math.floats import Float
 from tiops._math.values import select
+from tiops._ops.comparison import where
 from tiops._ops.conversion import asarray, astype
 from tiops._ops.creation import full, positions
-from tiops._ops.inspection import ndim, operand_type, result_type
+from tiops._ops.inspection import ndim, operand_type, result_type, shape
 from tiops._ops.rounding import floor
 from tiops._ops.shaping import moveaxis
 from tiops._runtime.devices import resolve
@@ -59,8 +60,7 @@ def _integer_range(count: int, start: int, step: int, dtype: DType, device: str)
 
 @sized
 def arange(
-    start: TensorLike,
-    /,
+    start: TensorLike | None = None,
     stop: TensorLike | None = None,
     step: TensorLike | None = 1,
     dtype: DTypeLike | None = None,
@@ -71,7 +71,8 @@ def arange(
 
     Integers give int64, exactly, and Python floats the default dtype. A 0-d tensor is read, and gets no gradient.
     """
-    given = [*((0, start) if stop is None else (start, stop)), 1 if step is None else step]
+    start, stop = (None, start) if stop is None else (start, stop)
+    given = [0 if start is None else start, stop, 1 if step is None else step]
     name, (first, end, stride) = _device("arange", device, *given), map(_real_number, given)
     floats = [item for item, number in zip(given, (first, end, stride), strict=True) if isinstance(number, float)]
     default = _dtypes.promote("arange", [int, *(operand_type("arange", item) for item in floats)])
@@ -133,7 +134,6 @@ LINSPACE = Elementwise(
 def linspace(
     start: TensorLike,
     stop: TensorLike,
-    /,
     num: int = 50,
     endpoint: bool = True,
     *,
@@ -152,8 +152,12 @@ def linspace(
     natural = promotion.inexact("linspace", given)[1]
     chosen, wide = natural if dtype is None else _dtypes.parse("linspace", dtype), _dtypes.widest(natural)
     ends = [end if isinstance(end, _NUMBERS) else asarray(end, wide, device=name) for end in (start, stop)]
-    rank = max(map(ndim, ends))
+    rank = len(_shapes.broadcast("linspace", [shape(end) for end in ends]))
     index = positions((count, *[1] * rank), _dtypes.float64, name)
     out = apply(LINSPACE, index, float(max(count - bool(endpoint), 1)), *ends, dtype=wide)
     out = astype(floor(out) if chosen.kind in "iu" else out, chosen, copy=False)
+    if chosen.kind in "iu":  # float64 does not hold every integer
+        for at, end, kind in list(zip((0, count - 1), (start, stop), given, strict=True))[: min(count, 1 + endpoint)]:
+            if result_type(kind).kind in "iu":
+                out = where(index == at, asarray(end, chosen, device=name), out)
     return moveaxis(out, 0, axis) if axis else out

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, TypeAlias, get_args
 
-import numpy as np
+from numpy.typing import NDArray
 
 from tiops import _dtypes, _shapes
 from tiops._core import host, tracing
@@ -11,8 +11,6 @@ from tiops._core.elementwise import COPY
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._errors import TraceError
-from tiops._ops import extremes
-from tiops._ops.comparison import where
 from tiops._ops.conversion import asarray
 from tiops._ops.creation import full, positions
 from tiops._ops.gather import take
@@ -21,7 +19,6 @@ from tiops._ops.ordering import searchsorted
 from tiops._ops.scans import cumulative_sum
 from tiops._ops.shaping import SLICE, broadcast_to, embed, expand_dims, flip, reshape, sliced
 from tiops._shapes import AxisLike, Shape, ShapeLike, resized
-from tiops._symbols import Symbol
 
 Mode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 
@@ -53,16 +50,19 @@ def tile(x: TensorLike, /, reps: ShapeLike) -> Tensor:
     return reshape(spread, [count * size for count, size in pairs], copy=True)
 
 
-def _total(counts: Tensor) -> int:
-    """Read the sum of some counts, or -1 if one is negative."""
-    if tracing.current.get() is not None:
+def _total(counts: Tensor | NDArray[Any]) -> int:
+    """Return the sum of some counts, which is one read from a GPU."""
+    if isinstance(counts, Tensor) and tracing.current.get() is not None:
         raise TraceError("repeat: the result's shape depends on the values of repeats; pass numbers or a NumPy array")
-    counts = counts.astype(_dtypes.int64, copy=False)
-    return int(where(extremes.any(counts < 0), -1, counts.sum()))
+    wide = counts.astype(_dtypes.int64, copy=False)
+    bad = ((wide < 0) | (wide > 2**62 // max(wide.size, 1))).any()  # so that the sum cannot wrap
+    if (total := int(wide.sum() * ~bad - bad * 1)) < 0:
+        raise ValueError("repeat: a count is negative, or too large for any memory")
+    return total
 
 
 @sized
-def repeat(x: TensorLike, repeats: TensorLike, /, axis: int | None = None) -> Tensor:
+def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None) -> Tensor:
     """Repeat each element along an axis, or of the flattened x, by one count or by its own.
 
     Of counts in a tensor only the sum is read, which a graph cannot do.
@@ -75,9 +75,7 @@ def repeat(x: TensorLike, repeats: TensorLike, /, axis: int | None = None) -> Te
         raise TypeError(f"repeat: repeats must be integers, got {counts.dtype}")
     if counts.shape not in ((), (1,), (size,)):
         raise ValueError(f"repeat: needs one count, or one for each of {size} elements, got shape {counts.shape}")
-    total = _total(counts) if isinstance(counts, Tensor) else -1 if (counts < 0).any() else int(counts.sum())
-    if total < 0:
-        raise ValueError("repeat: a count is negative")
+    total = _total(counts)
     if counts.size == 1:
         spread = expand_dims(tensor, at + 1)
         spread = broadcast_to(spread, resized(spread.shape, at + 1, total))
@@ -115,15 +113,17 @@ def _continuation(x: Tensor, axis: int, width: int, mode: Mode) -> Tensor:
     return sliced(following, {axis: slice(width)})
 
 
+def _is_sequence(item: Any) -> bool:
+    return isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0
+
+
 def _pairs(name: str, given: Any, rank: int) -> list[list[Any]]:
     """Return a value for each end of each axis, from one, from a pair, or from a pair for each axis."""
-    if isinstance(given, Symbol) or getattr(given, "shape", None) == ():
-        return [[given, given]] * rank
-    try:
-        return list(np.broadcast_to(np.array(given, object), (rank, 2)).tolist())
-    except ValueError:
-        wanted = f"a number, a pair, or a pair for each of {rank} axes"
-        raise ValueError(f"pad: {name} must be {wanted}, got {given!r}") from None
+    items = list(given) if _is_sequence(given) else [given]
+    rows = [list(item) for item in items] if all(map(_is_sequence, items)) else [items]
+    if len(rows) not in (1, rank) or any(len(row) not in (1, 2) or any(map(_is_sequence, row)) for row in rows):
+        raise ValueError(f"pad: {name} must be a number, a pair, or a pair for each of {rank} axes, got {given!r}")
+    return [[row[0], row[-1]] for row in (rows * rank)[:rank]]
 
 
 @sized
