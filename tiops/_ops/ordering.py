@@ -12,6 +12,7 @@ from tiops._core import host
 from tiops._core.apply import apply, as_input, as_tensor, device_of, spec_of
 from tiops._core.op import Op, Plan, Signature, Spec
 from tiops._core.tensor import Layout, Tensor, TensorLike, view
+from tiops._core.tracing import sized
 from tiops._core.views import write
 from tiops._kernels import order
 from tiops._kernels.walk import Operand
@@ -157,6 +158,7 @@ def promoted_pair(op: str, x1: TensorLike, x2: TensorLike) -> list[Tensor]:
     return [*map(tensor, (x1, x2), items)]
 
 
+@sized
 def searchsorted(
     x1: TensorLike, x2: TensorLike, /, side: Literal["left", "right"] = "left", sorter: TensorLike | None = None
 ) -> Tensor:
@@ -178,5 +180,5 @@ def searchsorted(
             or (indices.dtype.kind not in "iu" and row.size)
         ):
             raise ValueError(f"searchsorted: sorter must be integers of shape {row.shape}, as argsort gives")
-        row = row.detach()[indices] if row.size else row  # type: ignore[index, unused-ignore]
+        row = row.detach()[indices] if row.size else row
     return apply(SEARCH, row, values, right=side == "right")
