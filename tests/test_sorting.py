@@ -100,6 +100,7 @@ def test_numbers_and_lists_are_read_in_the_other_sides_dtype():
     assert_same(tiops.isin(x, {0.3, 0.1}), np.array([True, False, True]))
     assert tiops.searchsorted([2**53, 2**53 + 1, 2**53 + 2], 2**53 + 1).item() == 1
     assert tiops.searchsorted([1, 2, 3], 2.5).item() == 2
+    assert [tiops.searchsorted(np.int8([-128, 127]), number).item() for number in (-300, 300)] == [0, 2]
     assert not tiops.isin(1000, np.int8([-24]))
     assert not tiops.isin(np.int8([-24]), 1000)
 

@@ -169,6 +169,10 @@ def searchsorted(
     """
     if side not in ("left", "right"):
         raise ValueError(f"searchsorted: side must be 'left' or 'right', got {side!r}")
+    if isinstance(x2, int) and (x1 := as_tensor("searchsorted", x1)).dtype.kind in "iu":
+        limits = np.iinfo(x1.dtype)
+        if not limits.min <= x2 <= limits.max:  # so it is past every element, on one side
+            x2, side = (limits.max, "right") if x2 > 0 else (limits.min, "left")
     row, values = promoted_pair("searchsorted", x1, x2)
     if row.ndim != 1:
         raise ValueError(f"searchsorted: the sorted array must have one axis, got shape {row.shape}")
