@@ -125,6 +125,9 @@ def locate(op: str, x: Tensor, start: int, arrays: Sequence[Indices], *, distinc
     except ValueError as error:
         raise IndexError(f"{error}, as arrays of indices must") from None
     if 0 in shape:
+        for axis, array in enumerate(arrays, start):
+            if not array.ndim:  # it stands for an integer, which NumPy checks even if nothing is chosen
+                locate(op, x, axis, [array])
         return Places(positions(shape, dtype, device), start, stop, distinct=True)
     parts = list(zip(arrays, sizes, _shapes.contiguous_strides(sizes), strict=True))
     known = [_wrapped(op, array, size) * step for array, size, step in parts if not isinstance(array, Tensor)]
