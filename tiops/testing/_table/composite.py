@@ -34,7 +34,8 @@ def _one(*inputs: Any) -> float:
 
 
 ROWS = [
-    _row("softmax", lambda x: scipy_special().softmax(x, -1), functional.softmax),
+    # In a short row with a wider range one share is near 1, and its gradient is a difference that cancels.
+    _row("softmax", lambda x: scipy_special().softmax(x, -1), functional.softmax, (-1.0, 1.0)),
     _row("special.softmax", lambda x: scipy_special().softmax(x, 1), lambda x: special.softmax(x, 1)),
     _row("log_softmax", lambda x: scipy_special().log_softmax(x, -1), functional.log_softmax, floor=_one),
     _row("special.log_softmax", lambda x: scipy_special().log_softmax(x, 1), lambda x: special.log_softmax(x, 1)),
