@@ -13,8 +13,8 @@ from tiops._core.apply import apply
 from tiops._core.elementwise import COPY, FULL
 from tiops._core.links import root_of
 from tiops._core.placeholder import Placeholder
-from tiops._core.tensor import Tensor, TensorLike
-from tiops._core.views import check_writable, overlaps
+from tiops._core.tensor import Layout, Tensor, TensorLike, view
+from tiops._core.views import ALIAS, check_writable, overlaps
 from tiops._kernels import faults
 from tiops._ops.conversion import astype
 from tiops._ops.creation import full
@@ -94,11 +94,21 @@ def put(op: str, target: Tensor, places: Places, values: Tensor) -> None:
         scatter_into(target, places, apply(COPY, values) if overlaps(target, values) else values)
 
 
+def _twin(x: Tensor) -> Tensor:
+    """Return a traced tensor's value as a root of its own. A graph's values never change, so it needs no copy."""
+    if not isinstance(x._buffer, Placeholder) or x._layout != Layout.dense(*x._layout[:3]):
+        return apply(COPY, x)
+    twin = view(Placeholder(x._buffer.owner, x._buffer.node), x._layout)
+    if x._tracked and tracing.recording.get():
+        twin._tracked, twin._node = True, apply(ALIAS, x)._node
+    return twin
+
+
 @tracing.sized
 def updated(x: Tensor, change: Callable[..., None], *arguments: Any) -> Tensor:
-    copy = apply(COPY, x)
-    change(copy, *arguments)
-    return copy
+    twin = _twin(x)
+    change(twin, *arguments)
+    return twin
 
 
 def modify(op: str, target: Tensor, change: Callable[..., None], *arguments: Any) -> None:
