@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 GPU ?= $(if $(filter Darwin,$(shell uname)),mps,vulkan)
 DEVICE ?= cpu
 
-.PHONY: demo test test-full lint test-cpu test-gpu bench bench-arrays bench-fused bench-float64 accuracy system coefficients bitcode
+.PHONY: demo test test-full lint test-cpu test-gpu bench bench-arrays bench-fused bench-float64 accuracy system reference coefficients bitcode
 SELECT ?= not full
 
 # Set PYTHON to choose the interpreter.
@@ -62,6 +62,9 @@ bench-float64: system $(VENV)/.test-installed
 
 accuracy: system $(VENV)/.test-installed $(VENV)/.bench-installed
 	$(BIN)/python scripts/measure_accuracy.py --gpu $(GPU)
+
+reference: $(VENV)/.test-installed
+	$(BIN)/python scripts/write_reference.py
 
 coefficients: $(VENV)/.test-installed
 	$(BIN)/python scripts/fit_coefficients.py

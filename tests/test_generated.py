@@ -15,6 +15,11 @@ def test_the_bitcode_is_built_from_its_source(platform):
     assert stamp in source.with_name(f"intrinsics-{platform}.bc").read_bytes(), "run `make bitcode`"
 
 
+def test_the_reference_lists_todays_functions():
+    source = "import write_reference as w; print(w.render() == w.PAGE.read_text(encoding='utf-8'))"
+    assert run_python("-c", source, PYTHONPATH=str(ROOT / "scripts")).stdout == "True\n", "run `make reference`"
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("scripts/fits/*.py")))
 def test_the_coefficients_are_the_fitted_ones(name):

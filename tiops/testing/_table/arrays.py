@@ -69,5 +69,5 @@ ROWS = [
     _whole("zeros", np.zeros_like, lambda x: zeros(x.shape, x.dtype), kinds="biufc", **_EXACTLY),
     _whole("ones", np.ones_like, lambda x: ones(x.shape, x.dtype), kinds="biufc", **_EXACTLY),
     _whole("full", lambda x: np.broadcast_to(x, (2, *x.shape)), lambda x: full((2, *x.shape), x), kinds="biufc"),
-    Row("astype", lambda x: x, call=lambda x: x.astype(_dtypes.widened(x.dtype))),
+    Row("astype", lambda x: x, call=lambda x: x.astype(_dtypes.widened(x.dtype)), kinds="biufc", only=_dtypes.FLOATS),
 ]

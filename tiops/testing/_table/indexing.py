@@ -38,6 +38,7 @@ ROWS = [
         lambda weights: np.bincount(_BINS, weights.ravel()[: _BINS.size], minlength=5),
         ((0.5, 4.0),),
         ulps=1,
+        kinds="biuf",
         call=_weighted,
         elementwise=False,
         traces=False,

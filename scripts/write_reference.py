@@ -1,0 +1,84 @@
+"""Writes docs/reference.md from the exported functions, their docstrings and the table of ops."""
+
+import inspect
+from collections import defaultdict
+from importlib import import_module
+from pathlib import Path
+
+from tiops.testing._row import Row
+from tiops.testing._table import ROWS
+
+PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
+MODULES = ["tiops", *(f"tiops.{name}" for name in ("linalg", "fft", "random", "special", "nn.functional"))]
+
+HEAD = """# Reference
+
+Every function, as `make reference` finds it. `help(function)` gives the details, and [Accuracy](accuracy.md) the errors.
+
+The dtypes are by kind: **b**ool, signed **i**nteger, **u**nsigned integer, real **f**loat and **c**omplex, in every
+width and on every device. A function of floats also takes integers and bools, as the default float. Where it runs:
+
+| Runs | Means |
+|---|---|
+| kernels | in tiops's kernels, on the tensor's device |
+| view | nowhere: the result shares its input's memory |
+| kernels; BLAS | in kernels on a GPU, and in BLAS on the CPU |
+| kernels; NumPy | in kernels on a GPU, and in NumPy on the CPU |
+| host | in LAPACK or `scipy.fft`; a GPU's tensors are copied to the host, and the result back |
+
+† The result's shape depends on the data, so a call waits for the GPU, and cannot be part of a graph.
+"""
+
+PLACES = {"blas": "kernels; BLAS", "numpy": "kernels; NumPy"}
+
+
+def rows_by_function() -> dict[object, list[Row]]:
+    found = defaultdict(list)
+    for name, row in ROWS.items():
+        module, _, function = f"tiops.{name}".partition(":")[0].rpartition(".")
+        found[getattr(import_module(module), function)].append(row)
+    return found
+
+
+def call_of(name: str, function: object) -> str:
+    signature = inspect.signature(function)
+    parameters = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
+    return f"`{name}{signature.replace(parameters=parameters, return_annotation=signature.empty)}`"
+
+
+def facts(rows: list[Row]) -> list[str]:
+    kinds = " ".join(kind for kind in "biufc" if any(kind in row.kinds for row in rows))
+    gradient = any(row.gradient_inputs and set(row.kinds) & set("fc") for row in rows)
+    places = ", or ".join(dict.fromkeys(PLACES.get(row.runs, row.runs) for row in rows))
+    return [kinds, "yes" if gradient else "no", places + ("" if all(row.traces for row in rows) else " †")]
+
+
+def table(columns: list[str], lines: list[list[str]]) -> list[str]:
+    cells = (" | ".join(cell.replace("|", r"\|") for cell in line) for line in [columns, *lines])
+    header, *body = (f"| {line} |" for line in cells)
+    return [header, "|---" * len(columns) + "|", *body, ""] if body else []
+
+
+def render() -> str:
+    rows, lines = rows_by_function(), [HEAD]
+    for module in map(import_module, MODULES):
+        ops, others, aliases = [], [], []
+        for name in sorted(module.__all__):
+            function = getattr(module, name)
+            if not inspect.isroutine(function):
+                continue
+            if name != function.__name__ and getattr(module, function.__name__, None) is function:
+                aliases.append(f"`{name}` is `{function.__name__}`")
+                continue
+            summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
+            line = [call_of(name, function), summary]
+            (ops if function in rows else others).append(line + (facts(rows[function]) if function in rows else []))
+        lines += [f"## `{module.__name__}`", ""]
+        lines += table(["Function", "Does", "Dtypes", "Gradient", "Runs"], ops)
+        lines += table(["Other functions", "Does"], others)
+        lines += [f"Other names: {', '.join(aliases)}.", ""] if aliases else []
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")
