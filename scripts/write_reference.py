@@ -13,7 +13,7 @@ MODULES = ["tiops", *(f"tiops.{name}" for name in ("linalg", "fft", "random", "s
 
 HEAD = """# Reference
 
-Every function, as `make reference` finds it. `help(function)` gives the details, and [Accuracy](accuracy.md) the errors.
+`make reference` writes this page. `help(function)` gives the details, and [Accuracy](accuracy.md) the errors.
 
 The dtypes are by kind: **b**ool, signed **i**nteger, **u**nsigned integer, real **f**loat and **c**omplex, in every
 width and on every device. A function of floats also takes integers and bools, as the default float. Where it runs:
