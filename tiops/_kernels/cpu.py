@@ -176,7 +176,7 @@ class CpuWalk(Walk):
         self._operations_before = ir.operation_count()
 
     @ir.traced
-    def run_includes(self, j: Any) -> ir.Expr:
+    def run_includes(self, j: Any, narrow: bool = False) -> ir.Expr:
         """End the loop over a run, and tell LLVM how wide to vectorise it, now that its body is known."""
         operations = ir.operation_count() - self._operations_before
         length = self._length.value.to("i32").expr
@@ -186,7 +186,7 @@ class CpuWalk(Walk):
         # Several vectors in flight hide each step's latency; with a long body they only spill and slow the compile.
         vectors = 4 if operations < 250 else 2 if operations < 1000 else 1
         lanes = vectors * _vector_bits() // max(32, *(stored.word_bits for stored in self.formats))
-        return intrinsics.again(j.ptr, length, max(lanes, 16))
+        return intrinsics.again(j.ptr, length, 16 if narrow else max(lanes, 16))
 
     @ir.traced
     def end(self) -> None:

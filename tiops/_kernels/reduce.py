@@ -96,6 +96,7 @@ class _Reduce:
     folding: Folding
     rank: int  # of the shape over which the scattered inputs have strides
     multiplies: bool
+    narrow: bool  # whether runs are short and ragged: what does not fill the widest vectors would go one by one
 
     @ir.traced
     def hold(self, tiled: bool) -> None:
@@ -119,6 +120,10 @@ class _Reduce:
         steps = (Int(k.ptr, "i32") + ahead).to("i64")
         for slot in range(self.folding.inputs):
             walk.prefetch_run(slot, steps * walk.number(1 + slot))
+
+    @ir.traced
+    def goes_on(self, walk: cpu.CpuWalk, j: Any) -> ir.Expr:
+        return walk.run_includes(j, self.narrow).ptr
 
     @ir.traced
     def step(self, walk: Walk, j: Any, k: Any) -> None:
@@ -180,7 +185,7 @@ def reduce_on_cpu(walk: Template, work: Template):  # type: ignore[no-untyped-de
                     walk.move_to(at)
                     work.step(walk, at, k)
                     at += 1
-                    if not walk.run_includes(at):
+                    if not work.goes_on(walk, at):
                         break
             for j in range(walk.run_length()):
                 walk.move_to(j)
@@ -222,6 +227,8 @@ def plan_reduce(
             bits = 31 + (sizes[axis] - 1).bit_length()
             numbers += [sizes[axis], -(-(1 << bits) // sizes[axis]), bits] if multiplies else [sizes[axis]]
         numbers += [view[axis] for view in strides]
-    job = Job(_Reduce(folding, len(sizes), multiplies), shape, operands, numbers, terms)
+    run = next((size for size in reversed(shape) if size > 1), 1)
+    narrow = device == "cpu" and math.prod(shape) * terms >= cpu.PARALLEL_SIZE and run < _TILE and run % 64 > 0
+    job = Job(_Reduce(folding, len(sizes), multiplies, narrow), shape, operands, numbers, terms)
     engine = engine_for(device)
     return cpu.plan(engine, reduce_on_cpu, job) if device == "cpu" else gpu.plan(engine, reduce_on_gpu, job)
