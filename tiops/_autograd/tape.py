@@ -56,7 +56,9 @@ class _OpNode(Node):
         names = _parameters_of(rule)
         known = {name: self._restored(name) for name in names if name in self.values}
         if "out" in names and "out" not in known:
-            known["out"] = apply(self.op, *map(self._restored, self.op.inputs))
+            params = {name: value for name, value in self.values.items() if name not in self.op.inputs}
+            out = apply(self.op, *map(self._restored, self.op.inputs), **params)
+            known["out"] = astype(out, _dtypes.widened(out.dtype), copy=False)
         if any(isinstance(value, Tensor) for value in known.values()):
             g = astype(g, _dtypes.widened(g.dtype), copy=False)  # a rule's steps would each round, or overflow
         known.update(g=g, shape=edge.layout.shape, device=edge.layout.device)
