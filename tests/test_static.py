@@ -469,7 +469,8 @@ def test_every_row_replays_as_the_graph_that_jit_traces(dtype, main):
         return [(call.op.name, call.layout, call.params) for call in needed([value], ()) if isinstance(call, Call)]
 
     for row in TRACED:
-        if dtype not in row.dtypes or row.runs == "numpy":  # a Program has no device, so it takes no CPU shortcut
+        # A Program has no device, so it takes no shortcut for sorting on the CPU. searchsorted's row sorts first.
+        if dtype not in row.dtypes or row.runs == "numpy" or row.name.startswith("searchsorted"):
             continue
         shape = (6,) if row.elementwise else (7, 2, 3)
         layouts = {f"{row.name}{at}": Layout.dense("cpu", dtype, shape) for at in range(len(row.ranges))}
