@@ -512,3 +512,12 @@ def test_a_list_feeds_the_whole_range_of_uint64():
         assert static.Executor().run(feed={"x": [2**64 - 1, 1]}, fetch_list=x)[0].tolist() == [2**64 - 1, 1]
         with pytest.raises(TypeError, match="has real float numbers"):
             static.Executor().run(feed={"x": [2**63, 1.5]}, fetch_list=x)
+
+
+def test_gradients_reach_a_leaf_from_eager_mode():
+    weights = tiops.to_tensor(X, requires_grad=True)
+    with static.program_guard(program := static.Program()):
+        rows = static.data("rows", [None], "int64")
+        fetches = static.gradients([(weights[rows] * 2).sum() + weights.sum()], [weights])
+    (found,) = static.Executor().run(program, {"rows": [1, 1]}, fetches)
+    assert found.tolist() == [[1, 1, 1], [5, 5, 5]]

@@ -16,8 +16,8 @@ next_number = itertools.count().__next__
 
 
 def source_of(tensor: Tensor) -> Source:
-    node: Node | None = tensor._node
-    if node is not None and node.number < tensor._buffer.rewritten:
+    node: Source | None = tensor._node  # a Program's stand-in for a leaf has that leaf here
+    if isinstance(node, Node) and node.number < tensor._buffer.rewritten:
         raise GradientError(
             "gradient: a tensor was changed in place through another that shares its memory but is not its view on "
             "the tape, such as a detached one, an argument of grad or a result of jit; .copy() that one first"
