@@ -126,3 +126,40 @@ def test_a_copied_tensor_has_its_own_memory(duplicate, device):
         x += 1
     assert_same(y, np.float32([1, 2]))
     assert (y.device, y.requires_grad) == (device, True)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sum",
+        "mean",
+        "prod",
+        "max",
+        "min",
+        "all",
+        "any",
+        "var",
+        "std",
+        "argmax",
+        "cumsum",
+        "round",
+        "squeeze",
+        "transpose",
+        "flip",
+        "nonzero",
+        "sort",
+    ],
+)
+def test_numpys_functions_run_in_numpy(name):
+    array = np.float32([[3, 1], [0, 5]])
+    found, expected = getattr(np, name)(tiops.to_tensor(array)), getattr(np, name)(array)
+    assert type(found) is type(expected)
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def test_numpys_reductions_take_their_own_arguments_and_refuse_to_lose_a_gradient():
+    x = tiops.to_tensor([1.0, 2.0], requires_grad=True)
+    assert np.max(a=x.detach(), initial=7) == 7
+    assert (np.argmax(x), np.shape(x)) == (1, (2,))
+    with pytest.raises(TypeError, match=r"np\.sum: NumPy would lose"):
+        np.sum(x)

@@ -112,6 +112,9 @@ class Tensor(Elements, Operators, Protocols, Reducing, Linked):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return late.ufuncs.call(ufunc, method, inputs, options)
 
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: dict[str, Any]) -> Any:
+        return late.ufuncs.call_function(function, arguments, options)
+
     def item(self) -> Any:
         """Return the only element as a Python number."""
         if self.size != 1:

@@ -1,5 +1,7 @@
-"""What NumPy's ufuncs do with tensors."""
+"""What NumPy's ufuncs and other functions do with tensors."""
 
+import inspect
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,34 @@ _OPERATORS = {
     np.greater_equal: ("__ge__", "__le__"),
 }
 
+# These would call a tensor's method of their own name, with arguments such as `out` that it does not take.
+_REDUCING = {np.sum, np.mean, np.prod, np.max, np.amax, np.min, np.amin, np.all, np.any}
+_USING_METHODS = {
+    *(np.var, np.std, np.argmax, np.argmin, np.cumsum, np.cumprod, np.clip, np.round, np.around, np.argsort),
+    *(np.nonzero, np.argwhere, np.searchsorted, np.take, np.reshape, np.squeeze, np.transpose, np.swapaxes),
+    *(np.moveaxis, np.rollaxis, np.flip, np.split, np.array_split),
+    *_REDUCING,
+}
+
+
+def _check_untracked(name: str, inputs: Iterable[Any]) -> None:
+    if any(isinstance(item, Tensor) and item.requires_grad for item in inputs):
+        raise TypeError(f"np.{name}: NumPy would lose this tensor's gradient; use tiops, or .detach() it")
+
+
+def _on_host(item: Any) -> Any:
+    return np.asarray(item) if isinstance(item, Tensor) else item
+
+
+def call_function(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Run one of NumPy's functions, such as np.max, in NumPy on the host."""
+    if function in _REDUCING:
+        _check_untracked(function.__name__, (*arguments[:1], options.get("a")))
+    if function in _USING_METHODS:
+        arguments = (*map(_on_host, arguments[:1]), *arguments[1:])
+        options = {name: item if name == "out" else _on_host(item) for name, item in options.items()}
+    return inspect.unwrap(function)(*arguments, **options)  # unwrapped, it does not come back here
+
 
 def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Run an operator in tiops. Anything else, such as np.exp or `array += tensor`, runs in NumPy on the host."""
@@ -34,10 +64,5 @@ def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[st
         return getattr(x, direct)(y) if isinstance(x, Tensor) else getattr(y, reflected)(x)
     if any(isinstance(item, Tensor) for item in options.get("out", ())):
         raise TypeError(f"np.{ufunc.__name__}: `out` cannot be a tensor")
-    if any(isinstance(item, Tensor) and item.requires_grad for item in inputs):
-        raise TypeError(f"np.{ufunc.__name__}: NumPy would lose this tensor's gradient; use tiops, or .detach() it")
-
-    def on_host(item: Any) -> Any:
-        return np.asarray(item) if isinstance(item, Tensor) else item
-
-    return getattr(ufunc, method)(*map(on_host, inputs), **{name: on_host(item) for name, item in options.items()})
+    _check_untracked(ufunc.__name__, inputs)
+    return getattr(ufunc, method)(*map(_on_host, inputs), **{name: _on_host(item) for name, item in options.items()})
