@@ -3,26 +3,27 @@
 from typing import Any, Literal
 
 from tiops import _dtypes, _shapes
-from tiops._composite.parts import as_float, beside, check_share, fused, guard, widened
+from tiops._composite.parts import as_float, beside, check_share, fused, widened
 from tiops._composite.softmax import log_shares
 from tiops._core.apply import as_tensor
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._dtypes import DType, DTypeLike
 from tiops._ops import extremes
+from tiops._ops.checks import checked
 from tiops._ops.comparison import where
 from tiops._ops.conversion import astype
 from tiops._ops.creation import positions
 from tiops._ops.rules import strong_product
 from tiops._ops.shaping import expand_dims
 
-_CHECKED_CLASS = guard("one_hot", "a label is outside [0, num_classes)")
-_CHECKED_TARGET = guard("cross_entropy", "a label is outside [0, the number of classes), and is not ignore_index")
+_BAD_CLASS = "a label is outside [0, num_classes)"
+_BAD_TARGET = "a label is outside [0, the number of classes), and is not ignore_index"
 
 
 @fused
 def _one_hot(labels: Tensor, count: int, dtype: DType) -> Tensor:
     labels = astype(labels, _dtypes.int64, copy=False)
-    labels = _CHECKED_CLASS((labels >= 0) & (labels < count), labels)
+    labels = checked("one_hot", _BAD_CLASS, (labels >= 0) & (labels < count), labels)
     return astype(expand_dims(labels, -1) == positions(count, _dtypes.int64, labels.device), dtype, copy=False)
 
 
@@ -61,7 +62,7 @@ def _cross_entropy(x: Tensor, target: Tensor, weight: Any, ignored: int, reducti
     if target.dtype.kind in "iu":
         labels = expand_dims(astype(target, _dtypes.int64, copy=False), axis)
         counted = labels != ignored
-        labels = _CHECKED_TARGET(~counted | (labels >= 0) & (labels < count), labels)
+        labels = checked("cross_entropy", _BAD_TARGET, ~counted | (labels >= 0) & (labels < count), labels)
         target = astype(counted & (labels == positions(along, _dtypes.int64, x.device)), x.dtype)
         # Whatever an ignored row holds, it adds nothing, and gets no gradient.
         x, divisor, weight = where(counted, x, 0), (target * weight).sum(), weight * astype(counted, x.dtype)

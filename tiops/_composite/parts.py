@@ -4,15 +4,11 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from tiops import _dtypes
-from tiops._core.apply import apply, as_input, as_tensor
-from tiops._core.elementwise import ANY, Elementwise
+from tiops._core.apply import as_input, as_tensor
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._dtypes import DType
 from tiops._graph.jit import jit
-from tiops._math.control import require
-from tiops._math.values import Bool, Value
-from tiops._ops.comparison import WHERE
 from tiops._ops.conversion import astype
 from tiops._ops.creation import full
 from tiops._ops.reduction import mean_dtype
@@ -44,24 +40,6 @@ def widened(x: Tensor) -> tuple[Tensor, DType]:
     """Return x in the float dtype to compute in, and the one to round the result to."""
     dtype = mean_dtype(x.dtype)
     return astype(x, _dtypes.widened(dtype), copy=False), dtype
-
-
-def guard(name: str, message: str) -> Callable[[Tensor, Tensor], Tensor]:
-    """Return a function of `(ok, x)` that gives x, or ValueError unless all are ok: on a GPU, at the next read."""
-
-    def scalar(ok: Bool, x: Value) -> Value:
-        require(ok, message)
-        return x
-
-    def reference(ok: Any, x: Any) -> Any:
-        if not ok.all():
-            raise ValueError(message)
-        return x
-
-    op = Elementwise(
-        name=name, inputs=("ok", "x"), promote=WHERE.promote, scalar={ANY: scalar}, reference=reference, may_fault=ANY
-    )
-    return lambda ok, x: apply(op, ok, x)
 
 
 def as_float(op: str, x: TensorLike) -> Tensor:

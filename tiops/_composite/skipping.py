@@ -5,18 +5,18 @@ from collections.abc import Callable
 from typing import Any
 
 from tiops import _dtypes, _shapes
-from tiops._composite.parts import as_real, fused, guard, widened
+from tiops._composite.parts import as_real, fused, widened
 from tiops._core.apply import as_tensor
 from tiops._core.reduction import check_kind, check_not_empty
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._dtypes import DType, DTypeLike
 from tiops._ops import extremes, reduction, scans
+from tiops._ops.checks import checked
 from tiops._ops.comparison import where
 from tiops._ops.conversion import astype
 from tiops._shapes import AxisLike
 
 _ALL_NAN = "a slice holds nothing but NaNs"
-_GUARDS = {name: guard(name, _ALL_NAN) for name in ("nanargmax", "nanargmin")}
 
 
 def _filled(x: Tensor, value: float) -> Tensor:
@@ -96,7 +96,7 @@ def _locate(op: str, x: TensorLike, axis: int | None, keepdims: bool) -> Tensor:
     tensor = as_tensor(op, x).detach()
     at = None if axis is None else _shapes.parse_axis(op, axis, tensor.ndim)
     best = _checked_extreme(op, tensor, at, True)
-    return extremes.argmax(tensor == _GUARDS[op](best == best, best), at, keepdims=keepdims)
+    return extremes.argmax(tensor == checked(op, _ALL_NAN, best == best, best), at, keepdims=keepdims)
 
 
 def nanargmax(x: TensorLike, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
