@@ -109,6 +109,7 @@ PROGRAMS = [
     "xp.put_along_axis(h, np.array([[2, 0, 2]]), x ** 2, 1); r = h",
     "a, b = xp.unstack(h[:, :2], axis=1); a *= x[:, 2]; h[0] = 3; r = a + b",
     "h[0, 0], h[1, 1] = h[1, 1], h[0, 0]; r = h * x",
+    "v = h.T; v[::2] = x.T[1] ** 2; h += x; w = h.reshape(-1); w *= 2; h[0] = 1; r = v",
     "for i in range(1, 4): z[i] = z[i - 1].copy() * x[i] + x[i - 1]\nr = z",
 ]
 X = np.random.default_rng(2).uniform(0.5, 1.5, (4, 3))
@@ -199,6 +200,15 @@ def test_what_a_program_cannot_update():
         flat += 1
 
 
+def test_a_graph_assigns_through_an_empty_mask():
+    def cleared(x):
+        out = x.copy()
+        out[x > 0] = 0
+        return out
+
+    assert tiops.jit(cleared)(tiops.zeros((0, 3))).shape == (0, 3)
+
+
 def test_a_graph_cannot_change_a_view_of_an_argument():
     x = tiops.ones((2, 2))
     with pytest.raises(TraceError, match="cannot change an argument"):
@@ -260,3 +270,13 @@ def test_views_leave_nothing_behind():
         assert gone() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.cpu_only
+@pytest.mark.usefixtures("static_mode")
+def test_a_free_size_allows_updates_after_one_through_a_transpose():
+    h = static.data("x", [None, 3], "float32") * 2
+    h.T[0] = 0
+    h += 1
+    (found,) = static.Executor().run(feed={"x": counting(2, 3)}, fetch_list=h)
+    assert_same(found, counting(2, 3) * np.float32([0, 2, 2]) + 1)

@@ -51,7 +51,9 @@ def getitem(x: Tensor, key: Any) -> Tensor:
 def _selected(part: Tensor, key: Key, values: Tensor) -> Tensor | None:
     """Return the view as an assignment leaves it, if one mask chooses and all get the same: that needs no count."""
     (axis, mask), *others = key.arrays.items()
-    if others or not isinstance(mask, Tensor) or not is_mask(mask) or not mask.size:
+    if others or not isinstance(mask, Tensor) or not is_mask(mask):
+        return None
+    if mask.shape != part.shape[axis : axis + mask.ndim]:  # an empty mask need not match
         return None
     after = part.shape[axis + max(mask.ndim, 1) :]
     if values.size != 1 and (not key.together or values.ndim > len(after)):

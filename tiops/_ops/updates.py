@@ -47,6 +47,12 @@ def view_again(root: Tensor, steps: Sequence[Step]) -> Tensor:
     return root
 
 
+def _as_root(values: Tensor) -> Tensor:
+    """Return traced values in dense memory of their own, as the views of a root expect."""
+    buffer = values._buffer
+    return apply(COPY, values) if isinstance(buffer, Placeholder) and buffer._link is not None else values
+
+
 @tracing.sized
 def with_update(root: Tensor, steps: Sequence[Step], values: Tensor) -> Tensor:
     """Return what a tensor would be after a write through the view that some steps make of it."""
@@ -62,7 +68,7 @@ def with_update(root: Tensor, steps: Sequence[Step], values: Tensor) -> Tensor:
             values = apply(PERMUTE, values, axes=tuple(map(params["axes"].index, range(parent.ndim))))
         else:
             values = apply(OVERWRITE, parent, values, view=op, arguments=tuple(params.items()))
-    return values
+    return _as_root(values)
 
 
 def _family(buffer: Placeholder) -> list[Placeholder]:
@@ -75,9 +81,7 @@ def _write_in_graph(target: Placeholder, values: Tensor) -> None:
     whole, values = view(root, root.node.layout), values.detach()
     if target is not root:
         values = with_update(whole, steps_to(target), values)
-    if values._buffer._link is not None:  # type: ignore[union-attr]
-        values = apply(COPY, values)  # the views were made for a dense root
-    root.node = values._buffer.node  # type: ignore[union-attr]
+    root.node = _as_root(values)._buffer.node  # type: ignore[union-attr]
     for buffer in views:
         buffer.node = view_again(whole, steps_to(buffer))._buffer.node  # type: ignore[union-attr]
     for buffer in (root, *views):
