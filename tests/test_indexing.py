@@ -338,3 +338,14 @@ def test_methods():
     assert (array.max() in x, -1 in x, None in x) == (True, False, False)
     with pytest.raises(TypeError, match="0-d"):
         iter(x[0, 0, 0])
+
+
+@pytest.mark.gpu_only
+def test_indices_on_a_gpu_do_not_reach_a_tensor_on_the_cpu():
+    x, indices = tiops.zeros(2, device="cpu"), tiops.to_tensor([1, 0])
+    for key in indices, indices > 0:
+        with pytest.raises(ValueError, match="index: the indices are on"):
+            x[key]
+        with pytest.raises(ValueError, match="index: the indices are on"):
+            x[key] = 1
+    assert x.tolist() == [0, 0]

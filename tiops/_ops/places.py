@@ -46,6 +46,10 @@ def as_indices(op: str, item: Any, device: str) -> Indices:
     if isinstance(item, Tensor):
         if item._layout.device == "cpu" != device:
             return host.to_array(item) if tracing.current.get() is None else item.to(device)
+        if item._layout.device != device and not tracing.only_device():
+            raise ValueError(
+                f"{op}: the indices are on '{item.device}', but the tensor is on '{device}'; move one with .to(device)"
+            )
         return item
     array = np.asarray(item)
     if array.dtype.kind == "O" and all(isinstance(index, int) for index in array.flat):
