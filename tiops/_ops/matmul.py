@@ -17,7 +17,7 @@ from tiops._core.tensor import Layout, Tensor, TensorLike, view
 from tiops._dtypes import DType
 from tiops._kernels.matmul import MOST_TERMS, count_shares, plan_product
 from tiops._ops.arithmetic import ADD
-from tiops._ops.parts import conj
+from tiops._ops.parts import adjoint
 from tiops._ops.reduction import SUM, sum_to
 from tiops._ops.shaping import expand_dims, matrix_transpose, reshape
 from tiops._runtime.buffers import allocate
@@ -142,7 +142,7 @@ class _Matmul(Op):
 
 def hermitian(x: Tensor) -> Tensor:
     """Return the conjugate transpose of each matrix. That of a real one is a view."""
-    return matrix_transpose(conj(x) if x.dtype.kind == "c" else x)
+    return matrix_transpose(adjoint(x))
 
 
 def _as_matrices(g: Tensor, x_rank: int, y_rank: int) -> Tensor:

@@ -13,7 +13,7 @@ from tiops._ops.arithmetic import multiply
 from tiops._ops.conversion import astype
 from tiops._ops.joining import as_tensors, concat
 from tiops._ops.matmul import matmul
-from tiops._ops.parts import conj
+from tiops._ops.parts import adjoint
 from tiops._ops.shaping import diagonal, expand_dims, moveaxis, permute_dims, reshape, sliced, squeeze
 from tiops._shapes import ShapeLike
 
@@ -24,10 +24,6 @@ def widened_together(op: str, tensors: Sequence[Tensor]) -> tuple[list[Tensor], 
     """Return tensors in the dtype that several steps on them are done in, and the dtype of the final result."""
     dtype = _dtypes.promote(op, [tensor.dtype for tensor in tensors])
     return [astype(astype(x, dtype, copy=False), _dtypes.widened(dtype), copy=False) for x in tensors], dtype
-
-
-def _conjugated(x: Tensor) -> Tensor:
-    return conj(x) if x.dtype.kind == "c" else x
 
 
 def _contract(op: str, x: Tensor, y: Tensor, x_axes: ShapeLike, y_axes: ShapeLike) -> Tensor:
@@ -77,7 +73,7 @@ def vdot(a: TensorLike, b: TensorLike, /) -> Tensor:
     x, y = as_tensors("vdot", [a, b])
     if x.size != y.size:
         raise ValueError(f"vdot: shapes {x.shape} and {y.shape} differ in their number of elements")
-    return matmul(reshape(_conjugated(x), x.size), reshape(y, y.size))
+    return matmul(reshape(adjoint(x), x.size), reshape(y, y.size))
 
 
 def _as_vectors(op: str, tensors: Sequence[Tensor], axes: Sequence[int]) -> list[Tensor]:
@@ -93,7 +89,7 @@ def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     x, y = _as_vectors("vecdot", as_tensors("vecdot", [x1, x2]), [axis, axis])
     if x.shape[-1] != y.shape[-1]:
         raise ValueError(f"vecdot: the vectors along axis {axis} differ in size, {x.shape[-1]} and {y.shape[-1]}")
-    return squeeze(matmul(expand_dims(_conjugated(x), -2), expand_dims(y, -1)), (-2, -1))
+    return squeeze(matmul(expand_dims(adjoint(x), -2), expand_dims(y, -1)), (-2, -1))
 
 
 @sized
