@@ -22,13 +22,17 @@ def uniform(*shape, dtype=np.float32):
 
 
 def batches():
-    """`make test` takes each op in float32, or else int32 or bool, and every fourth batch in float16."""
+    """`make test` takes each elementwise op in float32, or else int32 or bool, and samples float16 and the rest."""
     for dtype in DTYPES:
         rows = [row for row in ROWS.values() if dtype in row.dtypes and row.traces]
         only = [row for row in rows if dtype == next((d for d in ("f4", "i4", "?") if d in row.dtypes), row.dtypes[0])]
+        only = [row for row in only if row.elementwise]
         for usual, lot in (True, only), (False, [row for row in rows if row not in only]):
             for start in range(0, len(lot), BATCH):
-                batch, quick = lot[start : start + BATCH], usual or (dtype == "f2" and start % (4 * BATCH) == 0)
+                batch, quick = (
+                    lot[start : start + BATCH],
+                    usual or (dtype in ("f2", "f4") and start % (12 * BATCH) == 0),
+                )
                 yield pytest.param(batch, dtype, id=f"{batch[0].name}-{dtype}", marks=[] if quick else pytest.mark.full)
 
 
@@ -52,7 +56,7 @@ def test_every_op_has_eagers_bits(rows, dtype):
     assert_fuses_exactly(function, to_tensor(True), [inputs_for(row, dtype) for row in rows])
 
 
-@pytest.mark.parametrize("seed", [case(seed, quick=seed < 10) for seed in range(60)])
+@pytest.mark.parametrize("seed", [case(seed, quick=seed < 6) for seed in range(60)])
 def test_random_expressions_and_their_gradients(seed):
     function, arrays = random_function(np.random.default_rng(seed))
     x, *others = map(to_tensor, arrays)

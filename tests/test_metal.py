@@ -28,14 +28,19 @@ from tiops.testing._verify import verify_gradients
 pytestmark = pytest.mark.vulkan_only
 
 SAMPLED = ("float32", "float64", "complex64", "float16", "int8", "int32", "int64", "uint64", "bool")
+OWN_KERNELS = {
+    *("sum", "mean", "max", "prod", "cumulative_sum", "cumulative_prod", "take", "argsort", "searchsorted", "matmul"),
+    *("bernoulli", "rand", "randn", "randint"),
+}
 
 
 def cases():
-    """`make test` takes each op in its first sampled dtype, and the core ops in their second too."""
+    """`make test` takes each op with scalar code or a kernel of its own in one dtype, and the core ops in two."""
     for row in ROWS.values():
         dtypes = [dtype for dtype in map(np.dtype, SAMPLED) if dtype in row.dtypes and row.launches_on("vulkan")]
         for number, dtype in enumerate(dtypes):
-            yield case(row, dtype, quick=number < 1 + (row.name in CORE))
+            own = row.elementwise or row.name.removeprefix("random.") in OWN_KERNELS
+            yield case(row, dtype, quick=number < own + (row.name in CORE))
 
 
 @pytest.mark.parametrize(("row", "dtype"), list(cases()))
