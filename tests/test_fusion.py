@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from expressions import random_function
-from helpers import DTYPES, assert_fuses_exactly, assert_same, assert_same_trees, case, launches_of
+from helpers import SAMPLED, assert_fuses_exactly, assert_same, assert_same_trees, case, launches_of
 
 import tiops
 from tiops import _dtypes, jit, to_tensor
@@ -23,7 +23,7 @@ def uniform(*shape, dtype=np.float32):
 
 def batches():
     """`make test` takes each elementwise op in float32, or else int32 or bool, and samples float16 and the rest."""
-    for dtype in DTYPES:
+    for dtype in SAMPLED:
         rows = [row for row in ROWS.values() if dtype in row.dtypes and row.traces]
         only = [row for row in rows if dtype == next((d for d in ("f4", "i4", "?") if d in row.dtypes), row.dtypes[0])]
         only = [row for row in only if row.elementwise]

@@ -105,7 +105,7 @@ def test_an_elementwise_op_is_one_launch():
 
 @pytest.mark.gpu_only
 def test_a_job_too_long_for_one_launch_is_split(monkeypatch):
-    monkeypatch.setattr(gpu, "_ITERATIONS_A_THREAD", 1)
+    monkeypatch.setattr(gpu, "ITERATIONS_A_THREAD", 1)
     monkeypatch.setattr(transfer, "_PIECE_BYTES", 1 << 18)
     x = np.arange(2 * gpu._THREADS + 11, dtype=np.float32)
     tensor = tiops.to_tensor(x)

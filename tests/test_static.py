@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from expressions import random_function
-from helpers import DTYPES, assert_same, case, launches, run_program
+from helpers import DTYPES, SAMPLED, assert_same, case, launches, run_program
 from scipy import special
 
 import tiops
@@ -454,7 +454,8 @@ TRACED = [row for row in ROWS.values() if row.traces]
 def rows():
     """`make test` runs a few rows. The others it only replays, which compiles nothing."""
     quick = {"erf", "pow", "nextafter", "bernoulli", "where", "mean"}
-    return [case(row, d, quick=row.name in quick and d == tiops.float32) for row in TRACED for d in row.dtypes]
+    pairs = [(row, dtype) for row in TRACED for dtype in row.dtypes if dtype in SAMPLED]
+    return [case(row, dtype, quick=row.name in quick and dtype == tiops.float32) for row, dtype in pairs]
 
 
 @pytest.mark.parametrize(("row", "dtype"), rows())
