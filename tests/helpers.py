@@ -19,10 +19,7 @@ FLOATS = list(_dtypes.FLOATS)
 WIDE = [_dtypes.float32, _dtypes.float64]
 COMPLEXES = list(_dtypes.COMPLEXES)
 # One dtype for each way in which values are stored or computed.
-SAMPLED = [
-    np.dtype(name)
-    for name in ["float32", "float64", "complex64", "float16", "bfloat16", "int8", "int32", "uint64", "bool"]
-]
+SAMPLED = [dtype for dtype in DTYPES if dtype.name not in ("int16", "uint8", "uint16", "uint32", "complex128")]
 
 
 def case(*values, quick):
