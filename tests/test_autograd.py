@@ -68,6 +68,7 @@ def test_no_grad_is_a_context_and_a_decorator_and_holds_for_one_thread():
     assert (x * 2).requires_grad
 
 
+@pytest.mark.cpu_only
 def test_a_graph_10000_ops_deep():
     x = leaf(1.0)
     y = x
