@@ -44,7 +44,8 @@ def sort(array: NDArray[Any], *, descending: bool) -> NDArray[Any]:
     result = np.sort(array, kind="stable" if array.dtype.kind == "c" else None)
     if array.dtype.kind == "f":  # only zeros and NaNs can tie and yet differ; each row has as many as before
         if (zeros := array == 0).any():
-            result[result == 0] = array[zeros]
+            tied = array[zeros]
+            result[np.equal(result, 0, out=zeros)] = tied
         if np.isnan(result[..., -1:]).any():
             result[np.isnan(result)] = array[np.isnan(array)]
     return result[..., ::-1] if descending else result
