@@ -18,7 +18,7 @@ def test_any_view_and_axis(dtype):
         expected = wide.cumsum(axis)
         assert_same(tensor.cumsum(axis), expected if exact else expected.astype(dtype))
         np.testing.assert_array_equal(tiops.diff(tensor, 2, axis or 0), np.diff(array, 2, axis or 0))
-        signs = np.where(wide == 0, 1, np.sign(wide)).astype(dtype)
+        signs = np.where(wide == 0, 1, np.sign(wide * 1)).astype(dtype)
         np.testing.assert_array_equal(tiops.cumprod(signs, axis), signs.cumprod(axis))
 
 
