@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeGuard
 
 from tiops import _shapes
 from tiops._core.elementwise import FULL, Elementwise
@@ -74,16 +75,14 @@ class _Fusion:
         self.group_of: dict[Node, Group] = {}
         self.outputs = self._rewritten(outputs)
         self.returned = set(self.outputs)
-        self.calls = [
-            value for value in needed(self.outputs, known) if self._is_call(value) and isinstance(value, Call)
-        ]
+        self.calls = [value for value in needed(self.outputs, known) if self._is_call(value)]
         self.position = {call: number for number, call in enumerate(self.calls)}
         self.users: dict[Node, list[Call]] = defaultdict(list)
         for call in self.calls:
             for node in dict.fromkeys(_tensors(call)):
                 self.users[node].append(call)
 
-    def _is_call(self, item: Argument) -> bool:
+    def _is_call(self, item: Argument) -> TypeGuard[Call]:
         return isinstance(item, Call) and item not in self.known
 
     def _rewritten(self, outputs: Sequence[Value]) -> list[Value]:
@@ -91,15 +90,15 @@ class _Fusion:
         new: dict[Value, Value] = {}
 
         def direct(item: Argument) -> Argument:
-            while self._is_call(item) and isinstance(item, Call) and isinstance(item.op, View) and _is_broadcast(item):
+            while self._is_call(item) and isinstance(item.op, View) and _is_broadcast(item):
                 item = item.inputs[0]
-            if self._is_call(item) and isinstance(item, Call) and _is_constant(item, self.group_of[item]):
+            if self._is_call(item) and _is_constant(item, self.group_of[item]):
                 group, item = self.group_of[item], replace(item)
                 self.group_of[item] = replace(group, calls=[item])
             return item
 
         for value in needed(outputs, self.known):
-            if self._is_call(value) and isinstance(value, Call):
+            if self._is_call(value):
                 group = _alone(value)
                 inputs = (new.get(item, item) if isinstance(item, Node) else item for item in value.inputs)
                 new[value] = call = replace(value, inputs=tuple(inputs if group.shape is None else map(direct, inputs)))

@@ -20,7 +20,7 @@ from tiops._core.tensor import Tensor
 from tiops._core.views import View
 from tiops._graph.graph import Call, Graph, argument_of, in_order
 from tiops._graph.schedule import Schedule, replay
-from tiops._graph.simplify import Value, inputs_of, needed
+from tiops._graph.simplify import Value, inputs_of, needed, owner_of
 from tiops._runtime import engine
 from tiops._symbols import Symbol
 
@@ -58,7 +58,7 @@ class Routine:
         outputs: Sequence[Tensor | Symbol],
     ) -> None:
         """`leaves` are the inputs that are tracked, by position. The routine takes the graph's pending effects."""
-        self._graph, self._leaves, self._outputs = graph, leaves, outputs
+        self._graph, self._leaves = graph, leaves
         self._effects, graph.effects = graph.effects, []
         self._known = [*inputs, *(symbol for _, symbol in self._effects)]
         self._sources = {
@@ -159,7 +159,4 @@ class Routine:
 def returned(graph: Graph, tensor: Tensor) -> Tensor:
     """Return a result as one of the graph's tensors. A constant is copied, or a caller could change it for all."""
     lifted = graph.own(tensor)
-    node = value_of(lifted)
-    while isinstance(node, Call) and isinstance(node.op, View):
-        node = node.inputs[0]  # type: ignore[assignment]
-    return lifted if getattr(node, "constant", None) is None else apply(COPY, lifted)
+    return lifted if getattr(owner_of(value_of(lifted)), "constant", None) is None else apply(COPY, lifted)

@@ -32,7 +32,7 @@ def _identity(item: Any) -> object:
     return type(item), item if isinstance(item, int) else np.asarray(item).tobytes()
 
 
-def _owner(node: Node, known: Collection[Value]) -> Node:
+def owner_of(node: Value, known: Collection[Value] = ()) -> Value:
     """Return the node whose memory a node has."""
     while isinstance(node, Call) and isinstance(node.op, View) and node not in known:
         node = node.inputs[0]  # type: ignore[assignment]
@@ -46,7 +46,7 @@ def _copy_of(node: Node) -> Call:
 
 def simplified(outputs: Sequence[Value], known: Collection[Value]) -> list[Value]:
     """Return the outputs in a graph where equal calls are one. Results that had memory of their own still do."""
-    returned = {_owner(output, known) for output in outputs if isinstance(output, Node)}
+    returned = {owner_of(output, known) for output in outputs if isinstance(output, Node)}
     taken: set[Value] = set()
     new: dict[Value, Value] = {}
     first: dict[Hashable, Value] = {}
