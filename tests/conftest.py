@@ -9,6 +9,8 @@ from metal.source import check_all
 import tiops
 from tiops._runtime import cache, engine
 
+os.environ["SCIPY_ARRAY_API"] = "1"  # read once, when SciPy is imported, which none of the above does
+
 settings.register_profile(
     "tiops", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
