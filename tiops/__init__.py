@@ -36,6 +36,7 @@ from tiops._dtypes import bool_ as bool
 from tiops._errors import DeviceError, GradientError, TraceError
 from tiops._graph.jit import jit
 from tiops._interop.dlpack import from_dlpack
+from tiops._interop.pickling import _restore_tensor as _restore_tensor
 from tiops._ops.activation import relu, sigmoid
 from tiops._ops.aliases import (
     absolute,
@@ -73,7 +74,7 @@ from tiops._ops.bitwise import (
 )
 from tiops._ops.choosing import multinomial, permutation
 from tiops._ops.comparison import equal, greater, greater_equal, less, less_equal, not_equal, where
-from tiops._ops.conversion import asarray, astype, synchronize, to_tensor
+from tiops._ops.conversion import asarray, astype, synchronize
 from tiops._ops.creation import empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like
 from tiops._ops.distributions import normal
 from tiops._ops.division import floor_divide, fmod, remainder
@@ -100,6 +101,7 @@ from tiops._ops.inspection import (
 )
 from tiops._ops.inverse import acos, acosh, asin, asinh, atan, atan2, atanh
 from tiops._ops.joining import concat, stack, unstack
+from tiops._ops.leaves import to_tensor
 from tiops._ops.logarithm import log, log1p, log2, log10, logaddexp
 from tiops._ops.matmul import matmul
 from tiops._ops.ordering import argsort, searchsorted

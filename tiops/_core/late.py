@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tiops._autograd import backward
     from tiops._composite import moments
-    from tiops._interop import dlpack
+    from tiops._interop import dlpack, pickling
     from tiops._ops import (
         arithmetic,
         bitwise,
@@ -50,6 +50,7 @@ __all__ = [
     "moments",
     "ordering",
     "parts",
+    "pickling",
     "powers",
     "products",
     "reduction",
@@ -65,6 +66,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(name)
-        layer = {"backward": "_autograd", "dlpack": "_interop", "moments": "_composite"}.get(name, "_ops")
+        layers = {"backward": "_autograd", "dlpack": "_interop", "moments": "_composite", "pickling": "_interop"}
+        layer = layers.get(name, "_ops")
         globals()[name] = module = import_module(f"tiops.{layer}.{name}")
         return module

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, SupportsIndex, cast
 
 from tiops._core import late
 
@@ -33,3 +33,13 @@ class Protocols:
 
     def __dlpack_device__(self, /) -> tuple[int, int]:
         return late.dlpack.device_code(cast("Tensor", self))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        """Pickle by value. The default would duplicate a raw address."""
+        return late.pickling.reduce(cast("Tensor", self), int(protocol))
+
+    def __copy__(self) -> Tensor:
+        return late.pickling.duplicate(cast("Tensor", self))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        return late.pickling.duplicate_with_gradient(cast("Tensor", self), memo)

@@ -161,10 +161,6 @@ class Tensor(Elements, Operators, Protocols, Reducing, Linked):
         """Return the values converted to a dtype."""
         return late.conversion.astype(self, dtype, copy=copy, device=device)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Copy and pickle by value. The default would duplicate a raw address."""
-        return late.conversion.to_tensor, (self.numpy(), None, self._layout.device, not self._tracked)
-
     # Gradients
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._core import host, tracing
+from tiops._core import host, late, tracing
 from tiops._core.apply import apply, as_tensor
 from tiops._core.elementwise import ASTYPE
 from tiops._core.op import Op, Plan, Signature, Spec
@@ -59,31 +59,9 @@ def to_device(x: Tensor, device: DeviceLike) -> Tensor:
     return x if name == x._layout.device or tracing.only_device() else apply(MOVE, x, to=name)
 
 
-def to_tensor(
-    data: TensorLike,
-    dtype: DTypeLike | None = None,
-    place: DeviceLike | None = None,
-    stop_gradient: bool = True,
-    *,
-    requires_grad: bool = False,
-) -> Tensor:
-    """Return a copy of data as a new tensor, which is not on the tape.
-
-    NumPy data keeps its dtype, and Python floats take the default one. The place defaults to that of a tensor,
-    and otherwise to the default device. `stop_gradient=False`, or `requires_grad=True`, asks for its gradient.
-    """
-    chosen = None if dtype is None else _dtypes.parse("to_tensor", dtype)
-    device = data._layout.device if isinstance(data, Tensor) and place is None else resolve("to_tensor", place)
-    if isinstance(data, Tensor | Symbol) and tracing.current.get() is not None:
-        tensor = asarray(data.detach() if isinstance(data, Tensor) else data, chosen, device=device, copy=True)
-    else:
-        array = host.as_array("to_tensor", host.to_array(data) if isinstance(data, Tensor) else data, chosen)
-        tensor = host.from_array("to_tensor", array, device, copy=True)
-    if requires_grad or not stop_gradient:
-        if not _dtypes.is_inexact(tensor.dtype):
-            raise TypeError(f"to_tensor: only float and complex tensors have gradients, got {tensor.dtype}")
-        tensor.requires_grad = True
-    return tensor
+def to_tensor(*arguments: Any, **keywords: Any) -> Tensor:
+    """Pickles without a version name this function, so it must stay here. `tiops.to_tensor` is in `leaves`."""
+    return late.pickling.restore_unversioned(*arguments, **keywords)
 
 
 def asarray(

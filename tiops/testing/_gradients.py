@@ -12,7 +12,7 @@ from tiops import _dtypes
 from tiops._autograd.functional import jvp, vjp
 from tiops._autograd.recording import recording
 from tiops._core.tensor import Tensor
-from tiops._ops.conversion import to_tensor
+from tiops._ops.leaves import to_tensor
 from tiops._runtime.devices import device_guard, resolve
 from tiops._runtime.places import DeviceLike
 from tiops.testing._values import as_arrays, is_number, name_of, run, widen

@@ -1,0 +1,74 @@
+"""Pickles and copies of tensors. What is pickled is a stored format, which docs/storing.md describes."""
+
+import copy
+from pickle import PickleBuffer, UnpicklingError
+from typing import Any
+
+import numpy as np
+
+from tiops import _dtypes
+from tiops._core import tracing
+from tiops._core.apply import apply
+from tiops._core.elementwise import COPY
+from tiops._core.tensor import Tensor
+from tiops._ops.conversion import to_numpy
+from tiops._ops.leaves import to_tensor
+from tiops._runtime import engine
+from tiops._runtime.devices import get_device, is_present
+from tiops._runtime.places import GPUS
+
+_VERSION = 1
+
+
+def reduce(x: Tensor, protocol: int) -> tuple[Any, ...]:
+    """Use only built-in types, so that a pickle depends on no private name of NumPy's."""
+    data = memoryview(np.ascontiguousarray(to_numpy(x, copy=None)).reshape(-1).view(np.uint8).data).toreadonly()
+    payload = PickleBuffer(data) if protocol >= 5 else data.tobytes()
+    return _restore_tensor, (_VERSION, x.dtype.name, x.shape, payload, x._layout.device, x.requires_grad)
+
+
+def _restore_tensor(version: int, *fields: Any) -> Tensor:
+    if version != _VERSION:
+        raise UnpicklingError(
+            f"this tensor's pickle has version {version}, and this release reads up to {_VERSION}; upgrade tiops"
+        )
+    dtype, shape, data, device, requires_grad = fields
+    array = np.frombuffer(data, _dtypes.parse("unpickle", dtype)).reshape(shape)
+    return to_tensor(array, place=_landing(device), requires_grad=requires_grad)
+
+
+_restore_tensor.__module__ = "tiops"  # pickles name it there, so that this module is free to move
+
+
+def restore_unversioned(*arguments: Any, **keywords: Any) -> Tensor:
+    """The first pickles were the call `to_tensor(array, None, device, stop_gradient)`."""
+    match arguments:
+        case (np.ndarray() as array, None, str(device), bool(stop_gradient)):
+            return to_tensor(array, None, _landing(device), stop_gradient)
+    return to_tensor(*arguments, **keywords)  # what was pickled was the function itself
+
+
+def _landing(saved: str) -> str:
+    """Return the device for a tensor that was pickled on another. A process can use one GPU, so its own comes first."""
+    if saved == "cpu":
+        return saved
+    engine.runs_kernels("cpu")  # adopts a Taichi program that the user started
+    running = engine.current()
+    if running is not None and (running.device != "cpu" or not running.ours):
+        return running.device if running.device in GPUS else "cpu"
+    return next((name for name in (get_device(), saved) if name in GPUS and is_present(name)), "cpu")
+
+
+def duplicate(x: Tensor) -> Tensor:
+    """Return a leaf with a tensor's values, device and `requires_grad`, in memory of its own."""
+    if tracing.current.get() is not None:  # a copy in the graph would be a leaf that cuts the gradient unseen
+        return to_tensor(x.numpy(), place=x.device, requires_grad=x.requires_grad)
+    twin = apply(COPY, x.detach())
+    twin.requires_grad = x.requires_grad
+    return twin
+
+
+def duplicate_with_gradient(x: Tensor, memo: dict[int, Any]) -> Tensor:
+    twin = memo[id(x)] = duplicate(x)
+    twin._grad = copy.deepcopy(x._grad, memo)
+    return twin

@@ -1,0 +1,37 @@
+"""Making a tensor that has its own memory and no past on the tape."""
+
+from tiops import _dtypes
+from tiops._core import host, tracing
+from tiops._core.tensor import Tensor, TensorLike
+from tiops._dtypes import DTypeLike
+from tiops._ops.conversion import asarray
+from tiops._runtime.devices import resolve
+from tiops._runtime.places import DeviceLike
+from tiops._symbols import Symbol
+
+
+def to_tensor(
+    data: TensorLike,
+    dtype: DTypeLike | None = None,
+    place: DeviceLike | None = None,
+    stop_gradient: bool = True,
+    *,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Return a copy of data as a new tensor, which is not on the tape.
+
+    NumPy data keeps its dtype, and Python floats take the default one. The place defaults to that of a tensor,
+    and otherwise to the default device. `stop_gradient=False`, or `requires_grad=True`, asks for its gradient.
+    """
+    chosen = None if dtype is None else _dtypes.parse("to_tensor", dtype)
+    device = data._layout.device if isinstance(data, Tensor) and place is None else resolve("to_tensor", place)
+    if isinstance(data, Tensor | Symbol) and tracing.current.get() is not None:
+        tensor = asarray(data.detach() if isinstance(data, Tensor) else data, chosen, device=device, copy=True)
+    else:
+        array = host.as_array("to_tensor", host.to_array(data) if isinstance(data, Tensor) else data, chosen)
+        tensor = host.from_array("to_tensor", array, device, copy=True)
+    if requires_grad or not stop_gradient:
+        if not _dtypes.is_inexact(tensor.dtype):
+            raise TypeError(f"to_tensor: only float and complex tensors have gradients, got {tensor.dtype}")
+        tensor.requires_grad = True
+    return tensor
