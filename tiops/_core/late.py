@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from tiops._autograd import backward
     from tiops._composite import moments
     from tiops._interop import dlpack, pickling
+    from tiops._interop.numpy import functions, ufuncs
     from tiops._ops import (
         arithmetic,
         bitwise,
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
         scans,
         searching,
         shaping,
-        ufuncs,
     )
 
 __all__ = [
@@ -42,6 +42,7 @@ __all__ = [
     "dlpack",
     "extrema",
     "extremes",
+    "functions",
     "gather",
     "indexing",
     "inplace",
@@ -68,5 +69,6 @@ if not TYPE_CHECKING:
             raise AttributeError(name)
         layers = {"backward": "_autograd", "dlpack": "_interop", "moments": "_composite", "pickling": "_interop"}
         layer = layers.get(name, "_ops")
+        layer = "_interop.numpy" if name in ("functions", "ufuncs") else layer
         globals()[name] = module = import_module(f"tiops.{layer}.{name}")
         return module

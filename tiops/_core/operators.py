@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops._core import late
+from tiops._symbols import Symbol
 
 if TYPE_CHECKING:
     from tiops._core.tensor import Tensor, TensorLike
@@ -24,6 +25,8 @@ class Operators:
         def __array__(self) -> NDArray[Any]: ...
 
     def _update(self, op: Callable[[TensorLike, TensorLike], Tensor], other: TensorLike) -> Tensor:
+        if defers_to(other):  # as in NumPy. NotImplemented would make a new object, and leave this one unchanged
+            return cast("Tensor", getattr(np, op.__name__)(self, other, out=(self,)))
         return late.inplace.update(cast("Tensor", self), op, other)
 
     def __neg__(self) -> Tensor:
@@ -35,46 +38,44 @@ class Operators:
     def __abs__(self) -> Tensor:
         return late.parts.abs(self)
 
-    def __round__(self, ndigits: None = None) -> Tensor:
-        if ndigits is not None:
-            raise TypeError(f"round: rounds to whole numbers only, got ndigits={ndigits!r}; for a number, use .item()")
-        return late.rounding.round(self)
+    def __round__(self, ndigits: int | None = None) -> Tensor:
+        return late.rounding.round(self, ndigits or 0)
 
     def __invert__(self) -> Tensor:
         return late.bitwise.bitwise_invert(self)
 
     def __add__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.add(self, other)
+        return NotImplemented if defers_to(other) else late.arithmetic.add(self, other)
 
     def __radd__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.add(other, self)
+        return NotImplemented if defers_to(other) else late.arithmetic.add(other, self)
 
     def __iadd__(self, other: TensorLike) -> Tensor:
         return self._update(late.arithmetic.add, other)
 
     def __sub__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.subtract(self, other)
+        return NotImplemented if defers_to(other) else late.arithmetic.subtract(self, other)
 
     def __rsub__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.subtract(other, self)
+        return NotImplemented if defers_to(other) else late.arithmetic.subtract(other, self)
 
     def __isub__(self, other: TensorLike) -> Tensor:
         return self._update(late.arithmetic.subtract, other)
 
     def __mul__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.multiply(self, other)
+        return NotImplemented if defers_to(other) else late.arithmetic.multiply(self, other)
 
     def __rmul__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.multiply(other, self)
+        return NotImplemented if defers_to(other) else late.arithmetic.multiply(other, self)
 
     def __imul__(self, other: TensorLike) -> Tensor:
         return self._update(late.arithmetic.multiply, other)
 
     def __matmul__(self, other: TensorLike) -> Tensor:
-        return late.matmul.matmul(self, other)
+        return NotImplemented if defers_to(other) else late.matmul.matmul(self, other)
 
     def __rmatmul__(self, other: TensorLike) -> Tensor:
-        return late.matmul.matmul(other, self)
+        return NotImplemented if defers_to(other) else late.matmul.matmul(other, self)
 
     def __imatmul__(self, other: TensorLike) -> Tensor:
         return self._update(late.matmul.matmul, other)
@@ -83,103 +84,111 @@ class Operators:
         return late.products.dot(self, other)
 
     def __truediv__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.divide(self, other)
+        return NotImplemented if defers_to(other) else late.arithmetic.divide(self, other)
 
     def __rtruediv__(self, other: TensorLike) -> Tensor:
-        return late.arithmetic.divide(other, self)
+        return NotImplemented if defers_to(other) else late.arithmetic.divide(other, self)
 
     def __itruediv__(self, other: TensorLike) -> Tensor:
         return self._update(late.arithmetic.divide, other)
 
     def __floordiv__(self, other: TensorLike) -> Tensor:
-        return late.division.floor_divide(self, other)
+        return NotImplemented if defers_to(other) else late.division.floor_divide(self, other)
 
     def __rfloordiv__(self, other: TensorLike) -> Tensor:
-        return late.division.floor_divide(other, self)
+        return NotImplemented if defers_to(other) else late.division.floor_divide(other, self)
 
     def __ifloordiv__(self, other: TensorLike) -> Tensor:
         return self._update(late.division.floor_divide, other)
 
     def __mod__(self, other: TensorLike) -> Tensor:
-        return late.division.remainder(self, other)
+        return NotImplemented if defers_to(other) else late.division.remainder(self, other)
 
     def __rmod__(self, other: TensorLike) -> Tensor:
-        return late.division.remainder(other, self)
+        return NotImplemented if defers_to(other) else late.division.remainder(other, self)
 
     def __imod__(self, other: TensorLike) -> Tensor:
         return self._update(late.division.remainder, other)
 
     def __divmod__(self, other: TensorLike) -> tuple[Tensor, Tensor]:
-        return late.division.floor_divide(self, other), late.division.remainder(self, other)
+        return (
+            NotImplemented
+            if defers_to(other)
+            else (late.division.floor_divide(self, other), late.division.remainder(self, other))
+        )
 
     def __rdivmod__(self, other: TensorLike) -> tuple[Tensor, Tensor]:
-        return late.division.floor_divide(other, self), late.division.remainder(other, self)
+        return (
+            NotImplemented
+            if defers_to(other)
+            else (late.division.floor_divide(other, self), late.division.remainder(other, self))
+        )
 
     def __pow__(self, other: TensorLike) -> Tensor:
-        return late.powers.pow(self, other)
+        return NotImplemented if defers_to(other) else late.powers.pow(self, other)
 
     def __rpow__(self, other: TensorLike) -> Tensor:
-        return late.powers.pow(other, self)
+        return NotImplemented if defers_to(other) else late.powers.pow(other, self)
 
     def __ipow__(self, other: TensorLike) -> Tensor:
         return self._update(late.powers.pow, other)
 
     def __and__(self, other: TensorLike) -> Tensor:
-        return late.bitwise.bitwise_and(self, other)
+        return NotImplemented if defers_to(other) else late.bitwise.bitwise_and(self, other)
 
     def __rand__(self, other: TensorLike) -> Tensor:
-        return late.bitwise.bitwise_and(other, self)
+        return NotImplemented if defers_to(other) else late.bitwise.bitwise_and(other, self)
 
     def __iand__(self, other: TensorLike) -> Tensor:
         return self._update(late.bitwise.bitwise_and, other)
 
     def __or__(self, other: TensorLike) -> Tensor:
-        return late.bitwise.bitwise_or(self, other)
+        return NotImplemented if defers_to(other) else late.bitwise.bitwise_or(self, other)
 
     def __ror__(self, other: TensorLike) -> Tensor:
-        return late.bitwise.bitwise_or(other, self)
+        return NotImplemented if defers_to(other) else late.bitwise.bitwise_or(other, self)
 
     def __ior__(self, other: TensorLike) -> Tensor:
         return self._update(late.bitwise.bitwise_or, other)
 
     def __xor__(self, other: TensorLike) -> Tensor:
-        return late.bitwise.bitwise_xor(self, other)
+        return NotImplemented if defers_to(other) else late.bitwise.bitwise_xor(self, other)
 
     def __rxor__(self, other: TensorLike) -> Tensor:
-        return late.bitwise.bitwise_xor(other, self)
+        return NotImplemented if defers_to(other) else late.bitwise.bitwise_xor(other, self)
 
     def __ixor__(self, other: TensorLike) -> Tensor:
         return self._update(late.bitwise.bitwise_xor, other)
 
     def __lshift__(self, other: TensorLike) -> Tensor:
-        return late.bitwise.bitwise_left_shift(self, other)
+        return NotImplemented if defers_to(other) else late.bitwise.bitwise_left_shift(self, other)
 
     def __rlshift__(self, other: TensorLike) -> Tensor:
-        return late.bitwise.bitwise_left_shift(other, self)
+        return NotImplemented if defers_to(other) else late.bitwise.bitwise_left_shift(other, self)
 
     def __ilshift__(self, other: TensorLike) -> Tensor:
         return self._update(late.bitwise.bitwise_left_shift, other)
 
     def __rshift__(self, other: TensorLike) -> Tensor:
-        return late.bitwise.bitwise_right_shift(self, other)
+        return NotImplemented if defers_to(other) else late.bitwise.bitwise_right_shift(self, other)
 
     def __rrshift__(self, other: TensorLike) -> Tensor:
-        return late.bitwise.bitwise_right_shift(other, self)
+        return NotImplemented if defers_to(other) else late.bitwise.bitwise_right_shift(other, self)
 
     def __irshift__(self, other: TensorLike) -> Tensor:
         return self._update(late.bitwise.bitwise_right_shift, other)
 
     def __lt__(self, other: TensorLike) -> Tensor:
-        return late.comparison.less(self, other)
+        return NotImplemented if defers_to(other) else late.comparison.less(self, other)
 
     def __le__(self, other: TensorLike) -> Tensor:
-        return late.comparison.less_equal(self, other)
+        return NotImplemented if defers_to(other) else late.comparison.less_equal(self, other)
 
     def __gt__(self, other: TensorLike) -> Tensor:
-        return late.comparison.greater(self, other)
+        return NotImplemented if defers_to(other) else late.comparison.greater(self, other)
 
     def __ge__(self, other: TensorLike) -> Tensor:
-        return late.comparison.greater_equal(self, other)
+        return NotImplemented if defers_to(other) else late.comparison.greater_equal(self, other)
 
     def __eq__(self, other: TensorLike) -> Tensor:  # type: ignore[override]
         return NotImplemented if _is_foreign(other) else late.comparison.equal(self, other)
@@ -190,7 +199,16 @@ class Operators:
     __hash__ = object.__hash__  # by identity, as in PyTorch, so that a parameter can key a dict
 
 
+_OWN = (Operators, float, int, Symbol)
+
+
+def defers_to(other: object) -> bool:
+    """Return whether an operand has the last word: it wraps arrays, as xarray's and Dask's do, or refuses ufuncs."""
+    plain = np.ndarray.__array_ufunc__
+    return not isinstance(other, _OWN) and getattr(type(other), "__array_ufunc__", plain) is not plain
+
+
 def _is_foreign(other: object) -> bool:
     """Return whether an object is plainly no number or array, so that `tensor == None` is just False."""
     known = isinstance(other, Operators | int | float | complex | list | tuple | range | np.generic)
-    return not known and not hasattr(other, "__array__")
+    return defers_to(other) or not (known or hasattr(other, "__array__"))

@@ -16,6 +16,12 @@ class Protocols:
 
     __slots__ = ()
 
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
+        return late.ufuncs.call(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: dict[str, Any]) -> Any:
+        return late.functions.call(cast("Tensor", self), function, types, arguments, options)
+
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         return late.inspection.namespace(api_version)
 

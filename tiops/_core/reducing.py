@@ -75,5 +75,5 @@ class Reducing:
     def clip(self, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
         return late.extrema.clip(self, min, max)
 
-    def round(self) -> Tensor:
-        return late.rounding.round(self)
+    def round(self, decimals: int = 0) -> Tensor:
+        return late.rounding.round(self, decimals)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tiops import _dtypes
@@ -108,12 +107,6 @@ class Tensor(Elements, Operators, Protocols, Reducing, Linked):
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return late.conversion.to_numpy(self, dtype, copy=copy)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return late.ufuncs.call(ufunc, method, inputs, options)
-
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: dict[str, Any]) -> Any:
-        return late.ufuncs.call_function(function, arguments, options)
 
     def item(self) -> Any:
         """Return the only element as a Python number."""

@@ -5,13 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from tiops._core.apply import apply
+from tiops import _dtypes
+from tiops._core.apply import apply, as_tensor
 from tiops._core.elementwise import Elementwise, identity
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import rounding
 from tiops._math.complexes import Complex
 from tiops._math.values import Value
+from tiops._ops.comparison import where
 from tiops._ops.creation import zero_gradient
+from tiops._ops.floating import isfinite
+from tiops._shapes import integers
 
 
 def _rounding(name: str, scalar: dict[str, Callable[..., Value]], reference: Callable[[Any], Any]) -> Elementwise:
@@ -46,6 +50,28 @@ def trunc(x: TensorLike) -> Tensor:
     return apply(TRUNC, x)
 
 
-def round(x: TensorLike) -> Tensor:
-    """Round to the nearest whole number, and a tie to the even one. Complex numbers are rounded part by part."""
-    return apply(ROUND, x)
+def round(x: TensorLike, decimals: int = 0) -> Tensor:
+    """Round to the nearest whole number, and a tie to the even one. Complex numbers are rounded part by part.
+
+    With `decimals`, it scales by that power of ten, rounds and scales back, as NumPy does. Integers stay exact.
+    """
+    (places,) = integers("round", "decimals", [decimals])
+    if not places:
+        return apply(ROUND, x)
+    tensor, scale = as_tensor("round", x), 10 ** abs(places)
+    if not _dtypes.is_inexact(tensor.dtype):
+        return apply(ROUND, tensor) if places > 0 else _to_multiple(tensor, scale)
+    wide = tensor.astype(_dtypes.widened(tensor.dtype), copy=False)
+    factor = float(min(scale, int(np.finfo(wide.dtype).max)))
+    scaled = wide * factor if places > 0 else wide / factor
+    rounded = apply(ROUND, scaled) / factor if places > 0 else apply(ROUND, scaled) * factor
+    # What overflows when it is scaled has no digits that far down.
+    return where(isfinite(scaled), rounded, wide.detach()).astype(tensor.dtype, copy=False)
+
+
+def _to_multiple(x: Tensor, step: int) -> Tensor:
+    wide = x.astype(_dtypes.uint64 if x.dtype.kind == "u" else _dtypes.int64, copy=False)
+    if step > np.iinfo(wide.dtype).max:
+        return x ^ x
+    count, rest = divmod(wide, step)
+    return ((count + (rest + count % 2 > step // 2)) * step).astype(x.dtype, copy=False)

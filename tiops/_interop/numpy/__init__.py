@@ -1,0 +1,1 @@
+"""What NumPy's ufuncs and other functions do with tensors."""

@@ -1,0 +1,167 @@
+"""Functions that tiops has, where NumPy's take other arguments or mean something else. Each has NumPy's names."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tiops import _shapes
+from tiops._core.apply import device_of
+from tiops._core.tensor import Tensor
+from tiops._core.tracing import sized
+from tiops._interop.numpy.operands import NotOnDevice, check_cast, check_data, check_dtype, operand, xp
+from tiops._symbols import example_of
+
+
+def _join(op: str, arrays: Any, dtype: Any = None, casting: str = "same_kind", **axis: Any) -> Any:
+    if dtype is not None or casting != "same_kind":
+        arrays = [xp.asarray(item, device=device_of(arrays)) for item in arrays]
+        dtype = xp.result_type(*arrays) if dtype is None else np.dtype(dtype)
+        for item in arrays:
+            check_cast(op, item.dtype, dtype, casting)
+        arrays = [item.astype(dtype, copy=False) for item in arrays]
+    return getattr(xp, op)(arrays, **axis)
+
+
+def _concatenate(
+    arrays: Any, /, axis: Any = 0, out: None = None, *, dtype: Any = None, casting: str = "same_kind"
+) -> Any:
+    return _join("concat", arrays, dtype, casting, axis=axis)
+
+
+def _where(condition: Any, /, *choices: Any) -> Any:
+    for item in choices:
+        check_data(item)
+    return xp.where(condition, *choices)
+
+
+def _is_fortran(op: str, a: Tensor, order: str | None) -> bool:
+    if order not in (None, "C", "F", "A", "K") or (order, op) == ("K", "reshape"):
+        raise ValueError(f"np.{op}: order must be 'C', 'F' or 'A', got {order!r}")
+    if order in (None, "C", "F") or a._layout.strides == _shapes.contiguous_strides(a.shape):
+        return order == "F"
+    dense = a.T._layout.strides == _shapes.contiguous_strides(a.T.shape)
+    if order == "K" and not dense and list(a._layout.strides) != sorted(a._layout.strides, key=abs, reverse=True):
+        raise ValueError(f"np.{op}: order='K' needs a tensor whose axes are in C or Fortran order; use 'C' or 'F'")
+    return dense
+
+
+def _reshape(a: Tensor, shape: Any, order: str = "C", copy: bool | None = None) -> Any:
+    if _is_fortran("reshape", a, order):
+        return xp.reshape(a.T, _shapes.integers("reshape", "shape", shape, free=True)[::-1], copy=copy).T
+    return xp.reshape(a, shape, copy=copy)
+
+
+def bounded(op: str, indices: Any, a: Tensor, size: int, mode: str) -> Any:
+    """Return indices as a tensor, wrapped or clipped to a size if the mode asks for that."""
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"np.{op}: mode must be 'raise', 'wrap' or 'clip', got {mode!r}")
+    at = xp.asarray(indices, device=a.device)
+    at = at.astype("int64", copy=False) if at.dtype.kind in "bi" or not at.size else at
+    return at if mode == "raise" or not size else at % size if mode == "wrap" else at.clip(0, size - 1)
+
+
+@sized
+def _take(a: Any, indices: Any, axis: Any = None, mode: str = "raise") -> Any:
+    if mode != "raise" or getattr(indices, "dtype", None) == np.dtype(bool):
+        a = xp.asarray(a, device=device_of([a, indices]))
+        indices = bounded("take", indices, a, xp.size(a, axis), mode)
+    return xp.take(a, indices, axis)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Any:
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise ValueError("np.clip: give the bounds as a_min and a_max, or as min and max, not both")
+    device = device_of([a, a_min, a_max, min, max])
+    given = (min if a_min is None else a_min, max if a_max is None else a_max)
+    bounds = [None if bound is None else operand(bound, device) for bound in given]
+    dtype = xp.result_type(*(example_of(item) for item in (a, *bounds) if item is not None))
+    if dtype.kind in "bc":
+        raise NotOnDevice
+    return xp.clip(xp.asarray(a, dtype, device=device), *bounds)
+
+
+def _quantile(
+    op: str, scale: int, a: Any, q: Any, axis: Any = None, method: str = "linear", keepdims: bool = False
+) -> Any:
+    if method not in ("linear", "lower", "higher", "midpoint", "nearest"):
+        raise NotOnDevice
+    q = q if scale == 1 else (np.asarray(q) if isinstance(q, list | tuple | range) else q) / scale
+    return getattr(xp, op)(a, q, axis, method=method, keepdims=keepdims)
+
+
+def _pad(
+    array: Tensor, pad_width: Any, mode: Any = "constant", constant_values: Any = None, reflect_type: str = "even"
+) -> Any:
+    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap") or reflect_type != "even":
+        raise NotOnDevice
+    if isinstance(pad_width, dict):
+        widths = {_shapes.parse_axis("pad", axis, array.ndim): width for axis, width in pad_width.items()}
+        pad_width = [np.broadcast_to(widths.get(axis, 0), 2).tolist() for axis in range(array.ndim)]
+    return xp.pad(array, pad_width, mode, constant_values=constant_values)
+
+
+def _linspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0, device: Any = None
+) -> Any:
+    dtype = xp.result_type(example_of(start), example_of(stop), 1.0) if dtype is None else dtype
+    return xp.linspace(start, stop, num, endpoint, dtype=dtype, axis=axis, device=device or device_of([start, stop]))
+
+
+def _astype(x: Tensor, dtype: Any, copy: bool = True, device: Any = None) -> Any:
+    check_dtype(dtype)
+    return xp.astype(x, dtype, copy=copy, device=device)
+
+
+def _compared(op: str, a: Any, b: Any, **options: Any) -> Any:
+    device = device_of([a, b])
+    return getattr(xp, op)(operand(a, device), operand(b, device), **options)
+
+
+def _isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, kind: Any = None) -> Any:
+    if kind not in (None, "sort", "table"):  # which only chooses the algorithm
+        raise NotOnDevice
+    return _compared("isin", element, test_elements, assume_unique=assume_unique, invert=invert)
+
+
+def _mirrored(a: Tensor, hermitian: bool) -> Any:
+    """Return the matrices as NumPy reads them if it is told that they are Hermitian: by their lower triangles."""
+    return xp.tril(a) + xp.tril(a, -1).mT.conj() if hermitian else a
+
+
+def _pinv(a: Tensor, rcond: Any = None, hermitian: bool = False, rtol: Any = ...) -> Any:
+    if rtol is ...:
+        rcond, rtol = 1e-15 if rcond is None else rcond, None
+    return xp.linalg.pinv(_mirrored(a, hermitian), rcond, rtol=rtol)
+
+
+def _nan_to_num(x: Tensor, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    result = xp.nan_to_num(x if copy else x.copy(), nan=nan, posinf=posinf, neginf=neginf)
+    if not copy:
+        x[...] = result
+    return result if copy else x
+
+
+ADAPTERS: dict[str, Callable[..., Any]] = {
+    **{name: partial(_join, name) for name in ("stack", "hstack", "vstack")},
+    **{name: partial(_compared, name) for name in ("isclose", "allclose", "array_equal")},
+    **{name: partial(_quantile, name, 1) for name in ("quantile", "nanquantile")},
+    **{f"{nan}percentile": partial(_quantile, f"{nan}quantile", 100) for nan in ("", "nan")},
+    "astype": _astype,
+    "clip": _clip,
+    "concatenate": _concatenate,
+    "isin": _isin,
+    "linspace": _linspace,
+    "nan_to_num": _nan_to_num,
+    "pad": _pad,
+    "ravel": lambda a, order="C": (a.T if _is_fortran("ravel", a, order) else a).ravel(),
+    "reshape": _reshape,
+    "take": _take,
+    "where": _where,
+    "linalg.matrix_rank": lambda a, tol=None, hermitian=False, rtol=None: (
+        xp.any(a).astype("int64") if a.ndim < 2 else xp.linalg.matrix_rank(_mirrored(a, hermitian), tol, rtol=rtol)
+    ),
+    "linalg.pinv": _pinv,
+    "linalg.svd": lambda a, hermitian=False, **options: xp.linalg.svd(_mirrored(a, hermitian), **options),
+}

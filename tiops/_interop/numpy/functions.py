@@ -1,0 +1,146 @@
+"""`__array_function__`: reads a call by NumPy's signature, and hands it to an adapter or to tiops's namesake.
+
+Required arguments are passed by position, and the others by name unless they have NumPy's default. If the callee has no
+such name, NumPy makes the call. So no argument is ignored.
+"""
+
+import inspect
+from collections.abc import Callable, Collection
+from functools import cache
+from inspect import Parameter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiops._core.tensor import Tensor
+from tiops._interop.numpy import adapters, composed, host, making, reductions, writing
+from tiops._interop.numpy.operands import (
+    NotOnDevice,
+    attempt,
+    check_data,
+    check_dtype,
+    leaves,
+    operand,
+    spared,
+    store,
+    xp,
+)
+
+ADAPTERS = {**adapters.ADAPTERS, **composed.ADAPTERS, **making.ADAPTERS, **reductions.ADAPTERS, **writing.ADAPTERS}
+_MODULES = {"numpy": "", "numpy.linalg": "linalg.", "numpy.fft": "fft.", "numpy.lib.stride_tricks": ""}
+# A tensor has no subclasses, and leave to overwrite an input need not be used.
+_PERMISSIONS = ("subok", "overwrite_input")
+_NO_VALUE = np._NoValue
+
+
+class _Route(NamedTuple):
+    name: str
+    signature: inspect.Signature | None  # NumPy's
+    callee: Callable[..., Any] | None
+    keywords: Collection[str] | None  # those that the callee takes, or None for any
+
+
+def _signature(function: Any) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):  # before NumPy 2.4, those written in C have none
+        return None
+
+
+@cache
+def route(function: Any) -> _Route:
+    prefix = _MODULES.get(function.__module__)
+    name = (prefix or "") + function.__name__
+    namesakes = getattr(xp, prefix[:-1]) if prefix else xp
+    callee = None if prefix is None else ADAPTERS.get(name) or getattr(namesakes, function.__name__, None)
+    own = _signature(callee)
+    parameters = own.parameters if own else {}
+    takes_any = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values())
+    return _Route(name, _signature(function) or own, callee, None if takes_any else set(parameters))
+
+
+def _is_default(item: Any, default: Any) -> bool:
+    return (
+        item is default
+        or item is _NO_VALUE
+        or (type(item) in (str, int) and type(default) is type(item) and item == default)
+    )
+
+
+def _read(bound: inspect.BoundArguments) -> tuple[list[Any], dict[str, Any]]:
+    positional: list[Any] = []
+    named: dict[str, Any] = {}
+    for name, item in bound.arguments.items():
+        parameter = bound.signature.parameters[name]
+        if parameter.kind is Parameter.VAR_POSITIONAL:
+            positional += item
+        elif parameter.kind is Parameter.VAR_KEYWORD:
+            named |= item
+        elif parameter.default is Parameter.empty or parameter.kind is Parameter.POSITIONAL_ONLY:
+            positional.append(item)
+        elif not _is_default(item, parameter.default) and name not in _PERMISSIONS:
+            named[name] = item
+    return positional, named
+
+
+def _data(item: Any) -> Any:
+    """Return an argument with its lists of floats as NumPy reads them, in float64."""
+    if type(item) not in (list, tuple):
+        if hasattr(item, "__array__") and not isinstance(item, type):
+            check_data(item)
+        return item
+    kinds = set(map(type, leaves(item)))
+    if kinds <= {bool, int, float, complex}:
+        return np.asarray(item) if kinds & {float, complex} else item
+    return type(item)(map(_data, item))
+
+
+def _on_device(found: _Route, bound: inspect.BoundArguments | None, like: Tensor) -> Any:
+    if found.callee is None or bound is None:
+        raise NotOnDevice
+    positional, named = _read(bound)
+    out = named.pop("out", None)
+    if not isinstance(out, Tensor | None) or (found.keywords is not None and set(named) - set(found.keywords)):
+        raise NotOnDevice
+    if found.name in making.ABOUT:
+        return found.callee(*positional, **named)
+    check_dtype(named.get("dtype"))
+    positional, named = list(map(_data, positional)), {name: _data(item) for name, item in named.items()}
+    if found.name in writing.WRITERS:
+        if not isinstance(positional[0], Tensor):
+            raise NotOnDevice
+    elif isinstance(positional[0], np.ndarray):
+        positional[0] = operand(positional[0], like.device)
+    if out is None:
+        return found.callee(*positional, **named)
+    positional, named = spared((positional, named), out)
+    return store(found.name, out, found.callee(*positional, **named), named.get("casting", "same_kind"))
+
+
+def _bind(signature: inspect.Signature | None, arguments: Any, options: Any) -> inspect.BoundArguments | None:
+    try:
+        return signature.bind(*arguments, **options) if signature else None
+    except TypeError:
+        return None
+
+
+def call(like: Tensor, function: Any, types: Collection[type], arguments: Any, options: dict[str, Any]) -> Any:
+    if any(kind is not Tensor and kind.__array_function__ is not np.ndarray.__array_function__ for kind in types):  # type: ignore[attr-defined]
+        return NotImplemented
+    if function in making.TAKING_LIKE:
+        return making.create(like, function, arguments, options)
+    found = route(function)
+    bound = _bind(found.signature, arguments, options)
+
+    def on_host() -> Any:
+        given = bound.arguments if bound else options
+        written = [given.get("out")]
+        if found.name in writing.WRITERS or (found.name == "nan_to_num" and not given.get("copy", True)):
+            written.append(arguments[0] if arguments else next(iter(given.values())))
+        if given.get("overwrite_input") and bound:
+            bound.arguments["overwrite_input"] = False
+        positional, named = (bound.args, bound.kwargs) if bound else (arguments, options)
+        # Unwrapped, it does not come back here for tensors in containers that `host.run` does not open.
+        return host.run(found.name, inspect.unwrap(function), positional, named, written)
+
+    return attempt(lambda: _on_device(found, bound, like), on_host, (arguments, options))

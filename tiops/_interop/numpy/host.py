@@ -1,0 +1,53 @@
+"""Calls that tiops lacks run in NumPy, on the host. They lose neither a gradient nor a write."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tiops import _dtypes, _trees
+from tiops._core import tracing
+from tiops._core.tensor import Tensor
+from tiops._core.views import check_writable
+from tiops._errors import TraceError
+from tiops._interop.numpy.operands import leaves, mapped, tensors
+
+
+def _has_floats(tree: Any) -> bool:
+    dtypes = (np.asarray(leaf).dtype for leaf in leaves(tree) if isinstance(leaf, np.ndarray | np.generic | float))
+    return any(map(_dtypes.is_inexact, dtypes))
+
+
+def _check_gradient(op: str, inputs: Any, results: Any) -> None:
+    if tracing.recording.get() and any(x.requires_grad for x in tensors(inputs)) and _has_floats(results):
+        raise TypeError(
+            f"np.{op}: this call runs in NumPy, which would lose a tensor's gradient; .detach() it if that is meant"
+        )
+
+
+def run(op: str, function: Callable[..., Any], arguments: Any, options: dict[str, Any], written: Any = None) -> Any:
+    """Call NumPy with arrays for tensors. `written` is what the call changes, and its tensors get their new values."""
+    inputs, targets = (arguments, options), {id(x): x for x in tensors(written)}
+    for target in targets.values():
+        check_writable(f"np.{op}", target)
+    try:
+        arrays = {id(x): x.numpy() if id(x) in targets else np.asarray(x).view() for x in tensors(inputs)}
+    except TraceError as error:
+        raise TraceError(f"np.{op}: this call runs in NumPy, which needs values: {error}") from None
+    read = [array for key, array in arrays.items() if key not in targets]
+    for array in read:
+        array.flags.writeable = False  # so a write that nobody foresaw is an error, and is not lost
+    _check_gradient(op, inputs, mapped(lambda x: arrays[id(x)], written))
+    arguments, options = mapped(lambda x: arrays[id(x)], inputs)
+    result = function(*arguments, **options)
+    _check_gradient(op, inputs, result)
+    for key, target in targets.items():
+        target[...] = arrays[key]
+    owners = {id(arrays[key]): target for key, target in targets.items()}
+
+    def returned(item: Any) -> Tensor | Any:
+        shared = isinstance(item, np.ndarray) and any(np.may_share_memory(item, array) for array in read)
+        return owners.get(id(item), item.copy() if shared and not item.flags.writeable else item)
+
+    items, structure = _trees.flatten(result)
+    return _trees.unflatten(structure, map(returned, items))

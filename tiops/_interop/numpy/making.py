@@ -1,0 +1,114 @@
+"""NumPy's functions that make an array like a tensor, or only ask what a tensor is."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from tiops._core.tensor import Tensor
+from tiops._core.views import overlaps
+from tiops._interop.numpy import host
+from tiops._interop.numpy.operands import NotOnDevice, attempt, check_data, check_dtype, mapped, tensors, xp
+from tiops._symbols import example_of
+
+TAKING_LIKE = {
+    *(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.require, np.arange),
+    *(np.empty, np.zeros, np.ones, np.full, np.eye, np.identity, np.tri, np.fromfunction),
+    *(np.frombuffer, np.fromfile, np.fromiter, np.fromstring, np.loadtxt, np.genfromtxt),
+}
+
+
+def in_order(op: str, x: Tensor, order: str | None) -> Tensor:
+    """Return a new tensor, which is in C order, in the memory order that is asked for."""
+    if order not in (None, "K", "A", "C", "F"):
+        raise ValueError(f"np.{op}: order must be 'C', 'F', 'A' or 'K', got {order!r}")
+    return x.T.copy().T if order == "F" else x
+
+
+def _full_like(
+    a: Tensor, fill_value: Any, dtype: Any = None, order: str = "K", shape: Any = None, device: Any = None
+) -> Tensor:
+    check_data(fill_value)
+    dtype, device = a.dtype if dtype is None else dtype, device or a.device
+    if shape is None:
+        return in_order("full_like", xp.full_like(a, fill_value, dtype, device=device), order)
+    return in_order("full_like", xp.full(shape, fill_value, dtype, device=device), order)
+
+
+def _filled_like(
+    value: int,
+    a: Tensor,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Tensor:
+    return _full_like(a, value, dtype, order, shape, device)
+
+
+def _full(own: Any, shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Tensor:
+    check_data(fill_value)
+    dtype = getattr(fill_value, "dtype", None) or np.asarray(example_of(fill_value)).dtype if dtype is None else dtype
+    check_dtype(dtype)
+    return in_order("full", xp.full(shape, fill_value, dtype, device=device or own), order)
+
+
+def _made(like: Tensor, name: str, arguments: Any, options: dict[str, Any]) -> Any:
+    if name == "full":
+        return _full(like.device, *arguments, **options)
+    if name in ("empty", "zeros", "ones") and arguments:
+        return _full(like.device, arguments[0], float(name == "ones"), *arguments[1:], **options)
+    if name in ("array", "asarray", "asanyarray", "ascontiguousarray") and any(True for _ in tensors(arguments[:1])):
+        options = {"copy": name in ("array", "ascontiguousarray") or None, "device": like.device} | options
+        options |= dict(zip(["dtype", "order"], arguments[1:], strict=False))
+        order, _ = options.pop("order", None), options.pop("subok", None)
+        check_dtype(options.get("dtype"))
+        return in_order(name, xp.array(arguments[0], **options, **({"ndmin": 1} if "contig" in name else {})), order)
+    raise NotOnDevice
+
+
+def create(like: Tensor, function: Any, arguments: Any, options: dict[str, Any]) -> Any:
+    """Make a call that has `like=`. The result has NumPy's dtype, and is a tensor if a tensor can hold that."""
+
+    def on_host() -> Any:
+        array = host.run(function.__name__, function, arguments, options)
+        return attempt(lambda: check_data(array) or xp.asarray(array, device=like.device), lambda: array, ())  # type: ignore[func-returns-value]
+
+    return attempt(lambda: _made(like, function.__name__, arguments, options), on_host, ())
+
+
+def _by_dtype(function: Any, *arguments: Any, **options: Any) -> Any:
+    return function(*mapped(lambda x: np.empty(0, x.dtype), arguments), **options)
+
+
+def _footprint(x: Tensor) -> Any:
+    """Return an array, never to be read, that lies in memory as a GPU tensor does in its buffer."""
+    strides = tuple(step * x.itemsize for step in x._layout.strides)
+    interface = {"data": (16 + x._offset, True), "shape": x.shape, "strides": strides, "typestr": f"|V{x.itemsize}"}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def _shares(function: Any, a: Any, b: Any, *arguments: Any, **options: Any) -> Any:
+    devices = {x.device if isinstance(x, Tensor) else xp.CPUPlace() for x in (a, b)}
+    if devices == {xp.CPUPlace()}:
+        raise NotOnDevice
+    return len(devices) == 1 and overlaps(a, b) and function(_footprint(a), _footprint(b), *arguments, **options)
+
+
+ADAPTERS: dict[str, Callable[..., Any]] = {
+    **{f"{name}_like": partial(_filled_like, int(name == "ones")) for name in ("empty", "zeros", "ones")},
+    "full_like": _full_like,
+    "copy": lambda a, order="K": in_order("copy", a.copy(), order),
+}
+# These need no values. They follow NumPy's promotion, not tiops's.
+ABOUT: dict[str, Callable[..., Any]] = {
+    **{name: inspect.unwrap(getattr(np, name)) for name in ("iscomplexobj", "isrealobj")},
+    **{name: partial(_by_dtype, getattr(np, name)) for name in ("result_type", "can_cast", "common_type")},
+    **{name: partial(_shares, getattr(np, name)) for name in ("shares_memory", "may_share_memory")},
+}
+ADAPTERS |= ABOUT

@@ -1,0 +1,107 @@
+"""NumPy's `where`, `initial` and `mean`, on tiops's reductions."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from tiops import _dtypes, _shapes
+from tiops._core.reduction import reduced_shape
+from tiops._core.tensor import Tensor
+from tiops._core.tracing import sized
+from tiops._interop.numpy.operands import NotOnDevice, mask, operand, xp
+
+# A reduction: what joins it to `initial`, and what leaves it unchanged, if anything does in every dtype.
+_FOLDS = {
+    **dict.fromkeys(["sum", "nansum"], ("add", False)),
+    **dict.fromkeys(["prod", "nanprod"], ("multiply", True)),
+    **dict.fromkeys(["max", "nanmax"], ("maximum", None)),
+    **dict.fromkeys(["min", "nanmin"], ("minimum", None)),
+    "all": ("logical_and", True),
+    "any": ("logical_or", False),
+}
+
+
+def _chosen(op: str, a: Tensor, where: Any) -> Tensor:
+    chosen: Tensor = xp.broadcast_to(mask(op, where, a.device), a.shape)
+    return chosen
+
+
+@sized
+def fold(
+    op: str,
+    a: Tensor,
+    axis: Any = None,
+    dtype: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    join, neutral = _FOLDS[op]
+    if where is not True:
+        if neutral is None and initial is None:
+            raise ValueError(f"np.{op}: has no identity, so `where` needs `initial`")
+        filler = xp.asarray(initial, a.dtype, device=a.device) if neutral is None else neutral
+        a = xp.where(_chosen(op, a, where), a, filler)
+    if initial is not None and neutral is None and not a.size:
+        shape = reduced_shape(a.shape, _shapes.parse_axes(op, axis, a.ndim), keepdims)
+        return xp.full(shape, initial, a.dtype, device=a.device)
+    if dtype is not None and join not in ("add", "multiply"):
+        a, dtype = a.astype(dtype), None
+    result = getattr(xp, op)(a, axis, keepdims=keepdims, **({} if dtype is None else {"dtype": dtype}))
+    if initial is None:
+        return result
+    start = xp.asarray(initial, result.dtype, device=a.device)
+    return getattr(xp, join)(xp.where(result == result, result, start) if op in ("nanmax", "nanmin") else result, start)
+
+
+def _counted(op: str, a: Tensor, dtype: Any, where: Any) -> tuple[Tensor, Tensor, _dtypes.DType]:
+    """Return the elements in the dtype to compute in, which of them count, and the dtype that they stand for."""
+    dtype = _dtypes.promote(op, [a.dtype, float]) if dtype is None else _dtypes.parse(op, dtype)
+    if not _dtypes.is_inexact(dtype):
+        raise NotOnDevice
+    wide = _dtypes.complex_of(dtype) if a.dtype.kind == "c" else _dtypes.widened(dtype)
+    chosen = _chosen(op, a, where)
+    return a.astype(wide, copy=False), chosen & (a == a) if op.startswith("nan") else chosen, dtype
+
+
+def _mean(op: str, a: Tensor, axis: Any = None, dtype: Any = None, keepdims: bool = False, where: Any = True) -> Any:
+    if where is True and (dtype is None or _dtypes.is_inexact(_dtypes.parse(op, dtype))):
+        return getattr(xp, op)(a, axis, dtype, keepdims=keepdims)
+    a, chosen, dtype = _counted(op, a, dtype, where)
+    total = xp.where(chosen, a, 0).sum(axis, keepdims=keepdims)
+    return (total / chosen.sum(axis, keepdims=keepdims)).astype(dtype, copy=False)
+
+
+def _spread(
+    op: str,
+    a: Tensor,
+    axis: Any = None,
+    dtype: Any = None,
+    ddof: Any = None,
+    keepdims: bool = False,
+    where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
+) -> Any:
+    if ddof is not None and correction is not None:
+        raise ValueError(f"np.{op}: ddof and correction are one argument; give only one of them")
+    ddof = next(given for given in (ddof, correction, 0) if given is not None)
+    if where is True and mean is None:
+        return getattr(xp, op)(a, axis, dtype, correction=ddof, keepdims=keepdims)
+    a, chosen, dtype = _counted(op, a, dtype, where)
+    centre = _mean("mean", a, axis, None, True, chosen) if mean is None else operand(mean, a.device)
+    distance, count = xp.where(chosen, a - centre, 0), chosen.sum(axis, _dtypes.real_of(a.dtype), keepdims=keepdims)
+    total = (distance * distance.conj()).real.sum(axis, keepdims=keepdims)
+    result = total / xp.where(count > ddof, count - ddof, math.nan)
+    if op.endswith("std"):  # with no gradient where all are equal, as tiops.std has
+        result = xp.where(result == 0, 0, xp.sqrt(xp.where(result == 0, 1, result)))
+    return result.astype(_dtypes.real_of(dtype), copy=False)
+
+
+ADAPTERS: dict[str, Callable[..., Any]] = {
+    **{name: partial(fold, name) for name in _FOLDS},
+    **{f"a{name}": partial(fold, name) for name in ("max", "min")},
+    **{name: partial(_mean, name) for name in ("mean", "nanmean")},
+    **{name: partial(_spread, name) for name in ("var", "std", "nanvar", "nanstd")},
+}

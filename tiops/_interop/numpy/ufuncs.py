@@ -1,0 +1,228 @@
+"""`__array_ufunc__`: NumPy's and SciPy's ufuncs, and their methods, as tiops ops."""
+
+import math
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from tiops import _dtypes, _shapes
+from tiops._core.apply import device_of
+from tiops._core.operators import defers_to
+from tiops._core.tensor import Tensor
+from tiops._core.tracing import sized
+from tiops._interop.numpy import host, reductions
+from tiops._interop.numpy.operands import (
+    NotOnDevice,
+    attempt,
+    check_cast,
+    check_dtype,
+    leaves,
+    mask,
+    operand,
+    spared,
+    store,
+    xp,
+)
+from tiops._ops.moving import scatter_add
+from tiops._ops.places import Places
+from tiops._symbols import example_of
+
+
+def _real(x: Any) -> Any:
+    if np.iscomplexobj(example_of(x)):
+        raise NotOnDevice
+    return x * 1.0
+
+
+def _modf(x: Tensor) -> Any:
+    whole = xp.trunc(_real(x))
+    return xp.copysign(xp.where(xp.isinf(x), 0, x - whole), whole), whole
+
+
+def _float_power(x: Any, y: Any) -> Any:
+    dtype = _dtypes.widest(xp.result_type(example_of(x), example_of(y), _dtypes.float64))
+    return xp.pow(*(xp.asarray(item, dtype, device=device_of([x, y])) for item in (x, y)))
+
+
+# Those that tiops has under no name, or with another meaning.
+_COMPOSED: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(["deg2rad", "radians"], lambda x: _real(x) * (math.pi / 180)),
+    **dict.fromkeys(["rad2deg", "degrees"], lambda x: _real(x) * (180 / math.pi)),
+    "divmod": lambda x, y: (xp.floor_divide(x, y), xp.remainder(x, y)),
+    "fabs": lambda x: xp.abs(_real(x)),
+    "float_power": _float_power,
+    "fmax": lambda x, y: xp.maximum(xp.where(x != x, y, x), xp.where(y != y, x, y)),
+    "fmin": lambda x, y: xp.minimum(xp.where(x != x, y, x), xp.where(y != y, x, y)),
+    "heaviside": lambda x, y: xp.where(x == 0, y, xp.where(x != x, x, _real(x) > 0)),
+    "logaddexp2": lambda x, y: xp.logaddexp(x * math.log(2), y * math.log(2)) / math.log(2),
+    "matvec": lambda x, y: (x @ y[..., None])[..., 0],
+    "modf": _modf,
+    "reciprocal": lambda x: xp.reciprocal(x).astype(x.dtype if x.dtype.kind != "b" else "int8", copy=False),
+    "rint": lambda x: xp.round(x if _dtypes.is_inexact(x.dtype) else _real(x)),
+    "vecmat": lambda x, y: (x.conj()[..., None, :] @ y)[..., 0, :],
+}
+_REDUCTIONS = {
+    **{"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min", "fmax": "nanmax", "fmin": "nanmin"},
+    **{"logical_and": "all", "logical_or": "any"},
+}
+_ASSOCIATIVE = {*_REDUCTIONS, "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor", "logaddexp", "logaddexp2"}
+
+
+@cache
+def _find(ufunc: np.ufunc) -> Any:
+    """Return tiops's function for a ufunc, or None. Another library's may have the same name and another meaning."""
+    name = ufunc.__name__
+    if getattr(np, name, None) is ufunc:
+        return _COMPOSED.get(name) or getattr(xp, name, None)
+    if getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is ufunc:
+        return getattr(xp.special, {"psi": "digamma"}.get(name, name), None) or getattr(xp, name, None)
+    return None
+
+
+def _loop(ufunc: np.ufunc, inputs: list[Any], dtype: Any, signature: Any, casting: str) -> tuple[np.dtype[Any], ...]:
+    """Return the dtypes in which NumPy would take the inputs and give the outputs."""
+    examples = [example_of(item) for item in inputs]
+    given = [type(x) if type(x) in (int, float, complex) else np.result_type(x) for x in examples]
+    if dtype is not None:
+        signature = (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout
+    chosen = {} if signature is None else {"signature": signature}
+    loop: tuple[np.dtype[Any], ...] = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), **chosen, casting="unsafe")
+    for source, target in zip(given, loop, strict=False):
+        check_dtype(target)
+        if isinstance(source, np.dtype):
+            check_cast(ufunc.__name__, source, target, casting)
+        else:
+            check_cast(ufunc.__name__, np.result_type(source(0), target), target, casting)
+    return loop
+
+
+def _call(
+    ufunc: np.ufunc,
+    *inputs: Any,
+    out: tuple[Any, ...] = (),
+    where: Any = True,
+    dtype: Any = None,
+    signature: Any = None,
+    casting: str = "same_kind",
+    order: str | None = "K",
+    subok: bool = True,  # a tensor has no subclasses
+    **core: Any,
+) -> Any:
+    if order not in (None, "K", "A", "C") or set(core) - ({"axis"} if ufunc is np.vecdot else set()):
+        raise NotOnDevice
+    name, device, ready = ufunc.__name__, device_of([*inputs, *out, where]), list(inputs)
+    if dtype is not None or signature is not None or casting not in ("same_kind", "unsafe"):
+        loop = _loop(ufunc, ready, dtype, signature, casting)
+        ready = [xp.asarray(item, own, device=device) for item, own in zip(ready, loop, strict=False)]
+    if not any(isinstance(item, Tensor) for item in ready):
+        ready[0] = xp.asarray(ready[0], _loop(ufunc, ready, None, None, casting)[0], device=device)
+    if where is not True:  # what is left out must neither fault nor make a gradient NaN
+        where = mask(name, where, device)
+        ready = [xp.where(where, item, True) if isinstance(item, Tensor) else item for item in ready]
+    found, results = _find(ufunc)(*ready, **core), []
+    for result, target in zip(found if ufunc.nout > 1 else [found], out or [None] * ufunc.nout, strict=True):
+        if target is not None:
+            check_cast(name, result.dtype, target.dtype, casting)
+            result = result.astype(target.dtype, copy=False)
+            result = result if ufunc.signature else xp.broadcast_to(result, target.shape)
+        if where is not True:
+            result = xp.where(where, result, False if target is None else target)
+        results.append((target, result))
+    stored = [store(name, target, result) for target, result in results]
+    return tuple(stored) if ufunc.nout > 1 else stored[0]
+
+
+def _outer(ufunc: np.ufunc, x: Any, y: Any, **options: Any) -> Any:
+    x, y = (
+        item if isinstance(item, Tensor) else xp.asarray(item, np.result_type(item), device=device_of([x, y]))
+        for item in (x, y)
+    )
+    return _call(ufunc, x[(..., *[None] * y.ndim)], y, **options)
+
+
+@sized
+def _scanned(ufunc: np.ufunc, x: Tensor, axis: int) -> Any:
+    """Return the running results of an associative ufunc, in steps that double."""
+    x, step = xp.moveaxis(x, axis, 0).copy(), 1
+    while step < x.shape[0]:
+        x, step = xp.concat([x[:step], _find(ufunc)(x[:-step], x[step:])]), 2 * step
+    return xp.moveaxis(x, 0, axis)
+
+
+def _accumulate(ufunc: np.ufunc, x: Tensor, axis: Any = 0, dtype: Any = None, out: tuple[Any, ...] = (None,)) -> Any:
+    name = ufunc.__name__
+    if name not in _ASSOCIATIVE or not isinstance(axis, int) or not x.ndim:
+        raise NotOnDevice
+    if name in ("add", "multiply"):
+        return store(name, out[0], (xp.cumsum if name == "add" else xp.cumprod)(x, axis, dtype))
+    own = bool if name.startswith("logical") else xp.result_type(x, 1.0) if name.startswith("logadd") else x.dtype
+    return store(
+        name, out[0], _scanned(ufunc, x.astype(dtype or own, copy=False), _shapes.parse_axis(name, axis, x.ndim))
+    )
+
+
+def _reduce(ufunc: np.ufunc, x: Tensor, axis: Any = 0, out: tuple[Any, ...] = (None,), **options: Any) -> Any:
+    name, axis = ufunc.__name__, axis if x.ndim or axis not in (0, -1) else None
+    options = {key: item for key, item in options.items() if item is not np._NoValue and item is not None}
+    if name in _REDUCTIONS:
+        return store(name, out[0], reductions.fold(_REDUCTIONS[name], x, axis, **options))
+    if set(options) - {"dtype", "keepdims"} or x.size == 0 or (axis is not None and not isinstance(axis, int)):
+        raise NotOnDevice
+    running = _accumulate(ufunc, x.ravel() if axis is None else x, axis or 0, options.get("dtype"))
+    result = xp.take(running, -1, axis or 0)
+    if options.get("keepdims"):
+        result = xp.expand_dims(result, tuple(range(x.ndim)) if axis is None else axis)
+    return store(name, out[0], result)
+
+
+@sized
+def _added_at(x: Tensor, key: Any, values: Any) -> Any:
+    at = xp.arange(x.size, device=x.device).reshape(x.shape)[key]
+    terms = xp.broadcast_to(xp.asarray(values, x.dtype, device=x.device), at.shape)
+    return x + scatter_add((x.size,), Places(at.ravel(), 0, 1), terms.ravel()).reshape(x.shape)
+
+
+def _at(ufunc: np.ufunc, x: Any, key: Any, values: Any = None) -> None:
+    if ufunc is not np.add or not isinstance(x, Tensor) or x.dtype == bool:
+        raise NotOnDevice
+    values = operand(values, x.device)
+    if _dtypes.kind(xp.result_type(x, example_of(values))) != _dtypes.kind(x.dtype):
+        raise NotOnDevice
+    x[...] = _added_at(x, key, values)
+
+
+_METHODS: dict[str, Callable[..., Any]] = {
+    "__call__": _call,
+    "outer": _outer,
+    "reduce": _reduce,
+    "accumulate": _accumulate,
+}
+
+
+def _on_device(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    out = options.get("out", ())
+    if method == "at":
+        return _at(ufunc, *inputs)
+    if _find(ufunc) is None or method not in _METHODS or not all(x is None or isinstance(x, Tensor) for x in out):
+        raise NotOnDevice
+    check_dtype(options.get("dtype"))
+    device = device_of([*inputs, *out, options.get("where")])
+    ready = [item if isinstance(item, Tensor) else operand(item, device) for item in inputs]
+    if method in ("reduce", "accumulate"):
+        ready = [xp.asarray(item, device=device) for item in ready]
+    return _METHODS[method](ufunc, *(spared(ready, out) if out else ready), **options)
+
+
+def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if any(defers_to(item) for item in (*inputs, *leaves(options.get("out")), options.get("where"))):
+        return NotImplemented
+    written = inputs[0] if method == "at" else options.get("out")
+    name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+    return attempt(
+        lambda: _on_device(ufunc, method, inputs, options),
+        lambda: host.run(name, getattr(ufunc, method), inputs, options, written),
+        inputs,
+    )

@@ -1,0 +1,63 @@
+"""NumPy's functions that change their first argument."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tiops._core.tensor import Tensor
+from tiops._interop.numpy.adapters import bounded
+from tiops._interop.numpy.operands import NotOnDevice, check_cast, check_data, mask, operand, xp
+from tiops._ops.inplace import as_values, fitted
+from tiops._symbols import example_of
+
+WRITERS = {"copyto", "put", "putmask", "place", "fill_diagonal", "put_along_axis"}
+
+
+def _copyto(dst: Tensor, src: Any, casting: str = "same_kind", where: Any = True) -> None:
+    src = operand(src, dst.device)
+    check_cast("copyto", getattr(src, "dtype", None) or xp.result_type(dst, example_of(src)), dst.dtype, casting)
+    values = fitted("np.copyto", as_values("np.copyto", src, dst), dst.shape)
+    if where is not True:
+        values = xp.where(xp.broadcast_to(mask("copyto", where, dst.device), dst.shape), values, dst)
+    dst[...] = values
+
+
+def _cycled(op: str, values: Any, target: Tensor, at: Tensor) -> Any:
+    """Return the values at some positions, as if they were repeated without end."""
+    check_data(values)
+    flat = as_values(f"np.{op}", values, target).ravel()
+    if not flat.size:
+        raise NotOnDevice
+    return flat[at % flat.size]
+
+
+def _put(a: Tensor, ind: Any, v: Any, mode: str = "raise") -> None:
+    at = bounded("put", ind, a, a.size, mode).ravel()
+    xp.put_along_axis(a, at, _cycled("put", v, a, xp.arange(at.size, device=a.device)), None)
+
+
+def _putmask(a: Tensor, /, mask: Any, values: Any) -> None:
+    chosen, at = xp.asarray(mask, bool, device=a.device).reshape(a.shape), xp.arange(a.size, device=a.device)
+    a[...] = xp.where(chosen, _cycled("putmask", values, a, at.reshape(a.shape)), a)
+
+
+def _place(arr: Tensor, mask: Any, vals: Any) -> None:
+    chosen = xp.asarray(mask, bool, device=arr.device).reshape(arr.shape)
+    arr[...] = xp.where(chosen, _cycled("place", vals, arr, (chosen.cumsum() - 1).reshape(arr.shape)), arr)
+
+
+def _fill_diagonal(a: Tensor, val: Any) -> None:
+    if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
+        raise ValueError(f"np.fill_diagonal: needs a matrix, or more axes all of one size, got shape {a.shape}")
+    at = np.arange(min(a.shape))
+    a[(at,) * a.ndim] = _cycled("fill_diagonal", val, a, xp.asarray(at, device=a.device))
+
+
+ADAPTERS: dict[str, Callable[..., Any]] = {
+    "copyto": _copyto,
+    "put": _put,
+    "putmask": _putmask,
+    "place": _place,
+    "fill_diagonal": _fill_diagonal,
+}
