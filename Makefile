@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 GPU ?= $(if $(filter Darwin,$(shell uname)),mps,vulkan)
 DEVICE ?= cpu
 
-.PHONY: demo test test-full lint test-cpu test-gpu bench bench-arrays bench-fused bench-float64 accuracy system reference coefficients bitcode
+.PHONY: demo pictures test test-full lint test-cpu test-gpu bench bench-arrays bench-fused bench-float64 accuracy system reference coefficients bitcode
 SELECT ?= not full
 
 # Set PYTHON to choose the interpreter.
@@ -22,6 +22,9 @@ demo: $(VENV)/.demo-installed
 	sh scripts/install_system_packages.sh run
 	$(BIN)/python docs/examples/probit.py
 	$(BIN)/python docs/examples/ten_ops.py
+
+pictures: $(VENV)/.demo-installed
+	for name in black_scholes digits mandelbrot; do $(BIN)/python docs/examples/$$name.py docs/pictures/$$name.png || exit; done
 
 system:
 	sh scripts/install_system_packages.sh test

@@ -27,12 +27,3 @@ def test_no_python_example_goes_untested_and_links_lead_somewhere():
         assert "```python" not in text, f"{page.name}: write examples as pycon blocks, which are run"
         for link in re.findall(r"\]\((?!http)([^)#]+)", text):
             assert (page.parent / link).exists(), f"{page.name}: {link}"
-
-
-def test_the_probit_fit_agrees_with_scipy():
-    assert "so the two agree" in run_python("docs/examples/probit.py").stdout
-
-
-@pytest.mark.cpu_only
-def test_the_table_of_ten_ops():
-    assert len(re.findall(r"(?m)^\w+ .* (?:ULP|sd) .*x$", run_python("docs/examples/ten_ops.py").stdout)) == 10

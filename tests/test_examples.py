@@ -1,0 +1,26 @@
+"""Each example checks its own answer against a reference, and exits with 1 if it is wrong."""
+
+import re
+
+import pytest
+from helpers import ROOT, run_python
+
+EXAMPLES = sorted(path.stem for path in ROOT.glob("docs/examples/*.py"))
+
+
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "ten_ops"])
+def test_an_example_gets_its_answer_on_the_device(name, device, tmp_path):
+    picture = [tmp_path / "picture.png"] if (ROOT / f"docs/pictures/{name}.png").exists() and device == "cpu" else []
+    assert f"'{device}'" in run_python(f"docs/examples/{name}.py", *picture).stdout
+    assert all(path.read_bytes().startswith(b"\x89PNG") for path in picture)
+
+
+@pytest.mark.cpu_only
+def test_the_table_of_ten_ops():
+    assert len(re.findall(r"(?m)^\w+ .* (?:ULP|sd) .*x$", run_python("docs/examples/ten_ops.py").stdout)) == 10
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_docs_list_an_example(name):
+    assert f"(examples/{name}.py)" in (ROOT / "docs/examples.md").read_text()
