@@ -3,11 +3,15 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
 
 from tiops import _dtypes
 from tiops._core import host
+from tiops._core.links import is_read_only
 from tiops._core.tensor import Tensor
 from tiops._errors import CopyError
+from tiops._interop import capsules
 from tiops._ops.conversion import asarray, to_numpy
 from tiops._runtime.devices import is_present, resolve
 from tiops._runtime.places import DeviceLike
@@ -41,16 +45,60 @@ def export(
             f"__dlpack__: a tensor on '{x.device}' is exported only to the CPU; ask for that, as "
             "np.from_dlpack(x, device='cpu') does, or move it with .to('cpu')"
         )
-    if copy is False and device_code(x) != _CPU:
-        raise CopyError(f"__dlpack__: copy=False, but a tensor on '{x.device}' must be copied to reach the CPU")
+    if stream not in (None, -1):
+        raise ValueError(f"__dlpack__: the CPU has no streams, got {stream!r}; use None")
+    on_cpu, has_flags = device_code(x) == _CPU, max_version is not None and max_version[0] >= 1
+    steps = [step for size, step in zip(x.shape, x._layout.strides, strict=True) if size > 1 and x.size]
+    read_only = on_cpu and not copy and (not x._buffer.writable or is_read_only(x) or 0 in steps)
+    if not on_cpu:
+        obstacle = f"a tensor on '{x.device}' must be copied to reach the CPU"
+    elif min(steps, default=0) < 0:
+        obstacle = "a view with negative strides must be copied, since PyTorch aborts on one"
+    elif read_only and not has_flags:
+        obstacle = "a read-only tensor must be copied, since DLPack before 1.0 cannot mark it so"
+    else:
+        obstacle = ""
+    if copy is False and obstacle:
+        raise CopyError(f"__dlpack__: copy=False, but {obstacle}")
+    # PyTorch ignores the read-only flag, and would write to a JAX array, a `bytes` or a mapped file.
+    copied = bool(copy or obstacle or (copy is None and not x._buffer.writable))
+    array = to_numpy(x, copy=copied or None)
     if x.dtype is _dtypes.bfloat16:
-        raise BufferError("__dlpack__: NumPy, which makes the capsule, has no bfloat16; convert to float32 first")
-    array = to_numpy(x, copy=None)
-    if device_code(x) != _CPU:
-        copy = True  # NumPy marks a capsule as a copy only if it made one itself
-    elif array.size and any(step == 0 and size > 1 for size, step in zip(array.shape, array.strides, strict=True)):
-        array.flags.writeable = False  # a broadcast view
-    return array.__dlpack__(stream=stream, max_version=max_version, copy=copy)
+        array = array.view(np.uint16)  # NumPy makes no capsule of bfloat16
+    # What is still negative is the stride of an axis of length 1.
+    array = as_strided(array, strides=[abs(step) for step in array.strides], writeable=not (read_only and has_flags))
+    capsule = array.__dlpack__(max_version=max_version)
+    if x.dtype is _dtypes.bfloat16:
+        capsules.retype(capsule, capsules.UINT16, capsules.BFLOAT16)
+    if copied:
+        capsules.mark_copied(capsule)
+    return capsule
+
+
+class _Source:
+    """Another library's array, which gives its bfloat16 as uint16, so that NumPy takes it."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+        self.__dlpack_device__ = array.__dlpack_device__
+        self.is_bfloat16 = False
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self._array.__dlpack__(**options)
+        self.is_bfloat16 = capsules.retype(capsule, capsules.BFLOAT16, capsules.UINT16)
+        return capsule
+
+
+def host_array(op: str, x: Any, *, device: str | None = None, copy: bool | None = None) -> NDArray[Any]:
+    """Return another library's array as NumPy's. It is read-only unless that library says that it may be written."""
+    if getattr(x, "is_neg", bool)():  # PyTorch would export the memory, and leave out the sign
+        raise BufferError(f"{op}: this tensor is a lazily negated view; call .resolve_neg() on it first")
+    source: Any = _Source(x)
+    try:
+        array = np.from_dlpack(source, device=device, copy=copy)  # type: ignore[arg-type]
+    except RuntimeError as error:  # NumPy's answer to a dtype that it lacks
+        raise BufferError(f"{op}: {error}") from error
+    return host.as_array(op, array.view(_dtypes.bfloat16) if source.is_bfloat16 else array)
 
 
 def _device_like(kind: int) -> str:
@@ -75,8 +123,5 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
     if isinstance(x, Tensor):
         _check_untracked("from_dlpack", x)
         return asarray(x.detach(), device=name, copy=copy)
-    try:
-        array = np.from_dlpack(x, device=None if on_host else "cpu", copy=False if copy is False else None)
-    except RuntimeError as error:  # NumPy's answer to a dtype that it lacks
-        raise BufferError(f"from_dlpack: {error}") from error
-    return host.from_array("from_dlpack", host.as_array("from_dlpack", array), name, copy=bool(copy))
+    array = host_array("from_dlpack", x, device=None if on_host else "cpu", copy=False if copy is False else None)
+    return host.from_array("from_dlpack", array, name, copy=bool(copy))
