@@ -21,6 +21,7 @@ NOT_OPS = {
     *("enable_static", "disable_static", "in_dynamic_mode"),
     *("can_cast", "finfo", "iinfo", "isdtype", "result_type", "shape", "ndim", "size"),
     *("broadcast_shapes", "from_dlpack"),
+    *("as_torch", "load", "save"),
     *("random.get_state", "random.set_state"),
     *("devices", "device_guard", "get_device", "set_device"),
     *("jit", "grad", "value_and_grad", "vjp", "jvp", "vectorize", "while_loop"),

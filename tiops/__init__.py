@@ -37,6 +37,8 @@ from tiops._errors import DeviceError, GradientError, TraceError
 from tiops._graph.jit import jit
 from tiops._interop.dlpack import from_dlpack
 from tiops._interop.pickling import _restore_tensor as _restore_tensor
+from tiops._interop.pytorch import as_torch
+from tiops._interop.storing import load, save
 from tiops._ops.activation import relu, sigmoid
 from tiops._ops.aliases import (
     absolute,
@@ -186,6 +188,7 @@ __all__ = [
     "array",
     "array_equal",
     "array_split",
+    "as_torch",
     "asarray",
     "asin",
     "asinh",
@@ -300,6 +303,7 @@ __all__ = [
     "less_equal",
     "linalg",
     "linspace",
+    "load",
     "log",
     "log1p",
     "log2",
@@ -378,6 +382,7 @@ __all__ = [
     "roll",
     "round",
     "rsqrt",
+    "save",
     "searchsorted",
     "seed",
     "set_default_dtype",

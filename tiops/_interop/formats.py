@@ -1,0 +1,187 @@
+"""NumPy arrays in .npy, .npz and .safetensors files. docs/storing.md describes what is stored."""
+
+import io
+import json
+import math
+import os
+import zipfile
+from collections.abc import Callable, Collection, Iterable
+from typing import IO, Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from tiops import _dtypes
+from tiops._dtypes import DType
+from tiops._interop.optional import require
+
+Array: TypeAlias = NDArray[Any]
+Entries: TypeAlias = Iterable[tuple[str, Array]]  # dense, and fetched from the device one at a time
+Contents: TypeAlias = Array | dict[str, Array]
+
+LONE_KEY = "arr_0"  # as np.savez names an array without a name
+_METADATA = "__tiops__"
+_VERSION = 1
+_HEAD_BYTES = 1 << 14  # NumPy refuses a header of over 10,000
+_CHUNK_BYTES = 1 << 22
+_SAFETENSORS_DTYPES = {"BOOL", "F16", "BF16", "F32", "F64", "C64", *(f"{k}{n}" for k in "IU" for n in (8, 16, 32, 64))}
+
+
+class Unsupported(ValueError):
+    """A file may be sound, but holds what this release cannot read."""
+
+
+def _unsupported(what: str, dtype: object) -> Unsupported:
+    return Unsupported(f"{what} has the dtype {dtype}, and a tensor has one of {', '.join(map(str, _dtypes.ALL))}")
+
+
+class Metadata(NamedTuple):
+    lone: bool  # whether a tensor was saved, and not a dict
+    dtypes: dict[str, str]  # by key, in the dict's order
+
+    def text(self) -> str:
+        return json.dumps({"version": _VERSION, **self._asdict()})
+
+    @staticmethod
+    def parse(text: str) -> "Metadata":
+        match json.loads(text):
+            case {"version": int(version)} if version > _VERSION:
+                raise Unsupported(f"it has version {version}, and this release reads up to {_VERSION}; upgrade tiops")
+            case {"version": 1, "lone": bool(lone), "dtypes": dict(dtypes)}:
+                return Metadata(lone, dtypes)
+        raise ValueError(f"its entry {_METADATA!r} is not tiops's metadata")
+
+    def restored(self, arrays: dict[str, Array]) -> Contents:
+        """Return what was saved. Another program may have added, dropped or replaced arrays, and kept the metadata."""
+        ordered = {key: arrays[key] for key in (*self.dtypes, *arrays) if key in arrays}
+        for key, array in ordered.items():
+            name = self.dtypes.get(key, array.dtype.name)
+            if name not in map(str, _dtypes.ALL):
+                raise _unsupported(repr(key), name)
+            if name == "bfloat16" and array.dtype == np.uint16:
+                ordered[key] = array.view(_dtypes.bfloat16)
+        return ordered[LONE_KEY] if self.lone and list(ordered) == [LONE_KEY] else ordered
+
+
+_NO_METADATA = Metadata(False, {})
+
+
+def _read_array(stream: IO[bytes], what: str, *, text: bool = False) -> Array:
+    """Read a stream to its end. NumPy's reader would allocate whatever the header claims, and ignore what follows."""
+    head = io.BytesIO(stream.read(_HEAD_BYTES))
+    version = npy.read_magic(head)
+    if version not in ((1, 0), (2, 0), (3, 0)):
+        raise ValueError(f"{what} has the unknown .npy version {version}")
+    # Version 3 differs from 2 only in how it encodes the names of fields.
+    shape, fortran, dtype = (npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0)(head)
+    if text and dtype.kind != "U":
+        raise ValueError(f"its entry {what} is not tiops's metadata")
+    if not text and dtype.newbyteorder("=") not in _dtypes.CANONICAL:
+        raise _unsupported(what, dtype)
+    size, data = math.prod(shape) * dtype.itemsize, bytearray(head.read())
+    while len(data) <= size and (chunk := stream.read(_CHUNK_BYTES)):
+        data += chunk
+    if len(data) != size or min(shape, default=0) < 0:
+        found = len(data) if len(data) <= size else "more"
+        raise ValueError(f"{what} is {dtype} of shape {shape}, which takes {size} bytes, but has {found}")
+    array = np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
+    return array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder("="))
+
+
+def _write_npy(file: IO[bytes], entries: Entries, metadata: Metadata) -> None:
+    ((_, array),) = entries
+    _write_array(file, array)
+
+
+def _write_array(stream: IO[bytes], array: Array) -> None:
+    """NumPy's writer goes by way of C's stdio, which loses the reason for a failed write."""
+    npy.write_array_header_1_0(stream, npy.header_data_from_array_1_0(array))
+    stream.write(array.reshape(-1).view(np.uint8).data)
+
+
+def _read_npy(file: IO[bytes]) -> Contents:
+    return _read_array(file, "the array")
+
+
+def _npz_objection(key: str, keys: Collection[str]) -> str | None:
+    if key == _METADATA:
+        return "is that of the metadata"
+    if key.endswith(".npy") and (key[:-4] in keys or key[:-4] == _METADATA):
+        return f"is one that NumPy would take for {key[:-4]!r}"
+    if "\0" in key or len(f"{key}.npy".encode()) >= 1 << 16:
+        return "has a NUL, or is too long, for a name in a zip file"
+    return None
+
+
+def _write_npz(file: IO[bytes], entries: Entries, metadata: Metadata) -> None:
+    """np.savez takes the keys as keywords, so it cannot store one called `file` or `allow_pickle`."""
+    with zipfile.ZipFile(file, "w") as archive:
+
+        def add(key: str, array: Array) -> None:
+            member = zipfile.ZipInfo()  # dated 1980, so that equal tensors give equal files
+            member.filename = f"{key}.npy"  # the constructor would change backslashes on Windows
+            with archive.open(member, "w", force_zip64=True) as stream:
+                _write_array(stream, array.view(np.uint16) if array.dtype == _dtypes.bfloat16 else array)
+
+        add(_METADATA, np.array(metadata.text()))
+        for key, array in entries:
+            add(key, array)
+
+
+def _check_count(file: IO[bytes], found: int) -> None:
+    """zipfile passes over the members that a damaged directory hides. The last 22 bytes say how many there are."""
+    file.seek(-22, os.SEEK_END)
+    end = file.read()
+    count = int.from_bytes(end[10:12], "little")
+    if end.startswith(b"PK\5\6") and count not in (found & 0xFFFF, 0xFFFF):
+        raise ValueError(f"its directory lists {found} of {count} entries")
+
+
+def _read_npz(file: IO[bytes]) -> Contents:
+    arrays: dict[str, Array] = {}
+    metadata = _NO_METADATA
+    with zipfile.ZipFile(file) as archive:
+        _check_count(file, len(archive.infolist()))
+        for member in archive.infolist():
+            key = member.orig_filename.removesuffix(".npy")
+            if key in arrays:
+                raise ValueError(f"it has {key!r} twice")
+            with archive.open(member) as stream:
+                if key == _METADATA:  # it is written first, so a newer version is met before what that may hold
+                    metadata = Metadata.parse(_read_array(stream, repr(key), text=True).item())
+                else:
+                    arrays[key] = _read_array(stream, repr(key))
+    return metadata.restored(arrays)
+
+
+def _safetensors_objection(key: str, keys: Collection[str]) -> str | None:
+    return "is that of the metadata" if key == "__metadata__" else None
+
+
+def _write_safetensors(file: IO[bytes], entries: Entries, metadata: Metadata) -> None:
+    file.write(require("save", "safetensors.numpy").save(dict(entries), {_METADATA: metadata.text()}))
+
+
+def _read_safetensors(file: IO[bytes]) -> Contents:
+    with require("load", "safetensors").safe_open(file.name, "np") as opened:
+        keys, text = opened.keys(), (opened.metadata() or {}).get(_METADATA)
+        metadata = _NO_METADATA if text is None else Metadata.parse(text)
+        for key in keys:
+            if (dtype := opened.get_slice(key).get_dtype()) not in _SAFETENSORS_DTYPES:
+                raise _unsupported(repr(key), dtype)
+        return metadata.restored({key: opened.get_tensor(key) for key in keys})
+
+
+class Format(NamedTuple):
+    write: Callable[[IO[bytes], Entries, Metadata], None]
+    read: Callable[[IO[bytes]], Contents]
+    lacks: tuple[DType, ...] = ()
+    objection: Callable[[str, Collection[str]], str | None] | None = None  # to a key; None if it has no keys
+
+
+FORMATS = {
+    ".npy": Format(_write_npy, _read_npy, (_dtypes.bfloat16,)),
+    ".npz": Format(_write_npz, _read_npz, (), _npz_objection),
+    ".safetensors": Format(_write_safetensors, _read_safetensors, (_dtypes.complex128,), _safetensors_objection),
+}
