@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tiops._autograd import backward
     from tiops._composite import moments
-    from tiops._interop import dlpack, pickling
+    from tiops._interop import chunks, dlpack, pickling
     from tiops._interop.numpy import functions, ufuncs
     from tiops._ops import (
         arithmetic,
@@ -36,6 +36,7 @@ __all__ = [
     "arithmetic",
     "backward",
     "bitwise",
+    "chunks",
     "comparison",
     "conversion",
     "division",
@@ -67,7 +68,13 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(name)
-        layers = {"backward": "_autograd", "dlpack": "_interop", "moments": "_composite", "pickling": "_interop"}
+        layers = {
+            "backward": "_autograd",
+            "chunks": "_interop",
+            "dlpack": "_interop",
+            "moments": "_composite",
+            "pickling": "_interop",
+        }
         layer = layers.get(name, "_ops")
         layer = "_interop.numpy" if name in ("functions", "ufuncs") else layer
         globals()[name] = module = import_module(f"tiops.{layer}.{name}")

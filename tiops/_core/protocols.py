@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
+import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, SupportsIndex, cast
 
@@ -11,14 +14,33 @@ if TYPE_CHECKING:
     from tiops._core.tensor import Tensor
 
 
+class RegistersWithDask:
+    """A method whose look-up registers Tensor as a chunk type, once something else has imported Dask's arrays.
+
+    Dask has no entry point or lazy registry for chunk types. But `__array_ufunc__` or `__array_function__` is always
+    looked up, by Dask or by NumPy, just before Dask asks whether it knows the type.
+    """
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self._method = method
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if "dask.array" in sys.modules:
+            late.chunks  # noqa: B018  # imports it
+        return self._method.__get__(instance, owner)
+
+
 class Protocols:
     """A base of Tensor, and of nothing else."""
 
     __slots__ = ()
+    __array_priority__ = 1.0  # Dask reads it to choose among chunk types. NumPy's arrays have 0, and Dask's 11
 
+    @RegistersWithDask
     def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
         return late.ufuncs.call(ufunc, method, inputs, options)
 
+    @RegistersWithDask
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: dict[str, Any]) -> Any:
         return late.functions.call(cast("Tensor", self), function, types, arguments, options)
 
@@ -49,3 +71,13 @@ class Protocols:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         return late.pickling.duplicate_with_gradient(cast("Tensor", self), memo)
+
+    def __sizeof__(self) -> int:
+        """With its elements, wherever they are. Dask weighs transfers and spilling by this."""
+        return object.__sizeof__(self) + cast("Tensor", self).nbytes
+
+    def __dask_tokenize__(self) -> tuple[object, ...]:
+        """The same in every process for equal bits, whatever the strides. It reads a GPU tensor through the host."""
+        x = cast("Tensor", self)
+        digest = hashlib.sha256(late.conversion.to_numpy(x, copy=None).ravel().view("u1").data).hexdigest()
+        return "tiops.Tensor", x.dtype.name, x.shape, x._layout.device, x._tracked, digest

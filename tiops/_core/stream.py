@@ -1,6 +1,7 @@
 """The state behind random numbers, and its stored form."""
 
 import operator
+import os
 import re
 import secrets
 import threading
@@ -20,7 +21,7 @@ _MOST_CALLS = 2**62  # so that the block offset fits 64 bits
 _FORMAT = {"algorithm": "philox4x32-10", "version": 1}
 
 
-def _natural(op: str, number: Any) -> int:
+def natural(op: str, number: Any) -> int:
     try:
         value = operator.index(number)
     except TypeError:
@@ -50,14 +51,14 @@ class Stream:
     """
 
     def __init__(self, seed: int | None = None) -> None:
-        key = None if seed is None else _natural(type(self).__name__, seed)
+        key = None if seed is None else natural(type(self).__name__, seed)
         self._lock = threading.Lock()
         self._key = self._calls = self._spawned = 0
         tracing.perform(partial(self._reset, key))
 
     def seed(self, n: int) -> None:
         """Restart from an integer in [0, 2**64)."""
-        tracing.perform(partial(self._reset, _natural("seed", n)))
+        tracing.perform(partial(self._reset, natural("seed", n)))
 
     def get_state(self) -> dict[str, Any]:
         """Return the state, as a dict of strings and small integers that later releases will read."""
@@ -75,7 +76,7 @@ class Stream:
 
         They follow from the seed and from how many were spawned before. This one's own draws are not affected.
         """
-        children = [type(self)(0) for _ in range(_natural("spawn", count))]
+        children = [type(self)(0) for _ in range(natural("spawn", count))]
         tracing.perform(partial(self._key_children, children))
         return children
 
@@ -90,6 +91,7 @@ class Stream:
     def _reset(self, key: int | None, calls: int = 0, spawned: int = 0) -> None:
         with self._lock:
             self._key, self._calls, self._spawned = secrets.randbits(64) if key is None else key, calls, spawned
+            self._seeded = key is not None
 
     def _key_children(self, children: Sequence["Stream"]) -> None:
         with self._lock:
@@ -106,6 +108,17 @@ class Stream:
 
 
 default = Stream()
+
+
+def _part_from_parent() -> None:
+    """Without a seed, forked workers would all go on with the key that their parent took."""
+    default._lock = threading.Lock()  # a thread that was not forked may hold the old one
+    if not default._seeded:
+        default._reset(None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_part_from_parent)
 
 
 def stream_of(op: str, generator: object) -> Stream:

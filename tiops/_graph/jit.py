@@ -1,6 +1,5 @@
 """Functions that are traced once for each kind of arguments, and then run as fused kernels."""
 
-import sys
 import threading
 from collections.abc import Callable, Hashable
 from functools import partial, update_wrapper
@@ -13,6 +12,7 @@ from tiops._autograd.recording import is_recording
 from tiops._core import host, tracing
 from tiops._core.apply import as_input, device_of
 from tiops._core.tensor import Tensor, view
+from tiops._core.wrapper import Wrapper
 from tiops._errors import TraceError
 from tiops._graph.explain import describe
 from tiops._graph.graph import Graph, Node
@@ -88,12 +88,12 @@ class _Trace:
         return _trees.unflatten(self.structure, [item if at is None else outputs[at] for at, item in self._results])
 
 
-class Jitted(Generic[P, R]):
+class Jitted(Wrapper, Generic[P, R]):
     """What `jit` returns."""
 
     def __init__(self, function: Callable[P, R]) -> None:
         update_wrapper(self, function, updated=())
-        self._function = function
+        self._function: Callable[P, R] = function
         self._name = f"jit({getattr(function, '__name__', type(function).__name__)})"
         self._traces: dict[Hashable, _Trace] = {}
         self._lock = threading.Lock()
@@ -174,9 +174,7 @@ class Jitted(Generic[P, R]):
         return self if instance is None else _Method(self, instance)
 
     def __reduce__(self) -> Any:
-        """Pickle by name if it has replaced its function in a module, and otherwise as a call of `jit`."""
-        name = getattr(self, "__qualname__", "")
-        return name if getattr(sys.modules.get(self.__module__), name, None) is self else (jit, (self._function,))
+        return self._pickled(jit)
 
     def __repr__(self) -> str:
         return self._name

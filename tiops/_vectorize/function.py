@@ -1,7 +1,6 @@
 """Scalar functions as ops, and their gradients."""
 
 import inspect
-import sys
 from collections.abc import Callable, Sequence
 from functools import cache, partial, update_wrapper
 from types import MethodType
@@ -17,6 +16,7 @@ from tiops._core.apply import apply, as_input, spec_of
 from tiops._core.elementwise import ANY, identity
 from tiops._core.op import Rule
 from tiops._core.tensor import Tensor
+from tiops._core.wrapper import Wrapper
 from tiops._dtypes import DType, Weak
 from tiops._errors import GradientError
 from tiops._graph.jit import MOST_TRACES, jit
@@ -115,7 +115,7 @@ class _Trace:
         return rule
 
 
-class Vectorized:
+class Vectorized(Wrapper):
     """What `vectorize` returns."""
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
@@ -153,9 +153,7 @@ class Vectorized:
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        name = getattr(self, "__qualname__", "")
-        found = getattr(sys.modules.get(self.__module__), name, None)
-        return name if found is self else (vectorize, (self._function,))
+        return self._pickled(vectorize)
 
     def __repr__(self) -> str:
         return f"vectorize({self._name})"

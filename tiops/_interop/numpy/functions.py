@@ -104,6 +104,9 @@ def _on_device(found: _Route, bound: inspect.BoundArguments | None, like: Tensor
         raise NotOnDevice
     if found.name in making.ABOUT:
         return found.callee(*positional, **named)
+    if found.name == "empty_like" and np.dtype(named.get("dtype")).names:
+        # Dask's argmax asks this, and keeps its values and indices on the device only if it is refused.
+        raise TypeError(f"np.empty_like: a tensor cannot have the fields of {named['dtype']}; use np.empty")
     check_dtype(named.get("dtype"))
     positional, named = list(map(_data, positional)), {name: _data(item) for name, item in named.items()}
     if found.name in writing.WRITERS:
