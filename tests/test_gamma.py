@@ -13,6 +13,7 @@ import tiops
 from tiops import special
 from tiops._core.apply import apply
 from tiops._math.incomplete import LARGEST_PARAMETER
+from tiops._math.precision import DOUBLE, SINGLE
 from tiops._ops import bessel, gamma, incomplete
 from tiops.testing import ulp_error
 from tiops.testing._table import ROWS
@@ -47,13 +48,13 @@ SPECIAL_VALUES = {
     "i1e": [(0.0, 0.0), (-0.0, 0.0), (INF, 0.0), (-INF, -0.0)],
     "gammainc": [
         *((0, 1, 1), (0, 0, NAN), (2, 0, 0), (2, INF, 1), (INF, 2, 0), (INF, INF, NAN), (-1, 1, NAN), (1, -1, NAN)),
-        *((2, 1e30, 1), (1e6, 1e6, NAN), (1e6, 0, 0), (1e6, INF, 1)),
+        *((2, 1e30, 1), (2e9, 2e9, NAN), (1e6, 0, 0), (1e6, INF, 1)),
     ],
-    "gammaincc": [(0, 1, 0), (0, 0, NAN), (2, 0, 1), (2, INF, 0), (INF, 2, 1), (2, 1e30, 0), (1e6, 1e6, NAN)],
+    "gammaincc": [(0, 1, 0), (0, 0, NAN), (2, 0, 1), (2, INF, 0), (INF, 2, 1), (2, 1e30, 0), (2e9, 2e9, NAN)],
     "betainc": [
         *((2, 3, 0, 0), (2, 3, 1, 1), (2, 3, 1.5, NAN), (2, 3, -0.5, NAN), (-1, 3, 0.5, NAN), (2, -1, 0.5, NAN)),
         *((0, 3, 0.5, 1), (0, 3, 0, 0), (2, 0, 0.5, 0), (2, 0, 1, 1), (INF, 3, 0.5, 0), (2, INF, 0.5, 1)),
-        *((0, 0, 0.5, NAN), (INF, INF, 0.5, NAN), (1e6, 3, 0.5, NAN), (2, 1e6, 0.5, NAN), (1e6, 3, 1, 1)),
+        *((0, 0, 0.5, NAN), (INF, INF, 0.5, NAN), (2e9, 3, 0.5, NAN), (2, 2e9, 0.5, NAN), (1e6, 3, 1, 1)),
     ],
 }
 
@@ -78,24 +79,34 @@ def test_integers_become_floats():
 @pytest.mark.parametrize(("name", "dtype"), cases(["gammainc", "gammaincc", "betainc"]))
 def test_the_largest_parameters(name, dtype, device):
     row = ROWS[f"special.{name}"]
-    row = dataclasses.replace(row, ulps=512, applies=None, hard=partial(row.hard, largest=LARGEST_PARAMETER))
+    top = LARGEST_PARAMETER[SINGLE]
+
+    def applies(*inputs):
+        return ~np.any([(p > top) & (p <= LARGEST_PARAMETER[DOUBLE]) for p in inputs[:-1]], axis=0)
+
+    row = dataclasses.replace(row, ulps=512, applies=applies, hard=partial(row.hard, largest=top))
     if dtype == tiops.float64:  # mpmath's series are slow here, and SciPy has errors of its own
         row = dataclasses.replace(row, exact=None, ulps=2**24, floor=lambda *_: 2.0**-960)
     verify_values(row, dtype, device, count=2000)
 
 
-@pytest.mark.parametrize("dtype", [case(dtype, quick=dtype == tiops.float32) for dtype in WIDTHS])
-def test_the_slowest_fractions_settle(dtype):
+@pytest.mark.parametrize(
+    ("dtype", "top", "ulps"),
+    [
+        *(case(dtype, LARGEST_PARAMETER[SINGLE], 512, quick=dtype == tiops.float32) for dtype in WIDTHS),
+        case(tiops.float64, LARGEST_PARAMETER[DOUBLE], 2**22, quick=False),
+    ],
+)
+def test_the_slowest_fractions_settle(dtype, top, ulps):
     """They are at the mean, with the largest parameters."""
-    top = LARGEST_PARAMETER
     with mp.workprec(100):
         n = mp.mpf(top)
         # Ramanujan's expansion of the Poisson distribution's median.
         theta = mp.mpf(1) / 3 + 4 / (135 * n) - 8 / (2835 * n**2)
         upper = 0.5 - theta * mp.exp(n * mp.log(n) - n - mp.loggamma(n + 1))
-        assert ulp_error(call("gammaincc", dtype, [top], [top]), [upper]).max() <= 512
-        assert ulp_error(call("gammainc", dtype, [top], [top]), [1 - upper]).max() <= 512
-    assert ulp_error(call("betainc", dtype, [top], [top], [0.5]), [0.5]).max() <= 512
+        assert ulp_error(call("gammaincc", dtype, [top], [top]), [upper]).max() <= ulps
+        assert ulp_error(call("gammainc", dtype, [top], [top]), [1 - upper]).max() <= ulps
+    assert ulp_error(call("betainc", dtype, [top], [top], [0.5]), [0.5]).max() <= ulps
 
 
 @pytest.mark.cpu_only

@@ -18,8 +18,8 @@ from tiops._math.precision import DOUBLE, SINGLE
 from tiops._math.values import Int, select
 
 # Beyond this the result is NaN. The steps needed grow as its cube root, and the leading factor's error as itself.
-LARGEST_PARAMETER = 1e5
-_MOST_STEPS = {SINGLE: 300, DOUBLE: 600}
+LARGEST_PARAMETER = {SINGLE: 1e5, DOUBLE: 1e9}
+_MOST_STEPS = {SINGLE: 300, DOUBLE: 12_000}
 
 
 def logarithms(plain: Sequence[Pair], of_gamma: Sequence[Pair]) -> list[Pair]:

@@ -6,7 +6,7 @@ from tiops._math.constants import LN2
 from tiops._math.exp import exp_pair_parts
 from tiops._math.floats import Float
 from tiops._math.incomplete import LARGEST_PARAMETER, continued_fraction, logarithms, probability, stretch
-from tiops._math.pairs import Pair, as_pair, exact_product, exact_sum, ordered_sum
+from tiops._math.pairs import Pair, as_pair, exact_sum, ordered_sum
 from tiops._math.precision import SINGLE
 from tiops._math.values import Bool, Int, integer, select
 
@@ -15,7 +15,8 @@ _LIFT = 48
 
 def _ordinary(a: Float, b: Float, x: Float) -> tuple[Bool, Float, Float, Float]:
     """Return whether the method applies, and arguments on which it is safe and quick where it does not."""
-    ordinary = (a > 0.0) & (a <= LARGEST_PARAMETER) & (b > 0.0) & (b <= LARGEST_PARAMETER) & (x > 0.0) & (x < 1.0)
+    largest = LARGEST_PARAMETER[a.precision]
+    ordinary = (a > 0.0) & (a <= largest) & (b > 0.0) & (b <= largest) & (x > 0.0) & (x < 1.0)
     return ordinary, select(ordinary, a, 1.0), select(ordinary, b, 1.0), select(ordinary, x, 0.5)
 
 
@@ -58,30 +59,45 @@ def _fraction(a: Float, b: Float, x: Float, shortfall: Float) -> Float:
     return continued_fraction(shortfall + 1.0, a + 1.0, terms)
 
 
-def betainc(a: Float, b: Float, x: Float) -> Float:
-    """The tail below x. The pivot is 1 less a power of two near 1 / a, and at least 1/2."""
-    ordinary, p, q, z = _ordinary(a, b, x)
-    one, places = x.constant(1.0), p.split(math.sqrt(0.5))[1].at_least(1)
-    margin, above = x.power_of_two(-places), 1.0 - z
-    pivot, stretched = 1.0 - margin, above * x.power_of_two(places)
+def _below(p: Float, q: Float, z: Pair, beyond: Pair) -> Float:
+    """The tail below z, given 1 - z too. The pivot is 1 less a power of two near 1 / p, and at least 1/2."""
+    one, places = p.constant(1.0), p.split(math.sqrt(0.5))[1].at_least(1)
+    margin, above = p.power_of_two(-places), beyond.high
+    stretched = above * p.power_of_two(places)
     # A parameter under 1 counts as 1 in the mean, which keeps x away from the end where the fraction is slow.
-    swapped = (z * q > above * select(p < 1.0, one, p)) & (q >= 1.0)
-    pivoted = (z > pivot) & (q < 1.0)
-    at, low = select(pivoted, pivot, z), select(pivoted, stretched, one)
-    rest = ordered_sum(one, -at)
+    swapped = (z.high * q > above * select(p < 1.0, one, p)) & (q >= 1.0)
+    pivoted = (above < margin) & (q < 1.0)
+    at, low = select(pivoted, as_pair(1.0 - margin), z), select(pivoted, stretched, one)
+    rest = select(pivoted, as_pair(margin), beyond)
 
-    log_at, log_rest, log_low, log_beta = _logarithms(p, q, [as_pair(at), rest, as_pair(low)])
+    log_at, log_rest, log_low, log_beta = _logarithms(p, q, [at, rest, as_pair(low)])
     mantissa, n = exp_pair_parts(log_at * p + log_rest * q - log_beta)
-    shortfall = (rest * p - exact_product(q, at)).value().negated_if(swapped)
+    shortfall = (rest * p - at * q).value().negated_if(swapped)
     first = select(swapped, q, p)
-    fraction = _fraction(first, select(swapped, p, q), select(swapped, rest.high, at), shortfall)
+    fraction = _fraction(first, select(swapped, p, q), select(swapped, rest.high, at.high), shortfall)
 
     step = select(pivoted, margin, 0.0)
     integral, at_one = stretch(q, low, log_low.high, p * step, step)
-    power = select(pivoted, at_one * at, one)  # at**p, which the leading factor has and the stretch has not
+    power = select(pivoted, at_one * at.high, one)  # at**p, which the leading factor has and the stretch has not
     factor = (integral * first).mul_add(fraction, power * (first + 1.0))
     tail = probability(mantissa.value() * factor, n, fraction * power, first)
-    return select(ordinary, select(swapped, 1.0 - tail, tail), _limit(a, b, x))
+    return select(swapped, 1.0 - tail, tail)
+
+
+def betainc(a: Float, b: Float, x: Float) -> Float:
+    """The tail below x."""
+    ordinary, p, q, z = _ordinary(a, b, x)
+    return select(ordinary, _below(p, q, as_pair(z), ordered_sum(x.constant(1.0), -z)), _limit(a, b, x))
+
+
+def from_either_end(flipped: Bool, a: Float, b: Float, x: Float) -> Float:
+    """The tail below x, or if `flipped` that below 1 - x, which is not rounded."""
+    ordinary, p, q, z = _ordinary(a, b, x)
+    near, far = as_pair(z), ordered_sum(x.constant(1.0), -z)
+    tail = _below(p, q, select(flipped, far, near), select(flipped, near, far))
+    # The limits tell only the two ends from what lies between them.
+    at_end = x.is_zero() | (x == 1.0)
+    return select(ordinary, tail, _limit(a, b, select(flipped & at_end, 1.0 - x, x)))
 
 
 def density(a: Float, b: Float, x: Float) -> Float:

@@ -8,13 +8,14 @@ from tiops._math.incomplete import LARGEST_PARAMETER, continued_fraction, logari
 from tiops._math.pairs import as_pair
 from tiops._math.values import Bool, Int, select
 
-_SATURATED = 2.0**20  # an x from which the upper tail underflows, whatever the parameter
+_SATURATED = 16  # times the largest parameter, an x from which the upper tail underflows
 
 
 def _ordinary(a: Float, x: Float) -> tuple[Bool, Float, Float]:
     """Return whether the method applies, and arguments on which it is safe and quick where it does not."""
-    ordinary = (a > 0.0) & (a <= LARGEST_PARAMETER) & (x > 0.0) & x.is_finite()
-    return ordinary, select(ordinary, a, 1.0), select(ordinary, x.within(_SATURATED), 2.0)
+    largest = LARGEST_PARAMETER[a.precision]
+    ordinary = (a > 0.0) & (a <= largest) & (x > 0.0) & x.is_finite()
+    return ordinary, select(ordinary, a, 1.0), select(ordinary, x.within(_SATURATED * largest), 2.0)
 
 
 def _limit(a: Float, x: Float) -> Float:

@@ -4,7 +4,8 @@ import math
 
 from tiops._math.constants import LN2
 from tiops._math.floats import Float
-from tiops._math.log import log, log1p
+from tiops._math.log import finite_log1p, log, log1p
+from tiops._math.pairs import as_pair
 from tiops._math.products import times
 from tiops._math.values import integer, select
 
@@ -23,6 +24,26 @@ def logit(p: Float) -> Float:
 def xlogy(x: Float, y: Float) -> Float:
     """x log(y), within 4 ULP, and 0 where x is 0 and y is not NaN."""
     return select(x.is_zero() & ~y.is_nan(), 0.0, times(x, log(y)))
+
+
+def xlog1py(x: Float, y: Float) -> Float:
+    """x log(1 + y), within 4 ULP, and 0 where x is 0 and y is not NaN."""
+    logarithm = log1p(y)
+    ordinary = logarithm.is_finite() & ~logarithm.is_zero()
+    mantissa, exponent = logarithm.split()  # it can be subnormal
+    factor = select(ordinary, mantissa.with_sign_of(logarithm), logarithm)
+    return select(x.is_zero() & ~y.is_nan(), 0.0, times(x, factor, select(ordinary, exponent, 0)))
+
+
+def rel_entr(x: Float, y: Float) -> Float:
+    """x log(x / y), within 8 ULP. The exponents are set apart, so the quotient neither overflows nor loses x - y."""
+    (top, above), (bottom, below) = x.split(), y.split()
+    gap = above - below
+    kept = select((gap >= -1) & (gap <= 1), gap, 0)
+    logarithm = finite_log1p(as_pair((top * x.power_of_two(kept) - bottom) / bottom), gap - kept)
+    positive = select(x.is_infinite(), x, select(y.is_infinite(), -y, times(x, logarithm)))
+    value = select((x > 0.0) & (y > 0.0), positive, select(x.is_zero() & (y >= 0.0), x.constant(0.0), math.inf))
+    return select(x.is_nan() | y.is_nan() | ((x == math.inf) & (y == math.inf)), math.nan, value)
 
 
 def entr(x: Float) -> Float:

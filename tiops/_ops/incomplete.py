@@ -9,8 +9,10 @@ from tiops._core import promotion
 from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
+from tiops._dtypes import bool_, float64
 from tiops._math import incomplete_beta, incomplete_gamma
 from tiops._math.incomplete import LARGEST_PARAMETER
+from tiops._math.precision import DOUBLE
 from tiops._ops.comparison import where
 from tiops._ops.gamma import GAMMALN, digamma
 from tiops._ops.logarithm import log, log1p
@@ -22,7 +24,7 @@ _log_gamma = GAMMALN.reference
 
 
 def _too_large(parameter: NDArray[Any]) -> Any:
-    return (parameter > LARGEST_PARAMETER) & np.isfinite(parameter)
+    return (parameter > LARGEST_PARAMETER[DOUBLE]) & np.isfinite(parameter)
 
 
 def _gamma_tail(name: str, a: NDArray[Any], x: NDArray[Any]) -> Any:
@@ -54,7 +56,9 @@ def _beta_tail(a: NDArray[Any], b: NDArray[Any], x: NDArray[Any]) -> Any:
 
 def _beta_density(a: NDArray[Any], b: NDArray[Any], x: NDArray[Any]) -> Any:
     powers = scipy_special("xlogy")(a - 1, x) + scipy_special("xlog1py")(b - 1, -x)
-    value = np.exp(powers + _log_gamma(a + b) - _log_gamma(a) - _log_gamma(b))
+    cancels = (np.maximum(a, b) > 1e6) & (np.minimum(a, b) > _TINY)
+    log_beta = np.where(cancels, scipy_special("betaln")(a, b), _log_gamma(a) + _log_gamma(b) - _log_gamma(a + b))
+    value = np.exp(powers - log_beta)
     own, other, at_end = np.where(x == 0, a, b), np.where(x == 0, b, a), (x == 0) | (x == 1)
     cases = [np.isnan(_beta_tail(a, b, x)), at_end & (own < 1), at_end & (own == 1), at_end | np.isinf(a + b)]
     return np.select(cases, [np.nan, np.inf, other, 0.0], value)
@@ -111,8 +115,8 @@ GAMMAINC = Elementwise(
 def gammainc(a: TensorLike, x: TensorLike) -> Tensor:
     """Return the regularised lower incomplete gamma function: the mass of a gamma distribution below x.
 
-    It is within 64 ULP for `a` up to 1,000, and 512 up to 100,000. A larger `a` gives NaN, and so does a negative
-    argument. It is differentiable in x only.
+    It is within 64 ULP for `a` up to 1,000, and 512 up to 100,000. Only float64 goes on, to 1e9, with a relative
+    error of `a * 1e-18`. A larger `a` gives NaN, and so does a negative argument. It is differentiable in x only.
     """
     return apply(GAMMAINC, a, x)
 
@@ -158,7 +162,31 @@ BETAINC = Elementwise(
 def betainc(a: TensorLike, b: TensorLike, x: TensorLike) -> Tensor:
     """Return the regularised incomplete beta function: the mass of a beta distribution below x.
 
-    It is within 64 ULP for `a` and `b` up to 1,000, and 512 up to 100,000. A larger parameter gives NaN, and so
-    does a negative one, or an x outside [0, 1]. It is differentiable in x only.
+    It is within 64 ULP for `a` and `b` up to 1,000, and 512 up to 100,000. Only float64 goes on, to 1e9, with a
+    relative error of `(a + b) * 1e-18`. A larger parameter gives NaN, and so does a negative one, or an x outside
+    [0, 1]. It is differentiable in x only.
     """
     return apply(BETAINC, a, b, x)
+
+
+def _either_end(flipped: NDArray[Any], a: NDArray[Any], b: NDArray[Any], x: NDArray[Any]) -> Any:
+    plain = _beta_tail(a, b, np.where(flipped & ((x == 0) | (x == 1)), 1 - x, x))
+    inside = (x > 0) & (x < 1) & (np.minimum(a, b) > 0) & (np.maximum(a, b) <= LARGEST_PARAMETER[DOUBLE])
+    arcsine = np.arctan2(np.sqrt(1 - x), np.sqrt(x)) / (np.pi / 2)
+    upper = np.where((a == 0.5) & (b == 0.5), arcsine, scipy_special("betaincc")(b, a, x))
+    return np.where(flipped & inside, np.where(x < 0.5, upper, _beta_inside(a, b, 1 - x)), plain)
+
+
+def _either_end_gradient(g: Tensor, flipped: Tensor, a: Tensor, b: Tensor, x: Tensor) -> Tensor:
+    return where(flipped, -g, g) * apply(BETA_DENSITY, where(flipped, b, a), where(flipped, a, b), x)
+
+
+# `betainc(a, b, 1 - x if flipped else x)`, which keeps the digits of a point near either end.
+BETAINC_FROM_EITHER_END = Elementwise(
+    name="incomplete_beta",
+    inputs=("flipped", "a", "b", "x"),
+    promote=lambda op, given: ((bool_, float64, float64, float64), float64),
+    scalar={"f": incomplete_beta.from_either_end},
+    reference=_either_end,
+    gradients={"flipped": None, "x": _either_end_gradient},
+)

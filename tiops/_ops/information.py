@@ -9,7 +9,7 @@ from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import information
 from tiops._ops.activation import sigmoid
 from tiops._ops.comparison import where
-from tiops._ops.logarithm import log
+from tiops._ops.logarithm import log, log1p
 from tiops._ops.references import scipy_special
 from tiops._ops.rules import tensor_like
 
@@ -29,10 +29,10 @@ def logit(x: TensorLike) -> Tensor:
     return apply(LOGIT, x)
 
 
-def _regular(g: Tensor, x: Any, y: Any) -> Tensor:
-    """Return y, but 1 where a zero x hides that y has no finite logarithm."""
+def _regular(g: Tensor, x: Any, y: Any, pole: int = 0) -> Tensor:
+    """Return y, but `pole + 1` where a zero x hides that `y - pole` has no finite logarithm."""
     x, y = tensor_like(x, g), tensor_like(y, g)
-    return where((x == 0) * (y <= 0), 1, y)
+    return where((x == 0) * (y <= pole), pole + 1, y)
 
 
 XLOGY = Elementwise(
@@ -51,6 +51,42 @@ def xlogy(x: TensorLike, y: TensorLike) -> Tensor:
     Where x is 0 and y is 0 or negative, both gradients are 0.
     """
     return apply(XLOGY, x, y)
+
+
+XLOG1PY = Elementwise(
+    name="xlog1py",
+    inputs=("x", "y"),
+    promote=promotion.inexact,
+    scalar={"f": information.xlog1py},
+    reference=scipy_special("xlog1py"),
+    gradients={
+        "x": lambda g, x, y: g * log1p(_regular(g, x, y, -1)),
+        "y": lambda g, x, y: g * (x / (1 + _regular(g, x, y, -1))),
+    },
+)
+
+
+def xlog1py(x: TensorLike, y: TensorLike) -> Tensor:
+    """Return `x * log1p(y)`, within 4 ULP, and 0 where x is 0 unless y is NaN."""
+    return apply(XLOG1PY, x, y)
+
+
+REL_ENTR = Elementwise(
+    name="rel_entr",
+    inputs=("x", "y"),
+    promote=promotion.inexact,
+    scalar={"f": information.rel_entr},
+    reference=scipy_special("rel_entr"),
+    gradients={
+        "x": lambda g, x, y: g * (log(x / _regular(g, x, y)) + 1),
+        "y": lambda g, x, y: -g * (x / _regular(g, x, y)),
+    },
+)
+
+
+def rel_entr(x: TensorLike, y: TensorLike) -> Tensor:
+    """Return `x * log(x / y)`, within 8 ULP: 0 where x is 0 and y is not negative, and else inf unless both are > 0."""
+    return apply(REL_ENTR, x, y)
 
 
 ENTR = Elementwise(

@@ -24,6 +24,11 @@ def gaussian_tails(rate: float) -> Sampler:
     return sample
 
 
+def _close_pairs(rng: np.random.Generator, dtype: DType, count: int) -> list[Any]:
+    x = 2.0 ** rng.uniform(ml_dtypes.finfo(dtype).minexp - 8, 8, count)
+    return [x, x * (1 + rng.uniform(-1, 1, count) * 2.0 ** -rng.uniform(0, ml_dtypes.finfo(dtype).nmant, count))]
+
+
 def _probabilities(rng: np.random.Generator, dtype: DType, count: int) -> list[Any]:
     """Sample at every distance from 0, 1/2 and 1."""
     info = ml_dtypes.finfo(dtype)
@@ -135,6 +140,21 @@ ROWS = [
         ((-4.0, 4.0), POSITIVE),
         ulps=4,
         exact=lambda mp, x, y: x * mp.log(y),
+    ),
+    Row(
+        "special.xlog1py",
+        lambda x, y: scipy_special().xlog1py(x, y),
+        ((-4.0, 4.0), (-0.875, 4.0)),
+        ulps=4,
+        exact=lambda mp, x, y: x * mp.log1p(y),
+    ),
+    Row(
+        "special.rel_entr",
+        lambda x, y: scipy_special().rel_entr(x, y),
+        (POSITIVE, POSITIVE),
+        ulps=8,
+        exact=lambda mp, x, y: x * mp.log(x / y) if min(x, y) > 0 else None,
+        hard=_close_pairs,
     ),
     Row(
         "special.entr",

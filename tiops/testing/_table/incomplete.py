@@ -8,6 +8,7 @@ import numpy as np
 
 from tiops._dtypes import DType
 from tiops._math.incomplete import LARGEST_PARAMETER
+from tiops._math.precision import DOUBLE
 from tiops._ops.incomplete import BETAINC, GAMMAINC, GAMMAINCC
 from tiops.testing._row import Row
 from tiops.testing._verify import has_mpmath
@@ -46,7 +47,7 @@ def beta_samples(rng: np.random.Generator, dtype: DType, count: int, largest: fl
 
 def _covered(*inputs: Any) -> Any:
     """Leave out the parameters that have a wider bound. Beyond those, the result must be NaN."""
-    return np.logical_and.reduce([~((p > _LARGEST) & (p <= LARGEST_PARAMETER)) for p in inputs[:-1]])
+    return np.logical_and.reduce([~((p > _LARGEST) & (p <= LARGEST_PARAMETER[DOUBLE])) for p in inputs[:-1]])
 
 
 def _complement(mp: Any, tail: Callable[[], Any], log_size: Any) -> Any:
@@ -58,7 +59,7 @@ def _complement(mp: Any, tail: Callable[[], Any], log_size: Any) -> Any:
 # mpmath's own functions fail to converge for large parameters, so these sum series whose terms are all positive.
 
 
-def _exact_gamma(mp: Any, a: Any, x: Any, *, upper: bool) -> Any:
+def exact_gamma(mp: Any, a: Any, x: Any, *, upper: bool) -> Any:
     def log_factor() -> Any:
         return a * mp.log(x) - x - mp.loggamma(a)
 
@@ -70,7 +71,7 @@ def _exact_gamma(mp: Any, a: Any, x: Any, *, upper: bool) -> Any:
     return _complement(mp, lower, log_factor()) if upper else lower()
 
 
-def _exact_beta(mp: Any, a: Any, b: Any, x: Any) -> Any:
+def exact_beta(mp: Any, a: Any, b: Any, x: Any) -> Any:
     def log_factor() -> Any:
         return a * mp.log(x) + b * mp.log1p(-x) + mp.loggamma(a + b) - mp.loggamma(a) - mp.loggamma(b)
 
@@ -100,7 +101,7 @@ def _row(op: Any, exact: Callable[..., Any], hard: Any, *ranges: tuple[float, fl
 _USUAL = (0.125, 8.0)
 
 ROWS = [
-    _row(GAMMAINC, lambda mp, a, x: _exact_gamma(mp.mp, a, x, upper=False), gamma_samples, _USUAL, _USUAL),
-    _row(GAMMAINCC, lambda mp, a, x: _exact_gamma(mp.mp, a, x, upper=True), gamma_samples, _USUAL, _USUAL),
-    _row(BETAINC, lambda mp, a, b, x: _exact_beta(mp.mp, a, b, x), beta_samples, _USUAL, _USUAL, (0.02, 0.98)),
+    _row(GAMMAINC, lambda mp, a, x: exact_gamma(mp.mp, a, x, upper=False), gamma_samples, _USUAL, _USUAL),
+    _row(GAMMAINCC, lambda mp, a, x: exact_gamma(mp.mp, a, x, upper=True), gamma_samples, _USUAL, _USUAL),
+    _row(BETAINC, lambda mp, a, b, x: exact_beta(mp.mp, a, b, x), beta_samples, _USUAL, _USUAL, (0.02, 0.98)),
 ]
