@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 GPU ?= $(if $(filter Darwin,$(shell uname)),mps,vulkan)
 DEVICE ?= cpu
 
-.PHONY: demo pictures test test-full lint test-cpu test-gpu bench bench-arrays bench-fused bench-float64 accuracy system reference coefficients bitcode
+.PHONY: demo pictures test test-full lint test-cpu test-gpu bench bench-arrays bench-fused bench-cold-start bench-float64 accuracy system reference coefficients bitcode
 SELECT ?= not full
 
 # Set PYTHON to choose the interpreter.
@@ -59,6 +59,10 @@ bench-arrays: $(VENV)/.bench-installed
 bench-fused: $(VENV)/.bench-installed
 	sh scripts/install_system_packages.sh run
 	$(BIN)/python bench/run_fused.py --device $(DEVICE)
+
+bench-cold-start: $(VENV)/.test-installed
+	sh scripts/install_system_packages.sh run
+	$(BIN)/python bench/run_cold_start.py --device $(DEVICE)
 
 bench-float64: system $(VENV)/.test-installed
 	$(BIN)/python bench/run_float64.py --device $(GPU)
