@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-__all__ = ["core", "environment", "impl", "ti"]
+__all__ = ["ASTTransformerContext", "core", "environment", "impl", "kernel_impl", "ti"]
 
 
 @contextmanager
@@ -29,4 +29,5 @@ def environment(changes: Mapping[str, str | None]) -> Iterator[None]:
 with environment({"ENABLE_TAICHI_HEADER_PRINT": "0"}):
     import taichi as ti
     from taichi._lib import core
-    from taichi.lang import impl
+    from taichi.lang import impl, kernel_impl
+    from taichi.lang.ast.ast_transformer_utils import ASTTransformerContext

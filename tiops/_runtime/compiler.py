@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from tiops._runtime import fenv
 from tiops._runtime.bindings import ti
 from tiops._runtime.engine import Engine, lock
+from tiops._runtime.frontend import remembering_source
 from tiops._runtime.options import COMPILER_OPTIONS
 
 # Vulkan kernels are compiled with Metal's capabilities, so that both run the same SPIR-V.
@@ -49,7 +50,7 @@ def _metal_module(engine: Engine, definition: Any) -> Any:
 
 def trace_kernel(engine: Engine, kernel: Any, *templates: object) -> Any:
     """Run the body of a kernel whose declared parameters are all templates, and return its definition."""
-    with lock, our_options(engine), fenv.preserved():
+    with lock, our_options(engine), fenv.preserved(), remembering_source():
         return kernel._primal.compiled_kernels[kernel._primal.ensure_compiled(*templates)]
 
 
