@@ -6,7 +6,7 @@ import pickletools
 
 import numpy as np
 import pytest
-from helpers import DTYPES, ROOT, assert_same, run_program
+from helpers import DTYPES, ROOT, assert_same, case, run_program
 
 import tiops
 from tiops._interop import pickling
@@ -14,7 +14,9 @@ from tiops._interop import pickling
 FIXTURES = ROOT / "tests" / "fixtures"
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize(
+    "dtype", [case(dtype, quick=dtype.name in ("bool", "bfloat16", "complex128")) for dtype in DTYPES]
+)
 def test_every_protocol_keeps_the_bits(dtype, device):
     noise = np.random.default_rng(0).integers(0, 2 if dtype == "bool" else 256, 24 * dtype.itemsize, "uint8")
     array = noise.view(dtype).reshape(4, 6)

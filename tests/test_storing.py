@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import DTYPES, ROOT, assert_same
+from helpers import DTYPES, ROOT, assert_same, case
 
 import tiops
 
@@ -56,7 +56,9 @@ def read_without_tiops(path):
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize(
+    "dtype", [case(dtype, quick=dtype.name in ("bool", "bfloat16", "complex128")) for dtype in DTYPES]
+)
 def test_a_tensor_comes_back_bit_for_bit(dtype, suffix, device):
     array, path = noise(dtype), f"x{suffix}"
     x = tiops.to_tensor(array)

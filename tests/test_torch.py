@@ -1,6 +1,8 @@
 """`as_torch`, against PyTorch's own ops and its gradient checks."""
 
+import copy
 import gc
+import pickle
 import sys
 import weakref
 
@@ -89,6 +91,26 @@ def test_where_it_computes(device):
     x, addresses = leaf(3), []
     tiops.as_torch(lambda x: addresses.append(np.asarray(x).ctypes.data), device="cpu")(x)
     assert addresses == [x.data_ptr()]
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.tensor([2.0]))
+        self.cube = tiops.as_torch(cube, device="cpu")
+
+    @tiops.as_torch
+    def product(self, x, y):
+        return x * y
+
+    def forward(self, x):
+        return self.cube(self.product(x, self.weight))
+
+
+def test_a_model_that_holds_one_is_copied_and_pickled():
+    for model in (copy.deepcopy(Model()), pickle.loads(pickle.dumps(Model()))):
+        model(torch.ones(1)).backward()
+        assert (model.weight.grad.item(), model.cube._device) == (12, "cpu")
 
 
 def test_retain_graph_and_the_tape_is_freed_without_it():

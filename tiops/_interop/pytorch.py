@@ -6,7 +6,8 @@ outputs' gradients, so it can be differentiated in its turn, and the function ne
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, wraps
+from functools import cache, partial, update_wrapper
+from types import MethodType
 from typing import Any
 
 from tiops import _trees
@@ -15,6 +16,7 @@ from tiops._autograd.nodes import Source, next_number, source_of, watched
 from tiops._autograd.recording import is_recording, recording
 from tiops._core import host
 from tiops._core.tensor import Tensor
+from tiops._core.wrapper import Wrapper
 from tiops._interop.dlpack import host_array
 from tiops._interop.optional import require
 from tiops._runtime.devices import device_guard, resolve
@@ -99,6 +101,40 @@ def _step() -> Any:
     return Tiops
 
 
+class _ForTorch(Wrapper):
+    """What `as_torch` returns. It pickles, so that a model that holds one can be saved or sent to a worker."""
+
+    def __init__(self, function: Callable[..., Any], device: str | None) -> None:
+        update_wrapper(self, function, updated=())
+        self._function, self._device = function, device
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        torch = _torch()
+        leaves, structure = _trees.flatten((arguments, keywords))
+        inputs = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+        differentiating = torch.is_grad_enabled() and any(x.requires_grad for x in inputs)
+        tape = _Tape(resolve("as_torch", self._device))
+        returned: list[Any] = []
+
+        def run() -> list[Any]:
+            taken = [tape.take(x, differentiating) if isinstance(x, torch.Tensor) else x for x in leaves]
+            positional, named = _trees.unflatten(structure, taken)
+            with device_guard(tape.device), recording(differentiating or is_recording()):
+                returned.extend(_trees.flatten(self._function(*positional, **named)))
+            place = inputs[0].device if inputs else "cpu"
+            return [tape.give(x, place) for x in returned[0] if isinstance(x, Tensor)]
+
+        outputs = iter(_step().apply(run, tape, *inputs))
+        results, result_structure = returned
+        return _trees.unflatten(result_structure, (next(outputs) if isinstance(x, Tensor) else x for x in results))
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        return self._pickled(partial(as_torch, device=self._device))
+
+
 def as_torch(function: Callable[..., Any], *, device: DeviceLike | None = None) -> Callable[..., Any]:
     """Return a tiops function as one that takes and returns PyTorch tensors, and that PyTorch can differentiate.
 
@@ -109,28 +145,5 @@ def as_torch(function: Callable[..., Any], *, device: DeviceLike | None = None) 
         raise TypeError(
             f"as_torch: needs a function, got {type(function).__name__}; for a tensor, use torch.from_dlpack"
         )
-    if device is not None:
-        canonical("as_torch", device)
-    torch = _torch()
-
-    @wraps(function, updated=())
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        leaves, structure = _trees.flatten((arguments, keywords))
-        inputs = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
-        differentiating = torch.is_grad_enabled() and any(x.requires_grad for x in inputs)
-        tape = _Tape(resolve("as_torch", device))
-        returned: list[Any] = []
-
-        def run() -> list[Any]:
-            taken = [tape.take(x, differentiating) if isinstance(x, torch.Tensor) else x for x in leaves]
-            positional, named = _trees.unflatten(structure, taken)
-            with device_guard(tape.device), recording(differentiating or is_recording()):
-                returned.extend(_trees.flatten(function(*positional, **named)))
-            place = inputs[0].device if inputs else "cpu"
-            return [tape.give(x, place) for x in returned[0] if isinstance(x, Tensor)]
-
-        outputs = iter(_step().apply(run, tape, *inputs))
-        results, result_structure = returned
-        return _trees.unflatten(result_structure, (next(outputs) if isinstance(x, Tensor) else x for x in results))
-
-    return call
+    _torch()  # if it is missing, say so now
+    return _ForTorch(function, None if device is None else canonical("as_torch", device))
