@@ -101,6 +101,8 @@ WIDE = {
     "einsum": lambda x: da.einsum("ij,kj->ik", x, x),
     "norm": da.linalg.norm,
     "median": lambda x: da.median(x, axis=0),
+    "topk": lambda x: x.topk(2),
+    "argtopk": lambda x: x.argtopk(-2),
     "percentile": lambda x: da.percentile(x, 25, axis=0),
     **{
         f"map_overlap {edge}": lambda x, edge=edge: x.map_overlap(lambda b: b + np.roll(b, 1, 0), 1, boundary=edge)
@@ -141,6 +143,15 @@ def test_percentiles_of_a_vector_are_merged_on_the_host():
     np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
+@pytest.mark.full
+def test_the_partitions_behind_topk():
+    t = tiops.to_tensor(A)
+    assert_tensor(np.partition(t, 2)[:, 2], np.partition(A, 2)[:, 2])
+    assert_tensor(np.argpartition(t, [3, -1], axis=None)[3], np.argpartition(A, [3, -1], axis=None)[3])
+    with pytest.raises(ValueError, match="out of bounds"):
+        np.partition(t, 8)
+
+
 def test_a_tensor_is_an_operand_on_either_side():
     x, t = chunked(A), tiops.to_tensor(A)
     for lazy in x + t, t + x, np.add(x, t), np.add(t, x):
@@ -151,6 +162,7 @@ def test_a_tensor_is_an_operand_on_either_side():
 def test_map_blocks_finds_tiopss_dtypes():
     x = da.from_array(COUNTS, chunks=CHUNKS).map_blocks(tiops.asarray)
     assert_stays(x, COUNTS)
+    assert type(x.map_blocks(tiops.Tensor.numpy).compute()) is np.ndarray
     assert_stays(x.map_blocks(tiops.divide, 2), (COUNTS / 2).astype(np.float32))
 
 
@@ -375,6 +387,9 @@ def client():
     ):
         processes = [nanny.process.process for nanny in cluster.workers.values()]
         yield client
+        # Dask's own shutdown kills a worker after 4 seconds, which a busy machine can need to write the kernel cache.
+        for nanny in list(cluster.workers.values()):
+            cluster.sync(nanny.close, timeout=PATIENCE)
     assert [process.exitcode for process in processes] == [0, 0]
 
 
@@ -420,3 +435,8 @@ def test_more_on_a_cluster(client, name):
     job = (QUICK | WIDE)[name]
     expected = np.asarray(job(da.from_array(A, chunks=CHUNKS)).compute())
     assert_tensor(client.compute(job(chunked(A))).result(PATIENCE), expected)
+
+
+@pytest.mark.full
+def test_a_rechunk_from_worker_to_worker(client):
+    assert_tensor(client.compute(chunked(A).rechunk((6, 1), method="p2p")).result(PATIENCE), A)

@@ -1,5 +1,7 @@
 """Living in the user's process."""
 
+import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from helpers import assert_same, run_program, run_python
 
 import tiops
+from tiops._runtime import cache
 
 WATCH_NETWORK = """
 import sys
@@ -46,6 +49,16 @@ assert (np.float32([1e-38]) / np.float32(1024)).view(np.uint32) > 0
 def test_subnormals_are_exact_in_every_cpu_thread():
     x = np.full(1 << 20, 3e-39, np.float32)
     assert_same(tiops.multiply(x, 0.5), x * np.float32(0.5))
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize(("age", "kept"), [(5, True), (3600, False)])
+def test_a_lock_that_a_killed_process_left_on_the_cache_is_removed(tmp_path, monkeypatch, age, kept):
+    monkeypatch.setenv("TIOPS_CACHE_DIR", str(tmp_path))
+    lock = cache.folder() / "ticache.lock"
+    lock.touch()
+    os.utime(lock, (time.time() - age,) * 2)
+    assert (cache.folder() / lock.name).exists() == kept
 
 
 def test_a_cache_folder_that_cannot_be_made(tmp_path):

@@ -3,11 +3,15 @@
 import hashlib
 import os
 import sys
+import time
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
 from tiops._runtime.intrinsics import BITCODE
 from tiops._runtime.options import COMPILER_OPTIONS
+
+_STALE_SECONDS = 600  # Taichi holds its lock only while it reads or writes the cache
 
 
 def root() -> Path:
@@ -29,4 +33,8 @@ def folder() -> Path | None:
         path.mkdir(parents=True, exist_ok=True)
     except OSError:
         return None
+    # A process that is killed as it exits, as a Dask worker may be, leaves a lock that disables the cache for good.
+    with suppress(OSError):
+        if time.time() - (lock := path / "ticache.lock").stat().st_mtime > _STALE_SECONDS:
+            lock.unlink()
     return path.resolve() if os.access(path, os.W_OK) else None

@@ -5,7 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from tiops import _dtypes, _shapes
+from tiops._core import tracing
 from tiops._core.reduction import reduced_shape
 from tiops._core.tensor import Tensor
 from tiops._core.tracing import sized
@@ -99,7 +102,26 @@ def _spread(
     return result.astype(_dtypes.real_of(dtype), copy=False)
 
 
+def _locate(op: str, a: Tensor, axis: Any = None, keepdims: bool = False) -> Any:
+    """Raise at once, even on a GPU: NumPy's callers, such as Dask, catch this error and try another way."""
+    if tracing.current.get() is None and a.size and xp.isnan(a).all(axis).any():
+        raise ValueError(f"np.{op}: a slice holds nothing but NaNs")
+    return getattr(xp, op)(a, axis, keepdims=keepdims)
+
+
+def _partition(op: str, a: Tensor, kth: Any, axis: Any = -1) -> Any:
+    """A sorted array is partitioned at every place."""
+    result = getattr(xp, op)(a.ravel() if axis is None else a, axis=axis or 0)
+    size, places = result.shape[axis or 0], np.asarray(kth)
+    if places.dtype.kind not in "iu" or places.ndim > 1 or ((places < -size) | (places >= size)).any():
+        raise NotOnDevice  # for NumPy's error
+    return result
+
+
 ADAPTERS: dict[str, Callable[..., Any]] = {
+    **{name: partial(_locate, name) for name in ("nanargmax", "nanargmin")},
+    "partition": partial(_partition, "sort"),
+    "argpartition": partial(_partition, "argsort"),
     **{name: partial(fold, name) for name in _FOLDS},
     **{f"a{name}": partial(fold, name) for name in ("max", "min")},
     **{name: partial(_mean, name) for name in ("mean", "nanmean")},
