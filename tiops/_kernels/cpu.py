@@ -15,7 +15,7 @@ import numpy as np
 from tiops._dtypes import DType
 from tiops._kernels.walk import SCALAR_BYTES, Job, Launch, Operand, Walk, instantiate
 from tiops._math import target
-from tiops._math.control import Variable
+from tiops._math.control import Variable, leave_if
 from tiops._math.values import Bool, Int, integer, select
 from tiops._runtime import fenv, intrinsics, ir
 from tiops._runtime.engine import Engine
@@ -119,6 +119,8 @@ class CpuWalk(Walk):
             address.value = self._word(1 + 2 * slot)
         rest = Variable(row)
         with ir.loop((self._field("rank") - 1).to("i32").expr) as counter:
+            # The other indices are 0. A second exit also keeps LLVM from unrolling this loop in every kernel.
+            leave_if(rest.value == 0)
             size, strides = self._axis(Int(counter, "i32").to("i64") + 1)
             rest.value, index = divmod(rest.value, size)
             for address, stride in zip(self._row_addresses, strides, strict=True):
