@@ -9,7 +9,10 @@ from tiops.testing._row import Row
 from tiops.testing._table import ROWS
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
-MODULES = ["tiops", *(f"tiops.{name}" for name in ("linalg", "fft", "random", "special", "nn.functional"))]
+MODULES = [
+    "tiops",
+    *(f"tiops.{name}" for name in ("linalg", "fft", "random", "special", "nn.functional", "lib.stride_tricks")),
+]
 
 HEAD = """# Reference
 

@@ -123,7 +123,7 @@ def test_broadcasting():
         (lambda x: tiops.pad(x, -1), ValueError, "pad: .* negative"),
         (lambda x: tiops.pad(x, 0.5), TypeError, "pad: pad_width"),
         (lambda x: tiops.pad(x, (1, 2, 3)), ValueError, "pad: pad_width must be"),
-        (lambda x: tiops.pad(x, 1, "mean"), ValueError, "pad: unknown mode"),
+        (lambda x: tiops.pad(x, 1, "middle"), ValueError, "pad: unknown mode"),
         (lambda x: tiops.pad(x, 1, "edge", constant_values=1), ValueError, "pad: constant_values"),
         (lambda x: tiops.pad([], 1, "edge"), ValueError, "pad: axis 0 is empty"),
         (lambda x: tiops.split(x, 2), ValueError, "use array_split"),

@@ -4,11 +4,12 @@ from math import e, inf, nan, pi
 
 from numpy import newaxis
 
-from tiops import dygraph, fft, linalg, mps, nn, random, special, static, testing
+from tiops import dygraph, fft, lib, linalg, mps, nn, random, special, static, testing
 from tiops._autograd.custom import custom_vjp
 from tiops._autograd.functional import grad, jvp, value_and_grad, vjp
 from tiops._autograd.recording import no_grad
 from tiops._composite.closeness import allclose, array_equal, isclose
+from tiops._composite.differences import gradient
 from tiops._composite.layers import log_softmax, softmax
 from tiops._composite.moments import nanstd, nanvar, std, var
 from tiops._composite.skipping import nanargmax, nanargmin, nancumsum, nanmax, nanmean, nanmin, nanprod, nansum
@@ -271,6 +272,7 @@ __all__ = [
     "get_default_dtype",
     "get_device",
     "grad",
+    "gradient",
     "greater",
     "greater_equal",
     "hstack",
@@ -301,6 +303,7 @@ __all__ = [
     "left_shift",
     "less",
     "less_equal",
+    "lib",
     "linalg",
     "linspace",
     "load",

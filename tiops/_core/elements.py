@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
+
 from tiops._core import late
+from tiops._core.reducing import namesake
 
 if TYPE_CHECKING:
     from tiops._core.tensor import Tensor, TensorLike
     from tiops._shapes import AxisLike
+
+_numpy: Any = np  # its functions hand a tensor back to tiops, with NumPy's meaning
 
 
 class Elements:
@@ -33,16 +38,18 @@ class Elements:
         """Set every element to a value."""
         self[...] = value
 
-    def copy(self) -> Tensor:
+    def copy(self, order: str = "C") -> Tensor:
         """Return a dense copy, through which gradients flow."""
-        return late.shaping.copy(cast("Tensor", self))
+        return namesake(late.shaping, "copy", {} if order == "C" else {"order": order}, self)
 
-    def flatten(self) -> Tensor:
+    def flatten(self, order: str = "C") -> Tensor:
         """Return a copy with one axis."""
-        return late.shaping.reshape(cast("Tensor", self), -1, copy=True)
+        return late.shaping.reshape(cast("Tensor", self) if order == "C" else self.ravel(order), -1, copy=True)
 
-    def ravel(self) -> Tensor:
-        return late.shaping.reshape(cast("Tensor", self), -1)
+    def ravel(self, order: str = "C") -> Tensor:
+        if order == "C":
+            return late.shaping.reshape(cast("Tensor", self), -1)
+        return cast("Tensor", _numpy.ravel(self, order))
 
     def squeeze(self, axis: AxisLike = None) -> Tensor:
         return late.shaping.squeeze(cast("Tensor", self), axis)
@@ -54,5 +61,18 @@ class Elements:
     def swapaxes(self, axis1: int, axis2: int) -> Tensor:
         return late.shaping.swapaxes(cast("Tensor", self), axis1, axis2)
 
-    def take(self, indices: TensorLike, axis: int | None = None) -> Tensor:
-        return late.gather.take(cast("Tensor", self), indices, axis)
+    def take(self, indices: TensorLike, axis: int | None = None, **more: Any) -> Tensor:
+        return namesake(late.gather, "take", more, self, indices, axis)
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+        return late.shaping.diagonal(cast("Tensor", self), offset, axis1, axis2)
+
+    def repeat(self, repeats: TensorLike, axis: int | None = None) -> Tensor:
+        """Repeat each element, as in NumPy. PyTorch's method of this name is `tile`."""
+        return cast("Tensor", _numpy.repeat(self, repeats, axis))
+
+    def compress(self, condition: TensorLike, axis: int | None = None, **more: Any) -> Tensor:
+        return cast("Tensor", _numpy.compress(condition, self, axis, **more))
+
+    def put(self, indices: TensorLike, values: TensorLike, mode: str = "raise") -> None:
+        _numpy.put(self, indices, values, mode)

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from tiops._autograd import backward
     from tiops._composite import moments
     from tiops._interop import chunks, dlpack, pickling
-    from tiops._interop.numpy import functions, ufuncs
+    from tiops._interop.numpy import functions, making, ufuncs
     from tiops._ops import (
         arithmetic,
         bitwise,
@@ -48,6 +48,7 @@ __all__ = [
     "indexing",
     "inplace",
     "inspection",
+    "making",
     "matmul",
     "moments",
     "ordering",
@@ -76,6 +77,6 @@ if not TYPE_CHECKING:
             "pickling": "_interop",
         }
         layer = layers.get(name, "_ops")
-        layer = "_interop.numpy" if name in ("functions", "ufuncs") else layer
+        layer = "_interop.numpy" if name in ("functions", "making", "ufuncs") else layer
         globals()[name] = module = import_module(f"tiops.{layer}.{name}")
         return module

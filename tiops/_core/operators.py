@@ -25,8 +25,9 @@ class Operators:
         def __array__(self) -> NDArray[Any]: ...
 
     def _update(self, op: Callable[[TensorLike, TensorLike], Tensor], other: TensorLike) -> Tensor:
-        if defers_to(other):  # as in NumPy. NotImplemented would make a new object, and leave this one unchanged
-            return cast("Tensor", getattr(np, op.__name__)(self, other, out=(self,)))
+        # NotImplemented would leave this tensor unchanged, so it takes a wrapper's values, or the tensor inside.
+        held = getattr(other, "data", None) if defers_to(other) else None
+        other = held if isinstance(held, Operators) else other
         return late.inplace.update(cast("Tensor", self), op, other)
 
     def __neg__(self) -> Tensor:

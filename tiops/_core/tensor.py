@@ -14,11 +14,11 @@ from tiops._core.links import Linked
 from tiops._core.operators import Operators
 from tiops._core.placeholder import Placeholder
 from tiops._core.protocols import Protocols
-from tiops._core.reducing import Reducing
+from tiops._core.reducing import Reducing, namesake
 from tiops._dtypes import DType, DTypeLike
 from tiops._runtime.buffers import Buffer
 from tiops._runtime.places import PLACES, DeviceLike, Place
-from tiops._shapes import AxisLike, Shape, Strides, contiguous_strides
+from tiops._shapes import Shape, Strides, contiguous_strides
 
 
 class Layout(NamedTuple):
@@ -72,6 +72,11 @@ class Tensor(Elements, Operators, Protocols, Reducing, Linked):
     @property
     def nbytes(self) -> int:
         return self.size * self.itemsize
+
+    @property
+    def strides(self) -> Strides:
+        """The step along each axis, in bytes as in NumPy."""
+        return tuple(step * self.itemsize for step in self._layout.strides)
 
     @property
     def dtype(self) -> DType:
@@ -150,9 +155,13 @@ class Tensor(Elements, Operators, Protocols, Reducing, Linked):
             raise ValueError(f"to_device: tiops has no streams, got {stream!r}; use None")
         return self.to(device)
 
-    def astype(self, dtype: DTypeLike, *, copy: bool = True, device: DeviceLike | None = None) -> Tensor:
-        """Return the values converted to a dtype."""
-        return late.conversion.astype(self, dtype, copy=copy, device=device)
+    def tobytes(self, order: Literal["C", "F"] = "C") -> bytes:
+        return self.numpy().tobytes(order)
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True, device: DeviceLike | None = None, **more: Any) -> Tensor:
+        """Return the values converted to a dtype. It also takes NumPy's `order`, `casting` and `subok`."""
+        converted = late.conversion.astype(self, dtype, copy=copy, device=device)
+        return late.making.cast(self, converted, **more) if more else converted
 
     # Gradients
 
@@ -208,14 +217,8 @@ class Tensor(Elements, Operators, Protocols, Reducing, Linked):
 
     # Ops
 
-    def sum(self, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
-        return late.reduction.sum(self, axis, dtype, keepdims=keepdims)
-
-    def mean(self, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
-        return late.reduction.mean(self, axis, dtype, keepdims=keepdims)
-
-    def reshape(self, *shape: Any, copy: bool | None = None) -> Tensor:
-        return late.shaping.reshape(self, shape[0] if len(shape) == 1 else shape, copy=copy)
+    def reshape(self, *shape: Any, copy: bool | None = None, **more: Any) -> Tensor:
+        return namesake(late.shaping, "reshape", more, self, shape[0] if len(shape) == 1 else shape, copy=copy)
 
     def argsort(self, axis: int | None = -1, kind: str | None = None, **options: bool) -> Tensor:
         return late.ordering.argsort(self, axis, kind, **options)
@@ -244,6 +247,8 @@ class Tensor(Elements, Operators, Protocols, Reducing, Linked):
 
     def conj(self) -> Tensor:
         return late.parts.conj(self)
+
+    conjugate = conj
 
 
 TensorLike: TypeAlias = Tensor | ArrayLike

@@ -1,7 +1,9 @@
 """Repeating and rotating elements, and padding, which does both at the edges."""
 
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias, get_args
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes, _shapes
@@ -11,16 +13,28 @@ from tiops._core.elementwise import COPY
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._errors import TraceError
+from tiops._ops import extremes, rounding
 from tiops._ops.conversion import asarray
 from tiops._ops.creation import full, positions
 from tiops._ops.gather import take
 from tiops._ops.joining import as_tensors, concat
 from tiops._ops.ordering import searchsorted
+from tiops._ops.quantiles import median
+from tiops._ops.reduction import mean
 from tiops._ops.scans import cumulative_sum
 from tiops._ops.shaping import SLICE, broadcast_to, embed, expand_dims, flip, reshape, sliced
 from tiops._shapes import AxisLike, Shape, ShapeLike, resized
 
-Mode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
+Mode: TypeAlias = Literal[
+    "constant", "edge", "reflect", "symmetric", "wrap", "maximum", "minimum", "mean", "median", "linear_ramp"
+]
+
+_STATISTICS: dict[str, Callable[..., Tensor]] = {
+    "maximum": extremes.max,
+    "minimum": extremes.min,
+    "mean": mean,
+    "median": median,
+}
 
 
 @sized
@@ -113,6 +127,24 @@ def _continuation(x: Tensor, axis: int, width: int, mode: Mode) -> Tensor:
     return sliced(following, {axis: slice(width)})
 
 
+def _derived(x: Tensor, axis: int, width: int, mode: Mode, value: Any) -> Tensor:
+    """Return what follows x along an axis: a statistic of its last `value` elements, or a ramp that ends at `value`."""
+    whole = not _dtypes.is_inexact(x.dtype)
+    if mode == "linear_ramp":
+        edge = sliced(x, {axis: slice(-1, None)}).astype(_dtypes.float64 if whole else x.dtype)
+        steps = asarray(np.arange(width)[::-1], edge.dtype, device=x.device)
+        ramp = reshape(steps, resized((1,) * x.ndim, axis, width)) * ((edge - value) / max(width, 1)) + value
+        return (rounding.floor(ramp) if whole else ramp).astype(x.dtype, copy=False)
+    (length,) = _shapes.integers("pad", "stat_length", [x.shape[axis] if value is None else value])
+    if length < 1:
+        raise ValueError(f"pad: stat_length must be at least 1, got {length}")
+    part = sliced(x, {axis: slice(-length, None)})
+    part = part.astype(_dtypes.float64) if whole and mode in ("mean", "median") else part
+    found = _STATISTICS[mode](part, axis, keepdims=True)
+    found = rounding.round(found).astype(x.dtype) if whole else found
+    return broadcast_to(found, resized(x.shape, axis, width))
+
+
 def _is_sequence(item: Any) -> bool:
     return isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0
 
@@ -127,16 +159,29 @@ def _pairs(name: str, given: Any, rank: int) -> list[list[Any]]:
 
 
 @sized
-def pad(x: TensorLike, /, pad_width: Any, mode: Mode = "constant", *, constant_values: Any = None) -> Tensor:
+def pad(
+    x: TensorLike,
+    /,
+    pad_width: Any,
+    mode: Mode = "constant",
+    *,
+    constant_values: Any = None,
+    stat_length: Any = None,
+    end_values: Any = None,
+) -> Tensor:
     """Return x with elements added at both ends of each axis: a constant, by default 0, or x's own as NumPy has them.
 
-    `pad_width` and `constant_values` are each one number, a pair (before, after), or such a pair for each axis.
+    `pad_width` and a mode's own keyword are each one number, a pair (before, after), or such a pair for each axis.
     """
     tensor = out = as_tensor("pad", x)
     if mode not in get_args(Mode):
         raise ValueError(f"pad: unknown mode {mode!r}; use one of {', '.join(map(repr, get_args(Mode)))}")
-    if mode != "constant" and constant_values is not None:
-        raise ValueError(f"pad: constant_values is for mode 'constant', got mode {mode!r}")
+    given = {"constant_values": constant_values, "stat_length": stat_length, "end_values": end_values}
+    modes = {"constant_values": ["constant"], "stat_length": [*_STATISTICS], "end_values": ["linear_ramp"]}
+    for name, item in given.items():
+        if item is not None and mode not in modes[name]:
+            raise ValueError(f"pad: {name} is for mode {' or '.join(map(repr, modes[name]))}, got mode {mode!r}")
+    keyword = next((name for name in modes if mode in modes[name]), "constant_values")
     widths = [_shapes.integers("pad", "pad_width", pair) for pair in _pairs("pad_width", pad_width, tensor.ndim)]
     if any(min(pair) < 0 for pair in widths):
         raise ValueError(f"pad: pad_width {pad_width!r} has a negative width; slice to shorten an axis")
@@ -144,7 +189,7 @@ def pad(x: TensorLike, /, pad_width: Any, mode: Mode = "constant", *, constant_v
         spans = tuple((before, 1, size) for size, (before, _) in zip(tensor.shape, widths, strict=True))
         shape = tuple(size + sum(pair) for size, pair in zip(tensor.shape, widths, strict=True))
         return embed(tensor, shape, SLICE, spans=spans)
-    values = _pairs("constant_values", constant_values, tensor.ndim)
+    values = _pairs(keyword, 0 if mode == "linear_ramp" and end_values is None else given[keyword], tensor.ndim)
     for axis, (before, after) in enumerate(widths):
         if before == after == 0:
             continue
@@ -155,6 +200,9 @@ def pad(x: TensorLike, /, pad_width: Any, mode: Mode = "constant", *, constant_v
             )
         elif out.shape[axis] == 0:
             raise ValueError(f"pad: axis {axis} is empty, so only mode 'constant' can extend it")
+        elif keyword != "constant_values":
+            first = flip(_derived(flip(out, axis), axis, before, mode, values[axis][0]), axis)
+            last = _derived(out, axis, after, mode, values[axis][1])
         else:
             first = flip(_continuation(flip(out, axis), axis, before, mode), axis)
             last = _continuation(out, axis, after, mode)

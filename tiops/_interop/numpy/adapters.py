@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from tiops._core.apply import device_of
 from tiops._core.tensor import Tensor
 from tiops._core.tracing import sized
 from tiops._interop.numpy.operands import NotOnDevice, check_cast, check_data, check_dtype, operand, xp
+from tiops._ops.repeating import Mode
 from tiops._symbols import example_of
 
 
@@ -91,15 +92,13 @@ def _quantile(
     return getattr(xp, op)(a, q, axis, method=method, keepdims=keepdims)
 
 
-def _pad(
-    array: Tensor, pad_width: Any, mode: Any = "constant", constant_values: Any = None, reflect_type: str = "even"
-) -> Any:
-    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap") or reflect_type != "even":
+def _pad(array: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
+    if mode not in get_args(Mode) or options.pop("reflect_type", "even") != "even":
         raise NotOnDevice
     if isinstance(pad_width, dict):
         widths = {_shapes.parse_axis("pad", axis, array.ndim): width for axis, width in pad_width.items()}
         pad_width = [np.broadcast_to(widths.get(axis, 0), 2).tolist() for axis in range(array.ndim)]
-    return xp.pad(array, pad_width, mode, constant_values=constant_values)
+    return xp.pad(array, pad_width, mode, **options)
 
 
 def _linspace(

@@ -1,10 +1,197 @@
 """NumPy's functions that tiops has under no name, but that are a few of its ops. Each has NumPy's names."""
 
+import math
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
-from tiops._interop.numpy.operands import xp
+import numpy as np
+
+from tiops import _dtypes, _shapes
+from tiops._core.apply import device_of
+from tiops._core.tensor import Tensor
+from tiops._core.tracing import sized
+from tiops._interop.numpy.operands import NotOnDevice, leaves, operand, xp
+
+
+def _together(*items: Any) -> list[Any]:
+    device = device_of(leaves(items))
+    return [xp.asarray(operand(item, device), device=device) for item in items]
+
+
+def _floats(x: Tensor) -> Tensor:
+    return x.astype(xp.result_type(x, 1.0), copy=False)
+
+
+def _atleast_3d(*arys: Any) -> Any:
+    found = tuple(x if x.ndim > 2 else xp.atleast_2d(x)[..., None] for x in _together(*arys))
+    return found[0] if len(found) == 1 else found
+
+
+def _rot90(m: Tensor, k: int = 1, axes: Any = (0, 1)) -> Any:
+    first, second = _shapes.ordered_axes("rot90", axes, m.ndim)
+    flipped = xp.flip(m, [(), second, (first, second), first][k % 4])
+    return flipped.swapaxes(first, second) if k % 2 else flipped
+
+
+def _rollaxis(a: Tensor, axis: int, start: int = 0) -> Any:
+    axis = _shapes.parse_axis("rollaxis", axis, a.ndim)
+    start = start if start == a.ndim else _shapes.parse_axis("rollaxis", start, a.ndim)
+    return xp.moveaxis(a, axis, start - (axis < start))
+
+
+@sized
+def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, keepdims: bool = False) -> Any:
+    a, weights = _together(a, True if weights is None else weights)
+    if weights.ndim and weights.shape != a.shape:
+        axes = () if axis is None else _shapes.ordered_axes("average", axis, a.ndim)
+        if weights.shape != tuple(a.shape[at] for at in axes):
+            raise ValueError(f"np.average: weights of shape {weights.shape} do not fit shape {a.shape} and axis {axis}")
+        weights = xp.moveaxis(weights[(..., *[None] * (a.ndim - len(axes)))], range(len(axes)), axes)
+    dtype = xp.result_type(a, weights, 1.0)
+    weights = xp.broadcast_to(weights.astype(_dtypes.widened(dtype), copy=False), a.shape)
+    total = weights.sum(axis, keepdims=keepdims)
+    mean = ((a * weights).sum(axis, keepdims=keepdims) / total).astype(dtype, copy=False)
+    return (mean, total.astype(dtype, copy=False)) if returned else mean
+
+
+@sized
+def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None, dtype: Any = None) -> Any:
+    given = _together(m) if y is None else _together(m, y)
+    if any(x.ndim > 2 for x in given):
+        raise ValueError(f"np.cov: takes vectors and matrices, got shapes {[x.shape for x in given]}")
+    rows = xp.concat([xp.atleast_2d(x if rowvar else x.T) for x in given])
+    rows = _floats(rows) if dtype is None else rows.astype(dtype, copy=False)
+    rows = rows - rows.mean(1, keepdims=True)
+    return (rows @ rows.T.conj() / max(rows.shape[1] - (int(not bias) if ddof is None else ddof), 0)).squeeze()
+
+
+def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Any:
+    c = _cov(x, y, rowvar, dtype=dtype)
+    if not c.ndim:
+        return c / c
+    spread = xp.sqrt(xp.diagonal(c).real)
+    r = c / spread[:, None] / spread
+    return r if r.dtype.kind == "c" else r.clip(-1, 1)
+
+
+def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    y, *points = _together(y) if x is None else _together(y, x)
+    if points:
+        dx = xp.diff(points[0] if points[0].ndim == 1 else xp.moveaxis(points[0], axis, -1))
+    y = xp.moveaxis(y, axis, -1)
+    return (dx * (y[..., 1:] + y[..., :-1]) / 2).sum(-1)
+
+
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    if len(condlist) != len(choicelist) or not len(condlist):
+        raise ValueError(f"np.select: got {len(condlist)} conditions and {len(choicelist)} choices")
+    device = device_of(leaves([condlist, choicelist, default]))
+    result, *choices = (operand(item, device) for item in (default, *choicelist))
+    result = xp.asarray(result, xp.result_type(result, *choices), device=device)
+    for condition, choice in zip(condlist[::-1], choices[::-1], strict=True):
+        result = xp.where(condition, choice, result)
+    return result
+
+
+def _compress(condition: Any, a: Any, axis: Any = None) -> Any:
+    condition, a = _together(condition, a)
+    if condition.ndim != 1:
+        raise ValueError(f"np.compress: the condition must be a vector, got shape {condition.shape}")
+    return xp.take(a, xp.flatnonzero(condition), axis)
+
+
+@sized
+def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    kept = np.delete(np.arange(xp.size(arr, axis)), np.asarray(obj) if isinstance(obj, Tensor) else obj)
+    return xp.take(arr, kept, axis)
+
+
+def _block(arrays: Any) -> Any:
+    def depth(item: Any) -> int:
+        if isinstance(item, tuple) or (isinstance(item, list) and len(set(map(depth, item))) != 1):
+            raise NotOnDevice  # for NumPy to say what is wrong
+        return 1 + depth(item[0]) if isinstance(item, list) else 0
+
+    def joined(item: Any, level: int) -> Any:
+        if not level:
+            return xp.array(item, device=device, copy=None, ndmin=rank)
+        return xp.concat([joined(part, level - 1) for part in item], -level)
+
+    device, rank = device_of(leaves(arrays)), max(depth(arrays), *map(np.ndim, leaves(arrays)))
+    return joined(arrays, depth(arrays)) if isinstance(arrays, list) else arrays.copy()
+
+
+def _sinc(x: Tensor) -> Any:
+    angle = math.pi * xp.where(x == 0, 1, _floats(x))
+    return xp.where(x == 0, 1, xp.sin(angle) / angle)
+
+
+def _polyval(p: Any, x: Any) -> Any:
+    device = device_of([p, x])
+    p, x = xp.asarray(operand(p, device), device=device), operand(x, device)
+    return reduce(lambda y, c: y * x + c, p, xp.zeros(xp.shape(x), xp.result_type(p, x), device=device))
+
+
+def _multi_dot(arrays: Any) -> Any:
+    """`einsum` chooses the order of the products."""
+    arrays = _together(*arrays)
+    if not 1 < len(arrays) < 50 or any(x.ndim != 2 for x in arrays[1:-1]) or {arrays[0].ndim, arrays[-1].ndim} - {1, 2}:
+        raise NotOnDevice
+    labels = [[at, at + 1] for at in range(len(arrays))]
+    labels[0], labels[-1] = labels[0][-arrays[0].ndim :], labels[-1][: arrays[-1].ndim]
+    ends = [*labels[0][:-1], *labels[-1][1:]]
+    return xp.einsum(*(item for pair in zip(arrays, labels, strict=True) for item in pair), ends)
+
+
+def _cond(x: Tensor, p: Any = None) -> Any:
+    if p not in (None, 2, -2):
+        raise NotOnDevice
+    values = xp.linalg.svdvals(x)
+    ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+    return xp.where(values[..., 0] == 0, math.inf, ratio)
+
+
+def _is_infinite(sign: int, x: Tensor) -> Any:
+    if x.dtype.kind == "c":
+        raise NotOnDevice
+    return x == sign * math.inf
+
 
 ADAPTERS: dict[str, Callable[..., Any]] = {
+    "angle": lambda z, deg=False: xp.atan2(z.imag, z.real) * (180 / math.pi if deg else 1),
+    "append": lambda arr, values, axis=None: xp.concat(_together(arr, values), axis),
     "around": lambda a, decimals=0: xp.round(a, decimals),
+    "atleast_3d": _atleast_3d,
+    "average": _average,
+    "block": _block,
+    "compress": _compress,
+    "corrcoef": _corrcoef,
+    "cov": _cov,
+    "delete": _delete,
+    "diagflat": lambda v, k=0: xp.diag(xp.ravel(v), k),
+    "dsplit": lambda ary, sections: xp.split(ary, sections, 2),
+    "dstack": lambda tup: xp.concat([_atleast_3d(x) for x in _together(*tup)], 2),
+    "extract": lambda condition, arr: _compress(*(x.ravel() for x in _together(condition, arr))),
+    "fix": lambda x: xp.trunc(x),
+    "fliplr": lambda m: xp.flip(m, 1),
+    "flipud": lambda m: xp.flip(m, 0),
+    "hsplit": lambda ary, sections: xp.split(ary, sections, int(ary.ndim > 1)),
+    "i0": lambda x: xp.special.i0(x),
+    "iscomplex": lambda x: x.imag != 0,
+    "isneginf": partial(_is_infinite, -1),
+    "isposinf": partial(_is_infinite, 1),
+    "isreal": lambda x: x.imag == 0,
+    "nancumprod": lambda a, axis=None, dtype=None: xp.cumprod(xp.where(a == a, a, True), axis, dtype),
+    "polyval": _polyval,
+    "rollaxis": _rollaxis,
+    "rot90": _rot90,
+    "select": _select,
+    "sinc": _sinc,
+    "sliding_window_view": lambda x, shape, axis=None: xp.lib.stride_tricks.sliding_window_view(x, shape, axis),
+    "trapezoid": _trapezoid,
+    "union1d": lambda ar1, ar2: xp.unique(xp.concat(_together(ar1, ar2), None)),
+    "vsplit": lambda ary, sections: xp.split(ary, sections, -2 if ary.ndim < 2 else 0),
+    "linalg.cond": _cond,
+    "linalg.multi_dot": _multi_dot,
 }

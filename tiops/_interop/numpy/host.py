@@ -14,7 +14,7 @@ from tiops._interop.numpy.operands import leaves, mapped, tensors
 
 
 def _has_floats(tree: Any) -> bool:
-    dtypes = (np.asarray(leaf).dtype for leaf in leaves(tree) if isinstance(leaf, np.ndarray | np.generic | float))
+    dtypes = (np.asarray(leaf).dtype for leaf in leaves(tree) if isinstance(leaf, float) or hasattr(leaf, "__array__"))
     return any(map(_dtypes.is_inexact, dtypes))
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from tiops._core.tensor import Tensor
 from tiops._core.views import overlaps
 from tiops._interop.numpy import host
-from tiops._interop.numpy.operands import NotOnDevice, attempt, check_data, check_dtype, mapped, tensors, xp
+from tiops._interop.numpy.operands import NotOnDevice, attempt, check_cast, check_data, check_dtype, mapped, tensors, xp
+from tiops._shapes import contiguous_strides
 from tiops._symbols import example_of
 
 TAKING_LIKE = {
@@ -22,10 +23,18 @@ TAKING_LIKE = {
 
 
 def in_order(op: str, x: Tensor, order: str | None) -> Tensor:
-    """Return a new tensor, which is in C order, in the memory order that is asked for."""
+    """Return a tensor in C or Fortran order, or as it is for the orders that leave the choice open."""
     if order not in (None, "K", "A", "C", "F"):
         raise ValueError(f"np.{op}: order must be 'C', 'F', 'A' or 'K', got {order!r}")
-    return x.T.copy().T if order == "F" else x
+    if order == "F":
+        return in_order(op, x.T, "C").T
+    return x.copy() if order == "C" and x._layout.strides != contiguous_strides(x.shape) else x
+
+
+def cast(x: Tensor, converted: Tensor, order: str = "K", casting: str = "unsafe", subok: bool = True) -> Tensor:
+    """Apply the keywords that NumPy's `astype` method has beyond tiops's."""
+    check_cast("astype", x.dtype, converted.dtype, casting)
+    return in_order("astype", converted, order)
 
 
 def _full_like(
@@ -88,8 +97,7 @@ def _by_dtype(function: Any, *arguments: Any, **options: Any) -> Any:
 
 def _footprint(x: Tensor) -> Any:
     """Return an array, never to be read, that lies in memory as a GPU tensor does in its buffer."""
-    strides = tuple(step * x.itemsize for step in x._layout.strides)
-    interface = {"data": (16 + x._offset, True), "shape": x.shape, "strides": strides, "typestr": f"|V{x.itemsize}"}
+    interface = {"data": (16 + x._offset, True), "shape": x.shape, "strides": x.strides, "typestr": f"|V{x.itemsize}"}
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 

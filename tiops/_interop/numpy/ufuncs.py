@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -217,12 +217,11 @@ def _on_device(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
 
 
 def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    if any(defers_to(item) for item in (*inputs, *leaves(options.get("out")), options.get("where"))):
+    wrappers = [item for item in (*inputs, *leaves(options.get("out")), options.get("where")) if defers_to(item)]
+    # pandas cannot hold a tensor, and would decline in turn. So it is handed arrays.
+    if not all(hasattr(item, "__pandas_priority__") for item in wrappers):
         return NotImplemented
     written = inputs[0] if method == "at" else options.get("out")
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-    return attempt(
-        lambda: _on_device(ufunc, method, inputs, options),
-        lambda: host.run(name, getattr(ufunc, method), inputs, options, written),
-        inputs,
-    )
+    on_host = partial(host.run, name, getattr(ufunc, method), inputs, options, written)
+    return on_host() if wrappers else attempt(partial(_on_device, ufunc, method, inputs, options), on_host, inputs)

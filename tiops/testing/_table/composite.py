@@ -1,10 +1,11 @@
-"""Softmax, and the layers and losses of neural networks."""
+"""Finite differences, softmax, and the layers and losses of neural networks."""
 
 from typing import Any
 
 import numpy as np
 
 from tiops import special
+from tiops._composite.differences import gradient
 from tiops._core.tensor import Tensor
 from tiops._dtypes import bfloat16, float32, float64, int16, uint8
 from tiops._ops import references
@@ -34,6 +35,7 @@ def _one(*inputs: Any) -> float:
 
 
 ROWS = [
+    _row("gradient", lambda x: np.gradient(x, 0.5, axis=1), lambda x: gradient(x, 0.5, axis=1), ulps=1, double_ulps=1),
     # In a short row with a wider range one share is near 1, and its gradient is a difference that cancels.
     _row("softmax", lambda x: scipy_special().softmax(x, -1), functional.softmax, (-1.0, 1.0)),
     _row("special.softmax", lambda x: scipy_special().softmax(x, 1), lambda x: special.softmax(x, 1)),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tiops._ops import assembling, repeating
+from tiops._ops import assembling, repeating, windows
 from tiops.testing._row import ANYWHERE, Row
 
 
@@ -28,6 +28,12 @@ ROWS = [
     _row(repeating, "roll", lambda f, x: f(x, (1, -2), (0, 1))),
     _row(repeating, "pad", lambda f, x: f(x, (1, 0), constant_values=1)),
     *map(_padding, ("constant", "edge", "reflect", "symmetric", "wrap")),
+    Row.moving(
+        "lib.stride_tricks.sliding_window_view",
+        lambda x: np.lib.stride_tricks.sliding_window_view(x, (2, 2), (1, 0)),
+        lambda x: windows.sliding_window_view(x, (2, 2), (1, 0)),
+        runs="view",
+    ),
     _row(assembling, "array", lambda f, x, y: f([x, y]), 2),
     _row(assembling, "ravel", lambda f, x: f(x), runs="view"),
     _row(assembling, "atleast_1d", lambda f, x: f(x), runs="view"),

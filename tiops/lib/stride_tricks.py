@@ -1,0 +1,5 @@
+"""Views whose elements overlap."""
+
+from tiops._ops.windows import sliding_window_view
+
+__all__ = ["sliding_window_view"]
