@@ -236,8 +236,9 @@ def test_numpy_does_not_cut_the_tape_silently():
     x, array = leaf([2.0]), f32([3])
     (array * x).backward()
     assert x.grad.item() == 3
-    with pytest.raises(TypeError, match=r"np\.exp: NumPy would lose this tensor's gradient"):
-        np.exp(x)
+    assert np.exp(x).requires_grad
+    with pytest.raises(TypeError, match=r"np\.frexp: .* would lose a tensor's gradient"):
+        np.frexp(x)
     alias = array
     array += x.detach()
     assert_same(alias, f32([5]))

@@ -98,6 +98,7 @@ ARRANGING = listed(
     """
     np.concatenate((x, y), None); np.concatenate([i, i], dtype=float); np.concatenate([v, [0.1]])
     np.concatenate([x, y], dtype=int, casting='unsafe'); np.stack([v, v], 1, x[:2].T * 1); np.concatenate(x)
+    np.append(x, 0.1); np.hstack([v, 0.1]); np.broadcast_arrays(v, 0.1); np.dot(0.1, x); np.isin(0.1, v * 0 + 0.1)
     np.block([[a, x], [a.T, y]]); np.append(x, 0.1 * v); np.append(x, y, 0); np.delete(x, [1, -1], 1); np.delete(x, 3)
     np.reshape(x, (2, -1)); np.reshape(x, (2, 6), order='F'); np.ravel(x, 'F'); np.ravel(x.T, 'K'); np.ravel(x.T, 'A')
     np.moveaxis(x, 0, 1); np.rollaxis(x[None], 2, 1); np.swapaxes(x, 0, 1); np.expand_dims(x, (0, 2)); np.rot90(x, 3)
@@ -124,7 +125,7 @@ ALGEBRA = listed(
     np.dot(a, x); np.dot(a, x, out=y * 1); np.vdot(x, y); np.inner(x, y); np.outer(x, v); np.kron(v, a); np.cross(a, s)
     np.tensordot(x, y); np.einsum('ij,kj', x, y); np.einsum(x, [0, 1], [1]); la.multi_dot([a, s, x, v])
     la.norm(x, 1, 0, True); la.norm(x, 2); la.svd(x, compute_uv=False); la.svd(x, False).S; la.eigh(a, 'U')[0]
-    la.svd(a, hermitian=True).S; la.pinv(x, 0.5); la.pinv(a, hermitian=True); la.matrix_power(a, 3)
+    la.svd(a, hermitian=True).S; la.pinv(x, 1e-3); la.pinv(a, hermitian=True); la.matrix_power(a, 3)
     abs(la.qr(x, 'r')); la.lstsq(x.T, v)[0]; la.cholesky(s, upper=True); la.matrix_rank(x); la.matrix_rank(v)
     np.fft.fft(x, 6, 0, 'ortho'); np.fft.irfft(z, norm=None); np.fft.fft(z, out=z * 1)
     """,
@@ -153,7 +154,8 @@ ON_HOST = listed(
     np.zeros_like(x, dtype=object); np.concatenate([k, np.array(['a'])]); np.sum(x, 0, out=np.zeros(4))
     np.exp(x, out=np.zeros((3, 4))); np.apply_along_axis(np.sum, 0, x); np.trim_zeros(k); np.argpartition(v, 1)
     np.percentile(x, 5, method='weibull', overwrite_input=True); np.mean(i, dtype=int); np.full(2, 'a', like=x)
-    np.add(x, y, order='F'); np.linspace(v[0], 2, 3, retstep=True); np.timedelta64(2, 's') * k
+    np.broadcast_arrays(v, None); np.add(x, y, order='F'); np.linspace(v[0], 2, 3, retstep=True)
+    np.timedelta64(2, 's') * k
     """
 )
 WRITES = listed(

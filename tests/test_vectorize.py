@@ -365,9 +365,9 @@ def test_round_and_divmod_take_tensors_and_numbers():
         assert_same(rounded(X, n), np.round(X) + np.float32(np.round(n)))
     parts = vectorize(lambda x, n: x + divmod(n, 4)[0] * divmod(-9, n)[1])
     assert_same(parts(X, 7), X + 5)
-    for digits in (lambda x, n: round(x, 1)), (lambda x, n: round(n, 1)):
-        with pytest.raises(TypeError, match="whole numbers only"):
-            vectorize(digits)(X, 0.25)
+    assert_same(vectorize(lambda x: round(x, 1))(X), np.round(X, 1))
+    with pytest.raises(TypeError, match="whole numbers only"):
+        vectorize(lambda x, n: round(n, 1))(X, 0.25)
 
 
 @pytest.mark.parametrize("wrap", [lambda function: function, tiops.jit], ids=["eager", "jit"])

@@ -30,6 +30,31 @@ class RegistersWithDask:
         return self._method.__get__(instance, owner)
 
 
+def _caller(depth: int) -> tuple[str, str]:
+    """Return the package and the function that are some frames above the one that asks."""
+    try:
+        frame = sys._getframe(depth + 1)
+    except ValueError:
+        return "", ""
+    return frame.f_globals.get("__name__", "").partition(".")[0], frame.f_code.co_name
+
+
+class _HiddenFromIndexing:
+    """A method that xarray does not find when it chooses how to index an array, which it offers no other way to steer.
+
+    With `__array_namespace__` it refuses vectorised indexing, and assigns to points where a grid was asked for. Without
+    it, it indexes as NumPy does, which a tensor can.
+    """
+
+    def __init__(self, method: Any) -> None:
+        self.method = method
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if _caller(1) == ("xarray", "as_indexable"):
+            raise AttributeError(self.method.__name__)
+        return self.method.__get__(instance, owner)
+
+
 class Protocols:
     """A base of Tensor, and of nothing else."""
 
@@ -46,6 +71,9 @@ class Protocols:
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         return late.inspection.namespace(api_version)
+
+    if not TYPE_CHECKING:
+        __array_namespace__ = _HiddenFromIndexing(__array_namespace__)
 
     def __dlpack__(
         self,
@@ -70,6 +98,9 @@ class Protocols:
         return late.pickling.duplicate(cast("Tensor", self))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        """Return a new leaf. But xarray copies in the middle of its computations, so its copies stay on the tape."""
+        if _caller(2)[0] == "xarray":  # above `copy.deepcopy`
+            return cast("Tensor", self).copy()
         return late.pickling.duplicate_with_gradient(cast("Tensor", self), memo)
 
     def __sizeof__(self) -> int:

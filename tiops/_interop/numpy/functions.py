@@ -30,6 +30,8 @@ ADAPTERS = {**adapters.ADAPTERS, **composed.ADAPTERS, **making.ADAPTERS, **reduc
 _MODULES = {"numpy": "", "numpy.linalg": "linalg.", "numpy.fft": "fft.", "numpy.lib.stride_tricks": ""}
 # A tensor has no subclasses, and leave to overwrite an input need not be used.
 _PERMISSIONS = ("subok", "overwrite_input")
+# In these a Python float takes the dtype of the arrays that it meets. The others make an array of it first.
+_WEAK = {"where", "select", "linspace", "isclose", "allclose", "polyval", "copyto", "full_like"}
 _NO_VALUE = np._NoValue
 
 
@@ -83,16 +85,16 @@ def _read(bound: inspect.BoundArguments) -> tuple[list[Any], dict[str, Any]]:
     return positional, named
 
 
-def _data(item: Any) -> Any:
-    """Return an argument with its lists of floats as NumPy reads them, in float64."""
+def _data(item: Any, strong: bool = False) -> Any:
+    """Return an argument with its lists of floats, and if `strong` its single ones, in float64 as NumPy reads them."""
     if type(item) not in (list, tuple):
         if hasattr(item, "__array__") and not isinstance(item, type):
             check_data(item)
-        return item
+        return np.asarray(item) if strong and type(item) in (float, complex) else item
     kinds = set(map(type, leaves(item)))
     if kinds <= {bool, int, float, complex}:
         return np.asarray(item) if kinds & {float, complex} else item
-    return type(item)(map(_data, item))
+    return type(item)(_data(part, strong) for part in item)
 
 
 def _on_device(found: _Route, bound: inspect.BoundArguments | None, like: Tensor) -> Any:
@@ -108,7 +110,8 @@ def _on_device(found: _Route, bound: inspect.BoundArguments | None, like: Tensor
         # Dask's argmax asks this, and keeps its values and indices on the device only if it is refused.
         raise TypeError(f"np.empty_like: a tensor cannot have the fields of {named['dtype']}; use np.empty")
     check_dtype(named.get("dtype"))
-    positional, named = list(map(_data, positional)), {name: _data(item) for name, item in named.items()}
+    positional = [_data(item, found.name not in _WEAK) for item in positional]
+    named = {name: _data(item) for name, item in named.items()}
     if found.name in writing.WRITERS:
         if not isinstance(positional[0], Tensor):
             raise NotOnDevice

@@ -93,12 +93,13 @@ def store(op: str, out: Tensor | None, result: Tensor, casting: str = "same_kind
 
 
 def attempt(on_device: Callable[[], Any], on_host: Callable[[], Any], inputs: Any) -> Any:
-    """Make a call in tiops, or in NumPy if tiops lacks it, as it does some functions of complex numbers."""
+    """Make a call in tiops, or in NumPy if tiops lacks it, as it does strings and some complex functions."""
     try:
         return on_device()
     except NotOnDevice:
         pass
     except TypeError as error:
-        if "unsupported dtype complex" not in str(error) or any(x.requires_grad for x in tensors(inputs)):
+        lacked = "unsupported dtype complex" in str(error) and not any(x.requires_grad for x in tensors(inputs))
+        if not lacked and "tensors hold numbers" not in str(error):
             raise
     return on_host()
