@@ -134,3 +134,11 @@ def test_broadcasting():
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call(tiops.ones(3))
+
+
+def test_a_number_keeps_its_digits_beside_float64():
+    x = tiops.asarray(np.float64(2))
+    assert_same(tiops.stack([x, 0.1]), np.array([2, 0.1]))
+    assert_same_trees(tiops.broadcast_arrays(x, 0.1j, 3), np.broadcast_arrays(2.0, 0.1j, 3))
+    assert_same(tiops.jit(tiops.broadcast_arrays)(x, 0.1)[1], np.float64(0.1))
+    assert tiops.broadcast_arrays(tiops.asarray(2.0), 0.1)[1].dtype == tiops.float32

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from tiops import _dtypes, _shapes
 from tiops._core.apply import apply, as_tensor, device_of
 from tiops._core.op import Op, Plan, Rule, Signature, Spec
@@ -16,6 +18,7 @@ from tiops._core.views import write
 from tiops._ops.conversion import asarray, astype
 from tiops._ops.shaping import expand_dims, reshape, sliced
 from tiops._runtime.buffers import allocate
+from tiops._symbols import example_of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,13 +56,24 @@ def _concat_of(count: int) -> Op:
     return _Concat(name="concat", inputs=names, gradients={name: _part_gradient(at) for at, name in enumerate(names)})
 
 
+_DOUBLES: dict[type, _dtypes.DType] = {float: _dtypes.float64, complex: _dtypes.complex128}
+
+
 def as_tensors(op: str, arrays: Iterable[TensorLike]) -> list[Tensor]:
-    """Return some arrays as tensors, on the device of those that are tensors already."""
+    """Return some arrays as tensors, on the device of those that are tensors already.
+
+    Beside an array of double precision, a Python number keeps its digits, as it does in arithmetic.
+    """
     items = list(arrays)
     if not items:
         raise ValueError(f"{op}: needs at least one array")
     device = device_of(items)
-    return [item if isinstance(item, Tensor) else asarray(item, device=device) for item in items]
+    double = any(isinstance(item, Tensor | np.ndarray) and item.dtype in _DOUBLES.values() for item in items)
+
+    def converted(item: TensorLike) -> Tensor:
+        return asarray(item, _DOUBLES.get(type(example_of(item))) if double else None, device=device)
+
+    return [item if isinstance(item, Tensor) else converted(item) for item in items]
 
 
 @sized
