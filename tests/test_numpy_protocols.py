@@ -152,7 +152,7 @@ ON_HOST = listed(
     np.subtract.reduce(x); np.add.reduceat(v, [0, 2]); np.quantile(x, 0.3, method='hazen'); np.lexsort((k, v))
     np.pad(x, 1, 'reflect', reflect_type='odd'); np.max(z); sp.erf(z); sp.jv(1, x); np.where(m, 'a', 'b')
     np.zeros_like(x, dtype=object); np.concatenate([k, np.array(['a'])]); np.sum(x, 0, out=np.zeros(4))
-    np.exp(x, out=np.zeros((3, 4))); np.apply_along_axis(np.sum, 0, x); np.trim_zeros(k); np.argpartition(v, 1)
+    np.exp(x, out=np.zeros((3, 4))); np.apply_along_axis(np.sum, 0, x); np.trim_zeros(k)
     np.percentile(x, 5, method='weibull', overwrite_input=True); np.mean(i, dtype=int); np.full(2, 'a', like=x)
     np.broadcast_arrays(v, None); np.add(x, y, order='F'); np.linspace(v[0], 2, 3, retstep=True)
     np.timedelta64(2, 's') * k
@@ -168,6 +168,7 @@ WRITES = listed(
     np.choose(k, [v, v * 2, v * 3], out=x[2]); np.add(x[:, :-1], x[:, 1:], out=x[:, 1:])
     """
 )
+FREE = listed("np.exp(x); np.var(x, 0, where=m); np.sum(x, 1, initial=1); np.dot(a, x, out=y * 1); np.append(x, y, 0)")
 ON_DEVICE = QUICK + UFUNCS + REDUCTIONS + ARRANGING + ALGEBRA + METHODS
 
 
@@ -243,13 +244,17 @@ def test_gradients_are_numpys_differences(text):
 
 @pytest.mark.gpu_only
 @pytest.mark.usefixtures("uncompiled")
-@pytest.mark.parametrize("text", cases(ON_DEVICE, QUICK[:2]))
-def test_a_program_of_numpy_calls(text):
+@pytest.mark.parametrize(
+    ("text", "free"),
+    [*(case(text, False, quick=False) for text in ON_DEVICE), *(case(text, True, quick=True) for text in FREE)],
+)
+def test_a_program_of_numpy_calls(text, free):
     arrays = inputs_of(text)
     tiops.enable_static()
     try:
         with tiops.static.program_guard(tiops.static.Program()):
-            variables = {name: tiops.static.data(name, array.shape, array.dtype) for name, array in arrays.items()}
+            shapes = {name: (None, 4) if free and a.shape == (3, 4) else a.shape for name, a in arrays.items()}
+            variables = {name: tiops.static.data(name, shapes[name], array.dtype) for name, array in arrays.items()}
             fetched = _trees.flatten(evaluate(text, variables))[0]
             found = tiops.static.Executor().run(feed=arrays, fetch_list=fetched)
     finally:
@@ -359,6 +364,15 @@ def test_out_and_where_keep_gradients_right():
     assert np.multiply(y, y, out=y) is y
     np.divide(1, x, out=y, where=x != 0).sum().backward()
     assert_same(x.grad, np.array([-0.25, 0, -0.0625]))
+
+
+@pytest.mark.parametrize("product", [np.multiply, pytest.param(np.dot, marks=pytest.mark.full)])
+def test_the_tape_keeps_an_array_as_it_was(product):
+    x, array = tiops.to_tensor(np.float64([2]), requires_grad=True), np.float64([1])
+    y = product(array, x)
+    array[0] = 5
+    y.backward()
+    assert x.grad.item() == 1
 
 
 def test_a_write_that_numpy_makes_unasked_is_an_error():

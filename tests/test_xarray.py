@@ -53,7 +53,7 @@ OTHERS = """
     a.rolling(y=2).construct('window', stride=2); n.rolling(x=2).count(); a.cumulative('y').sum()
     a.drop_vars('kind').coarsen(y=2).mean(); n.coarsen(x=2, boundary='pad').sum(); a.coarsen(x=2, boundary='trim').max()
     n.weighted(w).mean('y'); a.weighted(w).sum(); a.weighted(w).std('y'); xr.dot(a, w); a @ a; xr.dot(a, b, w, dim='x')
-    xr.cov(a, w, 'y'); xr.corr(a, w * a, 'y'); xr.cross(a, a * a, dim='x')
+    xr.cov(a, w, 'y', ddof=2); xr.corr(a, w * a, 'y'); xr.cross(a, a * a, dim='x')
     xr.polyval(a, w.rename(y='degree').assign_coords(degree=range(4)))
     a.shift(y=1); a.shift(x=-1, fill_value=0.1); a.roll(y=1); a.pad(x=1); a.pad(y=(1, 2), mode='edge')
     a.pad(y=1, mode='mean'); a.pad(y=2, mode='linear_ramp', end_values=1); a.pad(x=1, constant_values=0.1)

@@ -11,6 +11,7 @@ from tiops._core.tensor import Tensor
 from tiops._dtypes import DType
 from tiops._ops.inspection import namespace
 from tiops._ops.updates import is_taped
+from tiops._shapes import FreeSize
 from tiops._symbols import Symbol
 
 xp: Any = namespace(None)  # tiops itself, where NumPy's names are looked up
@@ -56,7 +57,8 @@ def operand(item: Any, device: Any) -> Any:
         return xp.array(item, device=device)
     item = np.asarray(item) if isinstance(item, list | tuple) else item
     check_data(item)
-    return xp.asarray(item, device=device) if isinstance(item, np.ndarray) else item
+    # A copy, since the tape may keep it, and would not see the array change.
+    return xp.asarray(item, device=device, copy=True) if isinstance(item, np.ndarray) else item
 
 
 def mask(op: str, where: Any, device: Any) -> Tensor:
@@ -86,7 +88,8 @@ def store(op: str, out: Tensor | None, result: Tensor, casting: str = "same_kind
     if out is None:
         return result
     check_cast(op, result.dtype, out.dtype, casting)
-    if result.shape != out.shape:
+    free = any(isinstance(size, FreeSize) for size in (*result.shape, *out.shape))  # then the assignment checks
+    if not free and result.shape != out.shape:
         raise ValueError(f"np.{op}: the result has shape {result.shape}, but `out` has {out.shape}")
     out[...] = result
     return out

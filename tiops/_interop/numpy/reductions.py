@@ -68,6 +68,7 @@ def _counted(op: str, a: Tensor, dtype: Any, where: Any) -> tuple[Tensor, Tensor
     return a.astype(wide, copy=False), chosen & (a == a) if op.startswith("nan") else chosen, dtype
 
 
+@sized
 def _mean(op: str, a: Tensor, axis: Any = None, dtype: Any = None, keepdims: bool = False, where: Any = True) -> Any:
     if where is True and (dtype is None or _dtypes.is_inexact(_dtypes.parse(op, dtype))):
         return getattr(xp, op)(a, axis, dtype, keepdims=keepdims)
@@ -76,6 +77,7 @@ def _mean(op: str, a: Tensor, axis: Any = None, dtype: Any = None, keepdims: boo
     return (total / chosen.sum(axis, keepdims=keepdims)).astype(dtype, copy=False)
 
 
+@sized
 def _spread(
     op: str,
     a: Tensor,

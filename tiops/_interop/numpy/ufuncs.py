@@ -18,6 +18,7 @@ from tiops._interop.numpy.operands import (
     NotOnDevice,
     attempt,
     check_cast,
+    check_data,
     check_dtype,
     leaves,
     mask,
@@ -208,6 +209,11 @@ def _on_device(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
         return _at(ufunc, *inputs)
     if _find(ufunc) is None or method not in _METHODS or not all(x is None or isinstance(x, Tensor) for x in out):
         raise NotOnDevice
+    listed = any(isinstance(item, list | tuple) for item in inputs)
+    if method == "__call__" and not options and ufunc.__name__ not in _COMPOSED and not listed:
+        for item in inputs:
+            check_data(item)
+        return _find(ufunc)(*inputs)  # as for `array + tensor`: the op reads an array in place
     check_dtype(options.get("dtype"))
     device = device_of([*inputs, *out, options.get("where")])
     ready = [item if isinstance(item, Tensor) else operand(item, device) for item in inputs]
