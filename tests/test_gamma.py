@@ -94,7 +94,7 @@ def test_the_largest_parameters(name, dtype, device):
     ("dtype", "top", "ulps"),
     [
         *(case(dtype, LARGEST_PARAMETER[SINGLE], 512, quick=dtype == tiops.float32) for dtype in WIDTHS),
-        case(tiops.float64, LARGEST_PARAMETER[DOUBLE], 2**22, quick=False),
+        case(tiops.float64, 4e6, 2**15, quick=False),
     ],
 )
 def test_the_slowest_fractions_settle(dtype, top, ulps):

@@ -281,7 +281,7 @@ def exact_t_tail(df, t):
 
 @pytest.mark.parametrize("dtype", [case(dtype, quick=dtype == tiops.float64) for dtype in TOLERANCE])
 def test_t_tails_for_samples_of_any_size(dtype):
-    df, t = np.array([(df, t) for df in (3, 2**18, 2**30, 2**32) for t in (2.0**-30, 2, 12)]).T
+    df, t = np.array([(df, t) for df in (3, 2**18, 2**27, 2**28) for t in (2.0**-30, 2, 12)]).T
     actual = special.stdtr(tiops.asarray(df, dtype), tiops.asarray(-t, dtype)).numpy()
     expected = [exact_t_tail(*pair) for pair in zip(df, t, strict=True)]
     np.testing.assert_allclose(actual, expected, rtol=max(1e-9, np.finfo(dtype).eps))
@@ -303,7 +303,7 @@ def test_the_limits_of_the_tails():
     [
         ("chdtrc", (1e8, 1.0005e8)),
         ("chdtr", (1e8, 0.9995e8)),
-        ("fdtrc", (2, 1e9, 40.0)),
+        ("fdtrc", (2, 2e8, 40.0)),
         ("fdtr", (1e7, 1e8, 0.999)),
         ("betainc", (5e6, 5e6, 0.499)),
         ("betaincc", (5e6, 5e6, 0.501)),

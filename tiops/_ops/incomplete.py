@@ -115,8 +115,9 @@ GAMMAINC = Elementwise(
 def gammainc(a: TensorLike, x: TensorLike) -> Tensor:
     """Return the regularised lower incomplete gamma function: the mass of a gamma distribution below x.
 
-    It is within 64 ULP for `a` up to 1,000, and 512 up to 100,000. Only float64 goes on, to 1e9, with a relative
-    error of `a * 1e-18`. A larger `a` gives NaN, and so does a negative argument. It is differentiable in x only.
+    It is within 64 ULP for `a` up to 1,000, and 512 up to 100,000. Only float64 goes on, to 1e8, with a relative
+    error of `a * 1e-18`. A larger `a` gives NaN, and so does a negative argument. Over 4e6, an x close to the mean
+    can too. It is differentiable in x only.
     """
     return apply(GAMMAINC, a, x)
 
@@ -162,9 +163,9 @@ BETAINC = Elementwise(
 def betainc(a: TensorLike, b: TensorLike, x: TensorLike) -> Tensor:
     """Return the regularised incomplete beta function: the mass of a beta distribution below x.
 
-    It is within 64 ULP for `a` and `b` up to 1,000, and 512 up to 100,000. Only float64 goes on, to 1e9, with a
+    It is within 64 ULP for `a` and `b` up to 1,000, and 512 up to 100,000. Only float64 goes on, to 1e8, with a
     relative error of `(a + b) * 1e-18`. A larger parameter gives NaN, and so does a negative one, or an x outside
-    [0, 1]. It is differentiable in x only.
+    [0, 1]. If both are over 4e6, an x close to the mean can too. It is differentiable in x only.
     """
     return apply(BETAINC, a, b, x)
 

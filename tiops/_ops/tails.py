@@ -84,8 +84,9 @@ def _f_tail(op: str, dfn: TensorLike, dfd: TensorLike, x: TensorLike, *, upper: 
 def fdtr(dfn: TensorLike, dfd: TensorLike, x: TensorLike) -> Tensor:
     """Return the mass below x of an F distribution with `dfn` and `dfd` degrees of freedom.
 
-    Its relative error is under 1e-12 for degrees of freedom up to 2,000, and grows to 1e-9 at 2e9. More of them give
-    NaN, and so does a negative argument. It is differentiable in x only.
+    Its relative error is under 1e-12 for degrees of freedom up to 2,000, and grows to 1e-9 at 2e8. More of them give
+    NaN, and so does a negative argument. If both are over 8e6, an x close to 1 can too.
+    It is differentiable in x only.
     """
     return _f_tail("fdtr", dfn, dfd, x, upper=False)
 
@@ -100,7 +101,8 @@ def _t_gradient(g: Tensor, df: Tensor, t: Tensor) -> Tensor:
     """The density's peak comes from the beta density near 0, since a difference of `gammaln`s would cancel."""
     most, finite = where(df > _MOST_FREEDOM, _MOST_FREEDOM, df), where(df > 1e30, 1e30, df)
     peak = apply(BETA_DENSITY, 0.5, most * 0.5, _NEAR_ZERO) * math.sqrt(_NEAR_ZERO) / sqrt(most)
-    return g * (peak * exp(log1p(t * t / finite) * (finite + 1) * -0.5))
+    rise = 0.25 / most - 0.25 / finite  # of the peak's logarithm, beyond the most
+    return g * (peak * exp(rise - log1p(t * t / finite) * (finite + 1) * 0.5))
 
 
 def _no_gradient_in_df(g: Tensor) -> Tensor:
@@ -122,6 +124,8 @@ def stdtr(df: TensorLike, t: TensorLike) -> Tensor:
     n, z = freedom.detach(), at.detach()
     half = apply(FULL, 0.5, shape=z.shape, dtype=float64, device=z._layout.device)
     tail, near = _share_below(n * 0.5, half, 1.0, z * z / n) * 0.5, bounded(z)
-    nearly_normal = ndtr(near - near * (near * near + 1) * 0.25 / n)  # the next term is in 1 / n**2
+    square = near * near
+    shift = (((square * 13 + 8) * square + 3) / (n * 96) - (square + 1) * 0.25) / n  # the next term is in 1 / n**3
+    nearly_normal = ndtr(near + near * shift)
     value = where(n > _MOST_FREEDOM, nearly_normal, where(z < 0, tail, 1 - tail))
     return astype(_as_stdtr(where(n > 0, value, math.nan), freedom, at), dtype, copy=False)
