@@ -168,6 +168,7 @@ def test_map_blocks_finds_tiopss_dtypes():
 
 MIXED = {
     "divide": lambda n, x: n / 2,
+    "sqrt": lambda n, x: da.sqrt(n),
     "scale": lambda n, x: (n * 0.5).sum(axis=0),
     "add": lambda n, x: n + x,
     "numpy operand": lambda n, x: x * COUNTS,
@@ -376,6 +377,8 @@ def test_forked_workers_share_the_default_stream_only_if_it_was_seeded():
 
 # A cluster
 
+NEEDS_BUFFERS = pytest.mark.xfail(raises=RuntimeError, reason="P2P takes a memoryview of each piece of a chunk")
+
 
 @pytest.fixture(scope="module")
 def client():
@@ -438,5 +441,8 @@ def test_more_on_a_cluster(client, name):
 
 
 @pytest.mark.full
-def test_a_rechunk_from_worker_to_worker(client):
-    assert_tensor(client.compute(chunked(A).rechunk((6, 1), method="p2p")).result(PATIENCE), A)
+@pytest.mark.parametrize("method", ["tasks", pytest.param("p2p", marks=NEEDS_BUFFERS)])
+def test_a_rechunk_from_rows_to_columns(client, method):
+    with dask.config.set({"array.rechunk.method": method}):
+        columns = da.from_array(tiops.to_tensor(A), chunks=(1, 8)).rechunk((6, 1))
+    assert_tensor(client.compute(columns).result(PATIENCE), A)
