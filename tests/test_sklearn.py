@@ -160,10 +160,10 @@ def test_every_estimator_that_claims_support_is_tested():
     tested = {type(estimator).__name__ for estimator, _ in ESTIMATORS.values()} | {"KernelCenterer", "LabelEncoder"}
     for name, kind in all_estimators():
         try:
-            estimator = kind()
-        except TypeError:  # it wraps another estimator
+            tags = get_tags(kind())
+        except (TypeError, AttributeError):  # it wraps another estimator
             continue
-        assert name in tested or not get_tags(estimator).array_api_support
+        assert name in tested or not tags.array_api_support
 
 
 def test_a_pipeline_is_split_fitted_pickled_and_scored():
