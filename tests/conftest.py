@@ -23,7 +23,7 @@ def pytest_configure(config):
     except tiops.DeviceError as error:  # a missing driver fails the run; it is never a skip
         raise pytest.UsageError(str(error)) from None
     os.environ["TIOPS_DEVICE"] = device  # for the programs that tests start
-    # Taichi prints a warning when another process holds its cache, and the devices' tests run side by side.
+    # The tests' many kernels must not push the user's own out of the cache.
     os.environ["TIOPS_CACHE_DIR"] = str(cache.root() / f"tests-{device}")
     engine.engine_for(device)
 

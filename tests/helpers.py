@@ -73,13 +73,20 @@ def assert_fuses_exactly(function, *arguments):
     assert_same_trees(tiops.jit(function)(*arguments), expected)
 
 
-def run_python(*arguments, check=True, **environment):
+def run_python(*arguments, check=True, timeout=600, **environment):
     """Run Python in a new process. A variable set to None is removed."""
     env = {name: value for name, value in {**os.environ, **environment}.items() if value is not None}
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, env=env, timeout=600, cwd=ROOT)
+    command = [sys.executable, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, env=env, timeout=timeout, cwd=ROOT)
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
 
 
 def run_program(source, **environment):
     return run_python("-c", "import numpy as np, tiops\n" + textwrap.dedent(source), **environment)
+
+
+def run_silently(source, **environment):
+    """Run a program that must end in time, with status 0, and print nothing: no warning at exit, for one."""
+    done = run_program(source, timeout=240, **environment)
+    assert done.stdout + done.stderr == ""

@@ -1,15 +1,10 @@
 """Living in the user's process."""
 
-import os
-import time
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
-from helpers import assert_same, run_program, run_python
+from helpers import assert_same, run_python, run_silently
 
 import tiops
-from tiops._runtime import cache
 
 WATCH_NETWORK = """
 import sys
@@ -52,50 +47,25 @@ def test_subnormals_are_exact_in_every_cpu_thread():
 
 
 @pytest.mark.cpu_only
-@pytest.mark.parametrize(("age", "kept"), [(5, True), (3600, False)])
-def test_a_lock_that_a_killed_process_left_on_the_cache_is_removed(tmp_path, monkeypatch, age, kept):
-    monkeypatch.setenv("TIOPS_CACHE_DIR", str(tmp_path))
-    lock = cache.folder() / "ticache.lock"
-    lock.touch()
-    os.utime(lock, (time.time() - age,) * 2)
-    assert (cache.folder() / lock.name).exists() == kept
-
-
-def test_a_cache_folder_that_cannot_be_made(tmp_path):
-    (tmp_path / "file").touch()
-    done = run_program("print(tiops.sqrt(4.0).item())", TIOPS_CACHE_DIR=str(tmp_path / "file" / "cache"))
-    assert (done.stdout, done.stderr) == ("2.0\n", "")
-
-
-@pytest.mark.cpu_only
 def test_a_bad_tiops_device_is_an_error_at_first_use():
     done = run_python("-c", "import tiops; print('imported'); tiops.ones(1)", check=False, TIOPS_DEVICE="abacus")
     assert done.stdout == "imported\n"
     assert "TIOPS_DEVICE: unknown device 'abacus'" in done.stderr
 
 
-@pytest.mark.cpu_only
-def test_the_users_own_taichi_before_and_after():
-    run_program("""
-        import taichi as ti
-        ti.init(ti.cpu, default_ip=ti.i64, offline_cache=False)
-        field = ti.field(ti.f32, 1)
-        field[0] = 7
-        tiny = tiops.asarray(np.uint32([4]).view(np.float32))
-        assert (tiny * 0.5).numpy().view(np.uint32) == 2
-        assert field[0] == 7 and ti.lang.impl.current_cfg().fast_math
-        ti.init(ti.cpu, offline_cache=False)
-        assert (tiny * 0.5).numpy().view(np.uint32) == 2
-    """)
+def test_an_exit_handler_that_was_registered_first_can_still_use_tensors(tmp_path):
+    source = """
+import atexit
+atexit.register(lambda: print((x + x).tolist()))
+import tiops
+x = tiops.asarray([1.0, 2.0])
+"""
+    done = run_python("-c", source, TIOPS_CACHE_DIR=str(tmp_path))
+    assert (done.stdout, done.stderr) == ("[2.0, 4.0]\n", "")
+    assert [path.name[:7] for path in tmp_path.iterdir()] == ["taichi-"]
 
 
-def test_threads():
-    def work(number):
-        x = tiops.to_tensor(np.full(100 + number, number, np.float32), stop_gradient=False)
-        for _ in range(20):
-            (x * x).sum().backward()
-        return x.grad.numpy()
-
-    with ThreadPoolExecutor(4) as pool:
-        for number, gradient in enumerate(pool.map(work, range(8))):
-            assert_same(gradient, np.full(100 + number, 40 * number, np.float32))
+@pytest.mark.full
+def test_taichis_environment_variables_change_nothing():
+    variables = {"TI_DEBUG": "1", "TI_FAST_MATH": "1", "TI_DEFAULT_IP": "64", "TI_CPU_MAX_NUM_THREADS": "1"}
+    run_silently("assert tiops.isnan(tiops.sqrt(-1.0))", TI_PRINT_IR="1", TI_OFFLINE_CACHE_FILE_PATH="/", **variables)

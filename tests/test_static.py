@@ -20,7 +20,6 @@ from tiops._core.views import View
 from tiops._graph.graph import Call, Graph
 from tiops._graph.routine import value_of
 from tiops._graph.simplify import needed
-from tiops._static import executor
 from tiops._static.replay import Replay
 from tiops.testing._samples import samples
 from tiops.testing._table import ROWS
@@ -169,7 +168,7 @@ def test_in_place_updates():
 
 
 def test_the_cache_is_used_and_bounded(main, monkeypatch):
-    monkeypatch.setattr(executor, "MOST_RUNS", 3)
+    monkeypatch.setattr(main._runs, "_most", 3)
     y = static.data("x", [None]) + 1
     for size in [4, 4, 5, 6, 7, 0]:
         close(run(y, x=np.zeros(size, "float32"))[0], np.ones(size))

@@ -18,6 +18,7 @@ SLOW_IN_MPMATH = {f"special.{name}" for name in ("betaincc", "chdtr", "chdtrc", 
 NOT_OPS = {
     *("allclose", "array_equal"),
     "put_along_axis",
+    *("memory_stats", "empty_cache"),
     *("asarray", "to_tensor", "seed", "no_grad", "synchronize", "get_default_dtype", "set_default_dtype"),
     *("enable_static", "disable_static", "in_dynamic_mode"),
     *("can_cast", "finfo", "iinfo", "isdtype", "result_type", "shape", "ndim", "size"),

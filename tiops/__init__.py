@@ -107,6 +107,7 @@ from tiops._ops.joining import concat, stack, unstack
 from tiops._ops.leaves import to_tensor
 from tiops._ops.logarithm import log, log1p, log2, log10, logaddexp
 from tiops._ops.matmul import matmul
+from tiops._ops.memory import empty_cache, memory_stats
 from tiops._ops.ordering import argsort, searchsorted
 from tiops._ops.paddle import uniform
 from tiops._ops.parts import abs, conj, imag, real, sign
@@ -247,6 +248,7 @@ __all__ = [
     "e",
     "einsum",
     "empty",
+    "empty_cache",
     "empty_like",
     "enable_static",
     "equal",
@@ -324,6 +326,7 @@ __all__ = [
     "maximum",
     "mean",
     "median",
+    "memory_stats",
     "meshgrid",
     "min",
     "minimum",

@@ -14,9 +14,11 @@ from tiops._core.tensor import Tensor, TensorLike
 from tiops._errors import GradientError, TraceError
 from tiops._ops.conversion import asarray, astype
 from tiops._ops.creation import ones
+from tiops._runtime.locks import lock
 from tiops._symbols import Symbol, example_of
 
 
+@tracing.keeping_modes
 def backward(root: Tensor, grad: TensorLike | None, *, retain_graph: bool) -> None:
     if tracing.current.get() is not None:
         raise TraceError("backward: a graph cannot set `.grad`; use tiops.grad, or static.gradients in static mode")
@@ -34,14 +36,16 @@ def backward(root: Tensor, grad: TensorLike | None, *, retain_graph: bool) -> No
             ones(root.shape, root.dtype, device=root.device) if grad is None else like("backward", "grad", grad, root)
         )
         nodes = behind([source_of(root)])
-        totals = [
-            (leaf, apply(COPY, gradient) if leaf._grad is None else leaf._grad + gradient)
-            for leaf, gradient in _propagate([(source_of(root), seed)], nodes).items()
-            if isinstance(leaf, Tensor) and leaf._tracked
-        ]
-    # Nothing changes until every gradient is in hand, so an error above loses nothing.
-    for leaf, total in totals:
-        leaf._grad = total
+        gradients = _propagate([(source_of(root), seed)], nodes)
+        with lock:  # threads may share a leaf
+            totals = [
+                (leaf, apply(COPY, gradient) if leaf._grad is None else leaf._grad + gradient)
+                for leaf, gradient in gradients.items()
+                if isinstance(leaf, Tensor) and leaf._tracked
+            ]
+            # Nothing changes until every gradient is in hand, so an error above loses nothing.
+            for leaf, total in totals:
+                leaf._grad = total
     if not retain_graph:
         for node in nodes:
             node.free()

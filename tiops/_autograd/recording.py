@@ -1,12 +1,12 @@
 """Whether this thread's calls go on the tape."""
 
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from tiops._core.tracing import Setting
 from tiops._core.tracing import recording as _enabled
 
 _outer: ContextVar[tuple[bool, ...]] = ContextVar("recording outside each no_grad", default=())
@@ -16,13 +16,8 @@ is_recording = _enabled.get
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@contextmanager
-def recording(enabled: bool) -> Iterator[None]:
-    token = _enabled.set(enabled)
-    try:
-        yield
-    finally:
-        _enabled.reset(token)
+def recording(enabled: bool) -> Setting:
+    return Setting(_enabled, enabled)
 
 
 class no_grad:

@@ -3,14 +3,14 @@
 import argparse
 from collections.abc import Sequence
 
-from tiops._cli import check, info, sweep
+from tiops._cli import cache, check, info, sweep
 from tiops._errors import DeviceError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m tiops", description="Inspect and check tiops on this machine.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in info, check, sweep:
+    for module in info, check, sweep, cache:
         summary = (module.__doc__ or "").splitlines()[0]
         command = commands.add_parser(module.__name__.rpartition(".")[2], help=summary, description=summary)
         module.add_arguments(command)

@@ -22,7 +22,7 @@ def run(options: argparse.Namespace) -> int:
         "devices": ", ".join(devices.devices()),
         "default": devices.get_device(),
         "CPU threads": engine.cpu_threads(),
-        "kernel cache": cache.folder() or "none, since its folder is not writable",
+        "kernel cache": f"{cache.root()}{'' if cache.is_writable(cache.root()) else ', which is not writable'}",
     }
     for name, fact in facts.items():
         print(f"{name:<13} {fact}")

@@ -16,9 +16,9 @@ from tiops._errors import TraceError
 from tiops._runtime import engine
 from tiops._runtime.buffers import check_fits
 from tiops._runtime.devices import get_device
+from tiops._runtime.fenv import TINY, exactly
+from tiops._runtime.locks import Recent
 from tiops._symbols import Symbol, example_of
-
-_MOST_PLANS = 4096
 
 _SCALAR_TYPES: dict[type, ScalarType] = {
     **{weak: ScalarType(weak) for weak in (bool, int, float, complex)},
@@ -42,7 +42,7 @@ class Recorder(Protocol):
 
 _tracer = tracing.current.get
 recorders: list[Recorder] = []
-_plans: dict[tuple[object, ...], tuple[Plan, Signature]] = {}
+_plans: Recent[tuple[object, ...], tuple[Plan, Signature]] = Recent(4096)
 engine.on_stop.append(_plans.clear)
 
 
@@ -51,6 +51,8 @@ def apply(op: Op, *inputs: Any, device: str | None = None, **params: Any) -> Ten
 
     It runs on `device`, or else where its tensors are, or else on the default device.
     """
+    if not TINY + TINY:
+        return exactly(apply, op, *inputs, device=device, **params)
     if (tracer := _tracer()) is not None:
         return _trace(tracer, op, inputs, device or device_of(inputs), params)
     key: list[object] = [op, _dtypes.get_default_dtype(), device]
@@ -70,7 +72,10 @@ def apply(op: Op, *inputs: Any, device: str | None = None, **params: Any) -> Ten
     if params:
         key += params.items()
     plan, signature = _plans.get(tuple(key)) or _new_plan(tuple(key), op, found, inputs, params)
-    out = plan(inputs)
+    try:
+        out = plan(inputs)
+    except engine.Stopped:
+        return apply(op, *inputs, device=device, **params)
     if tracked:
         _record(Call(op, inputs, params, signature, ()), out)
     return out
@@ -150,8 +155,4 @@ def _new_plan(
     specs = [spec_of(item) for item in inputs]
     signature = check_call(op, device, specs, params)
     with engine.lock:
-        entry = op.plan(device, specs, signature, **params), signature
-        if len(_plans) >= _MOST_PLANS:
-            del _plans[next(iter(_plans))]
-        _plans[key] = entry
-    return entry
+        return _plans.add(key, (op.plan(device, specs, signature, **params), signature))

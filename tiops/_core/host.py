@@ -16,8 +16,8 @@ from tiops._kernels import faults
 from tiops._kernels.map import pass_through, plan_map
 from tiops._kernels.transfer import download, upload
 from tiops._kernels.walk import Launch, Operand
-from tiops._runtime import engine
-from tiops._runtime.buffers import DeviceBuffer, HostBuffer, allocate, check_fits
+from tiops._runtime import engine, fenv
+from tiops._runtime.buffers import DeviceBuffer, HostBuffer, OwnBuffer, allocate, check_fits
 from tiops._shapes import reach
 
 _FEW_GAPS = 1 << 14  # unwanted elements that are quicker to download than to leave out with a kernel
@@ -40,6 +40,7 @@ def _leaf_types(op: str, data: object) -> set[Any]:
     return {np.asarray(data).dtype}
 
 
+@fenv.exact
 def as_array(op: str, data: object, dtype: DType | None = None) -> NDArray[Any]:
     """Return data as a NumPy array of a tiops dtype, without a copy if it already is one."""
     if isinstance(data, np.ma.MaskedArray):
@@ -66,6 +67,7 @@ def as_array(op: str, data: object, dtype: DType | None = None) -> NDArray[Any]:
         raise type(error)(f"{op}: a number does not fit {dtype} ({error})") from None
 
 
+@fenv.exact
 def converted(array: NDArray[Any], dtype: DType) -> NDArray[Any]:
     """Convert on the host as kernels do: quietly, and from complex to real by dropping the imaginary part."""
     if array.dtype == dtype:
@@ -103,7 +105,7 @@ def from_result(op: str, result: NDArray[Any], device: str, inputs: Sequence[NDA
     """Return what a library computed from some arrays as a dense, writable tensor that shares nothing with them."""
     fit = device == "cpu" and result.flags.c_contiguous and result.flags.writeable and result.size
     if fit and not any(np.may_share_memory(result, array) for array in inputs):
-        return view(HostBuffer(result), Layout.dense(device, _dtypes.CANONICAL[result.dtype], result.shape))
+        return view(OwnBuffer(result), Layout.dense(device, _dtypes.CANONICAL[result.dtype], result.shape))
     return from_array(op, result, device, copy=True)
 
 
@@ -121,16 +123,16 @@ def to_array(tensor: Tensor) -> NDArray[Any]:
     buffer, (device, dtype, shape, strides) = tensor._buffer, tensor._layout
     if not isinstance(buffer, DeviceBuffer):
         return buffer.view(dtype, shape, strides, tensor._offset)
-    faults.raise_pending(device)
+    faults.raise_pending(device, buffer)
     if 0 in shape:
         return np.empty(shape, dtype)
     low, high = reach(shape, strides)
-    if high - low > 2 * tensor.size + _FEW_GAPS:
+    if high - low > 2 * tensor.size + _FEW_GAPS and buffer.saved is None:
         packed = view(allocate(device, dtype, tensor.size), Layout.dense(device, dtype, shape))
         plan_copy(packed._layout, tensor._layout)(buffer.at(tensor._offset), packed._buffer.at(0))
         return to_array(packed)
     span = np.empty(high - low + 1, dtype)
-    download(device, buffer, tensor._offset + low * dtype.itemsize, span)
+    download(buffer, tensor._offset + low * dtype.itemsize, span)
     array = HostBuffer(span).view(dtype, shape, strides, -low * dtype.itemsize)
     return array if array.flags.c_contiguous else array.copy()
 

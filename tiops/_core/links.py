@@ -8,6 +8,8 @@ from __future__ import annotations
 import weakref
 from typing import Any, NamedTuple, TypeVar
 
+from tiops._runtime.locks import brief
+
 T = TypeVar("T", bound="Linked")
 
 
@@ -45,14 +47,15 @@ def is_read_only(item: Linked) -> bool:
 def attach(child: Linked, parent: Linked, step: Step, *, read_only: bool = False) -> None:
     root = root_of(parent)
     child._link = Link(root, parent._link, step, read_only or is_read_only(parent))
-    if root._views is None:
-        root._views = []
-    root._views.append(weakref.ref(child))
-    count = len(root._views)
-    if count >= 16 and count & count - 1 == 0:  # drop the dead only if that halves the list, so the cost is amortised
-        live = [reference for reference in root._views if reference() is not None]
-        if 2 * len(live) <= count:
-            root._views = live
+    with brief:
+        if root._views is None:
+            root._views = []
+        root._views.append(weakref.ref(child))
+        count = len(root._views)
+        if count >= 16 and count & count - 1 == 0:  # drop the dead only if that halves the list, to amortise the cost
+            live = [reference for reference in root._views if reference() is not None]
+            if 2 * len(live) <= count:
+                root._views = live
 
 
 def steps_to(item: Linked) -> list[Step]:

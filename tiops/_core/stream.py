@@ -4,7 +4,6 @@ import operator
 import os
 import re
 import secrets
-import threading
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -13,6 +12,7 @@ import numpy as np
 
 from tiops._core import tracing
 from tiops._errors import TraceError
+from tiops._runtime import locks
 
 S = TypeVar("S", bound="Stream")
 
@@ -52,7 +52,6 @@ class Stream:
 
     def __init__(self, seed: int | None = None) -> None:
         key = None if seed is None else natural(type(self).__name__, seed)
-        self._lock = threading.Lock()
         self._key = self._calls = self._spawned = 0
         tracing.perform(partial(self._reset, key))
 
@@ -64,7 +63,7 @@ class Stream:
         """Return the state, as a dict of strings and small integers that later releases will read."""
         if not isinstance(tracing.current.get(), tracing.Lister | None):
             raise TraceError("get_state: the state changes with each call of a jitted function; read it outside")
-        with self._lock:  # the key is text, since many readers of JSON round a 64-bit number
+        with locks.brief:  # the key is text, since many readers of JSON round a 64-bit number
             return {**_FORMAT, "key": f"{self._key:016x}", "calls": self._calls, "spawned": self._spawned}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
@@ -89,12 +88,12 @@ class Stream:
         return f"<{type(self).__name__} with seed {self._key}, after {self._calls} draws>"
 
     def _reset(self, key: int | None, calls: int = 0, spawned: int = 0) -> None:
-        with self._lock:
+        with locks.brief:
             self._key, self._calls, self._spawned = secrets.randbits(64) if key is None else key, calls, spawned
             self._seeded = key is not None
 
     def _key_children(self, children: Sequence["Stream"]) -> None:
-        with self._lock:
+        with locks.brief:
             key, first = self._key, self._spawned
             self._spawned += len(children)
         for number, child in enumerate(children, first):
@@ -102,7 +101,7 @@ class Stream:
 
     def _advance(self) -> tuple[int, int]:
         """Return the key and the block offset for one draw."""
-        with self._lock:
+        with locks.brief:
             self._calls += 1
             return self._key, (self._calls - 1) * _BLOCKS_A_CALL
 
@@ -112,7 +111,6 @@ default = Stream()
 
 def _part_from_parent() -> None:
     """Without a seed, forked workers would all go on with the key that their parent took."""
-    default._lock = threading.Lock()  # a thread that was not forked may hold the old one
     if not default._seeded:
         default._reset(None)
 

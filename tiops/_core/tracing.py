@@ -1,8 +1,7 @@
 """While a thread has a tracer, ops do not run: `apply` hands them to it, and it returns tensors without values."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -55,13 +54,36 @@ current: ContextVar[Tracer | None] = ContextVar("tracer", default=None)
 recording: ContextVar[bool] = ContextVar("recording", default=True)  # whether calls go on the tape
 
 
-@contextmanager
-def traced_by(tracer: Tracer | None) -> Iterator[None]:
-    token = current.set(tracer)
-    try:
-        yield
-    finally:
-        current.reset(token)
+class Setting:
+    """Sets a variable for a `with` block. A generator that Ctrl-C left suspended would reset it at any later time."""
+
+    def __init__(self, variable: ContextVar[Any], value: object) -> None:
+        self._variable, self._value = variable, value
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, *exception: object) -> None:
+        self._variable.reset(self._token)
+
+
+def traced_by(tracer: Tracer | None) -> Setting:
+    return Setting(current, tracer)
+
+
+def keeping_modes(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a function that changes the tracer or the recording. Ctrl-C can fall between a `with` and its exit."""
+
+    @wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        tracer, recorded = current.get(), recording.get()
+        try:
+            return function(*arguments, **keywords)
+        finally:
+            current.set(tracer)
+            recording.set(recorded)
+
+    return call
 
 
 def perform(action: Callable[[], Any]) -> Any:

@@ -1,6 +1,5 @@
 """Functions that are traced once for each kind of arguments, and then run as fused kernels."""
 
-import threading
 from collections.abc import Callable, Hashable
 from functools import partial, update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar
@@ -19,6 +18,7 @@ from tiops._graph.graph import Graph, Node
 from tiops._graph.routine import Routine, returned, value_of
 from tiops._runtime.buffers import allocate
 from tiops._runtime.devices import get_device
+from tiops._runtime.locks import Recent
 from tiops._runtime.places import Place
 from tiops._symbols import Symbol
 
@@ -35,6 +35,7 @@ _PLAIN_RESULTS = (type(None), bool, int, float, complex, str, bytes, np.generic,
 class _Trace:
     """What a function did for one kind of arguments."""
 
+    @tracing.keeping_modes
     def __init__(self, name: str, function: Callable[..., Any], leaves: list[Any], structure: Any) -> None:
         graph, recording = Graph(name), is_recording()
 
@@ -81,7 +82,7 @@ class _Trace:
         values += self.captured
         routine = self.routine
         if self._is_simple:
-            return (routine._schedule or routine.schedule).run(values)[0]
+            return routine.run(values)[0]
         outputs = routine(values)
         for at in self._detached:
             outputs[at] = outputs[at].detach()
@@ -95,8 +96,7 @@ class Jitted(Wrapper, Generic[P, R]):
         update_wrapper(self, function, updated=())
         self._function: Callable[P, R] = function
         self._name = f"jit({getattr(function, '__name__', type(function).__name__)})"
-        self._traces: dict[Hashable, _Trace] = {}
-        self._lock = threading.Lock()
+        self._traces: Recent[Hashable, _Trace] = Recent(MOST_TRACES)
 
     def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> R:
         if (tracer := tracing.current.get()) is not None:
@@ -161,10 +161,7 @@ class Jitted(Wrapper, Generic[P, R]):
             ) from None
         if trace is None or (trace.captured and not trace.is_current()):
             trace = _Trace(self._name, self._function, leaves, structure or _trees.flatten((arguments, keywords))[1])
-            with self._lock:
-                if len(self._traces) >= MOST_TRACES:
-                    del self._traces[next(iter(self._traces))]
-                self._traces[tuple(key)] = trace
+            self._traces.add(tuple(key), trace)
         if borrowed and trace.routine.has_gradient:  # NumPy's owner may change it before the backward pass
             for at in borrowed:
                 values[at] = _snapshot(values[at])

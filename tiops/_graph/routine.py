@@ -22,6 +22,8 @@ from tiops._graph.graph import Call, Graph, argument_of, in_order
 from tiops._graph.schedule import Schedule, replay
 from tiops._graph.simplify import Value, inputs_of, needed, owner_of
 from tiops._runtime import engine
+from tiops._runtime.fenv import TINY, exact, exactly
+from tiops._runtime.locks import Recent
 from tiops._symbols import Symbol
 
 _MOST_GRADIENTS = 16
@@ -68,7 +70,7 @@ class Routine:
         self._results = [*map(value_of, outputs)]
         self._kept = self._worth_keeping()
         self._schedule: Schedule | None = None
-        self._gradients: dict[Hashable, tuple[Routine, list[bool]]] = {}
+        self._gradients: Recent[Hashable, tuple[Routine, list[bool]]] = Recent(_MOST_GRADIENTS)
 
     def _worth_keeping(self) -> list[Value]:
         """Return the results that the gradient may read, other than those that it can compute in its own kernels."""
@@ -86,6 +88,8 @@ class Routine:
         return set(needed([*self._results, *self._kept], set(self._known)))
 
     @property
+    @exact
+    @tracing.keeping_modes
     def schedule(self) -> Schedule:
         with engine.lock:
             if self._schedule is None:
@@ -95,13 +99,22 @@ class Routine:
                 _planned.add(self)
             return self._schedule
 
+    def run(self, values: list[Any]) -> list[Any]:
+        """Run the schedule alone: no effect is performed, and nothing goes on the tape."""
+        if not TINY + TINY:
+            return exactly(self.run, values)
+        try:
+            return (self._schedule or self.schedule).run(values)
+        except engine.Stopped:
+            return self.run(values)
+
     @property
     def has_gradient(self) -> bool:
         return bool(self._sources)
 
     @property
     def is_plain(self) -> bool:
-        """Whether a call needs nothing but `schedule.run`."""
+        """Whether a call needs nothing but `run`."""
         return not self._effects and not self._sources
 
     def __call__(self, values: Sequence[Any]) -> list[Any]:
@@ -116,7 +129,7 @@ class Routine:
         if schedule is None:
             results = replay(dict(zip(self._known, plain, strict=True)), [*self._results, *self._kept])
         else:
-            results = schedule.run(plain)
+            results = self.run(plain)
         outputs, kept = results[: len(self._results)], results[len(self._results) :]
         if not self._sources:
             return outputs
@@ -133,16 +146,13 @@ class Routine:
             kinds = tuple((position, g._layout, again and g._tracked) for position, g in given.items())
             key = kinds, tuple(edge.input for edge in edges), again
             with engine.lock:
-                if key not in self._gradients:
-                    if len(self._gradients) >= _MOST_GRADIENTS:
-                        del self._gradients[next(iter(self._gradients))]
-                    self._gradients[key] = self._trace_gradient(*key)
-                routine, flows = self._gradients[key]
+                routine, flows = self._gradients.get(key) or self._gradients.add(key, self._trace_gradient(*key))
             found = iter(routine([*saved, *given.values()]))
             return [next(found) if flow else None for flow in flows]
 
         return rule
 
+    @tracing.keeping_modes
     def _trace_gradient(self, kinds: Sequence[Any], slots: Sequence[int], again: bool) -> tuple["Routine", list[bool]]:
         graph, first = self._graph, len(self._known) + len(self._kept)
         graph.effects = []  # a rule that raised may have left some

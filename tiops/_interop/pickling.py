@@ -54,7 +54,7 @@ def _landing(saved: str) -> str:
         return saved
     engine.runs_kernels("cpu")  # adopts a Taichi program that the user started
     running = engine.current()
-    if running is not None and (running.device != "cpu" or not running.ours):
+    if running is not None and (running.device != "cpu" or running.link is None):
         return running.device if running.device in GPUS else "cpu"
     return next((name for name in (get_device(), saved) if name in GPUS and is_present(name)), "cpu")
 

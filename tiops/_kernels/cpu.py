@@ -234,7 +234,8 @@ class CpuWalk(Walk):
 def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
     shape, operands = job.merged()
     size = math.prod(shape)
-    tasks, shared = engine.threads * _TASKS_A_THREAD, size * job.cost >= PARALLEL_SIZE and engine.threads > 1
+    tasks = engine.threads * _TASKS_A_THREAD
+    shared = size * job.cost >= PARALLEL_SIZE and engine.threads > 1 and not engine.inherited
     dtypes, motions = tuple(o.dtype for o in operands), tuple(map(_motion, operands))
     instance = instantiate(engine, kernel, job.work, CpuWalk, dtypes, len(job.numbers), motions, tasks)
 

@@ -1,36 +1,73 @@
-"""Bad values that only a GPU kernel can see. The kernel sets a flag, and the next read from that GPU raises."""
+"""Bad values that only a GPU kernel can see. The kernel sets a flag, and a later read from that GPU raises.
+
+Each thread has a flag of its own, so that it hears of its own faults, and of no others unless it reads their results.
+"""
+
+import threading
+from collections.abc import Sequence
 
 import numpy as np
 
-from tiops._kernels.transfer import download, upload
+from tiops._kernels.transfer import download, restore, upload
 from tiops._math.target import Fault
-from tiops._runtime import engine as engines
 from tiops._runtime.buffers import DeviceBuffer
 from tiops._runtime.launch import DeviceArray
+from tiops._runtime.locks import lock
 
 _messages = [Fault("")]  # by code; 0 is no fault
 _first_codes: dict[tuple[Fault, ...], int] = {}
-_flags: dict[str, DeviceBuffer] = {}  # by device, while a kernel that may fault has not been checked
-engines.on_stop.append(_flags.clear)
 
 
-def watch(device: str, messages: tuple[Fault, ...]) -> tuple[DeviceArray, int]:
-    """Return the arguments of a kernel that may fault: the flag, and the code of its first message."""
-    with engines.lock:
-        if messages not in _first_codes:
-            _first_codes[messages] = len(_messages)
-            _messages.extend(messages)
-        if device not in _flags:
-            _flags[device] = upload(device, np.zeros(1, np.uint32))
-        return DeviceArray(_flags[device].at(0)[0]), _first_codes[messages]
+class Flag:
+    """Serves one thread's kernels until somebody reads it."""
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.buffer: DeviceBuffer | None = upload(device, np.zeros(1, np.uint32))
+        self.owner = threading.current_thread()
+        self.code = 0  # once it is read; 0 again when its own thread has been told
+
+    def read(self) -> int:
+        if self.buffer is not None:
+            download(self.buffer, 0, code := np.empty(1, np.uint32))
+            self.buffer, self.code = None, int(code[0])
+        return self.code
 
 
-def raise_pending(device: str) -> None:
-    with engines.lock:
-        if device not in _flags:
-            return
-        code = np.empty(1, np.uint32)
-        download(device, _flags.pop(device), 0, code)
-    if code[0]:
-        message, error = _messages[code[0]]
-        raise error(f"{message} (in an earlier call on '{device}', whose result is not valid)")
+class _Local(threading.local):
+    flag: Flag | None = None
+
+
+_local = _Local()
+
+
+def watch(device: str, messages: tuple[Fault, ...]) -> tuple[Flag, DeviceArray, int]:
+    """Return this thread's flag, and the arguments of a kernel that may fault: its array, and the first code."""
+    if messages not in _first_codes:
+        _first_codes[messages] = len(_messages)
+        _messages.extend(messages)
+    flag = _local.flag
+    if flag is None or flag.buffer is None or flag.device != device:
+        flag = _local.flag = Flag(device)
+    assert flag.buffer is not None
+    return flag, DeviceArray(restore(flag.buffer)), _first_codes[messages]
+
+
+def suspect(written: Sequence[DeviceBuffer], flags: Sequence[Flag]) -> None:
+    """Note the flags on which a kernel's results depend."""
+    suspects = tuple(flag for flag in dict.fromkeys(flags) if flag.buffer is not None or flag.code)
+    for buffer in written:
+        buffer.suspects = suspects
+
+
+def raise_pending(device: str, buffer: object = None) -> None:
+    """Raise for a fault behind a buffer's values, or for one of this thread's that nobody has heard of."""
+    with lock:
+        own = _local.flag
+        flags = [own] if own is not None and own.buffer is not None and own.device == device else []
+        for flag in (*flags, *getattr(buffer, "suspects", ())):
+            if code := flag.read():
+                if flag.owner is threading.current_thread():
+                    flag.code = 0
+                message, error = _messages[code]
+                raise error(f"{message} (in an earlier call on '{device}', whose result is not valid)")

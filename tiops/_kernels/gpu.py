@@ -10,6 +10,7 @@ from typing import Any
 
 from tiops._dtypes import DType, uint8
 from tiops._kernels import faults
+from tiops._kernels.transfer import restore
 from tiops._kernels.walk import SCALAR_BYTES, Job, Launch, Walk, instantiate
 from tiops._math import control, target
 from tiops._math.formats import format_of
@@ -139,19 +140,28 @@ def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
     itemsizes = [operand.itemsize for operand in operands]
 
     def launch(*arguments: Any) -> None:
-        for start in range(0, size, piece):
-            values: list[GpuArgument] = [start, *fixed]
+        with lock:  # so that no other thread reads the flag, or stops the engine, between these steps
+            values: list[GpuArgument] = [0, *fixed]
+            flags: list[faults.Flag] = []
             for argument, itemsize, layout in zip(arguments, itemsizes, layouts, strict=True):
                 if isinstance(argument, bytes):
                     values += layout.unpack_from(argument.ljust(SCALAR_BYTES, b"\0"))
                 elif isinstance(argument, int):
                     values.append(argument)
                 else:
-                    ndarray, offset = argument
-                    values += DeviceArray(ndarray, min(piece, size - start)), offset // itemsize
-            with lock:  # so that no other thread reads the flag between these two steps
-                if messages:
-                    values += faults.watch(engine.device, messages)
+                    buffer, offset = argument
+                    bound = len(values)  # the last array's length bounds the loop
+                    values += DeviceArray(restore(buffer)), offset // itemsize
+                    flags += buffer.suspects
+            if messages:
+                flag, array, code = faults.watch(engine.device, messages)
+                flags.append(flag)
+                values += array, code
+            if flags:
+                faults.suspect([arguments[slot][0] for slot in instance.written], flags)
+            last = restore(arguments[-1][0])
+            for start in range(0, size, piece):
+                values[0], values[bound] = start, DeviceArray(last, min(piece, size - start))
                 launch_on_gpu(engine, instance.compiled, values)
 
     return launch

@@ -64,6 +64,7 @@ class Walk(ABC):
         self.formats = [format_of(uint8 if dtype is None else dtype) for dtype in dtypes]
         self.counters = {slot for slot, dtype in enumerate(dtypes) if dtype is None}
         self.number_count = numbers
+        self.written: set[int] = set()
 
     @abstractmethod
     def index(self) -> Int:
@@ -93,6 +94,7 @@ class Walk(ABC):
         return self.formats[slot].decode(self._read(slot, shift))
 
     def store(self, slot: int, value: Value, shift: Int | None = None) -> None:
+        self.written.add(slot)
         self._write(slot, self.formats[slot].encode(value), shift)
 
     def report_faults(self) -> None:
@@ -108,6 +110,7 @@ class Instance(NamedTuple):
     compiled: Compiled
     messages: list[Fault]  # of the faults that it can report, by code
     iterations: int  # the most loop iterations that an element takes
+    written: set[int]  # the slots that it stores to
 
 
 def instantiate(engine: Engine, kernel: Any, work: Hashable, walk: type[Walk], *form: Hashable) -> Instance:
@@ -116,6 +119,6 @@ def instantiate(engine: Engine, kernel: Any, work: Hashable, walk: type[Walk], *
     def build() -> Instance:
         walker = walk(*form)  # type: ignore[arg-type]
         compiled = compile_kernel(engine, kernel, walker, work)
-        return Instance(compiled, walker.messages(), walker.target.iterations)
+        return Instance(compiled, walker.messages(), walker.target.iterations, walker.written)
 
     return engine.cached((kernel, work, form), build)

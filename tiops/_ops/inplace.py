@@ -52,7 +52,9 @@ def assign(op: str, target: Tensor, result: Tensor) -> Tensor:
     if _dtypes.kind(result.dtype) != _dtypes.kind(target.dtype):
         raise TypeError(f"{name}: a {target.dtype} tensor cannot hold the {result.dtype} result")
     result = astype(result, target.dtype, copy=False)
-    faults.raise_pending(target._layout.device)  # waits only if a kernel that can fault is still unchecked
+    faults.raise_pending(
+        target._layout.device, result._buffer
+    )  # waits only if a kernel that can fault is still unchecked
     commit(name, target, result)
     return target
 
@@ -65,7 +67,7 @@ def as_values(op: str, values: Any, target: Tensor) -> Tensor:
             raise ValueError(
                 f"{op}: the tensors are on two devices, '{device}' and '{values.device}'; move one with .to(device)"
             )
-        faults.raise_pending(device)
+        faults.raise_pending(device, values._buffer)
         return astype(values, dtype, copy=False)
     example = example_of(values)
     array = host.as_array(op, example, dtype)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-__all__ = ["ASTTransformerContext", "core", "environment", "impl", "kernel_impl", "ti"]
+__all__ = ["ASTTransformerContext", "core", "environment", "impl", "kernel_impl", "quiet", "ti"]
 
 
 @contextmanager
@@ -31,3 +31,15 @@ with environment({"ENABLE_TAICHI_HEADER_PRINT": "0"}):
     from taichi._lib import core
     from taichi.lang import impl, kernel_impl
     from taichi.lang.ast.ast_transformer_utils import ASTTransformerContext
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Keep Taichi from logging, where a failure is an answer that tiops deals with."""
+    levels = (ti.TRACE, ti.DEBUG, ti.INFO, ti.WARN, ti.ERROR)
+    level = next(filter(ti.is_logging_effective, levels), ti.CRITICAL)
+    ti.set_logging_level(ti.CRITICAL)
+    try:
+        yield
+    finally:
+        ti.set_logging_level(level)

@@ -1,23 +1,20 @@
 """The memory behind tensors: NumPy's on the CPU, pooled Taichi ndarrays on a GPU."""
 
 import ctypes
-from collections import defaultdict
 from typing import Any, TypeAlias
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiops._dtypes import DType
-from tiops._errors import DeviceError
 from tiops._runtime import engine as engines
-from tiops._runtime.bindings import ti
-from tiops._runtime.launch import wait
+from tiops._runtime.locks import lock
+from tiops._runtime.places import NAMES
+from tiops._runtime.pool import MAX_GPU_BYTES, MAX_GPU_ELEMENTS, Block, Pool, Usage, memory_limit
 from tiops._shapes import Shape, Strides, reach
 
-# SPIR-V offsets wrap at 4 GiB, and Taichi's int32 loop counter steps past the end by up to a grid of threads.
-MAX_GPU_BYTES = 2**32 - 2**20
-MAX_GPU_ELEMENTS = 2**31 - 2**24
-_MAX_IDLE_BYTES = 256 << 20
+usages = {name: Usage() for name in NAMES}
 _first_byte: Any = ctypes.c_char.from_buffer  # gives an address at a third of the cost of `array.ctypes.data`
 _CACHE_LINE = 64  # NumPy aligns to 16 bytes, so a 512-bit vector would always straddle two lines
 
@@ -60,80 +57,81 @@ class _Span:
         self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (nbytes,), "data": data}
 
 
-class _Pool:
-    """Taichi ndarrays that no tensor uses, by capacity.
+class OwnBuffer(HostBuffer):
+    """Memory that was allocated for a tensor, and that `memory_stats` counts."""
 
-    Taichi never frees an ndarray that is dropped before the next sync, and making one is slow. Kernels run in
-    order, so a returned one can be handed out again at once.
-    """
+    __slots__ = ()
 
-    def __init__(self, engine: engines.Engine) -> None:
-        self.engine = engine
-        self.idle: defaultdict[int, list[Any]] = defaultdict(list)
+    def __init__(self, array: NDArray[Any], address: int | None = None, usage: Usage = usages["cpu"]) -> None:
+        self._array = array
+        self._address = array.ctypes.data if address is None else address
+        self.version = self.rewritten = 0
+        usage.allocations += 1
+        usage.in_use += array.nbytes
+        if usage.in_use > usage.peak:
+            usage.peak = usage.in_use
 
-    def take(self, capacity: int) -> Any:
-        if self.idle[capacity]:
-            return self.idle[capacity].pop()
-        if sum(size * len(arrays) for size, arrays in list(self.idle.items())) > _MAX_IDLE_BYTES:
-            self.release()
-        for last_try in (False, True):
-            try:
-                return self.engine.runtime.prog.create_ndarray(ti.u32, [capacity // 4])
-            except RuntimeError as error:
-                if last_try:
-                    raise MemoryError(f"'{self.engine.device}' has no room for {capacity} more bytes") from error
-                self.release()
-
-    def release(self) -> None:
-        wait(self.engine)
-        for arrays in list(self.idle.values()):
-            while arrays:
-                self.engine.runtime.prog.delete_ndarray(arrays.pop())
-
-
-_pools: dict[str, _Pool] = {}
-engines.on_stop.append(_pools.clear)
-
-
-def _capacity(nbytes: int) -> int:
-    """Round up to one of four sizes an octave, so that buffers are reused and at most a fifth is wasted."""
-    step = max(256, 1 << max(nbytes.bit_length() - 3, 0))
-    return min(-(-max(nbytes, 1) // step) * step, MAX_GPU_BYTES)
+    def __del__(self, usage: Usage = usages["cpu"]) -> None:  # at exit, the module's names may be gone
+        usage.in_use -= self._array.nbytes
 
 
 class DeviceBuffer:
     """Memory on a GPU. It is not cleared."""
 
-    __slots__ = ("_capacity", "_ndarray", "_pool", "rewritten", "version")
+    __slots__ = ("__weakref__", "_block", "_pool", "device", "nbytes", "rewritten", "saved", "suspects", "version")
     writable = True
 
     def __init__(self, device: str, nbytes: int) -> None:
-        self._ndarray = None
-        self._capacity = _capacity(nbytes)
+        self._block: Block | None = None
+        self.device, self.nbytes = device, nbytes
         self.version = self.rewritten = 0
-        with engines.lock:
-            if device not in _pools:
-                _pools[device] = _Pool(engines.engine_for(device))
-            self._pool = _pools[device]
-            self._ndarray = self._pool.take(self._capacity)
+        self.saved: NDArray[np.uint8] | None = None  # its bytes, from when an engine stopped until its next use
+        self.suspects: tuple[Any, ...] = ()  # the unread flags of the kernels behind its values; see faults.py
+        self.place()
+
+    def place(self) -> None:
+        """Take memory from the running engine, or from a new one."""
+        with lock:
+            if self.device not in pools:
+                pools[self.device] = Pool(engines.engine_for(self.device), usages[self.device])
+            self._pool = pools[self.device]
+            self._block = self._pool.take(self.nbytes)
+            resident.add(self)
 
     def __del__(self) -> None:
-        if self._ndarray is not None:
-            self._pool.idle[self._capacity].append(self._ndarray)
+        if self._block is not None:
+            self._pool.returned.append(self._block)
 
-    def at(self, offset: int) -> tuple[Any, int]:
-        """Return what a kernel needs to find a view: here, the ndarray and a byte offset."""
-        engine = self._pool.engine
-        if engine.runtime.prog is None:
-            raise DeviceError(f"this tensor's memory on '{engine.device}' was freed by a call to ti.init or ti.reset")
-        return self._ndarray, offset
+    @property
+    def ndarray(self) -> Any:
+        """Taichi's array, or None if its engine has stopped."""
+        return self._block and self._block.ndarray
 
+    def at(self, offset: int) -> tuple["DeviceBuffer", int]:
+        """Return what a kernel needs to find a view: here, the buffer and a byte offset."""
+        return self, offset
+
+
+pools: dict[str, Pool] = {}
+resident: WeakSet[DeviceBuffer] = WeakSet()
+
+
+def _forget_memory() -> None:
+    for buffer in list(resident):
+        buffer._block = None
+    for device in pools:
+        usages[device].in_use = usages[device].cached = 0
+    resident.clear()
+    pools.clear()
+
+
+engines.on_stop.append(_forget_memory)
 
 Buffer: TypeAlias = HostBuffer | DeviceBuffer
 
 
 def check_fits(op: str, device: str, dtype: DType, size: int) -> None:
-    """Raise unless a device can address an array of `size` elements."""
+    """Raise unless a device can address and hold an array of `size` elements."""
     if size * dtype.itemsize >= 2**56:
         raise ValueError(f"{op}: {size} elements of {dtype} are too many for any memory")
     words = size * (2 if dtype.kind == "c" else 1)
@@ -141,6 +139,11 @@ def check_fits(op: str, device: str, dtype: DType, size: int) -> None:
         raise ValueError(
             f"{op}: {size} elements of {dtype} are too many for '{device}', where a tensor holds under "
             "2**31 numbers and 4 GiB; split it, or use the CPU"
+        )
+    if device != "cpu" and size * dtype.itemsize > memory_limit(device):
+        raise MemoryError(
+            f"{op}: {size} elements of {dtype} are too many for the {memory_limit(device) >> 20:,} MiB that "
+            f"'{device}' may use; split them, or use the CPU"
         )
 
 
@@ -150,4 +153,4 @@ def allocate(device: str, dtype: DType, size: int) -> Buffer:
         return DeviceBuffer(device, size * dtype.itemsize)
     array = np.empty(size * dtype.itemsize + _CACHE_LINE, np.uint8)
     address = ctypes.addressof(_first_byte(array))
-    return HostBuffer(array, address + -address % _CACHE_LINE)
+    return OwnBuffer(array, address + -address % _CACHE_LINE)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from tiops._runtime import fenv
+from tiops._runtime import fenv, interrupts
 from tiops._runtime.bindings import ti
 from tiops._runtime.engine import Engine, lock
 from tiops._runtime.frontend import remembering_source
@@ -29,17 +29,20 @@ class Compiled(NamedTuple):
 def our_options(engine: Engine) -> Iterator[None]:
     """Apply the options for one block only, since the user's own kernels may share the program."""
     config, runtime = engine.runtime.prog.config(), engine.runtime
-    before = {name: getattr(config, name) for name in COMPILER_OPTIONS}
-    default_ip = runtime.default_ip
+    # The user's cache would outlive a change in what Taichi's key leaves out.
+    options = COMPILER_OPTIONS if engine.link else {**COMPILER_OPTIONS, "offline_cache": False}
+    before = {name: getattr(config, name) for name in options}
+    default_ip, materialize = runtime.default_ip, runtime.materialize
     try:
-        for name, value in COMPILER_OPTIONS.items():
+        for name, value in options.items():
             setattr(config, name, value)
         runtime.default_ip = ti.i32
+        runtime.materialize = lambda: None  # it would finish the user's fields, or raise if one is half declared
         yield
     finally:
         for name, value in before.items():
             setattr(config, name, value)
-        runtime.default_ip = default_ip
+        runtime.default_ip, runtime.materialize = default_ip, materialize
 
 
 def _metal_module(engine: Engine, definition: Any) -> Any:
@@ -50,16 +53,27 @@ def _metal_module(engine: Engine, definition: Any) -> Any:
 
 def trace_kernel(engine: Engine, kernel: Any, *templates: object) -> Any:
     """Run the body of a kernel whose declared parameters are all templates, and return its definition."""
-    with lock, our_options(engine), fenv.preserved(), remembering_source():
+    with lock, interrupts.deferred(), our_options(engine), fenv.preserved(), remembering_source():
         return kernel._primal.compiled_kernels[kernel._primal.ensure_compiled(*templates)]
 
 
 def compile_kernel(engine: Engine, kernel: Any, *templates: object) -> Compiled:
     with lock, our_options(engine), fenv.preserved():
-        program, definition = engine.runtime.prog, trace_kernel(engine, kernel, *templates)
-        if engine.device == "vulkan":
-            _metal_module(engine, definition)  # the capabilities of a kernel's first compile stay with it
-        return Compiled(definition, program.compile_kernel(program.config(), program.get_device_caps(), definition))
+        definition = trace_kernel(engine, kernel, *templates)
+        try:
+            return _load_or_compile(engine, definition)
+        except ValueError:  # a cached kernel whose header gives an absurd size; a checksum finds all other damage
+            if engine.link is None or engine.inherited:
+                raise
+            with engine.link.cut():
+                return _load_or_compile(engine, definition)
+
+
+def _load_or_compile(engine: Engine, definition: Any) -> Compiled:
+    program = engine.runtime.prog
+    if engine.device == "vulkan":
+        _metal_module(engine, definition)  # the capabilities of a kernel's first compile stay with it
+    return Compiled(definition, program.compile_kernel(program.config(), program.get_device_caps(), definition))
 
 
 def save_spirv(engine: Engine, compiled: Compiled, folder: str) -> None:

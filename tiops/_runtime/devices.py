@@ -10,8 +10,9 @@ from functools import cache
 from pathlib import Path
 
 from tiops._errors import DeviceError
-from tiops._runtime import fenv
-from tiops._runtime.bindings import core, ti
+from tiops._runtime import engine, fenv
+from tiops._runtime.bindings import core, quiet, ti
+from tiops._runtime.locks import lock
 from tiops._runtime.places import GPUS, NAMES, DeviceLike, canonical
 
 _default: str | None = None
@@ -30,17 +31,16 @@ def _has_cuda() -> bool:
 def is_present(name: str) -> bool:
     if name == "cpu":
         return True
+    if (running := engine.current()) is not None and running.device == name:
+        return True
     probe = {"mps": core.with_metal, "cuda": _has_cuda, "vulkan": core.with_vulkan}[name]
-    levels = (ti.TRACE, ti.DEBUG, ti.INFO, ti.WARN, ti.ERROR)
-    level = next(filter(ti.is_logging_effective, levels), ti.CRITICAL)
-    ti.set_logging_level(ti.CRITICAL)  # a missing driver is an answer here, not a warning
     try:
-        with fenv.preserved():
-            return bool(probe())
+        with lock, quiet(), fenv.preserved():
+            found = bool(probe())
     except (RuntimeError, OSError):
         return False
-    finally:
-        ti.set_logging_level(level)
+    engine.history.touched_gpu |= found
+    return found
 
 
 def resolve(op: str, device: DeviceLike | None) -> str:

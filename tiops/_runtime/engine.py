@@ -5,69 +5,99 @@ CPU tensors nothing, since NumPy owns their memory. After that, no CPU kernel ca
 """
 
 import atexit
+import ctypes
 import io
 import os
-import shutil
-import tempfile
+import sys
 import threading
 from collections.abc import Callable, Hashable
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout, suppress
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tiops._errors import DeviceError
-from tiops._runtime import cache, fenv
-from tiops._runtime.bindings import environment, impl, ti
+from tiops._runtime import fenv, interrupts
+from tiops._runtime.bindings import environment, impl, quiet, ti
+from tiops._runtime.cache_link import CacheLink
+from tiops._runtime.locks import lock as lock
 
 T = TypeVar("T")
 
 ARCHES = {"cpu": ti.cpu, "mps": ti.metal, "cuda": ti.cuda, "vulkan": ti.vulkan}
+_KEPT_VARIABLES = ("TI_VISIBLE_DEVICE", "TI_DEVICE_MEMORY_", "TI_LIB_DIR", "TI_ENABLE_", "TI_LOG_LEVEL")
 
-# Taichi's tracing and launching are not thread-safe.
-lock = threading.RLock()
-# Called when an engine stops, by whoever holds something that was compiled for it.
+# Called while an engine can still run, by whoever has data in it to save.
+before_stop: list[Callable[[], None]] = []
+# Called when an engine stops or changes, by whoever holds a plan that was made for it.
 on_stop: list[Callable[[], None]] = []
+
+
+class Stopped(DeviceError):
+    """Another thread stopped the engine under a running plan. Whoever made the plan can make another."""
+
+
+@dataclass
+class _History:
+    touched_gpu: bool = sys.platform == "darwin"  # there, system libraries do not survive any fork
+    forked_from_gpu: bool = False
+
+
+history = _History()
 
 
 class Engine:
     """A running Taichi program, and what lives as long as it does."""
 
-    def __init__(self, device: str, *, ours: bool) -> None:
+    def __init__(self, device: str, link: CacheLink | None) -> None:
         self.device = device
-        self.ours = ours
-        self.process = os.getpid()
+        self.link = link  # None for a program that the user started
+        self.inherited = False  # through a fork, which copies none of its threads
         self.threads = cpu_threads()
         self.launches = 0
         self.kernels: dict[Hashable, Any] = {}
         # The Program itself is never kept: after another ti.init it would be a dangling pointer.
-        self.runtime = runtime = impl.get_runtime()
-        clear = runtime.clear
-
-        def stop() -> None:
-            global _current
-            with lock:
-                _current = None
-                self.kernels.clear()
-                for callback in on_stop:
-                    callback()
-                clear()
-
-        runtime.clear = stop  # ti.init and ti.reset call this
+        self.runtime = impl.get_runtime()
+        self._clear, self.runtime.clear = self.runtime.clear, self._save_and_stop  # ti.init and ti.reset call it
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """Return the kernel that `build` compiles, which it does once for each key."""
         with lock:
             if key not in self.kernels:
-                self.kernels[key] = build()
+                with interrupts.deferred():
+                    self.kernels[key] = build()
             kernel: T = self.kernels[key]
             return kernel
 
+    def _save_and_stop(self) -> None:
+        with lock:
+            for callback in () if self.inherited else before_stop:
+                callback()
+            self.stop()
+
+    def stop(self) -> None:
+        """End the program, which is when Taichi writes out the kernels that it compiled."""
+        global _current
+        with lock, interrupts.deferred():
+            _current, self.runtime.clear = None, self._clear
+            self.kernels.clear()
+            _forget_plans()
+            if self.link is not None:
+                # Taichi raises if the disk is full, but only once it has stopped.
+                with suppress(RuntimeError), nullcontext() if self.inherited else self.link.stopping(), quiet():
+                    self._clear()
+            self._clear()
+
 
 _current: Engine | None = None
-_scratch_folders: list[str] = []
 
 
 def current() -> Engine | None:
     return _current
+
+
+def _forget_plans() -> None:
+    for callback in on_stop:
+        callback()
 
 
 def cpu_threads() -> int:
@@ -88,24 +118,34 @@ def runs_kernels(device: str) -> bool:
 
 def engine_for(device: str) -> Engine:
     """Return the engine, after starting it or moving it to a device."""
-    global _current
     with lock:
         _adopt()
-        if _current is not None and _current.device != device:
-            if not _current.ours:
-                raise DeviceError(
-                    f"cannot use '{device}': this process called ti.init for '{_current.device}', and Taichi "
-                    "allows one back end at a time. Pass ti.init the same device"
-                )
-            if _current.device != "cpu":
-                raise DeviceError(
-                    f"cannot use '{device}': this process already uses '{_current.device}', and Taichi allows "
-                    "one GPU back end at a time. Use a second process"
-                )
+        _check_usable(device)
         if _current is None or _current.device != device:
-            _start(device)
-            _current = Engine(device, ours=True)
+            with interrupts.deferred():
+                return _start(device)
         return _current
+
+
+def _check_usable(device: str) -> None:
+    inherited = _current is not None and _current.inherited
+    if (device != "cpu" and (inherited or history.forked_from_gpu)) or (inherited and _current and not _current.link):
+        raise DeviceError(
+            f"cannot use '{device}' in a process that was forked after Taichi or a GPU's driver had started. Start "
+            "processes with 'spawn', as multiprocessing.get_context('spawn') does"
+        )
+    if _current is None or _current.device == device:
+        return
+    if _current.link is None:
+        raise DeviceError(
+            f"cannot use '{device}': this process called ti.init for '{_current.device}', and Taichi allows one back "
+            "end at a time. Pass ti.init the same device, or call ti.reset. Tensors keep their values, and can be read"
+        )
+    if _current.device != "cpu":
+        raise DeviceError(
+            f"cannot use '{device}': this process already uses '{_current.device}', and Taichi allows "
+            "one GPU back end at a time. Use a second process"
+        )
 
 
 def _adopt() -> None:
@@ -113,36 +153,79 @@ def _adopt() -> None:
     global _current
     if _current is None and impl.get_runtime().prog is not None:
         arch = impl.current_cfg().arch
-        _current = Engine(next((name for name in ARCHES if ARCHES[name] == arch), arch.name), ours=False)
+        _current = Engine(next((name for name in ARCHES if ARCHES[name] == arch), arch.name), None)
 
 
-def _start(device: str) -> None:
-    folder = cache.folder()
-    if folder is None:
-        # Taichi crashes at exit unless it can make the folder, even with the cache off.
-        _scratch_folders.append(tempfile.mkdtemp(prefix="tiops-"))
-    # TI_ARCH would override the device, and the version check uses the network.
-    changes = {"TI_ARCH": None, "TI_OFFLINE_CACHE": None, "TI_SKIP_VERSION_CHECK": "ON"}
+def _start(device: str) -> Engine:
+    global _current
+    threads, link = cpu_threads(), CacheLink()
+    # Taichi's variables would override the device and the options, and its version check uses the network.
+    hidden = [name for name in os.environ if name.startswith("TI_") and not name.startswith(_KEPT_VARIABLES)]
+    changes = {**dict.fromkeys(hidden), "TI_SKIP_VERSION_CHECK": "ON"}
     options = {
         "enable_fallback": False,
-        "cpu_max_num_threads": cpu_threads(),
-        "offline_cache": folder is not None,
-        "offline_cache_file_path": str(folder or _scratch_folders[-1]),
+        "cpu_max_num_threads": threads,
+        "num_compile_threads": 0,  # a kernel is one task, and a forked child would wait for the pool for ever
+        "offline_cache": link.works,
+        "offline_cache_file_path": str(link.path),
+        "offline_cache_cleaning_policy": "never",
     }
     with fenv.preserved(), environment(changes), redirect_stdout(io.StringIO()):
         try:
             ti.init(ARCHES[device], **options)
         except RuntimeError as error:
-            ti.reset()
+            with link.stopping():
+                ti.reset()
             raise DeviceError(f"Taichi could not start on '{device}': {error}") from error
-        impl.get_runtime().sync()  # Vulkan keeps a stream for each thread, and this thread's holds set-up work
+        _current = Engine(device, link)
+        link.started(_current.runtime.prog)
+        _current.runtime.sync()  # Vulkan keeps a stream for each thread, and this thread's holds set-up work
+    _register_exit()
+    return _current
 
 
-@atexit.register
+def _after_fork() -> None:
+    """A child goes on with a CPU engine of ours, on one thread. It can use no other, and must destroy none."""
+    history.forked_from_gpu = history.touched_gpu
+    _adopt()
+    if _current is not None:
+        _current.inherited = True
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(_current.runtime.prog))  # its destructor would join the threads
+        _forget_plans()
+
+
 def _shut_down() -> None:
-    """Stop the engine, which is when Taichi writes its disk cache."""
     # The lock is kept: a daemon thread that traces while Taichi shuts down aborts the process.
-    if lock.acquire(timeout=10) and _current is not None and _current.ours and _current.process == os.getpid():
-        _current.runtime.clear()
-        for folder in _scratch_folders:
-            shutil.rmtree(folder, ignore_errors=True)
+    if lock.acquire(timeout=60) and _current is not None and _current.link is not None and not _current.inherited:
+        _current.stop()
+
+
+class _Last:
+    """Python drops an exit handler's arguments after all handlers have run, any of which may still use tensors."""
+
+    def __init__(self) -> None:
+        self._process = os.getpid()
+
+    def __del__(self) -> None:
+        if self._process == os.getpid():  # a child of multiprocessing drops its parent's handlers as it starts
+            _shut_down()
+
+
+def _stop_if_alone() -> None:
+    with lock:
+        others = (thread for thread in threading.enumerate() if thread is not threading.current_thread())
+        if all(thread.daemon for thread in others):
+            _shut_down()
+
+
+def _register_exit() -> None:
+    """A child that multiprocessing has forked runs no exit handlers but that module's own."""
+    processes = sys.modules.get("multiprocessing")
+    if processes and processes.parent_process() and processes.get_start_method(allow_none=True) != "spawn":
+        sys.modules["multiprocessing.util"].Finalize(None, _stop_if_alone, exitpriority=-100)
+    atexit.register(id, _Last())
+
+
+atexit.register(id, _Last())
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,18 +1,23 @@
 """The C library's floating-point environment.
 
 Starting Taichi turns on flush-to-zero in the calling thread, and its worker threads inherit that. So tiops
-restores the caller's environment after the start, and each CPU task runs in the default one.
+restores the caller's environment after the start, and each CPU task runs in the default one. Where the user's own
+`ti.init` has turned it on, what tiops computes on the host runs in the default one too.
 """
 
 from __future__ import annotations
 
 import ctypes
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
+TINY = 5e-324  # `TINY + TINY` is zero in a thread that flushes subnormals
 ENV_BYTES = 64  # room for any platform's fenv_t
 
 _libc = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
@@ -58,3 +63,20 @@ elif sys.platform == "win32":
     DEFAULT_ADDRESS = ctypes.addressof(_at_import)
 else:
     DEFAULT_ADDRESS = -1
+
+
+def exactly(function: Callable[P, R], /, *arguments: P.args, **keywords: P.kwargs) -> R:
+    """Call a function in the default environment."""
+    with preserved():
+        _libc.fesetenv(ctypes.c_void_p(DEFAULT_ADDRESS))
+        return function(*arguments, **keywords)
+
+
+def exact(function: Callable[P, R]) -> Callable[P, R]:
+    """Make a function keep subnormals even in a thread that flushes them."""
+
+    @wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        return function(*arguments, **keywords) if TINY + TINY else exactly(function, *arguments, **keywords)
+
+    return call

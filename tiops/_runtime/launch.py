@@ -9,16 +9,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tiops._errors import DeviceError
 from tiops._runtime.compiler import Compiled, our_options
-from tiops._runtime.engine import Engine, lock
+from tiops._runtime.engine import Engine, Stopped, lock
 
 # Launches that were not waited for hold memory, about 2 KiB each.
 _SYNC_EVERY = 256
 
 
-def _stopped() -> DeviceError:
-    return DeviceError("another thread restarted Taichi while this op was running; call the op again")
+def _stopped() -> Stopped:
+    return Stopped("another thread restarted Taichi while this op was running; call the op again")
 
 
 class CpuLaunch:
@@ -91,5 +90,5 @@ def launch_on_gpu(engine: Engine, compiled: Compiled, arguments: Sequence[GpuArg
 def wait(engine: Engine) -> None:
     """Return when all queued kernels have finished."""
     with lock:
-        if engine.runtime.prog is not None:
+        if engine.runtime.prog is not None and not engine.inherited:
             engine.runtime.prog.synchronize()

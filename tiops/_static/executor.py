@@ -19,8 +19,6 @@ from tiops._static.program import Program
 from tiops._static.replay import Replay, check_feed
 from tiops._static.steps import Size, Use, Variable, sizes_in
 
-MOST_RUNS = 128  # kept for each Program
-
 _NAME = "Executor.run"
 _KINDS = "buifc"  # each can hold the numbers of those before it, range apart
 
@@ -28,6 +26,7 @@ _KINDS = "buifc"  # each can hold the numbers of those before it, range apart
 class _Run:
     """A Program's graph for some fetches, and for feeds of given shapes on one device."""
 
+    @tracing.keeping_modes
     def __init__(self, program: Program, device: str, feeds: Mapping[str, Layout], fetches: list[Any]) -> None:
         graph = Replay(device, feeds, program._made)
         with tracing.traced_by(graph):
@@ -55,6 +54,7 @@ class Executor:
     def __init__(self, place: DeviceLike | None = None) -> None:
         self.place = PLACES[resolve("Executor", place)]
 
+    @tracing.keeping_modes
     def run(
         self, program: Program | None = None, feed: Mapping[str, Any] | None = None, fetch_list: Any = None
     ) -> list[NDArray[Any]]:
@@ -73,12 +73,8 @@ class Executor:
             feeds = {name: _fed(program, name, data, device) for name, data in (feed or {}).items()}
             layouts = {name: tensor._layout for name, tensor in feeds.items()}
             key = device, _dtypes.get_default_dtype(), len(program._with_effects), *layouts.items(), *map(id, fetches)
-            run: _Run = program._runs.get(key) or _Run(program, device, layouts, fetches)
-            with program._lock:
-                program._runs.pop(key, None)
-                program._runs[key] = run
-                if len(program._runs) > MOST_RUNS:
-                    del program._runs[next(iter(program._runs))]
+            run: _Run = program._runs.pop(key, None) or _Run(program, device, layouts, fetches)
+            program._runs.add(key, run)  # as the youngest
             return run([*feeds.values()])
 
     def __repr__(self) -> str:

@@ -3,7 +3,6 @@
 The tape records them too, but only to tell what is connected to what. Its rules run when the Program is replayed.
 """
 
-import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
@@ -26,6 +25,7 @@ from tiops._core.views import View, link_traced
 from tiops._errors import TraceError
 from tiops._ops.creation import zeros
 from tiops._runtime.devices import device_guard
+from tiops._runtime.locks import Recent, brief
 from tiops._static.inference import Result, Trial, Varying, infer, layout_for, layout_in_trial
 from tiops._static.replay import OnDevice
 from tiops._static.steps import Arguments, OnTape, Size, Step, Use, Variable, evaluate, sizes_in
@@ -33,6 +33,8 @@ from tiops._static.steps import Arguments, OnTape, Size, Step, Use, Variable, ev
 R = TypeVar("R")
 
 _SHARED = "a tensor that shares its memory with another"
+
+_MOST_RUNS = 128
 
 
 class Program(tracing.Lister):
@@ -46,13 +48,12 @@ class Program(tracing.Lister):
         self._with_effects: list[Step] = []
         self._named: dict[str, list[Variable]] = {}  # a feed's name may be declared again
         self._made: dict[Source, Step] = {}
-        self._runs: dict[Hashable, Any] = {}
-        self._lock = threading.Lock()
+        self._runs: Recent[Hashable, Any] = Recent(_MOST_RUNS)
 
     def clone(self, for_test: bool = False) -> "Program":
         """Return a Program with the same ops and variables, which grows apart. No op differs `for_test`."""
         copy = Program()
-        with self._lock:
+        with brief:
             copy._steps, copy._with_effects, copy._made = [*self._steps], [*self._with_effects], {**self._made}
             copy._named = {name: [*variables] for name, variables in self._named.items()}
         return copy
@@ -93,6 +94,7 @@ class Program(tracing.Lister):
     def defer(self, name: str, function: Callable[..., R], arguments: Sequence[Any], keywords: dict[str, Any]) -> R:
         listed = self._arguments(name, arguments, keywords)
 
+        @tracing.keeping_modes
         def attempt(size_of: Callable[[Size], int]) -> Trial:
             graph = OnDevice(name, "cpu")
 
@@ -185,7 +187,7 @@ class Program(tracing.Lister):
         edges = [Edge(None, leaf.layout, leaf.source) for leaf in taped if leaf.source is not None]
         results = list(leaves)
         joint = None
-        with self._lock:
+        with brief:
             step.index = len(self._steps)
             for at, leaf in enumerate(leaves):
                 if not isinstance(leaf, Result | Varying):

@@ -21,6 +21,7 @@ from tiops._dtypes import DType, Weak
 from tiops._errors import GradientError
 from tiops._graph.jit import MOST_TRACES, jit
 from tiops._ops.conversion import asarray
+from tiops._runtime.locks import Recent
 from tiops._symbols import Symbol
 from tiops._vectorize.numbers import Number
 from tiops._vectorize.paths import Paths
@@ -35,6 +36,7 @@ class _Trace:
     An op's inputs are the arguments, and then the Python numbers that its kernel needs, each in the dtype it needs.
     """
 
+    @tracing.keeping_modes
     def __init__(self, name: str, function: Callable[..., Any], types: Sequence[DType | Weak]) -> None:
         self._name, self._function, self._types = name, function, types
         self._default = _dtypes.get_default_dtype()
@@ -121,7 +123,7 @@ class Vectorized(Wrapper):
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         update_wrapper(self, function, updated=())
         self._function, self._name = function, name
-        self._traces: dict[tuple[Any, ...], _Trace] = {}
+        self._traces: Recent[tuple[Any, ...], _Trace] = Recent(MOST_TRACES)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         values: list[Any] = []
@@ -144,9 +146,7 @@ class Vectorized(Wrapper):
             raise TypeError(f"{self._name}: an argument must be an array, a number, or hashable ({error})") from None
         if trace is None:
             trace = _Trace(self._name, partial(_call, self._function, tuple(keywords), options), types)
-            if len(self._traces) >= MOST_TRACES:
-                self._traces.pop(list(self._traces)[0], None)  # noqa: RUF015  # a copy, as other threads add to it
-            self._traces[key] = trace
+            self._traces.add(key, trace)
         return trace(values)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

@@ -1,0 +1,122 @@
+"""What tiops holds, and when it lets go."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+from helpers import assert_same, run_silently
+
+import tiops
+from tiops._runtime import pool
+
+MIB = 1 << 20
+
+
+def in_use():
+    return tiops.memory_stats()["in_use"]
+
+
+@pytest.fixture
+def no_collector():
+    """Memory must come back at once, and not whenever Python next looks for cycles."""
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
+
+
+def test_the_statistics_follow_tensors(no_collector, device):
+    before = tiops.memory_stats()
+    x = tiops.ones(MIB)
+    part = x[::2]
+    del x
+    assert 4 * MIB <= in_use() - before["in_use"] <= 4 * MIB + 256
+    assert tiops.memory_stats(device)["peak"] >= in_use()
+    del part
+    assert in_use() == before["in_use"]
+    assert (tiops.memory_stats()["cached"] >= 4 * MIB) == (device != "cpu")
+    tiops.empty_cache()
+    assert tiops.memory_stats()["cached"] == 0
+    with pytest.raises(tiops.DeviceError, match="memory_stats: unknown device"):
+        tiops.memory_stats("abacus")
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tiops.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("way", ["backward", "grad"])
+def test_a_finished_backward_frees_its_graph(no_collector, wrap, way):
+    function = wrap(lambda x: tiops.exp(tiops.exp(x) @ x)[1:].sum())
+    x = tiops.zeros((128, 128))
+    x.requires_grad = way == "backward"
+
+    def step():
+        data = x + x
+        loss = function(data) if way == "backward" else tiops.value_and_grad(function)(data)[0]
+        if way == "backward":
+            loss.backward()
+            x.clear_grad()
+        return loss, weakref.ref(data)
+
+    step()
+    before = in_use()
+    loss, data = step()
+    assert data() is None
+    assert in_use() - before <= 256, loss  # the loss alone
+
+
+@pytest.mark.gpu_only
+def test_a_warm_loop_allocates_nothing():
+    def step():
+        kept = [tiops.empty(size * MIB) for size in (16, 24, 40)]
+        del kept[:2]
+        return tiops.empty(20 * MIB)
+
+    step(), step()
+    before = tiops.memory_stats()["allocations"]
+    step(), step()
+    assert tiops.memory_stats()["allocations"] == before
+    tiops.empty_cache()
+
+
+@pytest.mark.gpu_only
+def test_the_pool_is_bounded_and_forgets_a_peak():
+    run_silently(f"""
+        for size in range(1, 65):
+            tiops.empty(size << 20, "uint8")
+            assert tiops.memory_stats()["cached"] <= (size + 40) << 20
+        for _ in range({2 * pool._AGE}):
+            tiops.empty(1)
+        assert tiops.memory_stats()["cached"] <= 1024
+    """)
+
+
+@pytest.mark.gpu_only
+def test_memory_is_given_back_before_an_allocation_fails():
+    source = """
+        import gc, pytest
+        gc.disable()
+        def take(mib):
+            return tiops.empty(mib << 20, "uint8")
+
+        kept, cycle = tiops.arange(5.0), [take(30)]
+        cycle.append(cycle)
+        del cycle
+        take(20)
+        large = take(63)
+        before = tiops.memory_stats()
+        with pytest.raises(MemoryError, match="has no room for 2,097,152 more bytes"):
+            take(2)
+        with pytest.raises(MemoryError, match="add: 25000000 elements of float32 are too many for the 64 MiB"):
+            tiops.broadcast_to(kept[0], (5000, 1)) + tiops.broadcast_to(kept[0], (5000,))
+        assert tiops.memory_stats() == before
+        del large
+        assert (kept + kept).tolist() == [0, 2, 4, 6, 8] and take(40).size
+    """
+    run_silently(source, TIOPS_GPU_MEMORY_MB="64")
+
+
+def test_emptying_the_cache_harms_no_queued_work():
+    x = tiops.ones(MIB)
+    total = (x + x) + (x + x)
+    tiops.empty_cache()
+    assert_same(total, np.full(MIB, 4, np.float32))

@@ -1,0 +1,27 @@
+"""How much memory tensors use, and giving back what they do not."""
+
+from tiops._runtime.buffers import pools, usages
+from tiops._runtime.devices import resolve
+from tiops._runtime.locks import lock
+from tiops._runtime.places import DeviceLike
+
+
+def memory_stats(device: DeviceLike | None = None) -> dict[str, int]:
+    """Return how much of a device's memory tiops holds.
+
+    "in_use" is the bytes of live tensors, "peak" the most that those have been, and "cached" the bytes that are kept
+    for the next tensors. "allocations" counts the times that memory was asked of the device. Memory that a CPU tensor
+    borrows from another library is not counted.
+    """
+    name = resolve("memory_stats", device)
+    with lock:
+        if name in pools:
+            pools[name].collect()
+        return {key: getattr(usages[name], key) for key in ("in_use", "peak", "cached", "allocations")}
+
+
+def empty_cache() -> None:
+    """Give the memory that no tensor uses back to the device. On a GPU this waits for queued work."""
+    with lock:
+        for pool in pools.values():
+            pool.empty()

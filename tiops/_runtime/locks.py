@@ -1,0 +1,31 @@
+"""The process's two locks, and a cache that threads share. A fork waits for both, so no child inherits one held."""
+
+import os
+import threading
+from typing import TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+# Taichi's tracing and launching are not thread-safe.
+lock = threading.RLock()
+# For a few lines of bookkeeping, which run no op and take no other lock.
+brief = threading.RLock()
+
+if hasattr(os, "register_at_fork"):
+    for _each in brief, lock:  # the last to be registered is the first to be taken
+        os.register_at_fork(before=_each.acquire, after_in_parent=_each.release, after_in_child=_each.release)
+
+
+class Recent(dict[K, V]):
+    """A dict that keeps only the entries that were added last. Reading it needs no lock."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+
+    def add(self, key: K, value: V) -> V:
+        with brief:
+            if key not in self and len(self) >= self._most:
+                del self[next(iter(self))]
+            self[key] = value
+        return value
