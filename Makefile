@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 GPU ?= $(if $(filter Darwin,$(shell uname)),mps,vulkan)
 DEVICE ?= cpu
 
-.PHONY: demo pictures test test-full lint test-cpu test-gpu bench bench-arrays bench-fused bench-cold-start bench-float64 accuracy system reference coefficients bitcode
+.PHONY: demo pictures test test-full lint test-cpu test-gpu bench bench-arrays bench-fused bench-cold-start bench-float64 bench-soak accuracy system reference coefficients bitcode
 SELECT ?= not full
 
 # Set PYTHON to choose the interpreter.
@@ -63,6 +63,10 @@ bench-fused: $(VENV)/.bench-installed
 bench-cold-start: $(VENV)/.test-installed
 	sh scripts/install_system_packages.sh run
 	$(BIN)/python bench/run_cold_start.py --device $(DEVICE)
+
+bench-soak: $(VENV)/.bench-installed
+	sh scripts/install_system_packages.sh run
+	$(BIN)/python bench/run_soak.py --device $(DEVICE)
 
 bench-float64: system $(VENV)/.test-installed
 	$(BIN)/python bench/run_float64.py --device $(GPU)
