@@ -4,8 +4,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 GPU ?= $(if $(filter Darwin,$(shell uname)),mps,vulkan)
 DEVICE ?= cpu
+MINUTES ?= 1
+SEED ?= 0
 
-.PHONY: demo pictures test test-full lint test-cpu test-gpu bench bench-arrays bench-fused bench-cold-start bench-float64 bench-soak accuracy system reference coefficients bitcode
+.PHONY: demo pictures test test-full lint test-cpu test-gpu fuzz bench bench-arrays bench-fused bench-cold-start bench-float64 bench-soak accuracy system reference coefficients bitcode
 SELECT ?= not full
 
 # Set PYTHON to choose the interpreter.
@@ -47,6 +49,10 @@ test: system lint
 
 test-full:
 	$(MAKE) test SELECT='full or not full'
+
+fuzz: $(VENV)/.test-installed
+	sh scripts/install_system_packages.sh run
+	TIOPS_DEVICE=$(DEVICE) PYTHONPATH=tests $(BIN)/python -m fuzz --minutes $(MINUTES) --seed $(SEED)
 
 bench: $(VENV)/.bench-installed
 	sh scripts/install_system_packages.sh run

@@ -1,0 +1,131 @@
+"""Runs a program a step at a time beside its mirror, then fused, and then for its gradients."""
+
+from collections import Counter
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+import tiops
+from fuzz.dtypes import is_inexact, is_number, widened
+from fuzz.gradients import Slopes, pulled_back
+from fuzz.mirror import Mirror, parts_of, quietly
+from fuzz.oracle import differs
+from fuzz.program import Fault, Unfit
+
+
+@contextmanager
+def _must_work(what):
+    try:
+        yield
+    except Fault:
+        raise
+    except Exception as error:
+        raise Fault(f"{type(error).__name__}", f"{what}: {error}") from error
+
+
+def _compare(kind, what, tensor, expected, wrong=None, operands=()):
+    """Return a tensor's values, if they are right."""
+    if not isinstance(tensor, tiops.Tensor) or (tensor.dtype, tensor.shape) != (expected.dtype, expected.shape):
+        raise Fault(f"{kind} type", f"{what}: got {tensor!r}, expected {expected.dtype} {expected.shape}")
+    with _must_work(what):
+        actual = tensor.numpy()
+    with quietly():
+        found = np.asarray(wrong(actual) if wrong else differs(actual, expected))
+    if found.any():
+        at = tuple(np.argwhere(found)[0].tolist())
+        given = "".join(f", from {item[at]!s}" for item in operands if item.shape == actual.shape)
+        raise Fault(kind, f"{what}: {found.sum()} wrong; at {at} got {actual[at]!s}, expected {expected[at]!s}{given}")
+    return np.array(actual, order="C")
+
+
+class _Run:
+    def __init__(self, program):
+        self.tensors = program.namespace()
+        self.mirror = Mirror(program, on_gpu=tiops.get_device() != "cpu")
+        self.slopes = Slopes(self.mirror) if program.gradient else None
+        self.steps = []
+
+    def take(self, step):
+        for part in parts_of(step):
+            expected = self.mirror.expect(part)
+            line, values = (step if part.kind == "write" else part).line, expected.values
+            with _must_work(line):
+                exec(line, self.tensors)
+            if part.kind != "write" and not is_number(values):
+                actual = _compare("value", line, self.tensors[part.name], values, expected.wrong, expected.operands)
+                values = values if part.kind == "view" else actual
+            if self.slopes:
+                with quietly():
+                    self.slopes.record(part, expected)
+            self.mirror.record(part, values)
+        self.steps.append(step)
+        if step.kind == "write":
+            self.check_memory(step.line)
+
+    def check_memory(self, after):
+        for name in (step.name for step in self.steps if step.name):
+            if not is_number(self.mirror.names[name]):
+                _compare("memory", f"{name} after {after}", self.tensors[name], self.mirror.names[name])
+
+
+def check(program):
+    """Raise a Fault if tiops gets a program wrong, or return counts of what was checked."""
+    run = _Run(program)
+    for step in program.steps:
+        try:
+            run.take(step)
+        except Unfit:
+            continue
+    run.check_memory("the last step")
+    results = tuple(name for name in program.results if name in run.tensors)
+    program = replace(program, steps=tuple(run.steps), results=results)
+    counts = Counter({"runs": 1, "steps": len(program.steps) - len(program.inputs)})
+    counts["writes"] = sum(step.kind == "write" for step in program.steps)
+    function, inputs = program.namespace()["program"], [run.tensors[step.name] for step in program.inputs]
+    if program.fuses and results:
+        with _must_work("jit"):
+            fused = tiops.jit(function)(*inputs)
+        for name, tensor in zip(results, fused, strict=True):
+            _compare("fused", name, tensor, run.mirror.names[name])
+        counts["fused runs"] = 1
+    floats = [
+        [item for item in items if not is_number(item) and is_inexact(item)]
+        for items in (inputs, map(run.tensors.get, results))
+    ]
+    if program.gradient and all(floats):
+        counts += _check_gradients(program, function, inputs, run.slopes, writes=counts["writes"])
+    run.check_memory("the whole program")
+    return counts
+
+
+def _check_gradients(program, function, inputs, slopes, writes):
+    with quietly():
+        expected = slopes.gradients(program)
+    counts, eager = Counter(), {}
+    for way in ("vjp", program.gradient) if program.fuses else ("vjp",):
+        with _must_work(way):
+            try:
+                gradients = pulled_back(way, function, inputs)
+            except tiops.GradientError as error:
+                if not writes or "in place" not in str(error):  # the tape may need what a write changed
+                    raise
+                return counts + Counter({"gradients refused": 1})
+        for (name, (right, allowed)), gradient in zip(expected.items(), gradients, strict=True):
+            x, what = slopes.mirror.names[name], f"{way} in {name}"
+            right = right if x.dtype.kind == "c" else right.real
+            known = np.isfinite(right) & np.isfinite(allowed)
+
+            def wrong(actual, right=right, allowed=allowed, known=known):
+                return known & ~(abs(widened(actual) - right) <= allowed)
+
+            with quietly():
+                rounded = np.asarray(right).astype(x.dtype)
+            actual = _compare("gradient", what, gradient, rounded, wrong, [x])
+            if way == "vjp":
+                eager[name] = actual
+                counts["gradient elements"] += int((known & (allowed < abs(right) / 2)).sum())
+            else:
+                _compare("fused gradient", what, gradient, eager[name])
+        counts["gradients"] += 1
+    return counts

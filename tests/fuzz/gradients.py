@@ -1,0 +1,123 @@
+"""Gradients by the chain rule over NumPy's central differences, taken at the values that tiops had at each step.
+
+Every element that a step computes gets a number. Views, gathers and writes just move those numbers, in NumPy. Each
+slope comes with its doubt, which is large at a kink or a jump, so only the elements that meet one are excused.
+"""
+
+import ml_dtypes
+import numpy as np
+
+import tiops
+from fuzz.data import sample
+from fuzz.dtypes import is_inexact, is_number, widened
+
+_STEP = 1e-6
+_STEEPEST = 200.0  # its square still fits float16
+_MOST_DENSE = 300  # elements in the operand of a fold, whose whole Jacobian is taken
+_ROUNDINGS = {16: 1.5, 32: 16, 64: 16}  # allowed to a step's rule, by a float's bits; those for 16 run in float32
+
+
+def _weights(results):
+    return [sample(at, result.dtype, result.shape) for at, result in enumerate(results)]
+
+
+def _has_gradient(item):
+    return not is_number(item) and is_inexact(item)
+
+
+def pulled_back(way, program, inputs):
+    """Return the gradient in each float input, of a fixed weighting of the float results."""
+    chosen = [at for at, item in enumerate(inputs) if _has_gradient(item)]
+    inner = tiops.jit(program) if way == "vjp(jit)" else program
+
+    def gradients(*inputs):
+        def floats(*primals):
+            given = {**dict(enumerate(inputs)), **dict(zip(chosen, primals, strict=True))}
+            return [result for result in inner(*given.values()) if is_inexact(result)]
+
+        results, pullback = tiops.vjp(floats, *(inputs[at] for at in chosen))
+        return pullback([tiops.to_tensor(weight) for weight in _weights(results)])
+
+    return (tiops.jit(gradients) if way == "jit(vjp)" else gradients)(*inputs)
+
+
+def _slope(moved, here, step):
+    """Return a derivative and its doubt, from one-sided differences of two lengths."""
+    sides = [(moved(times * step) - here) / (times * step) for times in (1, -1, 2, -2)]
+    slope = (sides[0] + sides[1]) / 2
+    doubt = 2 * np.max([abs(side - slope) for side in sides], axis=0) + 1e-15 * abs(here) / step
+    return np.where(abs(slope) < _STEEPEST, slope, np.nan), doubt
+
+
+def _step_at(x):
+    return _STEP * np.where(x == 0, 1, abs(x))
+
+
+class Slopes:
+    def __init__(self, mirror):
+        self.mirror = mirror
+        self.numbers = {}  # by variable; 0 is for all that has no gradient
+        self.count = 1
+        self.edges = []  # results' numbers, operands' numbers, direction, slopes, doubts
+        self.formats = []
+
+    def record(self, step, expected):
+        """Follow a step, before the mirror does."""
+        values = expected.values
+        if is_number(values):
+            return
+        if is_inexact(values):
+            self.formats += [ml_dtypes.finfo(item.dtype) for item in (values, *expected.operands) if is_inexact(item)]
+        given = [self.numbers.get(operand, np.zeros((), int)) for operand in step.operands]
+        if step.kind == "write":
+            self.mirror.apply(step, given[0], given[1].copy())
+        elif step.kind in ("view", "move"):
+            self.numbers[step.name] = self.mirror.apply(step, *given)
+        elif not is_inexact(values):
+            self.numbers[step.name] = np.zeros(values.shape, int)
+        else:
+            own = self.numbers[step.name] = np.arange(self.count, self.count + values.size).reshape(values.shape)
+            self.count += values.size
+            for at, numbers in enumerate(given):
+                if numbers.any():
+                    self._connect(step, expected, at, own.copy(), numbers.copy())
+
+    def _connect(self, step, expected, at, own, numbers):
+        wide = [widened(operand) for operand in expected.operands]
+        x, here = wide[at], expected.function(*wide)
+
+        def moved(change):
+            return expected.function(*wide[:at], x + change, *wide[at + 1 :])
+
+        if step.kind == "fold" and (x.size > _MOST_DENSE or own.size > 10 * _MOST_DENSE):
+            self.edges.append((0, numbers, 1, np.nan, np.nan))
+            return
+        for direction in (1, 1j) if x.dtype.kind == "c" else (1,):
+            if step.kind != "fold":
+                slope = _slope(lambda h, d=direction: moved(h * d), here, _step_at(x))
+                self.edges.append((own, numbers, direction, *slope))
+                continue
+            for index in np.ndindex(x.shape):
+                unit = np.zeros_like(x)
+                unit[index] = direction
+                slope = _slope(lambda h, unit=unit: moved(h * unit), here, _step_at(x[index]))
+                self.edges.append((own, numbers[index], direction, *slope))
+
+    def gradients(self, program):
+        """Return what `pulled_back` should, each with the error to allow. Either is NaN where nothing is known."""
+        rounding = max(_ROUNDINGS[info.bits] * float(info.eps) for info in self.formats)
+        tiny = max(float(info.smallest_normal) for info in self.formats)
+        largest = min(float(info.max) for info in self.formats) / _STEEPEST
+        total, error = np.zeros(self.count, complex), np.zeros(self.count)
+        results = [name for name in program.results if is_inexact(self.mirror.names[name])]
+        for name, weight in zip(results, _weights([self.mirror.names[name] for name in results]), strict=True):
+            np.add.at(total, self.numbers[name], widened(weight))
+            np.add.at(error, self.numbers[name], rounding * abs(widened(weight)))
+        for own, numbers, direction, slope, doubt in reversed(self.edges):
+            own, numbers, slope, doubt = (item.ravel() for item in np.broadcast_arrays(own, numbers, slope, doubt))
+            g, size = total[own], abs(total[own]) + error[own]
+            size[size > largest] = np.nan
+            np.add.at(total, numbers, direction * (g.conj() * slope).real)
+            np.add.at(error, numbers, abs(slope) * error[own] + (doubt + rounding * abs(slope) + tiny) * size + tiny)
+        inputs = [step.name for step in program.inputs if _has_gradient(self.mirror.names[step.name])]
+        return {name: (total[self.numbers[name]], error[self.numbers[name]]) for name in inputs}
