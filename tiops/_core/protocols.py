@@ -30,27 +30,32 @@ class RegistersWithDask:
         return self._method.__get__(instance, owner)
 
 
-def _caller(depth: int) -> tuple[str, str]:
-    """Return the package and the function that are some frames above the one that asks."""
+def _xarray_function(depth: int) -> str | None:
+    """Return the name of the function that is some frames above the one that asks, if it is xarray's.
+
+    xarray has no hook for two choices that it gets wrong for a tensor, so there a tensor looks at who is calling:
+
+    - It deep-copies data when it aligns arrays. A new leaf, which anyone else wants, would cut the gradient.
+    - If `as_indexable` finds `__array_namespace__`, it refuses vectorised indexing, and assigns to points where a grid
+      was asked for. Otherwise it indexes as NumPy does, which a tensor can.
+
+    Any other caller, and an xarray that has moved this code, gets the standard behaviour.
+    """
     try:
         frame = sys._getframe(depth + 1)
     except ValueError:
-        return "", ""
-    return frame.f_globals.get("__name__", "").partition(".")[0], frame.f_code.co_name
+        return None
+    return frame.f_code.co_name if str(frame.f_globals.get("__name__")).startswith("xarray.") else None
 
 
 class _HiddenFromIndexing:
-    """A method that xarray does not find when it chooses how to index an array, which it offers no other way to steer.
-
-    With `__array_namespace__` it refuses vectorised indexing, and assigns to points where a grid was asked for. Without
-    it, it indexes as NumPy does, which a tensor can.
-    """
+    """A method that xarray's `as_indexable` does not find."""
 
     def __init__(self, method: Any) -> None:
         self.method = method
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        if _caller(1) == ("xarray", "as_indexable"):
+        if _xarray_function(1) == "as_indexable":
             raise AttributeError(self.method.__name__)
         return self.method.__get__(instance, owner)
 
@@ -98,8 +103,8 @@ class Protocols:
         return late.pickling.duplicate(cast("Tensor", self))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        """Return a new leaf. But xarray copies in the middle of its computations, so its copies stay on the tape."""
-        if _caller(2)[0] == "xarray":  # above `copy.deepcopy`
+        """Return a new leaf, or for xarray a copy on the tape."""
+        if _xarray_function(2):  # above `copy.deepcopy`
             return cast("Tensor", self).copy()
         return late.pickling.duplicate_with_gradient(cast("Tensor", self), memo)
 
