@@ -26,6 +26,7 @@ ARRAYS = {
     "z": _rng.normal(size=(3, 4)) + 1j * _rng.normal(size=(3, 4)),
     "n": np.array([[1, np.nan, 3, 2.5], [np.nan, 5, -1, 0.5], [2, 4, np.nan, 7]]),
     "i": np.array([[25, -7, 3, 15], [1, 35, -15, 2], [4, 4, 9, 150]]),
+    "f": np.float32([[1, 2**-30, 3, 2**80], [2**-30, 5, 1, 2**80], [1, 4, 2**-30, 7]]),
     "k": np.array([2, 0, 2, 1]),
     "m": np.array([[1, 0, 1, 1], [0, 1, 1, 0], [1, 1, 0, 1]], bool),
 }
@@ -66,6 +67,8 @@ UFUNCS = listed(
     np.add.reduce(x, None); np.add.reduce(x, (0, 1), keepdims=True); np.maximum.reduce(x, 1, initial=0, where=m)
     np.add.reduce(i, dtype=float); np.bitwise_xor.reduce(i, None, keepdims=True); np.logical_xor.reduce(m)
     np.add.reduce(x, out=v * 1); np.add.reduce(x[0, 0]); np.multiply.outer(v, x); np.subtract.outer(K, v)
+    np.divide(i, 7, out=x * 1); np.sqrt(i * i + 1, out=x * 1); np.add(i, 0.1, out=x * 1, where=m)
+    np.add.reduce(f, out=v * 1); np.multiply.accumulate(f, out=y * 1); np.add(f, f * 3, out=y * 1)
     np.add.outer(2, v); np.add.accumulate(i, dtype=float); np.bitwise_or.accumulate(i)
     """,
 )
@@ -76,6 +79,8 @@ REDUCTIONS = listed(
     each("np.@(n, 1, where=m)", "nansum nanmean nanvar"),
     each("np.@(n, 1, where=m, initial=2)", "nanprod nanmax nanmin"),
     each("np.@(x, 1, initial=0.3)", "sum prod max min"),
+    each("np.@(f, 0, out=v * 1)", "sum nanprod mean"),
+    each("np.@(i, 0, out=v * 1)", "mean nanmean var std"),
     """
     np.std(x, 1, None, None, 1); np.var(x, correction=1); np.var(x, 1, ddof=1, mean=y[:, :1]); np.var(z, where=m)
     np.sum(x, keepdims=np._NoValue); np.sum(a=x, axis=-1); np.sum(i, dtype='f8'); np.sum(x, 0, None, v * 1)
@@ -85,6 +90,8 @@ REDUCTIONS = listed(
     np.median(x, 0, overwrite_input=True); np.trace(x, 1); np.cov(x, y); np.cov(v); np.cov(x, rowvar=False, ddof=0)
     np.corrcoef(x); np.trapezoid(x, v); np.trapezoid(x, y, axis=0); np.trapezoid(v, dx=0.1); np.diff(x, 2, prepend=0.1)
     np.gradient(x); np.gradient(x, np.arange(4.0) ** 2, axis=1, edge_order=2); np.gradient(x, 0.1, [1, 2, 4, 5.5])
+    np.trapezoid(x, dx=v, axis=0); np.trapezoid(x, v[:3], axis=0); np.percentile(x, k * 11 + 1)
+    np.cumsum(f, 1, out=y * 1); np.cumulative_prod(f, axis=0, out=y * 1); np.trace(f[None], 1, 1, 2, out=v[:1] * 1)
     np.gradient(n, axis=1); np.gradient(x, 2, edge_order=2)
     """,
 )
@@ -109,7 +116,7 @@ ARRANGING = listed(
     np.take_along_axis(x, k[None], 1); np.searchsorted(np.sort(X[0]), v, 'right'); np.isin(i, [4, 3], kind='sort')
     np.clip(x, -0.1, y); np.clip(x, None, 0.1); np.clip(x, min=0); np.clip(i * 1.0 * v, 0.5, 9); np.clip(X, v, 5)
     np.round(x, 2); np.around(x * 100, -1); np.round(i, -1); np.round(z, 1); np.nan_to_num(n, nan=0.1)
-    np.pad(x, 2, 'mean', stat_length=(1, 2)); np.pad(x, 2, 'linear_ramp', end_values=(1, -3))
+    np.pad(m, 1, 'mean'); np.pad(x, 2, 'mean', stat_length=(1, 2)); np.pad(x, 2, 'linear_ramp', end_values=(1, -3))
     np.pad(x, 1, constant_values=(0.1, 0.2)); np.select([m, x > 0], [x, y], 0.1); np.isclose(x, y, atol=1)
     np.full_like(x, 0.1); np.full_like(i, 2.7, shape=(2,)); np.ones_like(x, bool); np.zeros_like(x, order='F')
     np.linspace(v, v + 1, 3, axis=1); np.astype(i, float); np.polyval(v, x); np.polyval([1, 0.1], x); np.where(m, X, y)
@@ -213,6 +220,15 @@ def test_a_write_reaches_the_tensor(text, device):
     evaluate(text, arrays), evaluate(text, tensors)
     assert any(not np.array_equal(array, ARRAYS[name], equal_nan=True) for name, array in arrays.items())
     assert_close(tensors, arrays, device)
+
+
+def test_numpy_saves_a_tensor(tmp_path):
+    """`tiops.save` is no namesake of this: it takes the path second."""
+    x = tiops.to_tensor(ARRAYS["x"])
+    np.save(tmp_path / "x", x), np.savez(tmp_path / "x", x, twice=x)
+    assert_same(np.load(tmp_path / "x.npy"), ARRAYS["x"])
+    with np.load(tmp_path / "x.npz") as archive:
+        assert_same(archive["arr_0"], ARRAYS["x"]), assert_same(archive["twice"], ARRAYS["x"])
 
 
 def weighed(results):

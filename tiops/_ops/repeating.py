@@ -141,7 +141,7 @@ def _derived(x: Tensor, axis: int, width: int, mode: Mode, value: Any) -> Tensor
     part = sliced(x, {axis: slice(-length, None)})
     part = part.astype(_dtypes.float64) if whole and mode in ("mean", "median") else part
     found = _STATISTICS[mode](part, axis, keepdims=True)
-    found = rounding.round(found).astype(x.dtype) if whole else found
+    found = (rounding.round(found) if x.dtype.kind in "iu" else found).astype(x.dtype, copy=False)
     return broadcast_to(found, resized(x.shape, axis, width))
 
 

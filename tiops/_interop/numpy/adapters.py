@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from tiops import _shapes
+from tiops import _dtypes, _shapes
 from tiops._core.apply import device_of
 from tiops._core.tensor import Tensor
 from tiops._core.tracing import sized
@@ -88,6 +88,8 @@ def _quantile(
 ) -> Any:
     if method not in ("linear", "lower", "higher", "midpoint", "nearest"):
         raise NotOnDevice
+    if isinstance(q, Tensor) and not _dtypes.is_inexact(q.dtype):
+        q = q.astype(_dtypes.float64)  # the default dtype would move the point that is read
     q = q if scale == 1 else (np.asarray(q) if isinstance(q, list | tuple | range) else q) / scale
     return getattr(xp, op)(a, q, axis, method=method, keepdims=keepdims)
 

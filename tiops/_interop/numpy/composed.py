@@ -77,10 +77,12 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> 
 
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y, *points = _together(y) if x is None else _together(y, x)
-    if points:
-        dx = xp.diff(points[0] if points[0].ndim == 1 else xp.moveaxis(points[0], axis, -1))
-    y = xp.moveaxis(y, axis, -1)
-    return (dx * (y[..., 1:] + y[..., :-1]) / 2).sum(-1)
+    before = (slice(None),) * _shapes.parse_axis("trapezoid", axis, y.ndim)
+    if points and points[0].ndim == 1:
+        dx = xp.diff(points[0])[(..., *[None] * (y.ndim - len(before) - 1))]
+    elif points:
+        dx = xp.diff(points[0], axis=axis)
+    return (dx * (y[(*before, slice(1, None))] + y[(*before, slice(-1))]) / 2).sum(axis)
 
 
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:

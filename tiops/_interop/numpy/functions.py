@@ -32,6 +32,7 @@ _MODULES = {"numpy": "", "numpy.linalg": "linalg.", "numpy.fft": "fft.", "numpy.
 _PERMISSIONS = ("subok", "overwrite_input")
 # In these a Python float takes the dtype of the arrays that it meets. The others make an array of it first.
 _WEAK = {"where", "select", "linspace", "isclose", "allclose", "polyval", "copyto", "full_like"}
+_UNLIKE = {"save"}  # tiops has the name, with another meaning
 _NO_VALUE = np._NoValue
 
 
@@ -54,7 +55,8 @@ def route(function: Any) -> _Route:
     prefix = _MODULES.get(function.__module__)
     name = (prefix or "") + function.__name__
     namesakes = getattr(xp, prefix[:-1]) if prefix else xp
-    callee = None if prefix is None else ADAPTERS.get(name) or getattr(namesakes, function.__name__, None)
+    known = prefix is not None and name not in _UNLIKE
+    callee = ADAPTERS.get(name) or getattr(namesakes, function.__name__, None) if known else None
     own = _signature(callee)
     parameters = own.parameters if own else {}
     takes_any = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values())
@@ -119,6 +121,8 @@ def _on_device(found: _Route, bound: inspect.BoundArguments | None, like: Tensor
         positional[0] = operand(positional[0], like.device)
     if out is None:
         return found.callee(*positional, **named)
+    if found.name in reductions.ACCUMULATING:
+        named["dtype"] = reductions.accumulator(positional[0], named.get("dtype"), out)
     positional, named = spared((positional, named), out)
     return store(found.name, out, found.callee(*positional, **named), named.get("casting", "same_kind"))
 

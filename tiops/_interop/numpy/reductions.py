@@ -23,6 +23,17 @@ _FOLDS = {
     "all": ("logical_and", True),
     "any": ("logical_or", False),
 }
+ACCUMULATING = {
+    *(nan + name for nan in ("", "nan") for name in ("sum", "prod", "mean", "var", "std", "cumsum", "cumprod")),
+    *("cumulative_sum", "cumulative_prod", "trace"),
+}
+
+
+def accumulator(a: Any, dtype: Any, out: Tensor | None) -> Any:
+    """Return the `dtype` for a sum or a product. As in NumPy, a wider float `out` gets all of its digits."""
+    if dtype is None and out is not None and isinstance(a, Tensor) and _dtypes.is_inexact(out.dtype):
+        return out.dtype if out.dtype == xp.result_type(xp.result_type(a, 1.0), out) else None
+    return dtype
 
 
 def _chosen(op: str, a: Tensor, where: Any) -> Tensor:

@@ -25,6 +25,7 @@ from tiops._interop.numpy.operands import (
     operand,
     spared,
     store,
+    tensors,
     xp,
 )
 from tiops._ops.moving import scatter_add
@@ -100,6 +101,12 @@ def _loop(ufunc: np.ufunc, inputs: list[Any], dtype: Any, signature: Any, castin
     return loop
 
 
+def _widens(inputs: list[Any], out: tuple[Any, ...]) -> bool:
+    """Return whether integers go to a float64 `out`, which the default dtype would leave with seven digits."""
+    doubles = any(target.dtype in (_dtypes.float64, _dtypes.complex128) for target in tensors(out))
+    return doubles and not any(_dtypes.is_inexact(item.dtype) for item in tensors(inputs))
+
+
 def _call(
     ufunc: np.ufunc,
     *inputs: Any,
@@ -115,7 +122,7 @@ def _call(
     if order not in (None, "K", "A", "C") or set(core) - ({"axis"} if ufunc is np.vecdot else set()):
         raise NotOnDevice
     name, device, ready = ufunc.__name__, device_of([*inputs, *out, where]), list(inputs)
-    if dtype is not None or signature is not None or casting not in ("same_kind", "unsafe"):
+    if dtype is not None or signature is not None or casting not in ("same_kind", "unsafe") or _widens(ready, out):
         loop = _loop(ufunc, ready, dtype, signature, casting)
         ready = [xp.asarray(item, own, device=device) for item, own in zip(ready, loop, strict=False)]
     if not any(isinstance(item, Tensor) for item in ready):
@@ -158,6 +165,7 @@ def _accumulate(ufunc: np.ufunc, x: Tensor, axis: Any = 0, dtype: Any = None, ou
     if name not in _ASSOCIATIVE or not isinstance(axis, int) or not x.ndim:
         raise NotOnDevice
     if name in ("add", "multiply"):
+        dtype = reductions.accumulator(x, dtype, out[0])
         return store(name, out[0], (xp.cumsum if name == "add" else xp.cumprod)(x, axis, dtype))
     own = bool if name.startswith("logical") else xp.result_type(x, 1.0) if name.startswith("logadd") else x.dtype
     return store(
@@ -168,6 +176,8 @@ def _accumulate(ufunc: np.ufunc, x: Tensor, axis: Any = 0, dtype: Any = None, ou
 def _reduce(ufunc: np.ufunc, x: Tensor, axis: Any = 0, out: tuple[Any, ...] = (None,), **options: Any) -> Any:
     name, axis = ufunc.__name__, axis if x.ndim or axis not in (0, -1) else None
     options = {key: item for key, item in options.items() if item is not np._NoValue and item is not None}
+    if name in ("add", "multiply"):
+        options["dtype"] = reductions.accumulator(x, options.get("dtype"), out[0])
     if name in _REDUCTIONS:
         return store(name, out[0], reductions.fold(_REDUCTIONS[name], x, axis, **options))
     if set(options) - {"dtype", "keepdims"} or x.size == 0 or (axis is not None and not isinstance(axis, int)):
