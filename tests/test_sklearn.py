@@ -286,7 +286,9 @@ def test_arrays_move_both_ways(view, dtype, device):
 
 
 @pytest.mark.xfail(
-    raises=RuntimeError, reason="NumPy refuses a capsule of bfloat16, PyTorch's too, with no BufferError"
+    np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0",
+    raises=RuntimeError,
+    reason="NumPy refuses a capsule of bfloat16, PyTorch's too, with no BufferError",
 )
 def test_bfloat16_reaches_the_host():
     array = np.ones(2, tiops.bfloat16)

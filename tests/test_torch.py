@@ -204,3 +204,15 @@ def test_safetensors_files_cross_both_ways(tmp_path):
     safetensors.torch.save_file({"tiny": torch.zeros(1, dtype=torch.float8_e5m2)}, path)
     with pytest.raises(ValueError, match=r"x\.safetensors.*'tiny' has the dtype F8_E5M2"):
         tiops.load(path)
+
+
+@pytest.mark.full
+def test_the_gradient_of_a_truncated_pinv_is_pytorchs():
+    """Both take the dropped singular values for zero, so neither agrees with finite differences here."""
+    x, weights = leaf(4, 3, dtype=torch.float64), torch.arange(12.0, dtype=torch.float64).reshape(3, 4)
+    assert torch.linalg.matrix_rank(x, rtol=0.5) < 3
+    found, expected = (
+        torch.autograd.grad(pinv(x, rtol=0.5), x, weights)
+        for pinv in (tiops.as_torch(tiops.linalg.pinv), torch.linalg.pinv)
+    )
+    assert_close(found, expected, rtol=1e-12, atol=1e-12)
