@@ -9,6 +9,7 @@ from helpers import assert_same, run_silently
 
 import tiops
 from tiops._runtime import pool
+from tiops._runtime.buffers import DeviceBuffer
 
 MIB = 1 << 20
 
@@ -65,11 +66,11 @@ def test_a_finished_backward_frees_its_graph(no_collector, wrap, way):
 
 
 @pytest.mark.gpu_only
-def test_a_warm_loop_allocates_nothing():
+def test_a_warm_loop_allocates_nothing(device):
     def step():
-        kept = [tiops.empty(size * MIB) for size in (16, 24, 40)]
+        kept = [DeviceBuffer(device, size * MIB) for size in (64, 96, 160)]
         del kept[:2]
-        return tiops.empty(20 * MIB)
+        return DeviceBuffer(device, 80 * MIB)
 
     step(), step()
     before = tiops.memory_stats()["allocations"]
@@ -81,11 +82,12 @@ def test_a_warm_loop_allocates_nothing():
 @pytest.mark.gpu_only
 def test_the_pool_is_bounded_and_forgets_a_peak():
     run_silently(f"""
+        from tiops._runtime.buffers import DeviceBuffer
         for size in range(1, 65):
-            tiops.empty(size << 20, "uint8")
+            DeviceBuffer(tiops.get_device(), size << 20)
             assert tiops.memory_stats()["cached"] <= (size + 40) << 20
         for _ in range({2 * pool._AGE}):
-            tiops.empty(1)
+            DeviceBuffer(tiops.get_device(), 1)
         assert tiops.memory_stats()["cached"] <= 1024
     """)
 
@@ -96,7 +98,7 @@ def test_memory_is_given_back_before_an_allocation_fails():
         import gc, pytest
         gc.disable()
         def take(mib):
-            return tiops.empty(mib << 20, "uint8")
+            return tiops.asarray(np.zeros(mib << 18, "float32"))
 
         kept, cycle = tiops.arange(5.0), [take(30)]
         cycle.append(cycle)
@@ -107,8 +109,8 @@ def test_memory_is_given_back_before_an_allocation_fails():
         with pytest.raises(MemoryError, match="has no room for 2,097,152 more bytes"):
             take(2)
         with pytest.raises(MemoryError, match="add: 25000000 elements of float32 are too many for the 64 MiB"):
-            tiops.broadcast_to(kept[0], (5000, 1)) + tiops.broadcast_to(kept[0], (5000,))
-        assert tiops.memory_stats() == before
+            tiops.broadcast_to(kept[:1], (5000, 1)) + tiops.broadcast_to(kept[:1], (5000,))
+        assert tiops.memory_stats() == {**before, "cached": 0}
         del large
         assert (kept + kept).tolist() == [0, 2, 4, 6, 8] and take(40).size
     """
