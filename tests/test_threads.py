@@ -120,6 +120,18 @@ def test_threads_on_the_cpu_go_on_while_another_moves_the_engine_to_a_gpu():
     run_silently(TOGETHER + source)
 
 
+@pytest.mark.cpu_only
+def test_another_threads_output_is_not_lost_while_the_engine_starts():
+    run_silently("""
+        import sys
+        stdout, seen = sys.stdout, set()
+        sys.setprofile(lambda *_: seen.add(sys.stdout))
+        tiops.ones(1)
+        sys.setprofile(None)
+        assert seen == {stdout}
+    """)
+
+
 @pytest.mark.parametrize("work", ["tiops.vectorize(lambda v: tiops.erf(v) + next(numbers))(x)", "(x + x).numpy()"])
 def test_exit_is_clean_while_a_daemon_thread_works(work, tmp_path):
     source = f"""

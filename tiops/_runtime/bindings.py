@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-__all__ = ["ASTTransformerContext", "core", "environment", "impl", "kernel_impl", "quiet", "ti"]
+__all__ = ["ASTTransformerContext", "core", "environment", "impl", "kernel_impl", "misc", "quiet", "replaced", "ti"]
 
 
 @contextmanager
@@ -29,8 +29,22 @@ def environment(changes: Mapping[str, str | None]) -> Iterator[None]:
 with environment({"ENABLE_TAICHI_HEADER_PRINT": "0"}):
     import taichi as ti
     from taichi._lib import core
-    from taichi.lang import impl, kernel_impl
+    from taichi.lang import impl, kernel_impl, misc
     from taichi.lang.ast.ast_transformer_utils import ASTTransformerContext
+
+
+@contextmanager
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    """Give one of Taichi's modules, classes or objects another attribute for the length of a block."""
+    before = vars(owner).get(name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if before is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, before)
 
 
 @contextmanager

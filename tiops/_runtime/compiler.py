@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tiops._runtime import fenv, interrupts
-from tiops._runtime.bindings import ti
+from tiops._runtime.bindings import replaced, ti
 from tiops._runtime.engine import Engine, lock
 from tiops._runtime.frontend import remembering_source
 from tiops._runtime.options import COMPILER_OPTIONS
@@ -32,17 +32,15 @@ def our_options(engine: Engine) -> Iterator[None]:
     # The user's cache would outlive a change in what Taichi's key leaves out.
     options = COMPILER_OPTIONS if engine.link else {**COMPILER_OPTIONS, "offline_cache": False}
     before = {name: getattr(config, name) for name in options}
-    default_ip, materialize = runtime.default_ip, runtime.materialize
     try:
         for name, value in options.items():
             setattr(config, name, value)
-        runtime.default_ip = ti.i32
-        runtime.materialize = lambda: None  # it would finish the user's fields, or raise if one is half declared
-        yield
+        # `materialize` would finish the user's fields, or raise if one is half declared.
+        with replaced(runtime, "default_ip", ti.i32), replaced(runtime, "materialize", lambda: None):
+            yield
     finally:
         for name, value in before.items():
             setattr(config, name, value)
-        runtime.default_ip, runtime.materialize = default_ip, materialize
 
 
 def _metal_module(engine: Engine, definition: Any) -> Any:

@@ -6,18 +6,17 @@ CPU tensors nothing, since NumPy owns their memory. After that, no CPU kernel ca
 
 import atexit
 import ctypes
-import io
 import os
 import sys
 import threading
 from collections.abc import Callable, Hashable
-from contextlib import nullcontext, redirect_stdout, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tiops._errors import DeviceError
 from tiops._runtime import fenv, interrupts
-from tiops._runtime.bindings import environment, impl, quiet, ti
+from tiops._runtime.bindings import environment, impl, misc, quiet, replaced, ti
 from tiops._runtime.cache_link import CacheLink
 from tiops._runtime.locks import lock as lock
 
@@ -170,7 +169,8 @@ def _start(device: str) -> Engine:
         "offline_cache_file_path": str(link.path),
         "offline_cache_cleaning_policy": "never",
     }
-    with fenv.preserved(), environment(changes), redirect_stdout(io.StringIO()):
+    # Redirecting stdout to hide Taichi's greeting would hide what other threads print too.
+    with fenv.preserved(), environment(changes), replaced(misc, "print", lambda *_: None):
         try:
             ti.init(ARCHES[device], **options)
         except RuntimeError as error:

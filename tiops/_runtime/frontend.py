@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from tiops._runtime.bindings import ASTTransformerContext, kernel_impl
+from tiops._runtime.bindings import ASTTransformerContext, kernel_impl, replaced
 
 _source_lines = cache(kernel_impl.getsourcelines)
 _describe = ASTTransformerContext.get_pos_info
@@ -26,23 +26,13 @@ def _describe_once(context: Any, node: ast.stmt | ast.expr) -> str:
     return _descriptions[key]
 
 
-@contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    before = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, before)
-
-
 @cache
 def _import_matrix_ops() -> None:
     """Do the import that Taichi's first trace would. The module has no class.
 
     Asking whether each of its functions is in one searches all loaded modules, of which SciPy brings a thousand.
     """
-    with _replaced(kernel_impl, "_inside_class", lambda *_, **__: False):
+    with replaced(kernel_impl, "_inside_class", lambda *_, **__: False):
         importlib.import_module("taichi.lang.matrix_ops")
 
 
@@ -51,7 +41,7 @@ def remembering_source() -> Iterator[None]:
     """Apply for one trace only, since the user's own kernels may share the program."""
     _import_matrix_ops()
     with (
-        _replaced(kernel_impl, "getsourcelines", _source_lines),
-        _replaced(ASTTransformerContext, "get_pos_info", _describe_once),
+        replaced(kernel_impl, "getsourcelines", _source_lines),
+        replaced(ASTTransformerContext, "get_pos_info", _describe_once),
     ):
         yield
