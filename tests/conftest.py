@@ -28,6 +28,7 @@ def pytest_configure(config):
     engine.engine_for(device)
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(config, items):
     device = tiops.get_device()
     applies = {"cpu_only": device == "cpu", "gpu_only": device != "cpu", "vulkan_only": device == "vulkan"}
@@ -35,6 +36,9 @@ def pytest_collection_modifyitems(config, items):
     def belongs(item):
         return all(applies.get(marker.name, True) for marker in item.iter_markers())
 
+    for item in items:
+        if device != "cpu" and item.get_closest_marker("full_on_gpu"):
+            item.add_marker("full")
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
     items[:] = filter(belongs, items)
 

@@ -31,6 +31,7 @@ def root(filled, tmp_path, monkeypatch):
     return shutil.copytree(filled, tmp_path / "cache")
 
 
+@pytest.mark.full_on_gpu
 def test_a_stale_lock_and_a_torn_index_of_taichis_do_not_stop_it(root):
     before = kernels(root)
     (cache.folder() / "ticache.lock").touch()
@@ -49,6 +50,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize("kind", [pytest.param(k, marks=[pytest.mark.full] * (n > 1)) for n, k in enumerate(DAMAGE)])
 def test_a_corrupt_kernel_is_replaced(root, kind):
     damaged = {path: DAMAGE[kind](path.read_bytes()) for path in kernels(root)}
@@ -82,6 +84,7 @@ def test_the_cache_may_be_removed_under_a_running_program(root):
     assert kernels(root)
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize("home", ["file/home", pytest.param("missing/home", marks=pytest.mark.full)])
 def test_a_home_folder_that_is_missing_or_cannot_be_written(home, tmp_path):
     (tmp_path / "file").touch()  # not even root can make a folder under it

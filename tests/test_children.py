@@ -44,6 +44,7 @@ FORK = """
 @pytest.mark.parametrize(
     "method", ["spawn", *(pytest.param(m, marks=pytest.mark.full) for m in ("fork", "forkserver"))]
 )
+@pytest.mark.full_on_gpu
 def test_workers_share_the_cache(method, tmp_path):
     (script := tmp_path / "workers.py").write_text(WORKERS)
 

@@ -15,6 +15,7 @@ sys.exit(doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_
 """
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_of_a_page(page):
     assert run_python("-c", RUN_PAGE, str(page)).stdout == ""

@@ -6,9 +6,13 @@ import pytest
 from helpers import ROOT, run_python
 
 EXAMPLES = sorted(path.stem for path in ROOT.glob("docs/examples/*.py"))
+LONG = {"dask_job", "digits", "probit", "sklearn_pipeline"}  # thousands of launches, which software Vulkan is slow at
 
 
-@pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "ten_ops"])
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.full_on_gpu] * (name in LONG)) for name in EXAMPLES if name != "ten_ops"],
+)
 def test_an_example_gets_its_answer_on_the_device(name, device, tmp_path):
     picture = [tmp_path / "picture.png"] if (ROOT / f"docs/pictures/{name}.png").exists() and device == "cpu" else []
     assert f"'{device}'" in run_python(f"docs/examples/{name}.py", *picture).stdout

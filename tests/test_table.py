@@ -14,7 +14,7 @@ from tiops.testing._table import ROWS
 from tiops.testing._verify import verify_gradients, verify_values
 
 CORE = {"abs", "exp", "log", "sqrt", "erf", "relu", "sigmoid", "pow", "nextafter", "bernoulli"}
-SLOW_IN_MPMATH = {f"special.{name}" for name in ("betaincc", "chdtr", "chdtrc", "fdtr", "fdtrc", "stdtr")}
+SLOW = {f"special.{name}" for name in ("betainc", "betaincc", "chdtr", "chdtrc", "fdtr", "fdtrc", "stdtr")}
 NOT_OPS = {
     *("allclose", "array_equal"),
     "put_along_axis",
@@ -32,17 +32,14 @@ NOT_OPS = {
 
 
 def cases(gradients):
-    """`make test` takes each op in float32, elementwise ones in a second dtype too, and core ops in all floats."""
+    """`make test` takes each op in float32, an elementwise one's values in a second dtype, and core ops in all floats."""
     for number, row in enumerate(ROWS.values()):
         dtypes = [dtype for dtype in row.dtypes if not gradients or _dtypes.is_inexact(dtype)]
-        others = [dtype for dtype in dtypes if dtype != tiops.float32 and row.name not in SLOW_IN_MPMATH]
+        others = [dtype for dtype in dtypes if dtype != tiops.float32 and row.name not in SLOW]
         for dtype in dtypes if row.gradient_inputs or not gradients else []:
             core = row.name in CORE and _dtypes.is_inexact(dtype)
-            yield case(
-                row,
-                dtype,
-                quick=core or dtype in (tiops.float32, *others[number % (len(others) or 1) :][: row.elementwise]),
-            )
+            second = others[number % (len(others) or 1) :][: row.elementwise and not gradients]
+            yield case(row, dtype, quick=core or dtype in (tiops.float32, *second))
 
 
 @pytest.mark.parametrize(("row", "dtype"), list(cases(gradients=False)))
