@@ -32,7 +32,7 @@ NOT_OPS = {
 
 
 def cases(gradients):
-    """`make test` takes each op in float32, an elementwise one's values in a second dtype, and core ops in all floats."""
+    """`make test` takes each op in float32, elementwise values in a second dtype, and core ops in all floats."""
     for number, row in enumerate(ROWS.values()):
         dtypes = [dtype for dtype in row.dtypes if not gradients or _dtypes.is_inexact(dtype)]
         others = [dtype for dtype in dtypes if dtype != tiops.float32 and row.name not in SLOW]
