@@ -62,7 +62,8 @@ def as_array(op: str, data: object, dtype: DType | None = None) -> NDArray[Any]:
     if len(own) == len(leaves) or array.dtype.kind == "c" or (_dtypes.is_inexact(dtype) and array.dtype.kind != "O"):
         return converted(array, dtype)
     try:
-        return np.array(data, dtype)  # from the Python numbers, so that one that does not fit is an error
+        with np.errstate(all="ignore"):
+            return np.array(data, dtype)  # from the Python numbers, so that one that does not fit is an error
     except (OverflowError, ValueError) as error:
         raise type(error)(f"{op}: a number does not fit {dtype} ({error})") from None
 
@@ -152,6 +153,7 @@ def scalar_bytes(op: str, value: Any, dtype: DType) -> bytes:
         except (OverflowError, struct.error):
             pass
     try:
-        return bytes(dtype.type(value).tobytes())
+        with np.errstate(all="ignore"):  # a float that is too large becomes infinite, as quietly as in a kernel
+            return bytes(dtype.type(value).tobytes())
     except OverflowError:
         raise OverflowError(f"{op}: the integer {value} does not fit {dtype}") from None
