@@ -1,5 +1,6 @@
 """Runs a program a step at a time beside its mirror, then fused, and then for its gradients."""
 
+import warnings
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,13 +12,15 @@ from fuzz.dtypes import is_inexact, is_number, widened
 from fuzz.gradients import Slopes, pulled_back
 from fuzz.mirror import Mirror, parts_of, quietly
 from fuzz.oracle import differs
-from fuzz.program import Fault, Unfit
+from fuzz.program import Fault, Refused, Unfit
 
 
 @contextmanager
 def _must_work(what):
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", RuntimeWarning)
+            yield
     except Fault:
         raise
     except Exception as error:
@@ -44,17 +47,22 @@ class _Run:
         self.tensors = program.namespace()
         self.mirror = Mirror(program, on_gpu=tiops.get_device() != "cpu")
         self.slopes = Slopes(self.mirror) if program.gradient else None
-        self.steps = []
+        self.steps, self.refusals = [], 0
 
     def take(self, step):
         for part in parts_of(step):
-            expected = self.mirror.expect(part)
-            line, values = (step if part.kind == "write" else part).line, expected.values
+            line = (step if part.kind == "write" else part).line
+            try:
+                expected = self.mirror.expect(part)
+            except Refused as refusal:
+                self.check_refusal(line, refusal)
+                raise
+            values = expected.values
             with _must_work(line):
                 exec(line, self.tensors)
             if part.kind != "write" and not is_number(values):
                 actual = _compare("value", line, self.tensors[part.name], values, expected.wrong, expected.operands)
-                values = values if part.kind == "view" else actual
+                values = values if part.kind in ("view", "input") else actual
             if self.slopes:
                 with quietly():
                     self.slopes.record(part, expected)
@@ -62,6 +70,16 @@ class _Run:
         self.steps.append(step)
         if step.kind == "write":
             self.check_memory(step.line)
+
+    def check_refusal(self, line, refusal):
+        with _must_work(line):
+            try:
+                exec(line, dict(self.tensors))
+                tiops.synchronize()
+            except (ValueError, IndexError, TypeError):
+                self.refusals += 1
+            else:
+                raise Fault("no error", f"{line}: NumPy says: {refusal}")
 
     def check_memory(self, after):
         for name in (step.name for step in self.steps if step.name):
@@ -81,6 +99,7 @@ def check(program):
     results = tuple(name for name in program.results if name in run.tensors)
     program = replace(program, steps=tuple(run.steps), results=results)
     counts = Counter({"runs": 1, "steps": len(program.steps) - len(program.inputs)})
+    counts["bad steps refused"] = run.refusals
     counts["writes"] = sum(step.kind == "write" for step in program.steps)
     function, inputs = program.namespace()["program"], [run.tensors[step.name] for step in program.inputs]
     if program.fuses and results:
@@ -108,7 +127,8 @@ def _check_gradients(program, function, inputs, slopes, writes):
             try:
                 gradients = pulled_back(way, function, inputs)
             except tiops.GradientError as error:
-                if not writes or "in place" not in str(error):  # the tape may need what a write changed
+                # The tape may need what a write changed. If it does not eagerly, it must not when fused.
+                if not writes or way != "vjp" or "needs the old values" not in str(error):
                     raise
                 return counts + Counter({"gradients refused": 1})
         for (name, (right, allowed)), gradient in zip(expected.items(), gradients, strict=True):

@@ -50,7 +50,8 @@ def _slope(moved, here, step):
 
 
 def _step_at(x):
-    return _STEP * np.where(x == 0, 1, abs(x))
+    """NaN for a large x, where a step that float64 can resolve may span whole periods of a sine."""
+    return _STEP * np.select([x == 0, abs(x) < 1e4], [1, abs(x)], np.nan)
 
 
 class Slopes:
@@ -67,12 +68,14 @@ class Slopes:
         if is_number(values):
             return
         if is_inexact(values):
-            self.formats += [ml_dtypes.finfo(item.dtype) for item in (values, *expected.operands) if is_inexact(item)]
+            self.formats.append(ml_dtypes.finfo(values.dtype))
         given = [self.numbers.get(operand, np.zeros((), int)) for operand in step.operands]
         if step.kind == "write":
             self.mirror.apply(step, given[0], given[1].copy())
         elif step.kind in ("view", "move"):
-            self.numbers[step.name] = self.mirror.apply(step, *given)
+            moved = self.mirror.apply(step, *given)
+            shared = np.may_share_memory(values, self.mirror.names[step.operands[0]])  # a reshape may have to copy
+            self.numbers[step.name] = moved if shared else moved.copy()
         elif not is_inexact(values):
             self.numbers[step.name] = np.zeros(values.shape, int)
         else:
@@ -92,6 +95,8 @@ class Slopes:
         if step.kind == "fold" and (x.size > _MOST_DENSE or own.size > 10 * _MOST_DENSE):
             self.edges.append((0, numbers, 1, np.nan, np.nan))
             return
+        if step.op == "clip":  # where x meets both bounds, the kink has no width for a difference to find
+            here = np.where((wide[0] == wide[1]) & (wide[0] == wide[2]), np.nan, here)
         for direction in (1, 1j) if x.dtype.kind == "c" else (1,):
             if step.kind != "fold":
                 slope = _slope(lambda h, d=direction: moved(h * d), here, _step_at(x))

@@ -8,7 +8,7 @@ import numpy as np
 from fuzz import oracle
 from fuzz.dtypes import converted, promoted
 from fuzz.oracle import MOST_ELEMENTS, Expected
-from fuzz.program import Step, Unfit
+from fuzz.program import Refused, Step, Unfit
 
 
 @contextmanager
@@ -23,7 +23,9 @@ def _refusals():
     try:
         with quietly():
             yield
-    except (ValueError, IndexError, OverflowError) as error:
+    except (ValueError, IndexError) as error:
+        raise Refused(str(error)) from error
+    except OverflowError as error:
         raise Unfit(str(error)) from error
 
 

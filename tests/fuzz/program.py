@@ -106,6 +106,10 @@ class Unfit(Exception):
     """A step that NumPy or the documented rules refuse, or that is too large. It is left out."""
 
 
+class Refused(Unfit):
+    """NumPy finds a shape or an index wrong, so tiops must too."""
+
+
 class Fault(AssertionError):
     """tiops is wrong. A smaller program shows the same fault if it has the same `kind`."""
 

@@ -13,7 +13,16 @@ from tiops.testing._table import ROWS
 FAMILY = 16  # so many seeds in a row have the same dtypes and ops, and so share most of their eager kernels
 
 SIZES = (5, 7, 3)  # all different, so that shapes which fit here mostly fit at any sizes
-_SHAPES = ["(n, m)"] * 4 + ["(k, n, m)", "(m,)", "(m,)", "(n, 1)", "(m, m)", "(m, n)", "(k, 1, m)", "()"]
+_SHAPES = ["(n, m)"] * 4 + [
+    "(k, n, m)",
+    "(m,)",
+    "(m,)",
+    "(n, 1)",
+    "(min(m, 129), min(m, 129))",
+    "(m, n)",
+    "(k, 1, m)",
+    "()",
+]
 _DTYPES = [dtype.name for dtype in _dtypes.ALL] + ["float32"] * 4 + ["float16", "bfloat16", "int32"]
 _COMPARISONS = {"less": "<", "greater_equal": ">=", "equal": "==", "not_equal": "!="}
 # Functions with a range of their own, such as `betainc`, take many seconds to compile.
@@ -57,7 +66,9 @@ class Writer:
         usable = [name for name in _MAPS if kinds & set(ROWS[name].kinds)]
         self.operators = family.sample([name for name in OPERATORS if name in usable and name != "pow"], 1)
         self.operators.append(family.choice(["add", "multiply"]))
-        self.maps = [*self.operators, *family.sample(usable, 3)]
+        # Each op draws its own rank, so that a new row in the table leaves most seeds' programs as they were.
+        ranked = sorted(usable, key=lambda name: random.Random(f"{name} {seed // FAMILY}").random())
+        self.maps = [*self.operators, *ranked[:3]]
         self.comparison, self.folds = family.choice([*_COMPARISONS]), family.sample(_FOLDS, 2)
         self.fuses = self.rng.random() < 0.8
         self.mirror, self.steps = Mirror(Program((), (), SIZES)), []
@@ -98,7 +109,8 @@ class Writer:
             return self.pick()[0]
         dtype, numbers = self.rng.choice(self.dtypes), [step.name for step in self.steps if step.op == "number"]
         own = f"np.dtype('{dtype}').type({self.rng.choice([0, 2, 3])})"
-        return self.rng.choice([*_NUMBERS, *[own, *numbers] * 4, *["(1-2j)"] * 4 * dtype.startswith("complex")])
+        array = f"sample({self.salt()}, '{dtype}', (m,), special)"
+        return self.rng.choice([*_NUMBERS, *[own, array, *numbers] * 4, *["(1-2j)"] * 4 * dtype.startswith("complex")])
 
     def axis(self, x):
         if not x.ndim:
@@ -111,7 +123,8 @@ class Writer:
     def inputs(self):
         for at in range(3):
             shape, dtype = self.rng.choice(_SHAPES if at else _SHAPES[:5]), self.dtypes[at % len(self.dtypes)]
-            self.add(Step("input", f"xp.to_tensor(sample(seed + {at}, '{dtype}', {shape}, special))"))
+            strided = self.rng.choice([""] * 6 + ["[::-1]", "[..., ::-1]"]) * (shape != "()")
+            self.add(Step("input", f"xp.to_tensor(sample(seed + {at}, '{dtype}', {shape}, special)){strided}"))
         if self.rng.random() < 0.3:
             self.add(Step("input", "(0.1, -3.0, 1e-3, -0.0)[seed % 4]", op="number"))
 
@@ -152,6 +165,10 @@ class Writer:
         name, x = self.pick()
         texts = [f"{{0}}[{self.basic_key(x)}]"] * 6 + ["{0}.reshape(-1)", "{0}.reshape({0}.shape[::-1])"]
         texts += ["xp.broadcast_to({0}, (2, *{0}.shape))"] * (x.ndim < 3)
+        if x.ndim:
+            axis = self.axis(x)
+            texts += [f"xp.expand_dims({{0}}, {axis})", f"xp.array_split({{0}}, 2, axis={axis})[1]", "xp.squeeze({0})"]
+            texts += [f"xp.lib.stride_tricks.sliding_window_view({{0}}, 2, axis={axis})"]
         if x.ndim > 1:
             one, other = self.rng.sample(range(x.ndim), 2)
             texts += [f"xp.swapaxes({{0}}, {one}, {other})", f"xp.moveaxis({{0}}, {one}, -1)", "{0}.T"]
@@ -166,6 +183,8 @@ class Writer:
             f"xp.roll({{0}}, {self.rng.randint(-3, 3)}, axis={axis})",
             f"xp.repeat({{0}}, 2, axis={axis})",
             "xp.tile({0}, 2)",
+            f"xp.take({{0}}, positions({self.salt()}, (2, 2), {{0}}.shape[{axis}]), axis={axis})",
+            f"xp.pad({{0}}, (1, 2), mode={self.rng.choice(['constant', 'edge', 'reflect', 'wrap'])!r})",
             *["xp.tril({0})"] * (x.ndim > 1),
         ]
         self.add(Step("move", self.rng.choice(texts), (name,)))
