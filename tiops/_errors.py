@@ -19,3 +19,8 @@ class TraceError(TypeError, RuntimeError):
 
 class CopyError(BufferError, ValueError):
     """DLPack needs a copy where one was forbidden. The Array API standard names both of these errors for that."""
+
+
+def shown(number: int) -> str:
+    """Return an integer for a message. Python refuses to print a very long one."""
+    return str(number) if abs(number) < 10**40 else f"of {int(number).bit_length()} bits"

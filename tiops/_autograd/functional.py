@@ -11,9 +11,10 @@ from tiops import _dtypes, _trees
 from tiops._autograd.backward import like, origins, pull_back
 from tiops._autograd.nodes import next_number, source_of, watched
 from tiops._autograd.recording import is_recording, recording
-from tiops._core import tracing
+from tiops._core import host, tracing
 from tiops._core.apply import apply, as_tensor, device_of
 from tiops._core.elementwise import COPY
+from tiops._core.foreign import is_array
 from tiops._core.links import is_read_only
 from tiops._core.tensor import Tensor
 from tiops._core.views import ALIAS
@@ -55,13 +56,17 @@ class _Linearised:
 
     def _watched(self, leaf: Any, device: str) -> Tensor:
         """Return an argument as a tensor of its own on the tape, so that no other use of it counts."""
-        if not isinstance(leaf, _NUMERIC) and not hasattr(leaf, "__array__"):
+        if not isinstance(leaf, _NUMERIC) and not is_array(leaf):
             raise TypeError(f"{self._op}: cannot differentiate with respect to a {type(leaf).__name__}; close over it")
-        tensor = leaf if isinstance(leaf, Tensor) else asarray(leaf, device=device, copy=True)
+        tensor = leaf if isinstance(leaf, Tensor) else self._copied(leaf, device)
         if not _dtypes.is_inexact(tensor.dtype):
             hint = "; write 2.0 for 2" if isinstance(leaf, int) else ""
             raise TypeError(f"{self._op}: only float and complex arguments have gradients, got {tensor.dtype}{hint}")
         return watched(apply(ALIAS, tensor))
+
+    def _copied(self, leaf: Any, device: str) -> Tensor:
+        data = leaf if isinstance(leaf, Symbol) else host.as_array(self._op, leaf, device=device)
+        return asarray(data, device=device, copy=True)
 
     def _reaches_outside(self, tensors: Sequence[Any]) -> bool:
         """Return whether some tensors depend on a tracked one other than the arguments' stand-ins."""

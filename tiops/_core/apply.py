@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tiops import _dtypes
-from tiops._core import host, tracing
+from tiops._core import foreign, host, tracing
 from tiops._core.elementwise import FULL
 from tiops._core.op import Input, Op, Plan, ScalarType, Signature, Spec
 from tiops._core.placeholder import Placeholder
@@ -118,10 +118,10 @@ def as_input(op: str, item: Any, device: str, *, copy: bool = False) -> Input:
     if isinstance(item, Tensor | Symbol) or type(item) in _SCALAR_TYPES:
         return item  # type: ignore[no-any-return]
     if isinstance(item, np.generic):
-        return _dtypes.parse(op, item.dtype).type(item)  # type: ignore[no-any-return]
+        return foreign.dtype_of(op, np.asarray(item)).type(item)  # type: ignore[no-any-return]
     if isinstance(item, int | float | complex):  # a subclass, such as an IntEnum
         return int(item) if isinstance(item, int) else float(item) if isinstance(item, float) else complex(item)
-    return host.from_array(op, host.as_array(op, item), device, copy=copy)
+    return host.from_array(op, host.as_array(op, item, device=device), device, copy=copy)
 
 
 def as_tensor(op: str, item: Any) -> Tensor:
@@ -129,7 +129,8 @@ def as_tensor(op: str, item: Any) -> Tensor:
         return item
     if isinstance(item, Symbol):
         return apply(FULL, item, shape=(), dtype=_dtypes.promote(op, [spec_of(item).dtype]))
-    return host.from_array(op, host.as_array(op, item), get_device(), copy=_tracer() is not None)
+    device = get_device()
+    return host.from_array(op, host.as_array(op, item, device=device), device, copy=_tracer() is not None)
 
 
 def spec_of(item: Input) -> Spec:

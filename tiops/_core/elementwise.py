@@ -72,7 +72,7 @@ class Elementwise(Op):
         dtypes, dtype, shape = signature
         layout, size, name = Layout.dense(device, dtype, shape), math.prod(shape), self.name
         if size == 0:
-            return lambda inputs: view(allocate(device, dtype, 0), layout)
+            return lambda inputs: self._run_on_nothing(inputs, dtypes, layout)
         if not runs_kernels(device):
             return lambda inputs: self._run_reference(inputs, signature)
 
@@ -97,6 +97,12 @@ class Elementwise(Op):
             return view(buffer, layout)
 
         return run
+
+    def _run_on_nothing(self, inputs: Sequence[Any], dtypes: Sequence[DType], layout: Layout) -> Tensor:
+        for item, dtype in zip(inputs, dtypes, strict=True):
+            if isinstance(item, int):
+                host.scalar_bytes(self.name, item, dtype)  # raises if it does not fit
+        return view(allocate(layout.device, layout.dtype, 0), layout)
 
     def _run_reference(self, inputs: Sequence[Any], signature: Signature) -> Tensor:
         """Serve CPU tensors beside a GPU engine, when Taichi can run no CPU kernel."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiops import _dtypes
-from tiops._core import tracing
+from tiops import _dtypes, _errors
+from tiops._core import foreign, tracing
 from tiops._core.tensor import Layout, Tensor, view
 from tiops._dtypes import WEAKS, DType
 from tiops._kernels import faults
@@ -18,52 +18,68 @@ from tiops._kernels.transfer import download, upload
 from tiops._kernels.walk import Launch, Operand
 from tiops._runtime import engine, fenv
 from tiops._runtime.buffers import DeviceBuffer, HostBuffer, OwnBuffer, allocate, check_fits
-from tiops._shapes import reach
+from tiops._shapes import MAX_RANK, reach
 
 _FEW_GAPS = 1 << 14  # unwanted elements that are quicker to download than to leave out with a kernel
-_CAUSES = {"U": "strings", "S": "bytes", "T": "strings", "O": "Python objects", "M": "dates", "m": "time spans"}
 
 
-def _leaf_types(op: str, data: object) -> set[Any]:
-    """Return what nested lists hold: Python's number types, and the dtypes of anything else."""
+def _gathered(op: str, data: Any, dtype: DType | None, leaves: set[Any], depth: int = 0) -> Any:
+    """Return nested lists with NumPy's arrays for all others. Add Python's number types and the dtypes to `leaves`."""
     if isinstance(data, list | tuple):
+        if depth >= MAX_RANK:
+            raise ValueError(f"{op}: the lists are nested more than {MAX_RANK} deep, or hold themselves")
         kinds: set[Any] = set(map(type, data))
-        return kinds if kinds <= set(WEAKS) else set().union(*(_leaf_types(op, item) for item in data))
-    if isinstance(data, Tensor):
+        if not kinds <= set(WEAKS):
+            return [_gathered(op, item, dtype, leaves, depth + 1) for item in data]
+        leaves |= kinds
+    elif isinstance(data, Tensor):
         if data._tracked:
             raise TypeError(f"{op}: a tensor in a list would lose its gradient; .detach() it if that is meant")
-        return {data.dtype}
-    if isinstance(data, range):
-        return {int}
-    if isinstance(data, WEAKS) and not isinstance(data, np.generic):
-        return {next(kind for kind in WEAKS if isinstance(data, kind))}
-    return {np.asarray(data).dtype}
+        leaves.add(data.dtype)
+    elif isinstance(data, range):
+        leaves.add(int)
+    elif isinstance(data, WEAKS) and not isinstance(data, np.generic):
+        leaves.add(next(kind for kind in WEAKS if isinstance(data, kind)))
+    else:
+        array = foreign.as_numpy(op, data, dtype)
+        leaves.add(foreign.dtype_of(op, array[None] if depth else array))  # with an axis, it is named as one of many
+        return data if isinstance(data, np.generic) else array
+    return data
+
+
+def read(op: str, data: object, dtype: DType | None = None) -> tuple[Any, NDArray[Any], set[Any]]:
+    """Return data without other libraries' arrays, NumPy's reading of that, and the types and dtypes that it holds."""
+    leaves: set[Any] = set()
+    plain = _gathered(op, np.asarray(data) if isinstance(data, Tensor) else data, dtype, leaves)
+    try:
+        return plain, np.asarray(plain), leaves
+    except ValueError as error:
+        raise ValueError(f"{op}: the data is not a rectangular array of numbers ({error})") from None
+
+
+def is_complex(op: str, data: object) -> bool:
+    return (data if isinstance(data, Tensor) else read(op, data)[1]).dtype.kind == "c"
 
 
 @fenv.exact
-def as_array(op: str, data: object, dtype: DType | None = None) -> NDArray[Any]:
-    """Return data as a NumPy array of a tiops dtype, without a copy if it already is one."""
-    if isinstance(data, np.ma.MaskedArray):
-        raise TypeError(f"{op}: a masked array would lose its mask; call .filled(value) on it first")
-    try:
-        array = np.asarray(data)
-    except ValueError as error:
-        raise ValueError(f"{op}: the data is not a rectangular array of numbers ({error})") from None
-    is_python = isinstance(data, (list, tuple, range, *WEAKS))
-    leaves = _leaf_types(op, data) if is_python else {array.dtype}
-    own = [leaf for leaf in leaves if isinstance(leaf, np.dtype)]
-    for leaf in own:
-        if leaf.kind in _CAUSES:
-            cause = _CAUSES[leaf.kind] if array.ndim or leaf.kind != "O" else f"a {type(data).__name__}"
-            raise TypeError(f"{op}: unsupported dtype {leaf}: tensors hold numbers, not {cause}")
-    operands = [_dtypes.parse(op, leaf) if isinstance(leaf, np.dtype) else leaf for leaf in leaves]
+def as_array(op: str, data: object, dtype: DType | None = None, device: str = "cpu") -> NDArray[Any]:
+    """Return data as a NumPy array of a tiops dtype, without a copy if it already is one.
+
+    What is too large for the `device` that it is meant for is refused before it is converted.
+    """
+    if isinstance(data, range):
+        check_fits(op, device, dtype or _dtypes.int64, max(-((data.start - data.stop) // data.step), 0))
+    plain, array, leaves = read(op, data, dtype)
     if dtype is None:
-        dtype = _dtypes.promote(op, operands or [float])
-    if len(own) == len(leaves) or array.dtype.kind == "c" or (_dtypes.is_inexact(dtype) and array.dtype.kind != "O"):
+        dtype = _dtypes.promote(op, [*leaves] or [float])
+    if array.dtype != dtype:
+        check_fits(op, device, dtype, array.size)
+    has_numbers = not all(isinstance(leaf, np.dtype) for leaf in leaves)
+    if not has_numbers or array.dtype.kind == "c" or (_dtypes.is_inexact(dtype) and array.dtype.kind != "O"):
         return converted(array, dtype)
     try:
-        with np.errstate(all="ignore"):
-            return np.array(data, dtype)  # from the Python numbers, so that one that does not fit is an error
+        # From the Python numbers, so that one that does not fit is an error.
+        return converted(np.array(plain, _dtypes.widest(dtype)), dtype)
     except (OverflowError, ValueError) as error:
         raise type(error)(f"{op}: a number does not fit {dtype} ({error})") from None
 
@@ -153,7 +169,9 @@ def scalar_bytes(op: str, value: Any, dtype: DType) -> bytes:
         except (OverflowError, struct.error):
             pass
     try:
+        if type(value) is int and value.bit_length() > 63 and _dtypes.is_inexact(dtype):
+            return converted(np.array(float(value)), dtype).tobytes()  # bfloat16 takes no such integer
         with np.errstate(all="ignore"):  # a float that is too large becomes infinite, as quietly as in a kernel
             return bytes(dtype.type(value).tobytes())
     except OverflowError:
-        raise OverflowError(f"{op}: the integer {value} does not fit {dtype}") from None
+        raise OverflowError(f"{op}: the integer {_errors.shown(value)} does not fit {dtype}") from None

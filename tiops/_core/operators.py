@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops._core import late
+from tiops._core.foreign import is_array
 from tiops._symbols import Symbol
 
 if TYPE_CHECKING:
@@ -212,4 +213,4 @@ def defers_to(other: object) -> bool:
 def _is_foreign(other: object) -> bool:
     """Return whether an object is plainly no number or array, so that `tensor == None` is just False."""
     known = isinstance(other, Operators | int | float | complex | list | tuple | range | np.generic)
-    return defers_to(other) or not (known or hasattr(other, "__array__"))
+    return defers_to(other) or not (known or is_array(other))

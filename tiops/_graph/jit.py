@@ -10,6 +10,7 @@ from tiops import _dtypes, _shapes, _trees
 from tiops._autograd.recording import is_recording
 from tiops._core import host, tracing
 from tiops._core.apply import as_input, device_of
+from tiops._core.foreign import is_array
 from tiops._core.tensor import Tensor, view
 from tiops._core.wrapper import Wrapper
 from tiops._errors import TraceError
@@ -125,7 +126,7 @@ class Jitted(Wrapper, Generic[P, R]):
     def _inline(self, tracer: tracing.Tracer, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> R:
         """Let its ops join the graph that is being traced. Arrays become tensors, as in a call of its own."""
         leaves, structure = _trees.flatten((arguments, keywords))
-        arrays = [at for at, leaf in enumerate(leaves) if not isinstance(leaf, Tensor | Symbol) and _is_array(leaf)]
+        arrays = [at for at, leaf in enumerate(leaves) if not isinstance(leaf, Tensor | Symbol) and is_array(leaf)]
         for at in arrays:
             leaves[at] = tracer.lift(self._name, leaves[at], device_of(leaves))
         if arrays:
@@ -141,7 +142,7 @@ class Jitted(Wrapper, Generic[P, R]):
         borrowed = []
         for at, leaf in enumerate(leaves):
             kind = type(leaf)
-            if kind is not Tensor and kind not in _RUN_TIME_NUMBERS and _is_array(leaf):
+            if kind is not Tensor and kind not in _RUN_TIME_NUMBERS and is_array(leaf):
                 leaves[at] = leaf = as_input(self._name, leaf, device_of(leaves))
                 kind = Tensor
                 borrowed.append(len(values))
@@ -191,10 +192,6 @@ def _snapshot(tensor: Tensor) -> Tensor:
     copy = view(allocate(device, dtype, high - low + 1), tensor._layout, -low * dtype.itemsize)
     host.to_array(copy)[...] = host.to_array(tensor)
     return copy
-
-
-def _is_array(leaf: object) -> bool:
-    return hasattr(leaf, "__array__") and not isinstance(leaf, np.generic | type)
 
 
 def jit(function: Callable[P, R]) -> Jitted[P, R]:

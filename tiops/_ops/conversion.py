@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._core import host, late, tracing
+from tiops._core import foreign, host, late, tracing
 from tiops._core.apply import apply, as_tensor
 from tiops._core.elementwise import ASTYPE
 from tiops._core.op import Op, Plan, Signature, Spec
@@ -84,7 +84,8 @@ def asarray(
                 return astype(to_device(obj, name), chosen, copy=shared and bool(copy))
             return to_device(astype(obj, chosen, copy=shared and bool(copy)), name)
     else:
-        name, array = resolve("asarray", device), host.as_array("asarray", obj, chosen)
+        name = resolve("asarray", device)
+        array = host.as_array("asarray", obj, chosen, name)
         if copy is not False or (name == "cpu" and host.can_share(array) and _is_view_of(array, obj)):
             return host.from_array("asarray", array, name, copy=bool(copy))
     raise ValueError("asarray: copy=False, but this needs a copy: only an array of the same dtype and device is shared")
@@ -93,7 +94,7 @@ def asarray(
 def _is_view_of(array: NDArray[Any], source: Any) -> bool:
     if isinstance(source, list | tuple | range | int | float | complex | np.generic):
         return False
-    other = np.asarray(source)
+    other = foreign.as_numpy("asarray", source, array.dtype)
     return bool(other.dtype == array.dtype and (array.size == 0 or np.may_share_memory(array, other)))
 
 

@@ -12,7 +12,9 @@ _SHORT = 512  # elements, below which packing keys costs more than it saves
 
 
 def comparable(array: NDArray[Any]) -> NDArray[Any]:
-    """Return an array that NumPy orders rightly, which it does not for a bfloat16 NaN."""
+    """Return an array that NumPy orders rightly, which it does not for a bfloat16 NaN, or a true byte that is not 1."""
+    if array.dtype.kind == "b":
+        return np.not_equal(array.view(np.uint8), 0)
     return host.converted(array, _dtypes.widened(array.dtype))
 
 

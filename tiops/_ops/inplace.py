@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from tiops import _dtypes
 from tiops._core import host, tracing
 from tiops._core.apply import apply
@@ -70,8 +68,8 @@ def as_values(op: str, values: Any, target: Tensor) -> Tensor:
         faults.raise_pending(device, values._buffer)
         return astype(values, dtype, copy=False)
     example = example_of(values)
-    array = host.as_array(op, example, dtype)
-    if dtype.kind not in "cb" and type(example) in (complex, list, tuple) and np.iscomplexobj(example):
+    array = host.as_array(op, example, dtype, device)
+    if dtype.kind not in "cb" and type(example) in (complex, list, tuple) and host.is_complex(op, example):
         raise TypeError(f"{op}: a {dtype} tensor cannot hold a complex number")
     if array.ndim:
         return host.from_array(op, array, device, copy=tracing.current.get() is not None)

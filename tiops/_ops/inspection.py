@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from tiops import _dtypes, _shapes
-from tiops._core import host
+from tiops._core import foreign, host
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._dtypes import DType, DTypeLike, Weak
 from tiops._runtime import devices
@@ -41,7 +41,11 @@ def namespace(api_version: str | None) -> ModuleType:
 
 def _dtype_of(op: str, item: object) -> DType:
     """Return the dtype that something is, names or has."""
-    return _dtypes.parse(op, item.dtype if isinstance(item, Tensor | np.ndarray | np.generic) else item)
+    if isinstance(item, Tensor):
+        return item.dtype
+    if foreign.is_array(item) or isinstance(item, np.generic):
+        return foreign.dtype_of(op, item if isinstance(item, np.ndarray) else foreign.as_numpy(op, item))
+    return _dtypes.parse(op, item)
 
 
 def operand_type(op: str, item: object) -> DType | Weak:

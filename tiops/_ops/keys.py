@@ -7,11 +7,9 @@ import numpy as np
 
 from tiops._core.apply import apply
 from tiops._core.tensor import Tensor
-from tiops._ops.places import Indices, as_indices, check_index
+from tiops._ops.places import VALID, Indices, as_indices, check_index
 from tiops._ops.shaping import SLICE, Part
 from tiops._shapes import MAX_RANK
-
-_VALID = "integers, slices, None, ... and arrays of integers or booleans"
 
 
 class Key(NamedTuple):
@@ -36,7 +34,7 @@ def _item(item: Any, device: str) -> Any:
     array = as_indices("index", item, device)
     if array.dtype.kind not in "biu":
         given = f"an array of {array.dtype}" if array.ndim or isinstance(item, Tensor) else f"a {type(item).__name__}"
-        raise IndexError(f"index: got {given}; the valid indices are {_VALID}")
+        raise IndexError(f"index: got {given}; the valid indices are {VALID}")
     return array
 
 

@@ -28,7 +28,7 @@ def to_tensor(
     if isinstance(data, Tensor | Symbol) and tracing.current.get() is not None:
         tensor = asarray(data.detach() if isinstance(data, Tensor) else data, chosen, device=device, copy=True)
     else:
-        array = host.as_array("to_tensor", host.to_array(data) if isinstance(data, Tensor) else data, chosen)
+        array = host.as_array("to_tensor", host.to_array(data) if isinstance(data, Tensor) else data, chosen, device)
         tensor = host.from_array("to_tensor", array, device, copy=True)
     if requires_grad or not stop_gradient:
         if not _dtypes.is_inexact(tensor.dtype):

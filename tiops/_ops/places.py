@@ -15,6 +15,7 @@ from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor
 from tiops._dtypes import DType
+from tiops._errors import shown
 from tiops._math.control import require
 from tiops._math.values import Int, select
 from tiops._ops.creation import positions
@@ -22,6 +23,7 @@ from tiops._shapes import Shape
 
 Indices: TypeAlias = Tensor | NDArray[Any]
 
+VALID = "integers, slices, None, ... and arrays of integers or booleans"
 _OUT_OF_RANGE = "an index is out of range"
 
 
@@ -51,15 +53,18 @@ def as_indices(op: str, item: Any, device: str) -> Indices:
                 f"{op}: the indices are on '{item.device}', but the tensor is on '{device}'; move one with .to(device)"
             )
         return item
-    array = np.asarray(item)
-    if array.dtype.kind == "O" and all(isinstance(index, int) for index in array.flat):
-        raise IndexError(f"{op}: index {max(array.flat, key=abs)} is out of range")
+    try:
+        plain, array, leaves = host.read(op, item)
+    except TypeError as error:
+        raise IndexError(f"{error}; the valid indices are {VALID}") from None
+    if leaves == {int} and array.size and array.dtype.kind in "fO":  # no integer dtype holds them all
+        raise IndexError(f"{op}: index {shown(max(np.array(plain, object).flat, key=abs))} is out of range")
     return array.astype(np.int64) if array.size == 0 and not isinstance(item, np.ndarray) else array
 
 
 def check_index(op: str, index: int, size: int) -> None:
     if not -size <= index < size:
-        raise IndexError(f"{op}: index {index} is out of range for an axis of size {size}")
+        raise IndexError(f"{op}: index {shown(index)} is out of range for an axis of size {size}")
 
 
 def _wrapped(op: str, indices: NDArray[Any], size: int) -> NDArray[np.int64]:

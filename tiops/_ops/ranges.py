@@ -77,6 +77,8 @@ def arange(
     floats = [item for item, number in zip(given, (first, end, stride), strict=True) if isinstance(number, float)]
     default = _dtypes.promote("arange", [int, *(operand_type("arange", item) for item in floats)])
     chosen, count = default if dtype is None else _dtypes.parse("arange", dtype), _length(first, end, stride)
+    if count and isinstance(first, int) and chosen is not _dtypes.bool_:
+        host.scalar_bytes("arange", first, chosen)  # raises if it does not fit
     if chosen is _dtypes.bool_ and count > 2:
         raise TypeError(f"arange: bool has two values, not {count}")
     if count == 0 or (first == 0 and stride == 1):

@@ -12,6 +12,7 @@ from tiops._core import host, tracing
 from tiops._core.tensor import Layout, Tensor, view
 from tiops._graph.routine import Routine, value_of
 from tiops._ops.conversion import to_device
+from tiops._runtime.buffers import check_fits
 from tiops._runtime.devices import device_guard, resolve
 from tiops._runtime.places import PLACES, DeviceLike
 from tiops._static.mode import default_main_program
@@ -120,14 +121,14 @@ def _converted(variable: Variable, data: Any, device: str) -> Tensor:
         check_feed(data._layout, variable)
         return data.detach()
     if isinstance(data, list | tuple | range | int | float | complex) and not isinstance(data, np.generic):
-        array, kind = host.as_array(op, data, dtype), np.asarray(data).dtype.kind
-        if kind == "f" and dtype is _dtypes.uint64 and all(type(n) is int for n in np.array(data, object).flat):
-            kind = "u"  # NumPy makes floats of integers from both sides of 2^63
+        array, (_, natural, leaves) = host.as_array(op, data, dtype, device), host.read(op, data)
+        kind = "u" if leaves == {int} and natural.dtype.kind == "f" else natural.dtype.kind  # on both sides of 2^63
         if array.size and _KINDS.find(kind) > _KINDS.find(_dtypes.kind(dtype).replace("u", "i")):
             raise TypeError(f"{op} has {_dtypes.KIND_NAMES[kind]} numbers, but the variable is {dtype}")
     else:
-        array = host.as_array(op, host.to_array(data) if isinstance(data, Tensor) else data)
+        array = host.as_array(op, host.to_array(data) if isinstance(data, Tensor) else data, device=device)
     layout = Layout.dense(device, _dtypes.CANONICAL[array.dtype], array.shape)
     check_feed(layout, variable)
+    check_fits(op, device, layout.dtype, array.size)
     tensor = host.from_array(op, np.asarray(array, order="C"), device)
     return view(tensor._buffer, layout, tensor._offset)

@@ -18,6 +18,7 @@ from tiops._autograd.recording import is_recording
 from tiops._core import links, tracing
 from tiops._core.apply import Call, apply, as_input, check_call, recorders, spec_of
 from tiops._core.draw import Draw
+from tiops._core.foreign import as_numpy, is_array
 from tiops._core.op import Input, Op, Signature
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor, view
@@ -29,6 +30,7 @@ from tiops._runtime.locks import Recent, brief
 from tiops._static.inference import Result, Trial, Varying, infer, layout_for, layout_in_trial
 from tiops._static.replay import OnDevice
 from tiops._static.steps import Arguments, OnTape, Size, Step, Use, Variable, evaluate, sizes_in
+from tiops._symbols import Symbol
 
 R = TypeVar("R")
 
@@ -171,7 +173,7 @@ class Program(tracing.Lister):
                     raise TraceError(leaf._buffer.owner.unreadable())
                 self._check_own(op, leaf._buffer.node)
             return Use.of(leaf)
-        return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
+        return as_numpy(op, leaf).copy() if is_array(leaf) and not isinstance(leaf, Symbol) else leaf
 
     def _arguments(self, op: str, positional: Sequence[Any], keywords: dict[str, Any]) -> Arguments:
         leaves, structure = _trees.flatten((tuple(positional), keywords))

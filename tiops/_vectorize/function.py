@@ -14,6 +14,7 @@ from tiops._autograd.recording import recording
 from tiops._core import host, tracing
 from tiops._core.apply import apply, as_input, spec_of
 from tiops._core.elementwise import ANY, identity
+from tiops._core.foreign import is_array
 from tiops._core.op import Rule
 from tiops._core.tensor import Tensor
 from tiops._core.wrapper import Wrapper
@@ -133,7 +134,7 @@ class Vectorized(Wrapper):
             if type(item) in _KNOWN or isinstance(item, Symbol | int | float | complex | np.generic):
                 values.append(ready := as_input(self._name, item, "cpu"))
                 types.append(spec_of(ready).dtype)
-            elif isinstance(item, list | tuple | range) or (hasattr(item, "__array__") and not isinstance(item, type)):
+            elif isinstance(item, list | tuple | range) or is_array(item):
                 values.append(array := host.as_array(self._name, item))
                 types.append(_dtypes.CANONICAL[array.dtype])
             else:
