@@ -1,4 +1,9 @@
-"""The exceptions that tiops adds to Python's."""
+"""The exceptions that tiops adds to Python's, and parts of their messages."""
+
+import sys
+import traceback
+
+_NAMESPACES = ("tiops", "tiops.linalg", "tiops.fft", "tiops.special", "tiops.nn.functional", "tiops.random")
 
 
 class DeviceError(RuntimeError, ValueError):
@@ -21,6 +26,25 @@ class CopyError(BufferError, ValueError):
     """DLPack needs a copy where one was forbidden. The Array API standard names both of these errors for that."""
 
 
+class TooLarge(MemoryError):
+    """Memory ran out, or would have, and the message names the op."""
+
+
+def called(op: str) -> str:
+    """Return the public function that the user called, such as `eye`, of which an op may be just one step."""
+    public = {name for module in _NAMESPACES for name in getattr(sys.modules.get(module), "__all__", ())}
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if not frame.f_globals.get("__name__", "").startswith("tiops."):
+            break
+        op = frame.f_code.co_name if frame.f_code.co_name in public else op
+    return op
+
+
+def out_of_memory(op: str, error: MemoryError) -> TooLarge:
+    """Return the error of NumPy or of the pool, which do not know the op, with its name."""
+    return error if isinstance(error, TooLarge) else TooLarge(f"{called(op)}: {error}")
+
+
 def shown(number: int) -> str:
     """Return an integer for a message. Python refuses to print a very long one."""
-    return str(number) if abs(number) < 10**40 else f"of {int(number).bit_length()} bits"
+    return str(number) if abs(number) < 10**40 else f"about {'-' * (number < 0)}2**{int(number).bit_length() - 1}"

@@ -12,9 +12,10 @@ from tiops._core.elementwise import FULL
 from tiops._core.op import Input, Op, Plan, ScalarType, Signature, Spec
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor
-from tiops._errors import TraceError
+from tiops._core.views import View
+from tiops._errors import TraceError, out_of_memory
 from tiops._runtime import engine
-from tiops._runtime.buffers import check_fits
+from tiops._runtime.buffers import check_addressable, check_fits
 from tiops._runtime.devices import get_device
 from tiops._runtime.fenv import TINY, exactly
 from tiops._runtime.locks import Recent
@@ -76,6 +77,8 @@ def apply(op: Op, *inputs: Any, device: str | None = None, **params: Any) -> Ten
         out = plan(inputs)
     except engine.Stopped:
         return apply(op, *inputs, device=device, **params)
+    except MemoryError as error:
+        raise out_of_memory(op.name, error) from None
     if tracked:
         _record(Call(op, inputs, params, signature, ()), out)
     return out
@@ -143,8 +146,14 @@ def check_call(op: Op, device: str, specs: Sequence[Spec], params: dict[str, Any
         names = " and ".join(map(repr, devices))
         raise ValueError(f"{op.name}: the tensors are on two devices, {names}; move one with .to(device)")
     signature = op.infer(specs, **params)
-    check_fits(op.name, device, signature.dtype, math.prod(signature.shape))
+    check_addressable(op.name, device, signature.dtype, math.prod(signature.shape))
     return signature
+
+
+def check_room(op: Op, device: str, signature: Signature) -> None:
+    """Raise unless a device can hold a call's result."""
+    if not isinstance(op, View):
+        check_fits(op.name, device, signature.dtype, math.prod(signature.shape))
 
 
 def _new_plan(
@@ -155,5 +164,6 @@ def _new_plan(
             raise TraceError(item._buffer.owner.unreadable())
     specs = [spec_of(item) for item in inputs]
     signature = check_call(op, device, specs, params)
+    check_room(op, device, signature)
     with engine.lock:
         return _plans.add(key, (op.plan(device, specs, signature, **params), signature))

@@ -47,18 +47,30 @@ def _gathered(op: str, data: Any, dtype: DType | None, leaves: set[Any], depth: 
     return data
 
 
-def read(op: str, data: object, dtype: DType | None = None) -> tuple[Any, NDArray[Any], set[Any]]:
-    """Return data without other libraries' arrays, NumPy's reading of that, and the types and dtypes that it holds."""
-    leaves: set[Any] = set()
-    plain = _gathered(op, np.asarray(data) if isinstance(data, Tensor) else data, dtype, leaves)
+def _count(data: Any) -> int:
+    """Return how many numbers gathered data holds, if it is rectangular."""
+    if isinstance(data, range):
+        return max(-((data.start - data.stop) // data.step), 0)  # `len` stops at 2**63
+    if isinstance(data, list | tuple):
+        return len(data) and len(data) * _count(data[0])
+    return getattr(data, "size", 1)
+
+
+def _rectangular(op: str, data: Any) -> NDArray[Any]:
     try:
-        return plain, np.asarray(plain), leaves
+        return np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{op}: the data is not a rectangular array of numbers ({error})") from None
 
 
+def read(op: str, data: object) -> tuple[NDArray[Any], set[Any]]:
+    """Return data in the dtype that NumPy gives it, and the number types and dtypes that it holds."""
+    leaves: set[Any] = set()
+    return _rectangular(op, _gathered(op, data, None, leaves)), leaves
+
+
 def is_complex(op: str, data: object) -> bool:
-    return (data if isinstance(data, Tensor) else read(op, data)[1]).dtype.kind == "c"
+    return (data if isinstance(data, Tensor) else read(op, data)[0]).dtype.kind == "c"
 
 
 @fenv.exact
@@ -67,13 +79,14 @@ def as_array(op: str, data: object, dtype: DType | None = None, device: str = "c
 
     What is too large for the `device` that it is meant for is refused before it is converted.
     """
-    if isinstance(data, range):
-        check_fits(op, device, dtype or _dtypes.int64, max(-((data.start - data.stop) // data.step), 0))
-    plain, array, leaves = read(op, data, dtype)
+    leaves: set[Any] = set()
+    plain = _gathered(op, np.asarray(data) if isinstance(data, Tensor) else data, dtype, leaves)
     if dtype is None:
         dtype = _dtypes.promote(op, [*leaves] or [float])
-    if array.dtype != dtype:
-        check_fits(op, device, dtype, array.size)
+    if isinstance(plain, np.ndarray) and plain.dtype == dtype:
+        return plain
+    check_fits(op, device, dtype, _count(plain))
+    array = _rectangular(op, plain)
     has_numbers = not all(isinstance(leaf, np.dtype) for leaf in leaves)
     if not has_numbers or array.dtype.kind == "c" or (_dtypes.is_inexact(dtype) and array.dtype.kind != "O"):
         return converted(array, dtype)
@@ -100,6 +113,14 @@ def can_share(array: NDArray[Any]) -> bool:
     return not any(stride % array.itemsize for stride in array.strides)
 
 
+def _copied(array: NDArray[Any], layout: Layout) -> Tensor:
+    if layout.device != "cpu":
+        return view(upload(layout.device, np.ascontiguousarray(array)), layout)
+    tensor = view(allocate("cpu", layout.dtype, array.size), layout)
+    to_array(tensor)[...] = array
+    return tensor
+
+
 def from_array(op: str, array: NDArray[Any], device: str, *, copy: bool = False) -> Tensor:
     """Return a tensor with an array's values. On the CPU it shares the array's memory, unless `copy` is set."""
     if (tracer := tracing.current.get()) is not None and (literal := tracer.literal(array)) is not None:
@@ -107,13 +128,12 @@ def from_array(op: str, array: NDArray[Any], device: str, *, copy: bool = False)
     dtype = _dtypes.CANONICAL[array.dtype]
     if device != "cpu" and tracing.only_device() == "cpu":  # a Program's constant waits on the host for a run
         device, copy = "cpu", True
-    if device != "cpu":
+    if device != "cpu" or copy or not can_share(array):
         check_fits(op, device, dtype, array.size)
-        return view(upload(device, np.ascontiguousarray(array)), Layout.dense(device, dtype, array.shape))
-    if copy or not can_share(array):
-        tensor = view(allocate(device, dtype, array.size), Layout.dense(device, dtype, array.shape))
-        to_array(tensor)[...] = array
-        return tensor
+        try:
+            return _copied(array, Layout.dense(device, dtype, array.shape))
+        except MemoryError as error:
+            raise _errors.out_of_memory(op, error) from None
     strides = tuple(stride // dtype.itemsize for stride in array.strides)
     return view(HostBuffer(array), Layout(device, dtype, array.shape, strides))
 

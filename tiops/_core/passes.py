@@ -17,7 +17,7 @@ from tiops._kernels.map import ScalarFunction, pass_through
 from tiops._kernels.reduce import Fold, Folding, plan_reduce
 from tiops._kernels.walk import Operand, shifted
 from tiops._math.accumulators import MOST_TERMS
-from tiops._runtime.buffers import allocate
+from tiops._runtime.buffers import allocate, check_fits
 from tiops._shapes import Shape, Strides
 
 _LANES = 64  # a pass keeps this many neighbouring results, if it can, to fill vectors
@@ -99,6 +99,7 @@ Run = Callable[[Sequence[Any]], list[Tensor]]
 
 
 def _plan_pass(
+    name: str,
     device: str,
     step: _Pass,
     function: ScalarFunction,
@@ -112,6 +113,8 @@ def _plan_pass(
     shape, axis, result = step
     dense = _shapes.contiguous_strides(shape)
     results = [Layout.dense(device, dtype, result) for stage in stages for dtype in stage.dtypes]
+    for layout in results:  # these may be larger than both the input, if that is narrow, and the output
+        check_fits(name, device, layout.dtype, math.prod(result))
     scalars = [scalar for stage in stages for scalar in stage.scalars]
     inserted = [*([0] if scatter else []), *(value for _, value in scalars)]
     operands = [
@@ -148,6 +151,7 @@ def _plan_pass(
 
 
 def plan_passes(
+    name: str,
     device: str,
     function: ScalarFunction,
     shape: Shape,
@@ -169,7 +173,7 @@ def plan_passes(
             scatter[slot], merged = strides, (0,) * len(runs)
         operands.append(Operand(dtype, merged))
     stages = [op.stage((term,), out.dtype, count, first=True, last=not rest) for op, term, out in wanted]
-    start = _plan_pass(device, first, function, operands, stored, stages, scatter, shape)
+    start = _plan_pass(name, device, first, function, operands, stored, stages, scatter, shape)
 
     chains = []
     for (op, _, out), stage in zip(wanted, stages, strict=True):
@@ -177,7 +181,7 @@ def plan_passes(
         for step in rest:
             source = [Operand(dtype, _shapes.contiguous_strides(step.shape)) for dtype in stage.dtypes]
             stage = op.stage(stage.dtypes, out.dtype, count, first=False, last=step is rest[-1])
-            chain.append(_plan_pass(device, step, pass_through, source, [], [stage], {}, step.shape))
+            chain.append(_plan_pass(name, device, step, pass_through, source, [], [stage], {}, step.shape))
         chains.append((parts, chain, out))
 
     def run(arguments: Sequence[Any]) -> list[Tensor]:

@@ -98,9 +98,8 @@ class Reduction(Op):
         if not runs_kernels(device):
             return lambda inputs: self._run_reference(inputs[0], axes, count, out)
 
-        run = plan_passes(
-            device, pass_through, x.shape, axes, [Operand(x.dtype, x.strides)], [], [Wanted(self, x.dtype, out)]
-        )
+        terms, wanted = [Operand(x.dtype, x.strides)], [Wanted(self, x.dtype, out)]
+        run = plan_passes(self.name, device, pass_through, x.shape, axes, terms, [], wanted)
         return lambda inputs: run([inputs[0]._buffer.at(inputs[0]._offset)])[0]
 
     def stage(self, stored: tuple[DType, ...], dtype: DType, count: int, *, first: bool, last: bool) -> Stage:

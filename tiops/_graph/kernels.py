@@ -113,7 +113,7 @@ def plan_group(group: Group, register: Mapping[Value, int]) -> Action:
     else:
         wanted = [Wanted(op, _term(call).layout.dtype, call.layout) for call, op in folded]
         dtypes = [call.layout.dtype for call in stored]
-        launch = plan_passes(device, formula, shape, group.axes, inputs.operands, dtypes, wanted)
+        launch = plan_passes(folded[0][1].name, device, formula, shape, group.axes, inputs.operands, dtypes, wanted)
     fixed, tensors, numbers, size = inputs.fixed, inputs.tensors, inputs.numbers, math.prod(shape)
     outputs = [(register[call], call.layout) for call in stored]
     totals = [register[call] for call, _ in folded]

@@ -5,9 +5,9 @@ from typing import Any
 
 from tiops._autograd.recording import recording
 from tiops._core import tracing
-from tiops._core.apply import apply, spec_of
+from tiops._core.apply import apply, check_room, spec_of
 from tiops._core.elementwise import COPY
-from tiops._errors import TraceError
+from tiops._errors import TraceError, out_of_memory
 from tiops._graph.fusion import Group, fused
 from tiops._graph.graph import Call, Node
 from tiops._graph.kernels import Action, plan_group
@@ -66,6 +66,8 @@ class Schedule:
         done: dict[Group, list[int]] = {group: [] for group in self.groups}
         for at in set(last_use) - set(self.outputs):
             done[last_use[at]].append(at)
+        for call in (call for group in self.groups for call in group.writes):
+            check_room(call.op, call.device, call.signature)
         with engine.lock:
             for group in self.groups:
                 action = _plan_call(group.calls[0], register) if group.shape is None else plan_group(group, register)
@@ -74,7 +76,10 @@ class Schedule:
     def run(self, known: list[Any]) -> list[Any]:
         registers = known + self._spare
         for action, done in self._steps:
-            action(registers)
+            try:
+                action(registers)
+            except MemoryError as error:
+                raise out_of_memory("jit", error) from None
             for at in done:
                 registers[at] = None
         return [registers[at] for at in self.outputs]

@@ -23,6 +23,7 @@ from tiops._ops import reduction
 from tiops._ops.comparison import where
 from tiops._ops.conversion import astype
 from tiops._ops.reduction import reduce_with, spread
+from tiops._runtime.buffers import check_addressable
 from tiops._runtime.engine import runs_kernels
 from tiops._shapes import AxisLike
 
@@ -132,7 +133,8 @@ class _Locate(Op):
             Operand(x.dtype, _shapes.broadcast_strides(best.shape, best.strides, x.shape)),
             Operand(None, _shapes.broadcast_strides(sizes, _shapes.contiguous_strides(sizes), x.shape)),
         ]
-        run = plan_passes(device, _position_if_equal, x.shape, axes, operands, [], [Wanted(MIN, out.dtype, out)])
+        wanted = [Wanted(MIN, out.dtype, out)]
+        run = plan_passes(self.name, device, _position_if_equal, x.shape, axes, operands, [], wanted)
         return lambda inputs: run([*(item._buffer.at(item._offset) for item in inputs), 0])[0]
 
     def _run_reference(self, inputs: Sequence[Tensor], sizes: _shapes.Shape, axes: Any, out: Layout) -> Tensor:
@@ -142,7 +144,7 @@ class _Locate(Op):
         return host.from_array(self.name, np.asarray(first).reshape(out.shape), "cpu", copy=True)
 
 
-LOCATE = _Locate(name="locate", inputs=("x", "best"))
+_LOCATE = {name: _Locate(name=name, inputs=("x", "best")) for name in ("argmax", "argmin")}
 
 
 def _check_ordered(op: str, x: Tensor, axes: Sequence[int]) -> None:
@@ -156,7 +158,8 @@ def _locate(name: str, op: Reduction, x: TensorLike, axis: int | None, keepdims:
     tensor = as_tensor(name, x).detach()
     axes = tuple(range(tensor.ndim)) if axis is None else (_shapes.parse_axis(name, axis, tensor.ndim),)
     _check_ordered(name, tensor, axes)
-    return apply(LOCATE, tensor, reduce_with(op, tensor, axes, None, True), axes=axes, keepdims=bool(keepdims))
+    check_addressable(name, tensor._layout.device, _dtypes.int64, math.prod(reduced_shape(tensor.shape, axes, False)))
+    return apply(_LOCATE[name], tensor, reduce_with(op, tensor, axes, None, True), axes=axes, keepdims=bool(keepdims))
 
 
 def argmax(x: TensorLike, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:

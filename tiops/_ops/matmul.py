@@ -20,7 +20,7 @@ from tiops._ops.arithmetic import ADD
 from tiops._ops.parts import adjoint
 from tiops._ops.reduction import SUM, sum_to
 from tiops._ops.shaping import expand_dims, matrix_transpose, reshape
-from tiops._runtime.buffers import allocate
+from tiops._runtime.buffers import allocate, check_fits
 from tiops._shapes import Shape
 
 _MOST_PARTIALS = 1 << 24  # elements; a product with more is done as two halves of the inner axis
@@ -34,6 +34,7 @@ def _planned(op: Op, *layouts: Layout, **params: Any) -> Plan:
 def _plan_conversion(layout: Layout, dtype: DType, *, copy: bool = False) -> tuple[Plan, Layout]:
     if layout.dtype is dtype and not copy:
         return lambda inputs: inputs[0], layout
+    check_fits("matmul", layout.device, dtype, math.prod(layout.shape))
     return _planned(ASTYPE, layout, dtype=dtype), Layout.dense(layout.device, dtype, layout.shape)
 
 
@@ -60,6 +61,7 @@ def _plan_sums(x: Layout, y: Layout, out: Layout) -> Plan:
     shares = count_shares(size, inner)
     if inner > MOST_TERMS and shares * size > _MOST_PARTIALS:
         return _plan_halves(x, y, out)
+    check_fits("matmul", device, dtype, shares * size)
     strides = (_shapes.broadcast_strides(t.shape, t.strides, (*shape[:-2], *t.shape[-2:])) for t in (x, y))
     launch = plan_product(device, dtype, shape, inner, *strides)
     partials = Layout.dense(device, dtype, (shares, *shape)) if shares > 1 else out

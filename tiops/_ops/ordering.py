@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -45,9 +46,10 @@ class _Argsort(Op):
 
         if device == "cpu":
             return run_in_numpy
-        check_fits(self.name, device, layout.dtype, size)
-        make_keys, merges = order.plan_keys(*x), order.plan_merges(device, x.dtype, x.shape)
         dtypes = [*order.key_dtypes(x.dtype), layout.dtype]
+        scratch = size * (2 * sum(dtype.itemsize for dtype in dtypes) - layout.dtype.itemsize)
+        check_fits(self.name, device, layout.dtype, size, scratch)
+        make_keys, merges = order.plan_keys(*x), order.plan_merges(device, x.dtype, x.shape)
 
         def run(inputs: Sequence[Any]) -> Tensor:
             now, spare = ([allocate(device, dtype, size) for dtype in dtypes] for _ in range(2))
@@ -64,7 +66,13 @@ class _Argsort(Op):
         return run
 
 
-ARGSORT = _Argsort(name="argsort")
+@cache
+def sorting_for(op: str) -> Op:
+    """Return the sort as an op whose errors name the function that the user called."""
+    return _Argsort(name=op)
+
+
+ARGSORT = sorting_for("argsort")
 
 
 def along_last(op: str, x: TensorLike, axis: int | None) -> tuple[Tensor, int]:

@@ -19,6 +19,7 @@ from tiops._errors import shown
 from tiops._math.control import require
 from tiops._math.values import Int, select
 from tiops._ops.creation import positions
+from tiops._runtime.buffers import check_fits
 from tiops._shapes import Shape
 
 Indices: TypeAlias = Tensor | NDArray[Any]
@@ -54,11 +55,11 @@ def as_indices(op: str, item: Any, device: str) -> Indices:
             )
         return item
     try:
-        plain, array, leaves = host.read(op, item)
+        array, leaves = host.read(op, item)
     except TypeError as error:
         raise IndexError(f"{error}; the valid indices are {VALID}") from None
     if leaves == {int} and array.size and array.dtype.kind in "fO":  # no integer dtype holds them all
-        raise IndexError(f"{op}: index {shown(max(np.array(plain, object).flat, key=abs))} is out of range")
+        raise IndexError(f"{op}: index {shown(max(np.array(item, object).flat, key=abs))} is out of range")
     return array.astype(np.int64) if array.size == 0 and not isinstance(item, np.ndarray) else array
 
 
@@ -138,6 +139,7 @@ def locate(op: str, x: Tensor, start: int, arrays: Sequence[Indices], *, distinc
             if not array.ndim:  # it stands for an integer, which NumPy checks even if nothing is chosen
                 locate(op, x, axis, [array])
         return Places(positions(shape, dtype, device), start, stop, distinct=True)
+    check_fits(op, device, dtype, math.prod(shape))  # before NumPy broadcasts the indices
     parts = list(zip(arrays, sizes, _shapes.contiguous_strides(sizes), strict=True))
     known = [_wrapped(op, array, size) * step for array, size, step in parts if not isinstance(array, Tensor)]
     at: Any = 0

@@ -13,6 +13,7 @@ from tiops._ops.joining import stack
 from tiops._ops.ordering import searchsorted
 from tiops._ops.scans import cumulative_sum
 from tiops._ops.shaping import reshape, sliced
+from tiops._runtime.buffers import check_fits
 
 
 def with_values(op: str, x: TensorLike) -> Tensor:
@@ -27,7 +28,10 @@ def with_values(op: str, x: TensorLike) -> Tensor:
 
 def flatnonzero(x: TensorLike, /) -> Tensor:
     """Return the int64 positions, in C order, of the elements that are not zero. A GPU is waited for, to count them."""
-    flags = astype(with_values("flatnonzero", x).detach(), _dtypes.bool_, copy=False)
+    tensor = with_values("flatnonzero", x).detach()
+    if tensor.device != "cpu":
+        check_fits("flatnonzero", tensor._layout.device, _dtypes.int32, tensor.size)  # for the running count
+    flags = astype(tensor, _dtypes.bool_, copy=False)
     if flags.device == "cpu":
         return host.from_result("flatnonzero", np.flatnonzero(host.to_array(flags)), "cpu", [])
     if not flags.size:

@@ -11,7 +11,7 @@ from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._ops import host_order
 from tiops._ops.gather import take_along_axis
-from tiops._ops.ordering import ARGSORT, along_last, check_kind, swap_last
+from tiops._ops.ordering import along_last, check_kind, sorting_for, swap_last
 
 _SORT_ON_CPU = Hosted(
     name="sort", rule=lambda op, x, descending: Signature((x.dtype,), x.dtype, x.shape), function=host_order.sort
@@ -36,7 +36,7 @@ def sort(
     rows, at = along_last("sort", x, axis)
     if rows.device == "cpu" and not rows._tracked and tracing.only_device() is None:  # a Program may run anywhere
         return swap_last(apply(_SORT_ON_CPU, rows, descending=bool(descending)), at)
-    return swap_last(take_along_axis(rows, apply(ARGSORT, rows, descending=bool(descending)), axis=-1), at)
+    return swap_last(take_along_axis(rows, apply(sorting_for("sort"), rows, descending=bool(descending)), axis=-1), at)
 
 
 class TopK(NamedTuple):
@@ -59,5 +59,5 @@ def topk(
         raise TypeError(f"topk: unsupported dtype {rows.dtype}; rank complex numbers by abs or real")
     if not 0 <= count <= rows.shape[-1]:
         raise ValueError(f"topk: k is {count}, but the axis has {rows.shape[-1]} elements")
-    order = apply(ARGSORT, rows, descending=bool(largest), count=count)
+    order = apply(sorting_for("topk"), rows, descending=bool(largest), count=count)
     return TopK(swap_last(take_along_axis(rows, order, axis=-1), at), swap_last(order, at))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops._dtypes import DType
+from tiops._errors import TooLarge, called, shown
 from tiops._runtime import engine as engines
 from tiops._runtime.locks import lock
 from tiops._runtime.places import NAMES
@@ -130,20 +131,26 @@ engines.on_stop.append(_forget_memory)
 Buffer: TypeAlias = HostBuffer | DeviceBuffer
 
 
-def check_fits(op: str, device: str, dtype: DType, size: int) -> None:
-    """Raise unless a device can address and hold an array of `size` elements."""
+def check_addressable(op: str, device: str, dtype: DType, size: int) -> None:
+    """Raise unless a device's kernels can count `size` elements, as they must even in a view or a fused value."""
     if size * dtype.itemsize >= 2**56:
-        raise ValueError(f"{op}: {size} elements of {dtype} are too many for any memory")
+        raise ValueError(f"{called(op)}: {shown(size)} elements of {dtype} are too many for any memory")
     words = size * (2 if dtype.kind == "c" else 1)
     if device != "cpu" and (words > MAX_GPU_ELEMENTS or size * dtype.itemsize > MAX_GPU_BYTES):
         raise ValueError(
-            f"{op}: {size} elements of {dtype} are too many for '{device}', where a tensor holds under "
+            f"{called(op)}: {size} elements of {dtype} are too many for '{device}', where a tensor holds under "
             "2**31 numbers and 4 GiB; split it, or use the CPU"
         )
-    if device != "cpu" and size * dtype.itemsize > memory_limit(device):
-        raise MemoryError(
-            f"{op}: {size} elements of {dtype} are too many for the {memory_limit(device) >> 20:,} MiB that "
-            f"'{device}' may use; split them, or use the CPU"
+
+
+def check_fits(op: str, device: str, dtype: DType, size: int, scratch: int = 0) -> None:
+    """Raise unless a device can address an array of `size` elements, and hold it beside some bytes of scratch."""
+    check_addressable(op, device, dtype, size)
+    if size * dtype.itemsize + scratch > (limit := memory_limit(device)):
+        beside = f", with {scratch >> 20:,} MiB of scratch," if scratch else ""
+        raise TooLarge(
+            f"{called(op)}: {size} elements of {dtype}{beside} are too many for the {limit >> 20:,} MiB that "
+            f"'{device}' may use; split them{'' if device == 'cpu' else ', or use the CPU'}"
         )
 
 

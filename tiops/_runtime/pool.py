@@ -38,17 +38,19 @@ class Block(NamedTuple):
 
 @cache
 def memory_limit(device: str) -> int:
-    """Return the most bytes to ask of a GPU.
+    """Return the most bytes to ask of a GPU, or for one array on the CPU.
 
-    Metal and software Vulkan hand out the host's memory until the system kills the process. CUDA refuses by itself.
+    Metal, software Vulkan and malloc hand out the host's memory until the system kills the process. CUDA refuses
+    by itself.
     """
-    if text := os.environ.get("TIOPS_GPU_MEMORY_MB"):
+    if device != "cpu" and (text := os.environ.get("TIOPS_GPU_MEMORY_MB")):
         if not text.isdecimal() or int(text) < 1:
             raise ValueError(f"TIOPS_GPU_MEMORY_MB must be a positive integer, got {text!r}")
         return int(text) << 20
     if device == "cuda" or not hasattr(os, "sysconf"):
         return 1 << 62
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return physical if device == "cpu" else physical * 3 // 4
 
 
 def _capacity(nbytes: int) -> int:
@@ -75,6 +77,8 @@ class Pool:
             self._usage.cached += block.capacity
 
     def take(self, nbytes: int) -> Block:
+        if nbytes > MAX_GPU_BYTES:  # ops check this sooner; without it, a kernel would write past a smaller block
+            raise MemoryError(f"a buffer on '{self.engine.device}' holds under 4 GiB, not {nbytes:,} bytes")
         self.collect()
         self._requests += 1
         if self._requests % _AGE == 0:

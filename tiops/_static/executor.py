@@ -121,7 +121,7 @@ def _converted(variable: Variable, data: Any, device: str) -> Tensor:
         check_feed(data._layout, variable)
         return data.detach()
     if isinstance(data, list | tuple | range | int | float | complex) and not isinstance(data, np.generic):
-        array, (_, natural, leaves) = host.as_array(op, data, dtype, device), host.read(op, data)
+        array, (natural, leaves) = host.as_array(op, data, dtype, device), host.read(op, data)
         kind = "u" if leaves == {int} and natural.dtype.kind == "f" else natural.dtype.kind  # on both sides of 2^63
         if array.size and _KINDS.find(kind) > _KINDS.find(_dtypes.kind(dtype).replace("u", "i")):
             raise TypeError(f"{op} has {_dtypes.KIND_NAMES[kind]} numbers, but the variable is {dtype}")
