@@ -41,11 +41,9 @@ def namespace(api_version: str | None) -> ModuleType:
 
 def _dtype_of(op: str, item: object) -> DType:
     """Return the dtype that something is, names or has."""
-    if isinstance(item, Tensor):
-        return item.dtype
-    if foreign.is_array(item) or isinstance(item, np.generic):
-        return foreign.dtype_of(op, item if isinstance(item, np.ndarray) else foreign.as_numpy(op, item))
-    return _dtypes.parse(op, item)
+    if isinstance(own := getattr(item, "dtype", None), np.dtype) and own.kind in "biufcV" and own.names is None:
+        return _dtypes.parse(op, own)  # without reading it, which for a Dask array would compute it
+    return foreign.dtype_of(op, foreign.as_numpy(op, item)) if foreign.is_array(item) else _dtypes.parse(op, item)
 
 
 def operand_type(op: str, item: object) -> DType | Weak:
