@@ -57,7 +57,8 @@ def as_indices(op: str, item: Any, device: str) -> Indices:
     try:
         array, leaves = host.read(op, item)
     except TypeError as error:
-        raise IndexError(f"{error}; the valid indices are {VALID}") from None
+        cause = str(error).removeprefix(f"{op}: ")
+        raise IndexError(f"{op}: got a {type(item).__name__} ({cause}); the valid indices are {VALID}") from None
     if leaves == {int} and array.size and array.dtype.kind in "fO":  # no integer dtype holds them all
         raise IndexError(f"{op}: index {shown(max(np.array(item, object).flat, key=abs))} is out of range")
     return array.astype(np.int64) if array.size == 0 and not isinstance(item, np.ndarray) else array
