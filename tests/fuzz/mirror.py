@@ -79,6 +79,8 @@ class Mirror:
             indices = [self.names[name] for name in step.uses if f"{name} %" in step.text]
             if any(index.size * operands[0].size > 20 * MOST_ELEMENTS for index in indices):
                 raise Unfit("too large")
+            if "xp.take(" in step.text and not operands[0].size:
+                raise Unfit("NumPy may let an index into an empty axis pass, where tiops raises")
             if step.kind == "write":
                 return self._written(step, *operands)
             if step.kind == "move":
