@@ -244,6 +244,8 @@ def assert_agrees(actual, expected, dtype, tolerance):
         for dtype in TOLERANCE
         for name in CASES
         if (name, dtype) != ("hessian", tiops.float32)  # rounding swamps it, in NumPy too
+        # SciPy takes the same path in both, and a solver's thousands of launches are slow on software Vulkan.
+        and (dtype == tiops.float64 or name in QUICK or tiops.get_device() == "cpu")
     ],
 )
 def test_agrees_with_numpy(name, dtype, request):
