@@ -92,8 +92,8 @@ ON_THE_CPU = {
         check(y, range(4, 20, 3), 1)
         same(total, N + 63)
         a, b = np.arange(2**16 + 1) % 5, np.arange(2**16) % 7  # past 2**32, too
-        outer = tiops.jit(lambda a, b: (a[:, None] * b).sum())
-        same(outer(a.astype("int8"), b.astype("int8")), a.sum() * b.sum())
+        outer = tiops.jit(lambda a, b: (a[:, None] * b).sum(1))
+        same(outer(a.astype("int8"), b.astype("int8")), a * b.sum())
     """,
 }
 
