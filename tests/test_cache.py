@@ -112,10 +112,13 @@ def test_a_disk_that_fills_up_as_the_kernels_are_written(root):
 
 @pytest.mark.cpu_only
 def test_the_command_shows_it_and_clears_it_and_nothing_else(root, capsys):
-    (root / "notes.txt").touch()
+    theirs = [root / "notes.txt", root / "taichi-mine/kernel.tic", root / "taichi-mine/ticache.tcb"]
+    for path in theirs:
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
     count = len(kernels(root))
     assert main(["cache"]) == 0
     assert f"{root}\nkernels  {count}," in capsys.readouterr().out
     assert main(["cache", "--clear"]) == 0
     assert "kernels  0," in capsys.readouterr().out
-    assert [path.name for path in root.iterdir()] == ["notes.txt"]
+    assert set(root.rglob("*")) == {*theirs, root / "taichi-mine"}

@@ -68,6 +68,7 @@ def test_a_child_forked_from_a_busy_cpu_engine_works(tmp_path):
         def check():
             assert np.array_equal(fused(x).numpy(), data * data + data) and (x + x).numpy()[-1] == 2 * data[-1]
             generator.rand(2)
+            assert tiops.unique(x[:3]).tolist() == [0, 1, 2]
 
         def check_and_compile():
             check()

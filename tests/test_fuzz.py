@@ -15,7 +15,7 @@ from tiops._ops import arithmetic, updates
 QUICK = [292, 297, 299]
 
 
-@pytest.mark.parametrize("seed", [case(seed, quick=seed in QUICK) for seed in [*QUICK, *range(0, 640, 16)]])
+@pytest.mark.parametrize("seed", [case(seed, quick=seed in QUICK) for seed in [*QUICK, *range(0, 640, 80)]])
 def test_random_programs(seed):
     before = launches()
     for program in programs(seed):

@@ -4,6 +4,7 @@ import gc
 import weakref
 
 import numpy as np
+import psutil
 import pytest
 from helpers import assert_same, run_silently
 
@@ -122,3 +123,13 @@ def test_emptying_the_cache_harms_no_queued_work():
     total = (x + x) + (x + x)
     tiops.empty_cache()
     assert_same(total, np.full(MIB, 4, np.float32))
+
+
+@pytest.mark.gpu_only
+def test_the_copies_that_uploads_stage_do_not_pile_up():
+    data, process = np.ones(2 * MIB, np.float32), psutil.Process()
+    tiops.to_tensor(data), tiops.synchronize()
+    before = process.memory_info().rss
+    for _ in range(30):
+        tiops.to_tensor(data)
+    assert process.memory_info().rss - before < 10 * data.nbytes

@@ -92,6 +92,16 @@ def test_a_late_error_reaches_its_own_thread_and_the_readers_of_its_result_alone
             assert first.submit(lambda: tiops.take(x, good).item()).result() == 2
             with pytest.raises(IndexError):
                 first.submit(wrong.item).result()
+
+        with ThreadPoolExecutor(1) as gone:
+            right, _ = gone.submit(lambda: (tiops.take(x, good), tiops.take(x, bad))).result()
+        with pytest.raises(IndexError):
+            right.item()
+        assert right.item() == 2
+        for _ in range(40):
+            with ThreadPoolExecutor(1) as gone:
+                x = gone.submit(tiops.take, x, good * 0).result()
+        assert len(x._buffer.suspects) <= 17 and x.item() == 1
     """
     run_silently(TOGETHER + source)
 
@@ -118,6 +128,14 @@ def test_threads_on_the_cpu_go_on_while_another_moves_the_engine_to_a_gpu():
         together(on_cpu, on_cpu, on_cpu, on_gpu)
     """
     run_silently(TOGETHER + source)
+
+
+@pytest.mark.gpu_only
+def test_a_jitted_function_may_be_the_first_to_use_a_gpu():
+    run_silently("""
+        there_and_back = tiops.jit(lambda x: ((x + x).to(tiops.get_device()) + 1).to("cpu") + x)
+        assert there_and_back(tiops.asarray([1.0, 2.0], device="cpu")).tolist() == [4, 7]
+    """)
 
 
 @pytest.mark.cpu_only

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from tiops._core.stream import stream_of
 from tiops._dtypes import DType
 from tiops._math.formats import format_of
 from tiops._math.values import Int, Value
+from tiops._runtime.locks import once
 
 _STATE = (_dtypes.uint64,) * 2
 
@@ -35,7 +35,7 @@ class Draw(Elementwise):
         rest = dict(params)
         return stream_of(self.name, rest.pop("generator", None))._advance, rest
 
-    @cached_property
+    @once
     def keyed(self) -> "KeyedDraw":
         return KeyedDraw(name=self.name, scalar=self.scalar, reference=self.reference, promote=self.promote)
 

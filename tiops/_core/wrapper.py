@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Callable
-from functools import cached_property
 from types import FunctionType
 from typing import Any
+
+from tiops._runtime.locks import once
 
 
 class Wrapper:
@@ -21,7 +22,7 @@ class Wrapper:
             return decorator, (self._twin,)
         return name
 
-    @cached_property
+    @once
     def _twin(self) -> FunctionType:
         """A copy of the function, under a name that leads to it.
 

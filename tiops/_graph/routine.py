@@ -7,7 +7,6 @@ traffic, and reuses the results of all other ops.
 
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cached_property
 from typing import Any
 
 from tiops._autograd.backward import behind, pull_back
@@ -23,7 +22,7 @@ from tiops._graph.schedule import Schedule, replay
 from tiops._graph.simplify import Value, inputs_of, needed, owner_of
 from tiops._runtime import engine
 from tiops._runtime.fenv import TINY, exact, exactly
-from tiops._runtime.locks import Recent
+from tiops._runtime.locks import Recent, once
 from tiops._symbols import Symbol
 
 _MOST_GRADIENTS = 16
@@ -83,7 +82,7 @@ class Routine:
         read = [value_of(self._graph.own(tensor)) for tensor in saved]
         return list(filter(is_kept, in_order(read, lambda x: () if x in known or is_kept(x) else inputs_of(x))))
 
-    @cached_property
+    @once
     def _read(self) -> set[Value]:
         return set(needed([*self._results, *self._kept], set(self._known)))
 

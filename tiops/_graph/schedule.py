@@ -7,6 +7,7 @@ from tiops._autograd.recording import recording
 from tiops._core import tracing
 from tiops._core.apply import apply, check_room, spec_of
 from tiops._core.elementwise import COPY
+from tiops._core.views import View
 from tiops._errors import TraceError, out_of_memory
 from tiops._graph.fusion import Group, fused
 from tiops._graph.graph import Call, Node
@@ -51,7 +52,11 @@ class Schedule:
 
     def __init__(self, known: Sequence[Value], outputs: Sequence[Value]) -> None:
         given = set(known)
-        self.groups, outputs = fused(simplified(outputs, given), given)
+        outputs = simplified(outputs, given)
+        for value in needed(outputs, given):  # the first use of a GPU changes how the CPU's ops run, so it comes first
+            if isinstance(value, Call) and value.layout.device != "cpu" and not isinstance(value.op, View):
+                engine.engine_for(value.layout.device)
+        self.groups, outputs = fused(outputs, given)
         values = needed(outputs, given)
         self.register = register = {value: at for at, value in enumerate(dict.fromkeys([*known, *values]))}
         self._spare: list[Any] = [

@@ -5,6 +5,7 @@ Each thread has a flag of its own, so that it hears of its own faults, and of no
 
 import threading
 from collections.abc import Sequence
+from weakref import WeakSet
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from tiops._runtime.buffers import DeviceBuffer
 from tiops._runtime.launch import DeviceArray
 from tiops._runtime.locks import lock
 
+_MOST_UNREAD = 16
 _messages = [Fault("")]  # by code; 0 is no fault
 _first_codes: dict[tuple[Fault, ...], int] = {}
 
@@ -26,6 +28,7 @@ class Flag:
         self.buffer: DeviceBuffer | None = upload(device, np.zeros(1, np.uint32))
         self.owner = threading.current_thread()
         self.code = 0  # once it is read; 0 again when its own thread has been told
+        self.told: WeakSet[threading.Thread] = WeakSet()
 
     def read(self) -> int:
         if self.buffer is not None:
@@ -55,7 +58,11 @@ def watch(device: str, messages: tuple[Fault, ...]) -> tuple[Flag, DeviceArray, 
 
 def suspect(written: Sequence[DeviceBuffer], flags: Sequence[Flag]) -> None:
     """Note the flags on which a kernel's results depend."""
-    suspects = tuple(flag for flag in dict.fromkeys(flags) if flag.buffer is not None or flag.code)
+    flags = list(dict.fromkeys(flags))
+    if len(flags) > _MOST_UNREAD:  # each thread that comes and goes leaves one
+        for flag in flags:
+            flag.read()
+    suspects = tuple(flag for flag in flags if flag.buffer is not None or flag.code)
     for buffer in written:
         buffer.suspects = suspects
 
@@ -66,8 +73,9 @@ def raise_pending(device: str, buffer: object = None) -> None:
         own = _local.flag
         flags = [own] if own is not None and own.buffer is not None and own.device == device else []
         for flag in (*flags, *getattr(buffer, "suspects", ())):
-            if code := flag.read():
-                if flag.owner is threading.current_thread():
+            if (code := flag.read()) and (thread := threading.current_thread()) not in flag.told:
+                flag.told.add(thread)
+                if flag.owner is thread:
                     flag.code = 0
                 message, error = _messages[code]
                 raise error(f"{message} (in an earlier call on '{device}', whose result is not valid)")

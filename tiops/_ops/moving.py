@@ -125,21 +125,21 @@ def _added(at: Tensor, values: Tensor, *, to: Shape, start: int, stop: int, dist
         return out
     outer, size, inner = map(math.prod, (to[:start], to[start:stop], to[stop:]))
     keys, terms = reshape(at, -1), reshape(values, (outer, at.size, inner))
-    if device == "cpu" and not (engine.runs_kernels(device) and _dtypes.is_inexact(dtype)):  # integers add exactly
-        sums = np.zeros((outer, size, inner), _dtypes.widest(dtype))
-        index, array = host.to_array(keys), host.converted(host.to_array(terms), sums.dtype)
-        with np.errstate(all="ignore"):
-            if outer == inner == 1:  # NumPy's fast path
-                np.add.at(sums.reshape(-1), index, array.reshape(-1))
-            else:
-                np.add.at(sums.swapaxes(0, 1), index, array.swapaxes(0, 1))
-        return host.from_result("scatter_add", host.converted(sums, dtype).reshape(to), device, [])
-    order = argsort(keys)
-    terms = astype(gather(terms, Places(order, 1, 2)), _dtypes.widened(dtype), copy=False)
-    out = _run_sums(
-        gather(keys, Places(order, 0, 1)), terms, out=zeros((outer, size, inner), terms.dtype, device=device)
-    )
-    return view(astype(out, dtype, copy=False)._buffer, Layout.dense(device, dtype, to))
+    with engine.lock:  # or another thread could move the engine to a GPU on the way
+        if device != "cpu" or (engine.runs_kernels(device) and _dtypes.is_inexact(dtype)):
+            order = argsort(keys)
+            terms = astype(gather(terms, Places(order, 1, 2)), _dtypes.widened(dtype), copy=False)
+            out = zeros((outer, size, inner), terms.dtype, device=device)
+            out = _run_sums(gather(keys, Places(order, 0, 1)), terms, out=out)
+            return view(astype(out, dtype, copy=False)._buffer, Layout.dense(device, dtype, to))
+    sums = np.zeros((outer, size, inner), _dtypes.widest(dtype))  # integers add exactly in any order
+    index, array = host.to_array(keys), host.converted(host.to_array(terms), sums.dtype)
+    with np.errstate(all="ignore"):
+        if outer == inner == 1:  # NumPy's fast path
+            np.add.at(sums.reshape(-1), index, array.reshape(-1))
+        else:
+            np.add.at(sums.swapaxes(0, 1), index, array.swapaxes(0, 1))
+    return host.from_result("scatter_add", host.converted(sums, dtype).reshape(to), device, [])
 
 
 SCATTER_ADD = Composite(

@@ -1,7 +1,6 @@
 """Distinct elements, always sorted, and membership. Both come from sorting, and comparing neighbours."""
 
 import math
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from tiops import _dtypes, _shapes
@@ -20,6 +19,7 @@ from tiops._ops.scatter import scatter_add_along_axis
 from tiops._ops.searching import flatnonzero, with_values
 from tiops._ops.shaping import moveaxis, reshape, sliced
 from tiops._ops.sorting import sort
+from tiops._runtime.locks import once
 
 
 class _Runs:
@@ -32,11 +32,11 @@ class _Runs:
         differs = (before != after) & ~isnan(before) if equal_nan else before != after  # only NaNs follow a NaN
         self._is_first = concat([ones(min(x.size, 1), _dtypes.bool_, device=x.device), differs])
 
-    @cached_property
+    @once
     def _order(self) -> Tensor:
         return argsort(self._flat)
 
-    @cached_property
+    @once
     def _starts(self) -> Tensor:
         return flatnonzero(self._is_first)
 

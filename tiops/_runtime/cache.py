@@ -16,6 +16,7 @@ from tiops._runtime.options import COMPILER_OPTIONS
 MOST_BYTES = 512 << 20
 SUFFIX = ".tic"
 SCRATCH = "tiops-process-"  # starts the name of a running process's own folder
+_OURS = "taichi-[0-9]*-" + "[0-9a-f]" * 12  # the folders of all releases
 _ABANDONED = 7 * 86400  # seconds after which such a folder is taken for that of a process that was killed
 
 
@@ -56,7 +57,7 @@ def _found(top: Path, pattern: str) -> dict[Path, os.stat_result]:
 
 def entries(top: Path) -> dict[Path, os.stat_result]:
     """Return the kernels of every release under a root."""
-    return _found(top, f"taichi-*/*{SUFFIX}")
+    return _found(top, f"{_OURS}/*{SUFFIX}")
 
 
 def add(files: Iterable[Path], target: Path) -> None:
@@ -77,11 +78,11 @@ def trim(top: Path, most: int) -> None:
         if excess > 0 or not most:
             path.unlink(missing_ok=True)
             excess -= kernels[path].st_size
-    for path in _found(top, "taichi-*/ticache.*"):  # the index and the lock of a release that let Taichi keep them
+    for path in _found(top, f"{_OURS}/ticache.*"):  # the index and the lock of a release that let Taichi keep them
         path.unlink(missing_ok=True)
     for path, status in _found(top, f"{SCRATCH}*").items():
         if status.st_mtime < time.time() - _ABANDONED:
             shutil.rmtree(path, ignore_errors=True)
-    for path in _found(top, "taichi-*"):
+    for path in _found(top, _OURS):
         with suppress(OSError):
             path.rmdir()  # only if it is empty

@@ -1,6 +1,5 @@
 """Which devices are present, and which one is the default."""
 
-import ctypes
 import os
 import sys
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from tiops._errors import DeviceError
-from tiops._runtime import engine, fenv
+from tiops._runtime import cuda, engine, fenv
 from tiops._runtime.bindings import core, quiet, ti
 from tiops._runtime.locks import lock
 from tiops._runtime.places import GPUS, NAMES, DeviceLike, canonical
@@ -19,21 +18,13 @@ _default: str | None = None
 _guarded: ContextVar[str | None] = ContextVar("device", default=None)
 
 
-def _has_cuda() -> bool:
-    """Taichi asks only whether the driver loads, which it also does with no GPU, or with all of them hidden."""
-    if not core.with_cuda():
-        return False
-    driver, count = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so"), ctypes.c_int(0)
-    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
-
-
 @cache
 def is_present(name: str) -> bool:
     if name == "cpu":
         return True
     if (running := engine.current()) is not None and running.device == name:
         return True
-    probe = {"mps": core.with_metal, "cuda": _has_cuda, "vulkan": core.with_vulkan}[name]
+    probe = {"mps": core.with_metal, "cuda": cuda.has_gpu, "vulkan": core.with_vulkan}[name]
     try:
         with lock, quiet(), fenv.preserved():
             found = bool(probe())

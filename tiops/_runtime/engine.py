@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tiops._errors import DeviceError
-from tiops._runtime import fenv, interrupts
+from tiops._runtime import cuda, fenv, interrupts
 from tiops._runtime.bindings import environment, impl, misc, quiet, replaced, ti
 from tiops._runtime.cache_link import CacheLink
 from tiops._runtime.locks import lock as lock
@@ -53,10 +53,17 @@ class Engine:
         self.inherited = False  # through a fork, which copies none of its threads
         self.threads = cpu_threads()
         self.launches = 0
+        self.queued_bytes = 0  # that the launches since the last wait hold
         self.kernels: dict[Hashable, Any] = {}
         # The Program itself is never kept: after another ti.init it would be a dangling pointer.
         self.runtime = impl.get_runtime()
         self._clear, self.runtime.clear = self.runtime.clear, self._save_and_stop  # ti.init and ti.reset call it
+
+    def program(self) -> Any:
+        """Return Taichi's Program, ready for this thread to allocate, free and wait."""
+        if self.device == "cuda":
+            cuda.enter_context()
+        return self.runtime.prog
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """Return the kernel that `build` compiles, which it does once for each key."""
@@ -80,6 +87,8 @@ class Engine:
             _current, self.runtime.clear = None, self._clear
             self.kernels.clear()
             _forget_plans()
+            if not self.inherited:
+                self.program()
             if self.link is not None:
                 # Taichi raises if the disk is full, but only once it has stopped.
                 with suppress(RuntimeError), nullcontext() if self.inherited else self.link.stopping(), quiet():

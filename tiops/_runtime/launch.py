@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from tiops._runtime.compiler import Compiled, our_options
 from tiops._runtime.engine import Engine, Stopped, lock
 
-# Launches that were not waited for hold memory, about 2 KiB each.
-_SYNC_EVERY = 256
+# A launch holds memory until it is waited for: a copy of each host array, and some KiB of its own.
+_MOST_QUEUED_BYTES = 16 << 20
+_LAUNCH_BYTES = _MOST_QUEUED_BYTES // 256
 
 
 def _stopped() -> Stopped:
@@ -76,6 +77,7 @@ def launch_on_gpu(engine: Engine, compiled: Compiled, arguments: Sequence[GpuArg
                 if argument.length is not None:
                     context.set_struct_arg_int((slot, 0, 0), argument.length)
             else:
+                engine.queued_bytes += argument.nbytes
                 context.set_arg_external_array_with_shape(
                     (slot,), argument.ctypes.data, argument.nbytes, (argument.size,), 0
                 )
@@ -83,12 +85,14 @@ def launch_on_gpu(engine: Engine, compiled: Compiled, arguments: Sequence[GpuArg
         with our_options(engine) if engine.device == "cuda" else nullcontext():
             program.launch_kernel(compiled.code, context)
         engine.launches += 1
-        if engine.launches % _SYNC_EVERY == 0:
-            program.synchronize()
+        engine.queued_bytes += _LAUNCH_BYTES
+        if engine.queued_bytes >= _MOST_QUEUED_BYTES:
+            wait(engine)
 
 
 def wait(engine: Engine) -> None:
     """Return when all queued kernels have finished."""
     with lock:
         if engine.runtime.prog is not None and not engine.inherited:
-            engine.runtime.prog.synchronize()
+            engine.program().synchronize()
+            engine.queued_bytes = 0

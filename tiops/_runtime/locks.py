@@ -1,8 +1,9 @@
-"""The process's two locks, and a cache that threads share. A fork waits for both, so no child inherits one held."""
+"""The process's two locks, and caches that threads share. A fork waits for both, so no child finds one held."""
 
 import os
 import threading
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -28,4 +29,17 @@ class Recent(dict[K, V]):
             if key not in self and len(self) >= self._most:
                 del self[next(iter(self))]
             self[key] = value
+        return value
+
+
+class once(Generic[V]):
+    """A cached property. Before Python 3.12 the standard one has a lock, on which a forked child can wait for ever."""
+
+    def __init__(self, function: Callable[[Any], V]) -> None:
+        self._function = function
+
+    def __get__(self, instance: Any, owner: type | None = None) -> V:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value: V = vars(instance).setdefault(self._function.__name__, self._function(instance))
         return value

@@ -100,7 +100,7 @@ class Pool:
     def _create(self, capacity: int) -> Block | None:
         if self._usage.in_use + capacity <= memory_limit(self.engine.device):
             with suppress(RuntimeError), quiet():
-                block = Block(self.engine.runtime.prog.create_ndarray(ti.u32, [capacity // 4]), capacity)
+                block = Block(self.engine.program().create_ndarray(ti.u32, [capacity // 4]), capacity)
                 self._usage.allocations += 1
                 return block
         return None
@@ -131,4 +131,4 @@ class Pool:
                 waited = True
             block = oldest.popleft()[1]
             self._usage.cached -= block.capacity
-            self.engine.runtime.prog.delete_ndarray(block.ndarray)
+            self.engine.program().delete_ndarray(block.ndarray)

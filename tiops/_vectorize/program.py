@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +17,7 @@ from tiops._dtypes import DType
 from tiops._math import control
 from tiops._math.formats import format_of
 from tiops._math.values import Int, Value, integer
+from tiops._runtime.locks import once
 
 Array: TypeAlias = NDArray[Any]
 
@@ -47,7 +47,7 @@ class Program:
     steps: tuple[tuple[Instruction, tuple[int, ...]], ...]
     results: tuple[int, ...]
 
-    @cached_property
+    @once
     def needs_guard(self) -> bool:
         return any(instruction.needs_guard for instruction, _ in self.steps)
 
