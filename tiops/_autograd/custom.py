@@ -1,6 +1,7 @@
 """Functions whose gradient the user writes."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from functools import update_wrapper
@@ -37,6 +38,19 @@ class _Stored:
         return _trees.unflatten(self._structure, leaves)
 
 
+def _signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except ValueError:  # a built-in function may have none
+        return inspect.signature(lambda *arguments: None)
+
+
+def _most_positional(signature: inspect.Signature) -> int:
+    kinds = [parameter.kind for parameter in signature.parameters.values()]
+    variadic = inspect.Parameter.VAR_POSITIONAL
+    return sys.maxsize if variadic in kinds else sum(kind < variadic for kind in kinds)
+
+
 class custom_vjp:
     """Decorate a function, then give it a gradient with `defvjp`. Until a gradient is needed, it runs as it is."""
 
@@ -46,19 +60,18 @@ class custom_vjp:
         update_wrapper(self, function, updated=())
         self._function = function
         self._name = str(getattr(function, "__name__", "custom_vjp"))
-        try:
-            self._signature = inspect.signature(function)
-        except ValueError:  # a built-in function may have none
-            self._signature = inspect.signature(lambda *arguments: None)
+        self._signature = _signature_of(function)
         self._rules: tuple[Callable[..., Any], Callable[..., Any]] | None = None
 
     def defvjp(self, forward: Callable[..., Any], backward: Callable[[Any, Any], Any]) -> None:
         """Set the rules.
 
         `forward(*arguments)` returns `(result, residuals)`. `backward(residuals, g)` gets the result's gradient, and
-        returns a tuple with each argument's, or None for one that has none. Arguments left at their defaults count.
+        returns a tuple with each argument's, or None for one that has none. Arguments left at their defaults count,
+        as far as `forward` has parameters for them.
         """
         self._rules = forward, backward
+        self._rule_takes = _most_positional(_signature_of(forward))
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if self._rules is None:
@@ -93,10 +106,14 @@ class custom_vjp:
             bound = self._signature.bind(*arguments, **keywords)
         except TypeError as error:
             raise TypeError(f"{self._name}: {error}") from None
+        given = set(bound.arguments)
         bound.apply_defaults()
         if keywords.keys() & bound.kwargs.keys():
             raise TypeError(f"{self._name}: a custom_vjp function takes no keyword-only arguments")
-        return bound.args
+        # A rule may stop short of the last defaults, so it goes on working when its function gains an option.
+        needed = max((at for at, name in enumerate(bound.arguments, 1) if name in given), default=0)
+        is_variadic = _most_positional(self._signature) == sys.maxsize
+        return bound.args if is_variadic else bound.args[: max(needed, self._rule_takes)]
 
     def _attach(self, arguments: Sequence[Any], result: Any, residuals: Any, postponed: bool) -> Any:
         """Return a result on the tape, with the backward rule as its way to the arguments."""
