@@ -12,6 +12,7 @@ import tiops
 from tiops import _dtypes, to_tensor
 from tiops._core import apply
 from tiops._ops import matmul
+from tiops._runtime.locks import Recent
 from tiops.testing import check_grad, ulp_error
 
 
@@ -104,7 +105,7 @@ def test_a_long_inner_size_as_metal_source(dtype, shape):
 @pytest.mark.gpu_only
 @pytest.mark.parametrize("dtype", [case(d, quick=d != "c16") for d in map(np.dtype, ["f4", "f8", "c16"])])
 def test_a_large_product_goes_by_halves_with_full_threads(dtype, monkeypatch):
-    monkeypatch.setattr(apply, "_plans", {})
+    monkeypatch.setattr(apply, "_plans", Recent(64))
     monkeypatch.setattr(matmul, "_MOST_PARTIALS", 50)
     monkeypatch.setattr("tiops._kernels.matmul._BUSY", 1)
     rng = np.random.default_rng(4)
