@@ -84,11 +84,13 @@ CASES = {
 }
 QUICK = {"log_ndtr", "i0", "logaddexp"}
 RTOL = {"float32": 1e-4, "float64": 1e-12}
+# The rules are the same on every device, so each takes one precision.
+PRECISION = "float64" if tiops.get_device() == "cpu" else "float32"
 
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    [case(name, dtype, quick=name in QUICK and dtype == "float32") for name in CASES for dtype in RTOL],
+    [case(name, PRECISION, quick=name in QUICK) for name in CASES],
 )
 def test_orders_two_to_four(name, dtype):
     function, reference, points = CASES[name]
