@@ -20,6 +20,13 @@ WIDE = [_dtypes.float32, _dtypes.float64]
 COMPLEXES = list(_dtypes.COMPLEXES)
 # One dtype for each way in which values are stored or computed.
 SAMPLED = [dtype for dtype in DTYPES if dtype.name not in ("int16", "uint8", "uint16", "uint32", "complex128")]
+# Continued fractions in float64: long to compile, and slower still in mpmath.
+SLOW = {f"special.{name}" for name in ("betainc", "betaincc", "chdtr", "chdtrc", "fdtr", "fdtrc", "stdtr")}
+
+
+def is_our_turn(number):
+    """The CPU and the GPU take some of `make test`'s cases in turns."""
+    return number % 2 == (tiops.get_device() == "cpu")
 
 
 def case(*values, quick):

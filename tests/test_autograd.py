@@ -5,7 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
-from helpers import COMPLEXES, assert_same, case
+from helpers import COMPLEXES, assert_same
 
 import tiops
 from tiops._core.apply import apply
@@ -178,7 +178,8 @@ def test_pow_at_zero():
     np.testing.assert_array_equal(gradient(lambda y: 0**y, [2.0]), [[0]])
 
 
-@pytest.mark.parametrize("dtype", [case(dtype, quick=dtype == tiops.complex64) for dtype in COMPLEXES])
+@pytest.mark.full
+@pytest.mark.parametrize("dtype", COMPLEXES, ids=str)
 @pytest.mark.parametrize("number", [2, -3.4, -2, -0.1, 0, 0.7, 1, 5.4, 1 - 2j])
 def test_complex_pow_with_a_scalar(dtype, number):
     z = np.array([0.5 + 1j, -1.5 + 0.25j, 2 - 0.75j], dtype)

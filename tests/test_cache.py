@@ -51,7 +51,7 @@ DAMAGE = {
 
 
 @pytest.mark.full_on_gpu
-@pytest.mark.parametrize("kind", [pytest.param(k, marks=[pytest.mark.full] * (n > 1)) for n, k in enumerate(DAMAGE)])
+@pytest.mark.parametrize("kind", [pytest.param(k, marks=[pytest.mark.full] * (n > 0)) for n, k in enumerate(DAMAGE)])
 def test_a_corrupt_kernel_is_replaced(root, kind):
     damaged = {path: DAMAGE[kind](path.read_bytes()) for path in kernels(root)}
     for path, data in damaged.items():

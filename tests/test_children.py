@@ -41,10 +41,8 @@ FORK = """
 """
 
 
-@pytest.mark.parametrize(
-    "method", ["spawn", *(pytest.param(m, marks=pytest.mark.full) for m in ("fork", "forkserver"))]
-)
-@pytest.mark.full_on_gpu
+@pytest.mark.full
+@pytest.mark.parametrize("method", ["spawn", "fork", "forkserver"])
 def test_workers_share_the_cache(method, tmp_path):
     (script := tmp_path / "workers.py").write_text(WORKERS)
 
@@ -106,6 +104,7 @@ def test_a_child_forked_from_a_gpu_engine_says_to_spawn_and_can_use_cpu_tensors(
     run_silently(FORK + source)
 
 
+@pytest.mark.full
 @pytest.mark.vulkan_only
 def test_a_child_can_start_a_gpu_only_if_its_parent_has_not_asked_for_one():
     source = """

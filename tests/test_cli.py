@@ -21,7 +21,7 @@ def test_check_needs_only_the_installed_package(device):
     source = f"""
 import runpy, sys
 sys.modules.update(dict.fromkeys(["mpmath", "pytest", "hypothesis", "sklearn", "torch"]))
-sys.argv[1:] = ["check", "erf", "pow", "--device", "{device}", "--dtype", "bfloat16"]
+sys.argv[1:] = ["check", "erf", "--device", "{device}", "--dtype", "bfloat16"]
 runpy.run_module("tiops", run_name="__main__")
 """
     done = run_python("-c", source, TIOPS_DEVICE=None)

@@ -57,6 +57,7 @@ def digests(threads, everything):
     return json.loads(run_program(source, TIOPS_NUM_THREADS=str(threads), LP_NUM_THREADS=str(threads)).stdout)
 
 
+@pytest.mark.full
 def test_three_threads_give_the_bits_of_one():
     assert digests(3, False) == digests(1, False)
 

@@ -1,8 +1,12 @@
 """The docs' examples run, and print what the docs say."""
 
+import gc
 import re
+import sys
+from contextvars import copy_context
 
 import pytest
+import sklearn
 from helpers import ROOT, run_python
 
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if ">>> " in page.read_text()]
@@ -15,9 +19,19 @@ sys.exit(doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_
 """
 
 
-@pytest.mark.full_on_gpu
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_of_a_page(page):
+def test_the_examples_of_a_page(page, monkeypatch):
+    """In this process, whose kernels are mostly compiled already."""
+    monkeypatch.setattr(sys, "argv", ["", str(page)])
+    gc.collect()  # a page counts memory
+    with sklearn.config_context(), pytest.raises(SystemExit, match=r"^0$"):
+        copy_context().run(exec, RUN_PAGE, {})
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_of_a_page_in_a_new_process(page):
     assert run_python("-c", RUN_PAGE, str(page)).stdout == ""
 
 

@@ -6,12 +6,16 @@ import pytest
 from helpers import ROOT, run_python
 
 EXAMPLES = sorted(path.stem for path in ROOT.glob("docs/examples/*.py"))
-LONG = {"dask_job", "digits", "probit", "sklearn_pipeline"}  # thousands of launches, which software Vulkan is slow at
+QUICK_ON_A_GPU = {"custom_op", "mandelbrot"}  # the others make many launches, which software Vulkan is slow at
 
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[pytest.mark.full_on_gpu] * (name in LONG)) for name in EXAMPLES if name != "ten_ops"],
+    [
+        pytest.param(name, marks=[pytest.mark.full_on_gpu] * (name not in QUICK_ON_A_GPU))
+        for name in EXAMPLES
+        if name != "ten_ops"
+    ],
 )
 def test_an_example_gets_its_answer_on_the_device(name, device, tmp_path):
     picture = [tmp_path / "picture.png"] if (ROOT / f"docs/pictures/{name}.png").exists() and device == "cpu" else []
@@ -19,6 +23,7 @@ def test_an_example_gets_its_answer_on_the_device(name, device, tmp_path):
     assert all(path.read_bytes().startswith(b"\x89PNG") for path in picture)
 
 
+@pytest.mark.full
 @pytest.mark.cpu_only
 def test_the_table_of_ten_ops():
     assert len(re.findall(r"(?m)^\w+ .* (?:ULP|sd) .*x$", run_python("docs/examples/ten_ops.py").stdout)) == 10

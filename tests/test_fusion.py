@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from expressions import random_function
-from helpers import SAMPLED, assert_fuses_exactly, assert_same, assert_same_trees, case, launches_of
+from helpers import SAMPLED, SLOW, assert_fuses_exactly, assert_same, assert_same_trees, case, is_our_turn, launches_of
 
 import tiops
 from tiops import _dtypes, jit, to_tensor
@@ -22,17 +22,16 @@ def uniform(*shape, dtype=np.float32):
 
 
 def batches():
-    """`make test` takes each elementwise op in float32, or else int32 or bool, and samples float16 and the rest."""
+    """`make test` takes each elementwise op in float32, or else int32 or bool, on one device, and samples float16."""
     for dtype in SAMPLED:
         rows = [row for row in ROWS.values() if dtype in row.dtypes and row.traces]
         only = [row for row in rows if dtype == next((d for d in ("f4", "i4", "?") if d in row.dtypes), row.dtypes[0])]
         only = [row for row in only if row.elementwise]
         for usual, lot in (True, only), (False, [row for row in rows if row not in only]):
             for start in range(0, len(lot), BATCH):
-                batch, quick = (
-                    lot[start : start + BATCH],
-                    usual or (dtype in ("f2", "f4") and start % (12 * BATCH) == 0),
-                )
+                batch = lot[start : start + BATCH]
+                quick = is_our_turn(start // BATCH) if usual else dtype == "f2" and start % (12 * BATCH) == 0
+                quick = quick and not any(row.name in SLOW for row in batch)
                 yield pytest.param(batch, dtype, id=f"{batch[0].name}-{dtype}", marks=[] if quick else pytest.mark.full)
 
 

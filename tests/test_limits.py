@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from helpers import case, run_silently
+from helpers import run_silently
 
 # N is past int32. A tensor of N bytes takes 2 GiB, and no case holds more than three.
 LARGE = """
@@ -99,7 +99,8 @@ ON_THE_CPU = {
 
 
 @pytest.mark.cpu_only
-@pytest.mark.parametrize("name", [case(name, quick=name == "sum of a broadcast") for name in ON_THE_CPU])
+@pytest.mark.full
+@pytest.mark.parametrize("name", ON_THE_CPU)
 def test_past_2_to_the_31_elements(name):
     run_silently(textwrap.dedent(LARGE) + textwrap.dedent(ON_THE_CPU[name]))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import test_casts
 from expressions import random_function
-from helpers import DTYPES, assert_fuses_exactly, assert_same, case
+from helpers import DTYPES, SLOW, assert_fuses_exactly, assert_same, case
 from metal import source, tools
 from metal.replay import AWAY_FROM_ZERO, EITHER_WAY, TOWARD_ZERO, as_metal, judge_as_metal
 from test_table import CORE
@@ -39,13 +39,13 @@ def cases():
     for row in ROWS.values():
         dtypes = [dtype for dtype in map(np.dtype, SAMPLED) if dtype in row.dtypes and row.launches_on("vulkan")]
         for number, dtype in enumerate(dtypes):
-            own = row.elementwise or row.name.removeprefix("random.") in OWN_KERNELS
+            own = (row.elementwise and row.name not in SLOW) or row.name.removeprefix("random.") in OWN_KERNELS
             yield case(row, dtype, quick=number < own + (row.name in CORE))
 
 
 @pytest.mark.parametrize(("row", "dtype"), list(cases()))
 def test_values(row, dtype):
-    count = 20_000 if row.elementwise and dtype != tiops.float64 else 500  # mpmath is slow
+    count = 20_000 if row.elementwise and dtype != tiops.float64 and row.name not in SLOW else 500  # mpmath is slow
     assert judge_as_metal(row, samples(row, dtype, count, seed=2)) <= row.bound(dtype)
 
 

@@ -23,7 +23,7 @@ def run(*command, cwd, **environment):
 def assert_checks_out(python, home, **environment):
     found = run(python, "-c", "import tiops; print(tiops.__file__)", cwd=home, **environment)
     assert found.startswith(str(home))
-    report = run(python, "-m", "tiops", "check", "erf", "sum", "--dtype", "float32", cwd=home, **environment)
+    report = run(python, "-m", "tiops", "check", "erf", "--dtype", "float32", cwd=home, **environment)
     assert " 0 failures" in report
 
 

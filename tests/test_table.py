@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 import pytest
-from helpers import case
+from helpers import SLOW, case, is_our_turn
 
 import tiops
 from tiops import _dtypes
@@ -14,7 +14,6 @@ from tiops.testing._table import ROWS
 from tiops.testing._verify import verify_gradients, verify_values
 
 CORE = {"abs", "exp", "log", "sqrt", "erf", "relu", "sigmoid", "pow", "nextafter", "bernoulli"}
-SLOW = {f"special.{name}" for name in ("betainc", "betaincc", "chdtr", "chdtrc", "fdtr", "fdtrc", "stdtr")}
 NOT_OPS = {
     *("allclose", "array_equal"),
     "put_along_axis",
@@ -38,8 +37,10 @@ def cases(gradients):
         others = [dtype for dtype in dtypes if dtype != tiops.float32 and row.name not in SLOW]
         for dtype in dtypes if row.gradient_inputs or not gradients else []:
             core = row.name in CORE and _dtypes.is_inexact(dtype)
-            second = others[number % (len(others) or 1) :][: row.elementwise and not gradients]
-            yield case(row, dtype, quick=core or dtype in (tiops.float32, *second))
+            second = others[number % (len(others) or 1) :][: row.elementwise and not gradients and is_our_turn(number)]
+            yield case(
+                row, dtype, quick=core or (dtype in (tiops.float32, *second) and not (gradients and row.name in SLOW))
+            )
 
 
 @pytest.mark.parametrize(("row", "dtype"), list(cases(gradients=False)))
