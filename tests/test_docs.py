@@ -12,8 +12,8 @@ from helpers import ROOT, run_python
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if ">>> " in page.read_text()]
 
 RUN_PAGE = """
-import doctest, re, sys
-text = re.sub(r"(?m)^```.*$", "", open(sys.argv[1], encoding="utf-8").read())
+import doctest, pathlib, re, sys
+text = re.sub(r"(?m)^```.*$", "", pathlib.Path(sys.argv[1]).read_text(encoding="utf-8"))
 test = doctest.DocTestParser().get_doctest(text, {}, sys.argv[1], sys.argv[1], 0)
 sys.exit(doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE).run(test).failed)
 """
