@@ -7,7 +7,7 @@ from helpers import assert_same, launches, run_program
 
 import tiops
 from tiops import _dtypes
-from tiops._runtime import devices, engine
+from tiops._runtime import cuda, devices, engine
 from tiops.testing._samples import samples
 from tiops.testing._table import ROWS
 from tiops.testing._values import run
@@ -73,9 +73,9 @@ def test_a_cuda_driver_with_no_gpu_is_not_a_device(monkeypatch, status, count, p
         return 0
 
     driver = SimpleNamespace(cuInit=lambda flags: status, cuDeviceGetCount=count_devices)
-    monkeypatch.setattr(devices.core, "with_cuda", lambda: True)
-    monkeypatch.setattr(devices.ctypes, "CDLL", lambda name: driver)
-    assert devices._has_cuda() == present
+    monkeypatch.setattr(cuda.core, "with_cuda", lambda: True)
+    monkeypatch.setattr(cuda, "_driver", lambda: driver)
+    assert cuda.has_gpu() == present
 
 
 @pytest.mark.gpu_only
