@@ -108,12 +108,19 @@ def _forget_plans() -> None:
         callback()
 
 
+def positive_variable(name: str) -> int | None:
+    """Return an environment variable that must be a positive integer, or None if it is not set."""
+    if not (text := os.environ.get(name)):
+        return None
+    if not text.isdecimal() or int(text) < 1:
+        raise ValueError(f"{name} must be a positive integer, got {text!r}")
+    return int(text)
+
+
 def cpu_threads() -> int:
     """Return `TIOPS_NUM_THREADS`, or else the number of cores that this process may use."""
-    if text := os.environ.get("TIOPS_NUM_THREADS"):
-        if not text.isdecimal() or int(text) < 1:
-            raise ValueError(f"TIOPS_NUM_THREADS must be a positive integer, got {text!r}")
-        return int(text)
+    if threads := positive_variable("TIOPS_NUM_THREADS"):
+        return threads
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from tiops._runtime.bindings import quiet, ti
-from tiops._runtime.engine import Engine
+from tiops._runtime.engine import Engine, positive_variable
 from tiops._runtime.launch import wait
 
 # SPIR-V offsets wrap at 4 GiB, and Taichi's int32 loop counter steps past the end by up to a grid of threads.
@@ -43,10 +43,8 @@ def memory_limit(device: str) -> int:
     Metal, software Vulkan and malloc hand out the host's memory until the system kills the process. CUDA refuses
     by itself.
     """
-    if device != "cpu" and (text := os.environ.get("TIOPS_GPU_MEMORY_MB")):
-        if not text.isdecimal() or int(text) < 1:
-            raise ValueError(f"TIOPS_GPU_MEMORY_MB must be a positive integer, got {text!r}")
-        return int(text) << 20
+    if device != "cpu" and (megabytes := positive_variable("TIOPS_GPU_MEMORY_MB")):
+        return megabytes << 20
     if device == "cuda" or not hasattr(os, "sysconf"):
         return 1 << 62
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
