@@ -54,17 +54,18 @@ fuzz: $(VENV)/.test-installed
 	sh scripts/install_system_packages.sh run
 	TIOPS_DEVICE=$(DEVICE) PYTHONPATH=tests $(BIN)/python -m fuzz --minutes $(MINUTES) --seed $(SEED)
 
+# OPTIONS go to bench/run.py, as in `make bench OPTIONS='--only core --turns 1'`.
 bench: $(VENV)/.bench-installed
 	sh scripts/install_system_packages.sh run
-	$(BIN)/python bench/run.py
+	$(BIN)/python bench/run.py --device $(DEVICE) $(OPTIONS)
 
 bench-arrays: $(VENV)/.bench-installed
 	sh scripts/install_system_packages.sh run
-	$(BIN)/python bench/run_arrays.py
+	$(BIN)/python bench/run.py --only arrays --device $(DEVICE) $(OPTIONS)
 
 bench-fused: $(VENV)/.bench-installed
 	sh scripts/install_system_packages.sh run
-	$(BIN)/python bench/run_fused.py --device $(DEVICE)
+	$(BIN)/python bench/run.py --only fused --device $(DEVICE) $(OPTIONS)
 
 bench-cold-start: $(VENV)/.test-installed
 	sh scripts/install_system_packages.sh run
