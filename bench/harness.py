@@ -29,7 +29,7 @@ def run_benchmarks(name: str, *options: str, **environment: str) -> list[dict]:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], words: Sequence[int] = (0,)) -> None:
     """Print a Markdown table. The columns in `words` are aligned left, and the rest right."""
     rule = "".join("---|" if column in words else "---:|" for column in range(len(header)))
-    lines = [f"| {' | '.join(row)} |".replace("|  |", "| |") for row in (header, *rows)]
+    lines = ["|" + "".join(f" {cell} |" if cell else " |" for cell in row) for row in (header, *rows)]
     print("", lines[0], f"|{rule}", *lines[1:], sep="\n")
 
 

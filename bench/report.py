@@ -31,8 +31,25 @@ def _cell(results: Results, name: str, row: str, peer: str) -> str:
     return f"{time} ({'0' if error == 0 else _figure(error) if table.error == 'ULP' else f'{error:.0e}'})"
 
 
+def _ratios(results: Results, name: str, rows: list[str]) -> dict[str, dict[str, float]]:
+    """Return the columns that follow the times: for each heading, the value in each row that has one."""
+    ours = [row for row in rows if results.timed(name, row)]
+    columns = {
+        f"{peer} / tiops": {row: results.speed(name, row, peer) for row in ours if results.timed(name, row, peer)}
+        for peer in TABLES[name].against
+    }
+    if name == "growth":
+        both = [row for row in ours if results.timed("arrays", row)]
+        for what, measure in ("time", "seconds"), ("memory", "allocated"):
+            columns[f"growth of the {what} an element"] = {row: results.growth(row, measure) for row in both}
+    elif not columns or results.device != "cpu":
+        best = results.best_peers(name)
+        columns = {"best peer / tiops": {row: results.speed(name, row, peer) for row, peer in best.items()}}
+    return {heading: column for heading, column in columns.items() if column}
+
+
 def _print_times(results: Results, name: str) -> None:
-    table, best = TABLES[name], results.best_peers(name)
+    table = TABLES[name]
     cells = {key[1:]: cell for key, cell in results.cells.items() if key[0] == name}
     rows = [row for row in table.rows if any((row, peer) in cells for peer in PEERS)]
     peers = [peer for peer in PEERS if any((row, peer) in cells for row in rows)]
@@ -41,29 +58,22 @@ def _print_times(results: Results, name: str) -> None:
     errors = f", and in brackets {_ERRORS[table.error]}" if table.error else ""
     print(f"\n### {table.title.format(size=results.size(name))}\n\nTimes in {table.unit}{errors}.")
 
-    speeds = {row: results.speed(name, row, peer) for row, peer in best.items()}
-    further = {"best peer / tiops": speeds} if speeds else {}
-    if name == "growth":
-        both = [row for row in rows if results.timed("arrays", row)]
-        for what, measure in ("time", "seconds"), ("memory", "allocated"):
-            further[f"growth of the {what} an element"] = {row: results.growth(row, measure) for row in both}
+    ratios = _ratios(results, name, rows)
     lines = [
         [label(row), *(_cell(results, name, row, peer) for peer in peers)]
-        + [f"{column[row]:.2f}" if row in column else "" for column in further.values()]
+        + [f"{column[row]:.2f}" if row in column else "" for column in ratios.values()]
         for row in rows
     ]
-    if len(averaged := [speeds[row] for row in table.mean_of if row in speeds]) > 1:
-        which = "" if len(averaged) == len(rows) else f" without {', '.join(_left_out(rows, table.mean_of, speeds))}"
-        lines.append([f"geometric mean{which}", *[""] * len(peers), f"{geometric_mean(averaged):.2f}"])
-    print_table(["work", *peers, *further], lines)
+    averaged = [row for row in table.mean_of if all(row in column for column in ratios.values())]
+    if ratios and len(averaged) > 1:
+        left_out = ", ".join(label(row) for row in rows if row not in averaged)
+        means = [f"{geometric_mean(column[row] for row in averaged):.2f}" for column in ratios.values()]
+        lines.append([f"geometric mean{left_out and ' without '}{left_out}", *[""] * len(peers), *means])
+    print_table(["work", *peers, *ratios], lines)
 
     reasons = dict.fromkeys(f"{peer}: {cell['missing']}" for (_, peer), cell in cells.items() if "missing" in cell)
     if reasons:
         print(f"\nn/a for {'; '.join(reasons)}.")
-
-
-def _left_out(rows: list[str], mean_of: tuple[str, ...], speeds: dict[str, float]) -> list[str]:
-    return [label(row) for row in rows if row not in mean_of or row not in speeds]
 
 
 def _print_bandwidth(results: Results) -> None:

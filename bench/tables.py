@@ -28,6 +28,7 @@ class Table(NamedTuple):
     scale: float = 1  # of its arrays, over `--size`
     error: str = ""
     mean_of: tuple[str, ...] = ()  # the rows of its geometric mean
+    against: tuple[str, ...] = ()  # the peers that its targets name, where that is not the best one
     on_gpu: bool = True
     any_library: bool = True  # its code is not one library's own
 
@@ -54,7 +55,10 @@ TABLES = {
     "complex64": _core("complex64", ("torch",), ("pow",)),
     "complex128": _core("complex128", ("torch",), ("pow",)),
     "float32-eager": _core("float32", RIVALS)._replace(
-        title=f"One eager call on {FEW} float32 elements, JAX without jit", unit="us a call", error=""
+        title=f"One eager call on {FEW} float32 elements, JAX without jit",
+        unit="us a call",
+        error="",
+        against=("torch", "jax"),
     ),
     "memory": _core("float32", (), COPIES, scale=8)._replace(ours=("copy",), error="", on_gpu=False),
     "fused": Table(
@@ -67,6 +71,7 @@ TABLES = {
         ours=("tiops", "tiops-eager"),
         error="normwise",
         mean_of=FUSED,
+        against=("torch", "jax"),
     ),
     "jit": Table("fused", "test_jit_cost.py", "What jit costs", ("first-call", "one-op", "jitted-chain"), "us a call"),
     "arrays": Table(

@@ -1,51 +1,46 @@
-"""Times whole-array ops on a square float32 matrix for one library. `run_arrays.py` compares the libraries."""
+"""Times whole-array ops on a square float32 matrix for one library."""
 
 import math
-import tracemalloc
 from functools import partial
 
 import numpy as np
-import pytest
-from scipy import special
-
-AXES = {"first": 0, "last": -1}
-AGAINST_TORCH = [*(f"{op}, {axis} axis" for op in ("sum", "max", "softmax") for axis in AXES), "transposed copy"]
-NAMES = [*AGAINST_TORCH, "matmul", "sort"]
+from errors import normwise_error, widen
+from peers import NumPy
+from tables import rows_of
 
 
-def _work(sum, max, softmax, copy, sort):
-    folds = {"sum": sum, "max": max, "softmax": softmax}
+def work_of(xp, row):
+    if row.endswith("axis"):
+        name, axis, _ = row.split("-")
+        return partial(getattr(xp, name), axis={"first": 0, "last": -1}[axis])
     return {
-        **{f"{op}, {name} axis": partial(f, axis=axis) for op, f in folds.items() for name, axis in AXES.items()},
-        "transposed copy": lambda x: copy(x.T),
+        "add-row": lambda x, y: x + y,
+        "add-column": lambda x, y: x + y,
+        "add-transposed": lambda x, y: x.T + y,
+        "transposed-copy": lambda x: xp.contiguous(x.T),
         "matmul": lambda x: x @ x,
-        "sort": lambda x: sort(x.reshape(-1)),
-    }
+        "sort": lambda x: xp.sort(x.reshape(-1)),
+    }[row]
 
 
-def work_of(library):
-    if library == "tiops":
-        import tiops
-
-        return _work(tiops.sum, tiops.max, tiops.softmax, partial(tiops.asarray, copy=True), tiops.sort)
-    if library == "torch":
-        import torch
-
-        return _work(torch.sum, torch.amax, torch.softmax, torch.Tensor.contiguous, lambda x: torch.sort(x).values)
-    return _work(np.sum, np.max, special.softmax, np.ascontiguousarray, np.sort)
+def inputs_of(row, side):
+    second = {"add-row": [(side,)], "add-column": [(side, 1)], "add-transposed": [(side, side)]}.get(row, [])
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal(shape, np.float32) for shape in [(side, side), *second]]
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_array_op(benchmark, request, peer, name):
-    side = math.isqrt(request.config.getoption("--size"))
-    array = np.random.default_rng(0).standard_normal((side, side), np.float32)
-    work, given = work_of(request.config.getoption("--peer"))[name], peer.put(array)
-    result, right = np.asarray(work(given)), work_of("numpy")[name](array)
-    assert np.abs(result - right).max() <= 1e-4 * np.abs(right).max()
+@rows_of("arrays", "growth")
+def test_matrix(timer, peer, table, row, size):
+    arrays = inputs_of(row, math.isqrt(size))
+    work, inputs = peer.single(work_of(peer.xp, row)), [*map(peer.put, arrays)]
+
+    result = peer.get(work(*inputs))
+    assert result.flags.c_contiguous or row != "transposed-copy"
+    # The larger matrix has no error to report, and float32 checks it sooner.
+    right = work_of(NumPy(1, "cpu").xp, row)(*(arrays if table == "growth" else map(widen, arrays)))
+    error = normwise_error([result], [right])
+    assert error <= 1e-4
+    timer.note(size=arrays[0].size, error=None if table == "growth" else error)
+    timer.trace_memory(work, inputs, result.nbytes)
     del result, right
-
-    tracemalloc.start()  # sees NumPy's memory, and so tiops's on the CPU
-    work(given)
-    benchmark.extra_info.update(op=name, size=array.size, allocated=tracemalloc.get_traced_memory()[1])
-    tracemalloc.stop()
-    benchmark.pedantic(work, (given,), rounds=3 if name == "sort" else 15, warmup_rounds=1)
+    timer.time(work, inputs)

@@ -29,11 +29,12 @@ class Timer:
         self.note = benchmark.extra_info.update
 
     def fastest(self, spellings: Sequence[Callable[..., Any]], inputs: Sequence[Any], setup=None) -> Callable[..., Any]:
-        if len(spellings) == 1 or self.quick:
-            return spellings[-1]
+        """Return the fastest of several ways to write one thing."""
+        if len(spellings) == 1:
+            return spellings[0]
         for spelling in spellings:
             spelling(*inputs)  # may compile
-        return min([*spellings, *spellings], key=lambda spelling: _probe(spelling, inputs, setup))
+        return min([*spellings] * 2, key=lambda spelling: _probe(spelling, inputs, setup))
 
     def time(self, function: Callable[..., Any], inputs: Sequence[Any], setup=None) -> None:
         """Time a function that has run before. `setup` runs before each call, off the clock."""
@@ -42,8 +43,7 @@ class Timer:
             seconds = _probe(function, inputs, setup)
             iterations = 1 if setup else max(1, int(ROUND / seconds))
             rounds = max(3 if seconds > SLOW else 5, int(BUDGET / seconds / iterations))
-        timed = (lambda: function(*inputs), ()) if setup else (function, tuple(inputs))
-        self.benchmark.pedantic(*timed, setup=setup, rounds=rounds, iterations=iterations)
+        self.benchmark.pedantic(function, tuple(inputs), setup=setup, rounds=rounds, iterations=iterations)
 
     def trace_memory(self, function: Callable[..., Any], inputs: Sequence[Any], output_bytes: int) -> None:
         """Note the bytes that tiops allocates in a call on the CPU. tracemalloc sees them since they are NumPy's."""

@@ -1,22 +1,23 @@
-"""The three fused workloads, written once over a library's functions, and each library's way to run them."""
+"""The three fused workloads, written once over a library's functions, with their inputs and right results."""
 
 import math
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
+from peers import MissingError, NumPy, Peer
 from scipy import special
 
 RATE, VOLATILITY = 0.03, 0.25
 
 
 def gate(xp, x, y):
-    return xp.gelu(x) * xp.sigmoid(y) + xp.exp(x)
+    return (xp.gelu(x) * xp.sigmoid(y) + xp.exp(x),)
 
 
 def probit(xp, score, sign):
-    return xp.log_ndtr(sign * score).sum()
+    return (xp.log_ndtr(sign * score).sum(),)
 
 
 def black_scholes(xp, spot, strike, years):
@@ -27,89 +28,70 @@ def black_scholes(xp, spot, strike, years):
     return call, call - spot + discounted
 
 
-def inputs(name: str, size: int) -> list[np.ndarray]:
+# Each function, and the arguments of its gradient. The probit's signs are labels, not real-valued inputs.
+FUNCTIONS = {"gate": (gate, (0, 1)), "probit": (probit, (0,)), "black-scholes": (black_scholes, (0, 1, 2))}
+
+
+def total(outputs):
+    first, *rest = (output.sum() if output.ndim else output for output in outputs)
+    return sum(rest, first)
+
+
+def work_of(peer: Peer, name: str, gradient: bool) -> Callable[..., tuple[Any, ...]]:
+    """Return a function that gives the workload's outputs, or else their total followed by its gradients."""
+    function, argnums = FUNCTIONS[name]
+    if not gradient:
+        return peer.fused(partial(function, peer.xp))
+    both = peer.value_and_grad(lambda *arrays: total(function(peer.xp, *arrays)), argnums)
+
+    def flat(*arrays):
+        value, gradients = both(*arrays)
+        return value, *gradients
+
+    return peer.fused(flat)
+
+
+def _density(z):
+    return np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+
+
+def _gate_gradients(x, y):
+    p, s = special.ndtr(x), special.expit(y)
+    return (p + x * _density(x)) * s + np.exp(x), x * p * s * (1 - s)
+
+
+def _probit_gradients(score, sign):
+    return (sign * _density(score) / special.ndtr(sign * score),)
+
+
+def _black_scholes_gradients(spot, strike, years):
+    """The Greeks of a call and a put together."""
+    spread = VOLATILITY * np.sqrt(years)
+    d1 = (np.log(spot / strike) + RATE * years) / spread + spread / 2
+    by_strike = np.exp(-RATE * years) * (1 - 2 * special.ndtr(d1 - spread))
+    return 2 * special.ndtr(d1) - 1, by_strike, spot * _density(d1) * spread / years - RATE * strike * by_strike
+
+
+@lru_cache(1)
+def problem(name: str, size: int) -> tuple[list[np.ndarray], dict[str, tuple[np.ndarray, ...]]]:
+    """Return the inputs, and in float64 the right results of both ways to run the workload."""
     rng = np.random.default_rng(0)
-    arrays = {
-        "gate": lambda: rng.uniform(-4, 4, (2, size)),
-        "probit": lambda: [rng.normal(0, 2, size), rng.choice([-1.0, 1.0], size)],
-        "black-scholes": lambda: [rng.uniform(50, 150, size), rng.uniform(50, 150, size), rng.uniform(0.25, 5, size)],
-    }[name]()
-    return [np.asarray(array, np.float32) for array in arrays]
+    if name == "gate":
+        drawn, gradients = rng.uniform(-4, 4, (2, size)), _gate_gradients
+    elif name == "probit":
+        drawn, gradients = [rng.normal(0, 2, size), rng.choice([-1.0, 1.0], size)], _probit_gradients
+    else:
+        drawn, gradients = [*rng.uniform(50, 150, (2, size)), rng.uniform(0.25, 5, size)], _black_scholes_gradients
+    arrays = [np.float32(array) for array in drawn]
+    wide = [np.float64(array) for array in arrays]
+    outputs = FUNCTIONS[name][0](NumPy(1, "cpu").xp, *wide)
+    return arrays, {"value": outputs, "gradient": (total(outputs), *gradients(*wide))}
 
 
-def expected(name: str, arrays: list[np.ndarray]) -> tuple[np.ndarray, ...]:
-    """Return the right results, from SciPy in float64."""
-    xp = SimpleNamespace(gelu=lambda x: x * special.ndtr(x), sigmoid=special.expit, exp=np.exp, log=np.log)
-    vars(xp).update(sqrt=np.sqrt, ndtr=special.ndtr, log_ndtr=special.log_ndtr)
-    wide = [array.astype(float) for array in arrays]
-    if name == "probit":
-        z = wide[0] * wide[1]
-        return probit(xp, *wide), wide[1] * np.exp(-z * z / 2 - special.log_ndtr(z)) / math.sqrt(2 * math.pi)
-    return (gate(xp, *wide),) if name == "gate" else black_scholes(xp, *wide)
-
-
-class Runner(NamedTuple):
-    put: Callable[[np.ndarray], Any]
-    work: dict[str, Callable[..., tuple[Any, ...]]]  # each returns only when its results are ready
-
-
-def _bound(xp: Any, with_gradient: Callable[[Any], Any]) -> dict[str, Callable[..., tuple[Any, ...]]]:
-    return {
-        "gate": lambda *arrays: (gate(xp, *arrays),),
-        "probit": with_gradient(lambda *arrays: probit(xp, *arrays)),
-        "black-scholes": lambda *arrays: black_scholes(xp, *arrays),
-    }
-
-
-def _tiops(threads: int, device: str, fused: bool = True) -> Runner:
-    import tiops
-
-    xp = SimpleNamespace(gelu=tiops.nn.functional.gelu, ndtr=tiops.special.ndtr, log_ndtr=tiops.special.log_ndtr)
-    vars(xp).update({name: getattr(tiops, name) for name in ("sigmoid", "exp", "log", "sqrt")})
-    work = {name: tiops.jit(f) if fused else f for name, f in _bound(xp, tiops.value_and_grad).items()}
-    if device != "cpu":
-        work = {name: lambda *xs, f=f: (f(*xs), tiops.synchronize())[0] for name, f in work.items()}
-    return Runner(lambda x: tiops.to_tensor(x, place=device), work)
-
-
-def _torch(threads: int, device: str) -> Runner:
-    import torch
-
-    torch.set_num_threads(threads)
-    xp = SimpleNamespace(gelu=torch.nn.functional.gelu, ndtr=torch.special.ndtr, log_ndtr=torch.special.log_ndtr)
-    vars(xp).update({name: getattr(torch, name) for name in ("sigmoid", "exp", "log", "sqrt")})
-
-    def with_gradient(function):
-        def run(x, *rest):
-            x = x.detach().requires_grad_()
-            value = function(x, *rest)
-            return value.detach(), *torch.autograd.grad(value, x)
-
-        return run
-
-    work = _bound(xp, with_gradient)
-    if device != "cpu":
-        work = {name: lambda *xs, f=f: (f(*xs), torch.accelerator.synchronize())[0] for name, f in work.items()}
-    return Runner(lambda x: torch.tensor(x, device="cuda" if device == "vulkan" else device), work)
-
-
-def _jax(threads: int, device: str) -> Runner:
-    import jax
-    import jax.numpy as jnp
-    from jax.scipy.special import log_ndtr, ndtr
-
-    xp = SimpleNamespace(gelu=lambda x: jax.nn.gelu(x, approximate=False), sigmoid=jax.nn.sigmoid, ndtr=ndtr)
-    vars(xp).update(log_ndtr=log_ndtr, exp=jnp.exp, log=jnp.log, sqrt=jnp.sqrt)
-    jitted = {name: jax.jit(f) for name, f in _bound(xp, jax.value_and_grad).items()}
-    work = {name: lambda *xs, f=f: jax.block_until_ready(f(*xs)) for name, f in jitted.items()}
-    return Runner(lambda x: jax.device_put(x, jax.devices("cpu" if device == "cpu" else "gpu")[0]), work)
-
-
-def _numexpr(threads: int, device: str) -> Runner:
+def numexpr_work(row: str) -> Callable[..., tuple[Any, ...]]:
     """numexpr has no erf, so SciPy computes the normal distribution between its passes. Nor has it gradients."""
     import numexpr
 
-    numexpr.set_num_threads(threads)
     constants = {"r": np.float32(RATE), "v": np.float32(VOLATILITY), "c": np.float32(math.log(2 * math.pi))}
 
     def evaluate(formula, **arrays):
@@ -129,14 +111,7 @@ def _numexpr(threads: int, device: str) -> Runner:
         call = evaluate("s * p - k * exp(-r * t) * q", s=s, k=k, t=t, p=p, q=q)
         return call, evaluate("call - s + k * exp(-r * t)", call=call, s=s, k=k, t=t)
 
-    return Runner(np.array, {"gate": gated, "probit": likelihood, "black-scholes": prices})
-
-
-NAMES = ("gate", "probit", "black-scholes")
-RUNNERS = {
-    "tiops": _tiops,
-    "tiops-eager": lambda threads, device: _tiops(threads, device, fused=False),
-    "torch": _torch,
-    "jax": _jax,
-    "numexpr": _numexpr,
-}
+    written = {"gate-value": gated, "probit-gradient": likelihood, "black-scholes-value": prices}
+    if row not in written:
+        raise MissingError("has no formula written for this row")
+    return written[row]
