@@ -18,6 +18,11 @@ def pytest_addoption(parser):
     parser.addoption("--results", help="a file that gets a line of JSON for each benchmark")
 
 
+def pytest_configure(config):
+    # A wrong result fails before it is timed, and needs no second report.
+    config.addinivalue_line("filterwarnings", "ignore:Benchmark fixture was not used")
+
+
 def pytest_sessionstart():
     # glibc maps large blocks anew until it has freed one, and then keeps blocks up to that size, 32 MiB at most.
     # Start as a long-running program would, or a row's page faults would depend on the rows before it.

@@ -48,7 +48,16 @@ def inputs_of(name, dtype, size):
     return [uniform(low, high).astype(dtype, copy=False) for _ in range(2 if name in ("nextafter", "add") else 1)], []
 
 
-def check(name, arrays, numbers, result, device):
+def tolerance(name, dtype, library, device):
+    """Return the relative and the absolute error beyond which a result counts as wrong."""
+    eps, rival = float(ml_dtypes.finfo(dtype).eps), library != "tiops"
+    # Complex pow magnifies the rounding of its logarithm, and the peers' GPU functions are looser than their CPU ones.
+    steps = 2 if dtype.itemsize == 2 else 64 if dtype.kind == "c" or (rival and device != "cpu") else 16
+    # MLX's erf, and PyTorch's in 16 bits, bound only the absolute error near 0.
+    return steps * eps, min(eps, 1e-7) * (10 if rival and name == "erf" else 1)
+
+
+def check(name, arrays, numbers, result, rtol, atol):
     """Fail for a wrong result, and return the error in ULP. The longest arrays are checked by a sample."""
     dtype = arrays[0].dtype
     assert (result.shape, result.dtype) == (arrays[0].shape, dtype)
@@ -63,17 +72,14 @@ def check(name, arrays, numbers, result, device):
         assert np.array_equal(found, np.nextafter(*given))
         return 0.0
     double, precise = CASES[name][2:]
-    eps = float(ml_dtypes.finfo(dtype).eps)
-    # Complex pow magnifies the rounding of its logarithm, and the peers' GPU functions are looser than their CPU ones.
-    steps = 2 if dtype.itemsize == 2 else 64 if dtype.kind == "c" or device != "cpu" else 16
     right = double(*map(widen, given), *numbers)
-    wrong = ~(np.abs(widen(found) - right) <= steps * eps * np.abs(right) + min(eps, 1e-7))
+    wrong = ~(np.abs(widen(found) - right) <= rtol * np.abs(right) + atol)
     assert not wrong.any(), f"{name} of {[x[wrong][:3] for x in given]} is {right[wrong][:3]}, not {found[wrong][:3]}"
     return ulp_error(result, arrays, lambda *xs: double(*xs, *numbers), lambda *xs: precise(*xs, *numbers))
 
 
 @rows_of(*(name for name, table in TABLES.items() if table.suite == "core" and name != "memory"))
-def test_op(timer, peer, device, table, row, size):
+def test_op(timer, peer, library, device, table, row, size):
     eager = table.endswith("eager")
     arrays, numbers = inputs_of(row, np.dtype(table.partition("-")[0]), FEW if eager else size)
     inputs = [*map(peer.put, arrays), *(peer.random_state if row == "bernoulli" else ())]
@@ -83,7 +89,7 @@ def test_op(timer, peer, device, table, row, size):
     op = timer.fastest([*map(peer.finished if eager else peer.single, spellings)], inputs)
 
     op(*inputs)  # the timed calls are warm too; PyTorch's very first exp is sometimes 1e-4 off in its second thread
-    error = check(row, arrays, numbers, peer.get(op(*inputs)), device)
+    error = check(row, arrays, numbers, peer.get(op(*inputs)), *tolerance(row, arrays[0].dtype, library, device))
     timer.note(size=arrays[0].size, error=error, moved=(len(arrays) + 1) * arrays[0].nbytes)
     if table == "float32":
         timer.trace_memory(op, inputs, arrays[0].nbytes)
