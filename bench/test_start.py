@@ -23,8 +23,10 @@ def test_new_process(benchmark, timer, library, device, table, row):
     program = f"print(flush=True); input(); {PROGRAMS[library]}; print(result, flush=True)"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
+    environment = {**os.environ, "TIOPS_DEVICE": device, "PYTHONDONTWRITEBYTECODE": ""}  # installed code has bytecode
+
     def launch():
-        process = subprocess.Popen([sys.executable, "-c", program], env={**os.environ, "TIOPS_DEVICE": device}, **pipes)
+        process = subprocess.Popen([sys.executable, "-c", program], env=environment, **pipes)
         process.stdout.readline()
         return (process,), {}
 
