@@ -32,4 +32,15 @@ def erfcx_slope(double: bool) -> Fit:
     return Fit(function, lambda t: 1 / function(t), -_HALF, _HALF, 26 if double else 12)
 
 
-TABLES = [erfcx, erfcx_slope]
+def normal_tail(double: bool) -> Fit:
+    """(x + 4) erfcx(x / sqrt(2)) = P(x / (x + 4) - 1/2), from 0 to where the normal distribution's tail underflows"""
+
+    def function(t: Number) -> Number:
+        x = 4 * (_HALF + t) / (_HALF - t)
+        return (x + 4) * _erfcx(x / mp.sqrt(2))
+
+    far = mp.mpf(40 if double else 16)
+    return Fit(function, lambda t: 1 / function(t), -_HALF, far / (far + 4) - _HALF, 23 if double else 10)
+
+
+TABLES = [erfcx, erfcx_slope, normal_tail]

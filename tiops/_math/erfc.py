@@ -31,10 +31,7 @@ def _mapped(size: Float) -> Float:
 
 
 def _positive_erfcx(size: Float) -> Float:
-    return _erfcx_at(size, _mapped(size))
-
-
-def _erfcx_at(size: Float, u: Float) -> Float:
+    u = _mapped(size)
     return u.mul_add((u - 0.5).polynomial(fitted.ERFCX[size.precision]), 0.5) / (size + 0.5)
 
 
@@ -68,33 +65,38 @@ def erfcx_slope(x: Float) -> Float:
     return select(x.is_nan(), x, select(x.sign_bit(), negative, positive))
 
 
+def _bell_parts(x: Float) -> tuple[Float, Float, Int]:
+    """Return |x|, up to where all that follows is 0, and `m` and `n` with exp(-x**2 / 2) = m * 2**n."""
+    size = abs(x).within(16.0 if x.precision.width == 32 else 40.0)
+    exponent = exact_product(size, size * -0.5)
+    return size, *exp_parts(exponent.high, exponent.low)
+
+
+def _tail_parts(x: Float) -> tuple[Float, Float, Int]:
+    """As `_bell_parts`, for ndtr(-|x|). It is short, with one division, and a fused gradient shares all of it."""
+    size, mantissa, n = _bell_parts(x)
+    reciprocal = 1.0 / (size + 4.0)
+    scaled = size.mul_add(reciprocal, -0.5).polynomial(fitted.NORMAL_TAIL[x.precision]) * reciprocal
+    return size, mantissa * scaled, n - 1
+
+
 def normal_density(x: Float) -> Float:
     """exp(-x**2 / 2) / sqrt(2 pi), within 3 ULP."""
-    mantissa, n = _exp_square_parts(x, -0.5)
+    _, mantissa, n = _bell_parts(x)
     return select(x.is_nan(), x, (mantissa * (1 / math.sqrt(2 * math.pi))).scaled(n))
 
 
 def tail_moment(x: Float) -> Float:
-    """|x| ndtr(-|x|), within 8 ULP, for an x that is zero or normal. Kept short, since gelu's speed is its own."""
-    size = abs(x.within(16.0 if x.precision.width == 32 else 40.0))  # beyond which it is 0
-    exponent = exact_product(size, size * -0.5)
-    mantissa, n = exp_parts(exponent.high, exponent.low)
-    scaled = size * _SQRT_HALF
-    return (size * mantissa * _erfcx_at(scaled, scaled.rough_divide(scaled + 3.0))).scaled(n - 1)
-
-
-def _ndtr_parts(x: Float) -> tuple[Float, Int]:
-    """Return a normal `m` and `n` with ndtr(x) = m * 2**n, for any x but NaN."""
-    mantissa, n = _exp_square_parts(x, -0.5)
-    tail = mantissa * _positive_erfcx(abs(x).within(_FAR) * _SQRT_HALF)
-    negative = x.sign_bit()
-    return select(negative, tail, 1.0 - tail.scaled(n - 1)), select(negative, n - 1, 0)
+    """|x| ndtr(-|x|), within 8 ULP, for an x that is zero or normal."""
+    size, mantissa, n = _tail_parts(x)
+    return (size * mantissa).scaled(n)
 
 
 def ndtr(x: Float) -> Float:
-    """erfc(-x / sqrt(2)) / 2, within 8 ULP. The exponential takes x itself, and not the rounded quotient."""
-    mantissa, n = _ndtr_parts(x)
-    return select(x.is_nan(), x, mantissa.scaled(n))
+    """erfc(-x / sqrt(2)) / 2, within 8 ULP."""
+    _, mantissa, n = _tail_parts(x)
+    tail = mantissa.scaled(n)
+    return select(x.is_nan(), x, select(x.sign_bit(), tail, 1.0 - tail))
 
 
 def log_ndtr_slope(x: Float) -> Float:
