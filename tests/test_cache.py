@@ -66,12 +66,13 @@ def test_a_corrupt_kernel_is_replaced(root, kind):
 @pytest.mark.cpu_only
 def test_another_release_has_kernels_of_its_own_and_the_oldest_go_first(root):
     old = kernels(root)
+    sizes = [path.stat().st_size for path in old]
     for path in old:
         os.utime(path, (1, 1))
     upgrade = f"""
 from tiops._runtime import cache, options
 options.COMPILER_OPTIONS["opt_level"] = 2
-cache.MOST_BYTES = {sum(path.stat().st_size for path in old) * 3 // 2}
+cache.MOST_BYTES = {sum(sizes) + min(sizes) // 2}
 """
     run_silently(upgrade + CHECK)
     assert len(kernels(root)) == len(old)

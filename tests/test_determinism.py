@@ -10,7 +10,7 @@ from helpers import run_program
 PROGRAM = """
     import hashlib, json
 
-    rng, size = np.random.default_rng(0), 331 * 907  # four times the size from which threads share the work
+    rng, size = np.random.default_rng(0), 331 * 907  # enough for every thread to have a share
     host = (rng.standard_normal(size) * 10.0 ** rng.uniform(-6, 6, size)).astype("float32")
     host[size // 2 + 1 :] = -rng.permutation(host[: size // 2])
     x, small = tiops.to_tensor(host), tiops.to_tensor(rng.standard_normal((331, 907), "float32"))

@@ -202,6 +202,28 @@ def test_intermediates_are_freed_after_their_last_use():
     assert peak < 2.5 * x.size * 4
 
 
+def test_small_intermediates_keep_apart():
+    """On the CPU they share one allocation, until that is full."""
+
+    def function(x):
+        kept = []
+        for _ in range(12):
+            kept.append(x := x + x.max(1, keepdims=True) - 2)
+        return sum(kept)
+
+    x = np.random.default_rng(0).integers(-9, 4, (61, 67))
+    assert_same(jit(function)(np.int32(x)), function(np.int32(x)))
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("plane", [0, 1])
+def test_which_of_two_faults_is_raised_does_not_depend_on_where_they_are(plane):
+    n, p = np.ones((2, 4, 6), np.int32)[:, :3, :5], np.zeros((2, 3, 5), np.float32)
+    n[plane, 0, 0], p[1 - plane, 0, 0] = -1, 2
+    with pytest.raises(ValueError, match=r"^pow"):
+        jit(lambda n, p: n**n + tiops.bernoulli(p))(n, p)
+
+
 def test_a_fault_names_its_op():
     function = jit(lambda p, n: tiops.bernoulli(p * 2) + n**n)
     with pytest.raises(ValueError, match=r"^bernoulli: a probability"):

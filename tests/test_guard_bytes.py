@@ -11,7 +11,7 @@ import tiops
 from tiops import to_tensor
 from tiops._core.tensor import view
 from tiops._core.views import write
-from tiops._kernels import cpu, transfer
+from tiops._kernels import transfer
 from tiops._ops.scatter import scatter_add_along_axis
 from tiops.testing._table import ROWS
 from tiops.testing._verify import verify_values
@@ -20,7 +20,7 @@ ON_CPU = tiops.get_device() == "cpu"
 WIDTHS = [tiops.int8, tiops.int16, tiops.float32, tiops.int64, tiops.complex128]
 
 # Beside the lengths of vectors, blocks, tiles and runs, and the size at which threads share the work.
-EDGES = (8, 16, 32, 64, 128, 256, 512, 1024, 4096, cpu.PARALLEL_SIZE)
+EDGES = (8, 16, 32, 64, 128, 256, 512, 1024, 4096, 1 << 16)
 LENGTHS = sorted({*range(1, 20), *(n + d for n in EDGES for d in (-1, 0, 1))}) if ON_CPU else [1, 3, 65, 129, 4099]
 SIDES = [1, 2, 3, 5, 17, 63, 65, 129, 257, 513]
 FEW_GRIDS = [(1, 3), (3, 65), (67, 5), (129, 131)]

@@ -1,6 +1,7 @@
 """What tiops holds, and when it lets go."""
 
 import gc
+import sys
 import weakref
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from helpers import assert_same, run_silently
 
 import tiops
-from tiops._runtime import pool
+from tiops._runtime import host_pool, pool
 from tiops._runtime.buffers import DeviceBuffer
 
 MIB = 1 << 20
@@ -37,7 +38,7 @@ def test_the_statistics_follow_tensors(no_collector, device):
     assert tiops.memory_stats(device)["peak"] >= in_use()
     del part
     assert in_use() == before["in_use"]
-    assert (tiops.memory_stats()["cached"] >= 4 * MIB) == (device != "cpu")
+    assert tiops.memory_stats()["cached"] >= 4 * MIB
     tiops.empty_cache()
     assert tiops.memory_stats()["cached"] == 0
     with pytest.raises(tiops.DeviceError, match="memory_stats: unknown device"):
@@ -64,6 +65,55 @@ def test_a_finished_backward_frees_its_graph(no_collector, wrap, way):
     loss, data = step()
     assert data() is None
     assert in_use() - before <= 256, loss  # the loss alone
+
+
+@pytest.mark.cpu_only
+def test_a_large_block_of_the_host_is_used_again(no_collector):
+    x = tiops.ones(MIB)
+    x + x
+    before = tiops.memory_stats()["allocations"]
+    for size in MIB, MIB - 1000, MIB:
+        assert_same(x[:size] + x[:size], np.full(size, 2, np.float32))
+    assert tiops.memory_stats()["allocations"] == before
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("share", [np.asarray, np.from_dlpack, lambda x: x[::2], lambda x: x.numpy()[1:]])
+def test_a_block_is_not_used_again_while_anything_sees_it(no_collector, share):
+    tiops.empty_cache()
+    seen = share(tiops.ones(MIB))
+    tiops.zeros(MIB)
+    assert np.all(np.asarray(seen) == 1)
+
+
+@pytest.mark.cpu_only
+def test_the_hosts_pool_is_bounded(no_collector, monkeypatch):
+    monkeypatch.setattr(host_pool, "MOST_BYTES", 20 * MIB)
+    tiops.empty_cache()
+    for size in 1, 2, 4, 8, 3:
+        tiops.ones(size * MIB)
+        assert 0 < tiops.memory_stats()["cached"] <= 20 * MIB
+
+
+@pytest.mark.cpu_only
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a limit on the address space")
+def test_the_hosts_pool_is_given_back_before_an_op_fails():
+    run_silently("""
+        import psutil, pytest, resource
+        def halves(size):
+            return tiops.ones((size, 2), "float16") @ tiops.ones((2, size), "float16")  # NumPy allocates for this
+        fused, zero = tiops.jit(lambda x: x + x), tiops.zeros(100_000)
+        tiops.ones(1 << 20), halves(600), fused(zero), tiops.empty_cache()
+        resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (200 << 20), -1))
+        many = lambda make: lambda: [make() for _ in range(300)]
+        for work in lambda: halves(4000), many(lambda: fused(zero)), many(lambda: tiops.to_tensor(zero.numpy())):
+            [tiops.ones(10 << 20) for _ in range(4)]
+            assert tiops.memory_stats()["cached"] >= 160 << 20
+            work()
+        tiops.ones(1 << 20)
+        with pytest.raises(MemoryError, match="ones: Unable to allocate"):
+            tiops.ones(100 << 20)
+    """)
 
 
 @pytest.mark.gpu_only

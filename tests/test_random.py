@@ -1,7 +1,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from helpers import FLOATS, assert_same, run_program
+from helpers import FLOATS, assert_same, case, run_program
 from scipy import stats
 
 import tiops
@@ -60,6 +60,22 @@ def test_rand_is_the_top_bits_of_the_stream(dtype, place):
     tops = [a << 32 | b for a, b in zip(stream[::2], stream[1::2], strict=True)] if digits > 32 else stream[:35]
     expected = np.array([(top >> (64 if digits > 32 else 32) - digits) / 2**digits for top in tops])
     assert_same(tiops.rand((5, 7), dtype, device=place), expected.astype(dtype).reshape(5, 7))
+
+
+@pytest.mark.parametrize("dtype", [case(dtype, quick=dtype == "f4") for dtype in FLOATS if dtype.itemsize < 8])
+def test_a_long_draw_is_the_same_stream(dtype):
+    """From 16,384 elements on, the CPU takes four at a step, and then those that are left."""
+    digits, stream = ml_dtypes.finfo(dtype).nmant + 1, np.uint32(words(7, 0, 16387))
+    for size in 16384, 16385, 16387:
+        tiops.seed(7)
+        assert_same(tiops.rand(size, dtype), ((stream[:size] >> 32 - digits) / 2**digits).astype(dtype))
+
+
+def test_a_long_bernoulli_compares_each_element_with_its_own_word():
+    u = np.float32(words(7, 0, 16387)) * np.float32(2**-32) + np.float32(2**-33)
+    below = np.random.default_rng(0).integers(0, 2, u.size, np.int32)
+    tiops.seed(7)
+    assert_same(tiops.bernoulli((u.view(np.int32) - below).view(np.float32)), np.float32(1 - below))
 
 
 def test_rand_is_uniform_and_never_one():

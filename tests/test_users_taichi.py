@@ -109,3 +109,15 @@ def test_subnormals_stay_exact_in_tiops_while_their_taichi_flushes_them(run):
         thread.join()
         assert len(checked) == 2 and bits(TINY * 0.5) == [0, 0]
     """)
+
+
+@pytest.mark.cpu_only
+def test_tiops_can_be_compiled_from_source_while_subnormals_are_flushed():
+    source = """if True:
+        import importlib.util, taichi as ti, tiops
+        ti.init(ti.cpu, offline_cache=False)
+        scope = {}
+        exec(open(importlib.util.find_spec("tiops._runtime.fenv").origin).read(), scope)
+        assert scope["exactly"](lambda: scope["TINY"] + scope["TINY"] > 0)
+    """
+    run_python("-c", source, TI_SKIP_VERSION_CHECK="ON")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -13,8 +14,8 @@ from tiops._core.op import Input, Op, Plan, ScalarType, Signature, Spec
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor
 from tiops._core.views import View
-from tiops._errors import TraceError, out_of_memory
-from tiops._runtime import engine
+from tiops._errors import TraceError
+from tiops._runtime import engine, host_pool
 from tiops._runtime.buffers import check_addressable, check_fits
 from tiops._runtime.devices import get_device
 from tiops._runtime.fenv import TINY, exactly
@@ -78,7 +79,7 @@ def apply(op: Op, *inputs: Any, device: str | None = None, **params: Any) -> Ten
     except engine.Stopped:
         return apply(op, *inputs, device=device, **params)
     except MemoryError as error:
-        raise out_of_memory(op.name, error) from None
+        return host_pool.retry(op.name, error, partial(apply, op, *inputs, device=device, **params))
     if tracked:
         _record(Call(op, inputs, params, signature, ()), out)
     return out

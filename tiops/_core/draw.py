@@ -37,7 +37,9 @@ class Draw(Elementwise):
 
     @once
     def keyed(self) -> "KeyedDraw":
-        return KeyedDraw(name=self.name, scalar=self.scalar, reference=self.reference, promote=self.promote)
+        return KeyedDraw(
+            name=self.name, scalar=self.scalar, reference=self.reference, promote=self.promote, in_fours=self.in_fours
+        )
 
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
         specs, (advance, params) = [*map(ScalarType, _STATE), *specs], self.split(params)

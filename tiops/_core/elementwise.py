@@ -37,6 +37,7 @@ class Elementwise(Op):
     # For a function of the stored bits: `scalar` gets the output's Format first, and `reference` no wider floats.
     on_format: bool = False
     may_fault: str = ""  # the kinds of output for which `scalar` calls `require`
+    in_fours: bool = False  # whether four neighbouring elements share most of their work
     indexed: ClassVar[bool] = False  # whether `trace` uses the element's index
 
     def infer(self, specs: Sequence[Spec], *, shape: Shape | None = None, **params: Any) -> Signature:
@@ -83,7 +84,7 @@ class Elementwise(Op):
             for spec, wanted in zip(specs, dtypes, strict=True)
         ]
         function = Formula.of(self, [operand.dtype for operand in operands], dtypes, dtype)
-        launch = plan_map(device, function, shape, operands, [Operand(dtype, layout.strides)])
+        launch = plan_map(device, function, shape, operands, [Operand(dtype, layout.strides)], in_fours=self.in_fours)
 
         def run(inputs: Sequence[Any]) -> Tensor:
             arguments: list[object] = []

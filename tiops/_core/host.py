@@ -1,8 +1,9 @@
 """Between Python or NumPy data and tensors."""
 
+import ctypes
 import struct
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from tiops._kernels import faults
 from tiops._kernels.map import pass_through, plan_map
 from tiops._kernels.transfer import download, upload
 from tiops._kernels.walk import Launch, Operand
-from tiops._runtime import engine, fenv
+from tiops._runtime import engine, fenv, host_pool
 from tiops._runtime.buffers import DeviceBuffer, HostBuffer, OwnBuffer, allocate, check_fits
 from tiops._shapes import MAX_RANK, reach
 
@@ -133,7 +134,7 @@ def from_array(op: str, array: NDArray[Any], device: str, *, copy: bool = False)
         try:
             return _copied(array, Layout.dense(device, dtype, array.shape))
         except MemoryError as error:
-            raise _errors.out_of_memory(op, error) from None
+            return host_pool.retry(op, error, partial(from_array, op, array, device, copy=True))
     strides = tuple(stride // dtype.itemsize for stride in array.strides)
     return view(HostBuffer(array), Layout(device, dtype, array.shape, strides))
 
@@ -172,6 +173,15 @@ def to_array(tensor: Tensor) -> NDArray[Any]:
     download(buffer, tensor._offset + low * dtype.itemsize, span)
     array = HostBuffer(span).view(dtype, shape, strides, -low * dtype.itemsize)
     return array if array.flags.c_contiguous else array.copy()
+
+
+def plan_glance(layout: Layout) -> Callable[[Any], NDArray[Any]]:
+    """Return a quicker `to_array` for a CPU layout that is not empty. Its array must not outlive the tensor."""
+    _, dtype, shape, strides = layout
+    low, high = (end * dtype.itemsize for end in reach(shape, strides))
+    memory_at: Any = (ctypes.c_char * (high - low + dtype.itemsize)).from_address
+    steps = tuple(stride * dtype.itemsize for stride in strides)
+    return lambda tensor: np.ndarray(shape, dtype, memory_at(tensor._buffer.at(tensor._offset + low)), -low, steps)
 
 
 # Several times faster than NumPy, for the dtypes that scalars mostly have.

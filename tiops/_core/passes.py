@@ -7,17 +7,19 @@ passes follow from the shape alone, so strides, threads, devices and fusion do n
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
 
 from tiops import _shapes
-from tiops._core.tensor import Layout, Tensor, view
+from tiops._core.op import Plan
+from tiops._core.script import Register, Script
+from tiops._core.tensor import Layout
 from tiops._dtypes import DType
 from tiops._kernels.map import ScalarFunction, pass_through
-from tiops._kernels.reduce import Fold, Folding, plan_reduce
-from tiops._kernels.walk import Operand, shifted
+from tiops._kernels.reduce import Fold, Folding, Terms, plan_reduce
+from tiops._kernels.walk import Operand
 from tiops._math.accumulators import MOST_TERMS
-from tiops._runtime.buffers import allocate, check_fits
+from tiops._runtime.buffers import check_fits
 from tiops._shapes import Shape, Strides
 
 _LANES = 64  # a pass keeps this many neighbouring results, if it can, to fill vectors
@@ -39,7 +41,8 @@ class Reducer(Protocol):
 class Wanted(NamedTuple):
     op: Reducer
     term: DType
-    out: Layout
+    dtype: DType
+    out: Register  # of the dense result's launch argument
 
 
 def _runs(shape: Shape, axes: Sequence[int]) -> list[tuple[bool, list[int]]]:
@@ -90,107 +93,105 @@ def _passes(shape: Shape, axes: Sequence[int]) -> Iterator[_Pass]:
                 break
 
 
-def launch_counts(shape: Shape, axes: Sequence[int]) -> list[int]:
-    """Return how many launches each pass takes."""
-    return [2 if step.shape[step.axis] % step.result[step.axis] else 1 for step in _passes(shape, axes)]
+def count_passes(shape: Shape, axes: Sequence[int]) -> int:
+    return len([*_passes(shape, axes)])
 
 
-Run = Callable[[Sequence[Any]], list[Tensor]]
+class Argument(NamedTuple):
+    """An operand, and the register of its launch argument."""
+
+    operand: Operand
+    register: Register
 
 
-def _plan_pass(
-    name: str,
+def _partial_results(name: str, device: str, step: _Pass, stage: Stage, script: Script) -> list[Argument]:
+    found = []
+    for dtype in stage.dtypes:
+        layout = Layout.dense(device, dtype, step.result)
+        check_fits(name, device, dtype, math.prod(step.result))  # they may be larger than a narrow input
+        found.append(Argument(Operand(dtype, layout.strides), script.scratch(layout)))
+    return found
+
+
+def _add_pass(
+    script: Script,
     device: str,
     step: _Pass,
-    function: ScalarFunction,
-    inputs: Sequence[Operand],
-    stored: Sequence[DType],
+    folding: Folding,
     stages: Sequence[Stage],
-    scatter: dict[int, Strides],
-    whole: Shape,
-) -> Run:
-    """Return a function from the launch arguments of the inputs and of the stored outputs to the partial results."""
+    inputs: Sequence[Argument],
+    outputs: Sequence[Argument],
+    scattering: tuple[Shape, Sequence[Strides]] = ((), ()),
+) -> None:
     shape, axis, result = step
-    dense = _shapes.contiguous_strides(shape)
-    results = [Layout.dense(device, dtype, result) for stage in stages for dtype in stage.dtypes]
-    for layout in results:  # these may be larger than both the input, if that is narrow, and the output
-        check_fits(name, device, layout.dtype, math.prod(result))
-    scalars = [scalar for stage in stages for scalar in stage.scalars]
-    inserted = [*([0] if scatter else []), *(value for _, value in scalars)]
-    operands = [
-        *inputs,
-        *([Operand(None, dense)] if scatter else []),
-        *(Operand(dtype, None) for dtype, _ in scalars),
-        *(Operand(dtype, dense) for dtype in stored),
-        *(Operand(layout.dtype, layout.strides) for layout in results),
-    ]
-    folding = Folding(function, len(inputs), tuple(stage.fold for stage in stages), tuple(scatter))
-    scattering = _shapes.merge_axes(whole, list(scatter.values())) if scatter else ((), [])
-    along = [0 if operand.strides is None else operand.strides[axis] for operand in operands]
-    spacings = [stride * result[axis] for stride in along]
-
-    # The first `longer` partial results have one term more than the rest, so each lot gets a launch.
-    terms, longer = divmod(shape[axis], result[axis])
-    launches = []
-    for first, lot, lot_terms in (0, longer, terms + 1), (longer, result[axis] - longer, terms):
-        if lot:
-            part = _resized(result, axis, lot)
-            launch = plan_reduce(device, folding, part, operands, lot_terms, spacings, scattering)
-            skips = [first * stride * operand.itemsize for stride, operand in zip(along, operands, strict=True)]
-            launches.append((launch, skips if first else None))
-    size, count = math.prod(result), len(inputs)
-
-    def run(given: Sequence[Any]) -> list[Tensor]:
-        tensors = [view(allocate(device, layout.dtype, size), layout) for layout in results]
-        arguments = [*given[:count], *inserted, *given[count:], *[tensor._buffer.at(0) for tensor in tensors]]
-        for launch, skips in launches:
-            launch(*(arguments if skips is None else map(shifted, arguments, skips)))
-        return tensors
-
-    return run
+    counter = [(Operand(None, _shapes.contiguous_strides(shape)), 0)] if folding.scattered else []
+    scalars = [(Operand(dtype, None), value) for stage in stages for dtype, value in stage.scalars]
+    fixed = (Argument(operand, script.constant(value)) for operand, value in (*counter, *scalars))
+    operands, registers = zip(*inputs, *fixed, *outputs, strict=True)
+    spacings = [0 if operand.strides is None else operand.strides[axis] * result[axis] for operand in operands]
+    fewest, longer = divmod(shape[axis], result[axis])
+    terms = Terms(fewest, longer * math.prod(result[axis + 1 :]), math.prod(result[axis if longer else 0 :]))
+    script.call(plan_reduce(device, folding, result, operands, terms, spacings, scattering), *registers)
 
 
-def plan_passes(
+def add_passes(
+    script: Script,
     name: str,
     device: str,
     function: ScalarFunction,
     shape: Shape,
     axes: Sequence[int],
-    inputs: Sequence[Operand],
-    stored: Sequence[DType],
+    inputs: Sequence[Argument],
+    stored: Sequence[Argument],
     wanted: Sequence[Wanted],
-) -> Run:
-    """Plan some reductions over the same axes of a shape that is not empty. They share their first pass.
+) -> None:
+    """Add some reductions over the same axes of a shape that is not empty. They share their first pass.
 
-    There `function` makes their terms from the inputs, and the elements of dense outputs of the `stored` dtypes.
+    There `function` makes their terms from the inputs, and the elements of the `stored` outputs, which are dense.
     """
-    first, *rest = _passes(shape, axes)
+    first, *rest = passes = [*_passes(shape, axes)]
     runs, count = _runs(shape, axes), math.prod(shape[axis] for axis in axes)
-    operands, scatter = [], {}
-    for slot, (dtype, strides) in enumerate(inputs):
+
+    def plan(step: _Pass, one: Wanted, terms: tuple[DType, ...]) -> tuple[Stage, list[Argument]]:
+        stage = one.op.stage(terms, one.dtype, count, first=step is first, last=step is passes[-1])
+        if step is not passes[-1]:
+            return stage, _partial_results(name, device, step, stage, script)
+        return stage, [Argument(Operand(one.dtype, _shapes.contiguous_strides(step.result)), one.out)]
+
+    sources, scatter = [], {}
+    for slot, ((dtype, strides), register) in enumerate(inputs):
         merged = None if strides is None else _strides_over(runs, shape, strides)
         if strides is not None and merged is None:
             scatter[slot], merged = strides, (0,) * len(runs)
-        operands.append(Operand(dtype, merged))
-    stages = [op.stage((term,), out.dtype, count, first=True, last=not rest) for op, term, out in wanted]
-    start = _plan_pass(name, device, first, function, operands, stored, stages, scatter, shape)
+        sources.append(Argument(Operand(dtype, merged), register))
+    stages, results = zip(*(plan(first, one, (one.term,)) for one in wanted), strict=True)
+    dense = _shapes.contiguous_strides(first.shape)
+    outputs = [*(Argument(Operand(o.dtype, dense), register) for o, register in stored), *itertools.chain(*results)]
+    folding = Folding(function, len(inputs), tuple(stage.fold for stage in stages), tuple(scatter))
+    scattering = _shapes.merge_axes(shape, list(scatter.values())) if scatter else ((), [])
+    _add_pass(script, device, first, folding, stages, sources, outputs, scattering)
 
-    chains = []
-    for (op, _, out), stage in zip(wanted, stages, strict=True):
-        chain, parts = [], len(stage.dtypes)
+    for one, stage, parts in zip(wanted, stages, results, strict=True):
         for step in rest:
-            source = [Operand(dtype, _shapes.contiguous_strides(step.shape)) for dtype in stage.dtypes]
-            stage = op.stage(stage.dtypes, out.dtype, count, first=False, last=step is rest[-1])
-            chain.append(_plan_pass(name, device, step, pass_through, source, [], [stage], {}, step.shape))
-        chains.append((parts, chain, out))
+            sources, (stage, parts) = parts, plan(step, one, stage.dtypes)
+            _add_pass(script, device, step, Folding(pass_through, len(sources), (stage.fold,)), [stage], sources, parts)
 
-    def run(arguments: Sequence[Any]) -> list[Tensor]:
-        results, partials = [], start(arguments)
-        for parts, chain, out in chains:
-            tensors, partials = partials[:parts], partials[parts:]
-            for later in chain:
-                tensors = later([tensor._buffer.at(0) for tensor in tensors])
-            results.append(view(tensors[0]._buffer, out))
-        return results
 
-    return run
+def plan_reduction(
+    name: str,
+    op: Reducer,
+    function: ScalarFunction,
+    shape: Shape,
+    axes: Sequence[int],
+    operands: Sequence[Operand],
+    term: DType,
+    out: Layout,
+) -> Plan:
+    """Plan one reduction. Its operands are those of the tensors that it takes, and then any counters, from 0."""
+    script = Script(sum(operand.dtype is not None for operand in operands))
+    registers = [*map(script.argument, script.inputs), *(script.constant(0) for _ in operands[len(script.inputs) :])]
+    result = script.tensor(out)
+    wanted = [Wanted(op, term, out.dtype, script.argument(result))]
+    add_passes(script, name, out.device, function, shape, axes, [*map(Argument, operands, registers)], [], wanted)
+    run = script.finished([result])
+    return lambda inputs: run(inputs)[0]

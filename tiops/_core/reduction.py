@@ -10,7 +10,7 @@ import numpy as np
 from tiops import _dtypes
 from tiops._core import host
 from tiops._core.op import Op, Plan, Signature, Spec
-from tiops._core.passes import Stage, Wanted, plan_passes
+from tiops._core.passes import Stage, plan_reduction
 from tiops._core.tensor import Layout, Tensor
 from tiops._dtypes import DType
 from tiops._kernels.map import pass_through
@@ -97,10 +97,7 @@ class Reduction(Op):
             return lambda inputs: host.from_array(self.name, empty, device, copy=True)
         if not runs_kernels(device):
             return lambda inputs: self._run_reference(inputs[0], axes, count, out)
-
-        terms, wanted = [Operand(x.dtype, x.strides)], [Wanted(self, x.dtype, out)]
-        run = plan_passes(self.name, device, pass_through, x.shape, axes, terms, [], wanted)
-        return lambda inputs: run([inputs[0]._buffer.at(inputs[0]._offset)])[0]
+        return plan_reduction(self.name, self, pass_through, x.shape, axes, [Operand(x.dtype, x.strides)], x.dtype, out)
 
     def stage(self, stored: tuple[DType, ...], dtype: DType, count: int, *, first: bool, last: bool) -> Stage:
         wide = _dtypes.widened(dtype)

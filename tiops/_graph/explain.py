@@ -2,7 +2,7 @@
 
 import textwrap
 
-from tiops._core.passes import launch_counts
+from tiops._core.passes import count_passes
 from tiops._core.reduction import Reduction
 from tiops._core.views import View
 from tiops._graph.fusion import Group
@@ -16,8 +16,8 @@ def _launches(group: Group) -> int | None:
         return 0 if isinstance(group.calls[0].op, View) else None
     if group.axes is None:
         return 1
-    first, *later = launch_counts(group.shape, group.axes)
-    return first + sum(later) * sum(isinstance(call.op, Reduction) for call in group.calls)
+    later = count_passes(group.shape, group.axes) - 1
+    return 1 + later * sum(isinstance(call.op, Reduction) for call in group.calls)
 
 
 def _counted(count: int, one: str, several: str) -> str:

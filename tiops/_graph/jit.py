@@ -74,7 +74,8 @@ class _Trace:
             for at, item in enumerate(outputs)
             if isinstance(item, Tensor) and not item._tracked and (len(outputs) > 1 or type(value_of(item)) is Node)
         ]
-        self._is_simple = self.routine.is_plain and self.structure is None and bool(outputs) and not self._detached
+        self._is_plain = self.routine.is_plain
+        self._is_simple = self._is_plain and self.structure is None and bool(outputs) and not self._detached
 
     def is_current(self) -> bool:
         return [tensor._tracked for tensor in self.captured] == self.tracked
@@ -84,7 +85,7 @@ class _Trace:
         routine = self.routine
         if self._is_simple:
             return routine.run(values)[0]
-        outputs = routine(values)
+        outputs = [*routine.run(values)] if self._is_plain else routine(values)
         for at in self._detached:
             outputs[at] = outputs[at].detach()
         return _trees.unflatten(self.structure, [item if at is None else outputs[at] for at, item in self._results])

@@ -1,63 +1,83 @@
-"""Plans the launch of a fused group."""
+"""Adds the launches of a fused group to a script."""
 
-import math
-from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import Any
 
 from tiops import _shapes
 from tiops._core import host
 from tiops._core.elementwise import COPY, Elementwise
 from tiops._core.formula import Formula, Step
-from tiops._core.passes import Wanted, plan_passes
+from tiops._core.passes import Argument, Wanted, add_passes
 from tiops._core.reduction import Reduction
-from tiops._core.tensor import view
+from tiops._core.script import Register, Script
 from tiops._dtypes import DType
 from tiops._graph.fusion import Group
 from tiops._graph.graph import Call, Node
 from tiops._graph.simplify import Value
 from tiops._kernels.map import plan_map
 from tiops._kernels.walk import Operand
-from tiops._runtime.buffers import allocate
 from tiops._shapes import Shape
 from tiops._symbols import Symbol
 
-Action: TypeAlias = Callable[[list[Any]], None]  # reads and sets the registers of a run
+
+class Places:
+    """Where a script holds a graph's values. One that only kernels read never becomes a Tensor."""
+
+    def __init__(self, known: Sequence[Value], exposed: Collection[Value]) -> None:
+        self.script, self._exposed = Script(len(known)), exposed
+        self.values = dict(zip(known, self.script.inputs, strict=True))
+        self._scratch: dict[Node, Register] = {}
+
+    def value(self, item: Any) -> Register:
+        """Return the register of a tensor or a number."""
+        if not isinstance(item, Node | Symbol):
+            return self.script.constant(item)
+        return self.values[item] if item in self.values else self.script.constant(getattr(item, "constant", None))
+
+    def argument(self, node: Node) -> Register:
+        return self._scratch[node] if node in self._scratch else self.script.argument(self.value(node))
+
+    def output(self, call: Call) -> Register:
+        """Make room for a kernel's result, and return its launch argument."""
+        if call in self._exposed:
+            self.values[call] = self.script.tensor(call.layout)
+        else:
+            self._scratch[call] = self.script.scratch(call.layout)
+        return self.argument(call)
 
 
 class _Inputs:
-    """A kernel's inputs, and where each one's launch argument comes from."""
+    """A kernel's inputs."""
 
-    def __init__(self, shape: Shape, register: Mapping[Value, int]) -> None:
-        self._shape, self._register = shape, register
+    def __init__(self, shape: Shape, places: Places) -> None:
+        self._shape, self._places, self._script = shape, places, places.script
         self.operands: list[Operand] = []
-        self.fixed: list[Any] = []
-        self.tensors: list[tuple[int, int]] = []
-        self.numbers: list[tuple[int, int, str, DType]] = []
+        self.registers: list[Register] = []
         self._slots: dict[tuple[int, DType], int] = {}
 
-    def _add(self, operand: Operand, argument: Any = None) -> int:
+    def _add(self, operand: Operand, register: Register) -> int:
         self.operands.append(operand)
-        self.fixed.append(argument)
-        return len(self.fixed) - 1
+        self.registers.append(register)
+        return len(self.operands) - 1
 
     def tensor(self, node: Node) -> int:
         _, dtype, shape, strides = node.layout
-        slot = self._add(Operand(dtype, _shapes.broadcast_strides(shape, strides, self._shape)))
-        self.tensors.append((slot, self._register[node]))
-        return slot
+        operand = Operand(dtype, _shapes.broadcast_strides(shape, strides, self._shape))
+        return self._add(operand, self._places.argument(node))
 
     def number(self, op: str, number: Any, dtype: DType) -> int:
         """Even a constant is a run-time value, so that a kernel is shared by all values and sizes."""
         if not isinstance(number, Symbol):
-            return self._add(Operand(dtype, None), host.scalar_bytes(op, number, dtype))
+            return self._add(Operand(dtype, None), self._script.constant(host.scalar_bytes(op, number, dtype)))
         if (key := (id(number), dtype)) not in self._slots:
-            self._slots[key] = self._add(Operand(dtype, None))
-            self.numbers.append((self._slots[key], self._register[number], op, dtype))
+            packed = self._script.call(partial(host.scalar_bytes, op), *map(self._places.value, (number, dtype)))
+            self._slots[key] = self._add(Operand(dtype, None), packed)
         return self._slots[key]
 
     def counter(self, shape: Shape) -> int:
         strides = _shapes.broadcast_strides(shape, _shapes.contiguous_strides(shape), self._shape)
-        return self._add(Operand(None, strides), 0)
+        return self._add(Operand(None, strides), self._script.constant(0))
 
 
 def _formula(group: Group, inputs: _Inputs, stored: list[Call], reductions: list[Call]) -> Formula:
@@ -99,40 +119,18 @@ def _term(reduction: Call) -> Node:
     return term
 
 
-def plan_group(group: Group, register: Mapping[Value, int]) -> Action:
-    shape, device = group.shape, group.calls[0].device
+def add_group(group: Group, places: Places) -> None:
+    shape, device, script = group.shape, group.calls[0].device, places.script
     assert shape is not None
     stored = [call for call in group.writes if isinstance(call.op, Elementwise)]
     folded = [(call, call.op) for call in group.writes if isinstance(call.op, Reduction)]
-    inputs = _Inputs(shape, register)
+    inputs = _Inputs(shape, places)
     formula = _formula(group, inputs, stored, [call for call, _ in folded])
-    launch: Any
+    outputs = [Argument(Operand(call.layout.dtype, call.layout.strides), places.output(call)) for call in stored]
     if group.axes is None:
-        operands = [Operand(call.layout.dtype, call.layout.strides) for call in stored]
-        launch = plan_map(device, formula, shape, inputs.operands, operands)
+        launch = plan_map(device, formula, shape, inputs.operands, [output.operand for output in outputs])
+        script.call(launch, *inputs.registers, *(output.register for output in outputs))
     else:
-        wanted = [Wanted(op, _term(call).layout.dtype, call.layout) for call, op in folded]
-        dtypes = [call.layout.dtype for call in stored]
-        launch = plan_passes(folded[0][1].name, device, formula, shape, group.axes, inputs.operands, dtypes, wanted)
-    fixed, tensors, numbers, size = inputs.fixed, inputs.tensors, inputs.numbers, math.prod(shape)
-    outputs = [(register[call], call.layout) for call in stored]
-    totals = [register[call] for call, _ in folded]
-
-    def run(registers: list[Any]) -> None:
-        arguments = fixed.copy()
-        for slot, at in tensors:
-            tensor = registers[at]
-            arguments[slot] = tensor._buffer.at(tensor._offset)
-        for slot, at, name, dtype in numbers:
-            arguments[slot] = host.scalar_bytes(name, registers[at], dtype)
-        for at, layout in outputs:
-            buffer = allocate(device, layout[1], size)
-            arguments.append(buffer.at(0))
-            registers[at] = view(buffer, layout)
-        if totals:
-            for at, total in zip(totals, launch(arguments), strict=True):
-                registers[at] = total
-        else:
-            launch(*arguments)
-
-    return run
+        wanted = [Wanted(op, _term(call).layout.dtype, call.layout.dtype, places.output(call)) for call, op in folded]
+        sources = [*map(Argument, inputs.operands, inputs.registers)]
+        add_passes(script, folded[0][1].name, device, formula, shape, group.axes, sources, outputs, wanted)

@@ -7,6 +7,7 @@ traffic, and reuses the results of all other ops.
 
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from tiops._autograd.backward import behind, pull_back
@@ -20,7 +21,7 @@ from tiops._core.views import View
 from tiops._graph.graph import Call, Graph, argument_of, in_order
 from tiops._graph.schedule import Schedule, replay
 from tiops._graph.simplify import Value, inputs_of, needed, owner_of
-from tiops._runtime import engine
+from tiops._runtime import engine, host_pool
 from tiops._runtime.fenv import TINY, exact, exactly
 from tiops._runtime.locks import Recent, once
 from tiops._symbols import Symbol
@@ -98,7 +99,7 @@ class Routine:
                 _planned.add(self)
             return self._schedule
 
-    def run(self, values: list[Any]) -> list[Any]:
+    def run(self, values: list[Any]) -> Sequence[Any]:
         """Run the schedule alone: no effect is performed, and nothing goes on the tape."""
         if not TINY + TINY:
             return exactly(self.run, values)
@@ -106,6 +107,8 @@ class Routine:
             return (self._schedule or self.schedule).run(values)
         except engine.Stopped:
             return self.run(values)
+        except MemoryError as error:
+            return host_pool.retry("jit", error, partial(self.run, values))
 
     @property
     def has_gradient(self) -> bool:
@@ -118,17 +121,18 @@ class Routine:
 
     def __call__(self, values: Sequence[Any]) -> list[Any]:
         """Take a tensor, a `Saved` tensor or a number for each input, and return the outputs."""
-        name, tracer = self._graph.name, tracing.current.get()
-        schedule = (self._schedule or self.schedule) if tracer is None else None
+        name, is_traced = self._graph.name, tracing.current.get() is not None
+        if self._effects and not is_traced:
+            _ = self.schedule  # so that a call which cannot be planned has no effect
         values = [*values, *(tracing.perform(action) for action, _ in self._effects)]
         plain = [
             item if not isinstance(item, Saved) else item.restored("a tensor", name) if known in self._read else None
             for known, item in zip(self._known, values, strict=True)
         ]
-        if schedule is None:
+        if is_traced:
             results = replay(dict(zip(self._known, plain, strict=True)), [*self._results, *self._kept])
         else:
-            results = self.run(plain)
+            results = [*self.run(plain)]
         outputs, kept = results[: len(self._results)], results[len(self._results) :]
         if not self._sources:
             return outputs

@@ -7,49 +7,46 @@ from tiops._autograd.recording import recording
 from tiops._core import tracing
 from tiops._core.apply import apply, check_room, spec_of
 from tiops._core.elementwise import COPY
+from tiops._core.tensor import Tensor
 from tiops._core.views import View
-from tiops._errors import TraceError, out_of_memory
-from tiops._graph.fusion import Group, fused
+from tiops._errors import TraceError
+from tiops._graph.fusion import fused
 from tiops._graph.graph import Call, Node
-from tiops._graph.kernels import Action, plan_group
+from tiops._graph.kernels import Places, add_group
 from tiops._graph.simplify import Value, inputs_of, needed, simplified
 from tiops._runtime import engine
 from tiops._symbols import Symbol, compute
 
 
-def _plan_number(symbol: Symbol, register: Mapping[Value, int]) -> Action:
-    function, result = symbol.function, register[symbol]
+def _add_number(symbol: Symbol, places: Places) -> None:
+    function, kind = symbol.function, type(symbol.example)
     if function is None:
         raise TraceError("jit: a traced number was kept after its trace had ended; return it instead")
-    operands = [(register[item] if isinstance(item, Symbol) else None, item) for item in symbol.operands]
-    kind = type(symbol.example)
 
-    def run(registers: list[Any]) -> None:
-        registers[result] = number = function(*[item if at is None else registers[at] for at, item in operands])
+    def run(*operands: Any) -> Any:
+        number = function(*operands)
         if type(number) is not kind and complex in (type(number), kind):  # as for a root of a negative float
             raise TraceError(
                 f"jit: arithmetic on a float argument gave a {type(number).__name__}, but a {kind.__name__} when it "
                 "was traced; use np.power or np.sqrt, whose type does not depend on the sign, or pass a complex number"
             )
+        return number
 
-    return run
+    places.values[symbol] = places.script.call(run, *map(places.value, symbol.operands))
 
 
-def _plan_call(call: Call, register: Mapping[Value, int]) -> Action:
+def _add_call(call: Call, places: Places) -> None:
     specs = [item.layout if isinstance(item, Node) else spec_of(item) for item in call.inputs]
-    plan, result, layout = call.op.plan(call.device, specs, call.signature, **call.params), register[call], call.layout
-    inputs = [(register[item] if isinstance(item, Node | Symbol) else None, item) for item in call.inputs]
+    plan, layout = call.op.plan(call.device, specs, call.signature, **call.params), call.layout
 
-    def run(registers: list[Any]) -> None:
-        out = plan([item if at is None else registers[at] for at, item in inputs])
-        registers[result] = out if out._layout == layout else apply(COPY, out)  # later kernels rely on the strides
+    def run(*inputs: Any) -> Tensor:
+        out = plan(inputs)
+        return out if out._layout == layout else apply(COPY, out)  # later kernels rely on the strides
 
-    return run
+    places.values[call] = places.script.call(run, *map(places.value, call.inputs))
 
 
 class Schedule:
-    """Each value has a register: first the known ones, in their order. A register is cleared after its last use."""
-
     def __init__(self, known: Sequence[Value], outputs: Sequence[Value]) -> None:
         given = set(known)
         outputs = simplified(outputs, given)
@@ -57,37 +54,20 @@ class Schedule:
             if isinstance(value, Call) and value.layout.device != "cpu" and not isinstance(value.op, View):
                 engine.engine_for(value.layout.device)
         self.groups, outputs = fused(outputs, given)
-        values = needed(outputs, given)
-        self.register = register = {value: at for at, value in enumerate(dict.fromkeys([*known, *values]))}
-        self._spare: list[Any] = [
-            value.constant if isinstance(value, Node) else None for value in list(register)[len(known) :]
-        ]
-        self.outputs = [register[output] for output in outputs]
-
-        # Numbers come first, so that an error in one of them launches nothing.
-        numbers = [value for value in values if isinstance(value, Symbol) and value not in given]
-        self._steps: list[tuple[Action, list[int]]] = [(_plan_number(number, register), []) for number in numbers]
-        last_use = {register[node]: group for group in self.groups for node in group.reads}
-        done: dict[Group, list[int]] = {group: [] for group in self.groups}
-        for at in set(last_use) - set(self.outputs):
-            done[last_use[at]].append(at)
+        unfused_reads = (node for group in self.groups if group.shape is None for node in group.reads)
+        places = Places(known, {*outputs, *unfused_reads})
+        for value in needed(outputs, given):  # numbers come first, so that an error in one of them launches nothing
+            if isinstance(value, Symbol) and value not in given:
+                _add_number(value, places)
         for call in (call for group in self.groups for call in group.writes):
             check_room(call.op, call.device, call.signature)
         with engine.lock:
             for group in self.groups:
-                action = _plan_call(group.calls[0], register) if group.shape is None else plan_group(group, register)
-                self._steps.append((action, done[group]))
-
-    def run(self, known: list[Any]) -> list[Any]:
-        registers = known + self._spare
-        for action, done in self._steps:
-            try:
-                action(registers)
-            except MemoryError as error:
-                raise out_of_memory("jit", error) from None
-            for at in done:
-                registers[at] = None
-        return [registers[at] for at in self.outputs]
+                if group.shape is None:
+                    _add_call(group.calls[0], places)
+                else:
+                    add_group(group, places)
+        self.run = places.script.finished([*map(places.value, outputs)])
 
 
 def replay(known: Mapping[Value, Any], outputs: Sequence[Value]) -> list[Any]:

@@ -6,16 +6,18 @@ The kernel is specialised on which operands are scalars, and on the rank, rounde
 import math
 import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tiops._dtypes import DType, uint8
 from tiops._kernels import faults
 from tiops._kernels.transfer import restore
-from tiops._kernels.walk import SCALAR_BYTES, Job, Launch, Walk, instantiate
+from tiops._kernels.walk import SCALAR_BYTES, Job, Launch, Walk
 from tiops._math import control, target
 from tiops._math.formats import format_of
+from tiops._math.target import Fault
 from tiops._math.values import Int, integer
 from tiops._runtime import ir
+from tiops._runtime.compiler import Compiled, compile_kernel
 from tiops._runtime.engine import Engine, lock
 from tiops._runtime.launch import DeviceArray, GpuArgument, launch_on_gpu
 
@@ -121,13 +123,26 @@ def _scalar_layout(dtype: DType | None) -> struct.Struct:
     return struct.Struct(f"={stored.word_count}{'q' if stored.word_bits == 64 else 'I'}")
 
 
+class _Instance(NamedTuple):
+    compiled: Compiled
+    messages: list[Fault]  # of the faults that it can report, by code
+    iterations: int  # the most loop iterations that an element takes
+    written: set[int]  # the slots that it stores to
+
+
 def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
     shape, operands = job.merged()
     size, rank = math.prod(shape), 1 << (len(shape) - 1).bit_length()
     dtypes, scalars = tuple(o.dtype for o in operands), tuple(o.strides is None for o in operands)
     if (arrays := sum(o.dtype is not None and o.strides is not None for o in operands)) > _MOST_ARRAYS:
         raise ValueError(f"a kernel on '{engine.device}' takes at most {_MOST_ARRAYS} tensors, not {arrays}")
-    instance = instantiate(engine, kernel, job.work, GpuWalk, dtypes, len(job.numbers), scalars, rank, engine.device)
+    form = dtypes, len(job.numbers), scalars, rank, engine.device
+
+    def build() -> _Instance:
+        compiled = compile_kernel(engine, kernel, walk := GpuWalk(*form), job.work)
+        return _Instance(compiled, walk.messages(), walk.target.iterations, walk.written)
+
+    instance = engine.cached((kernel, job.work, form), build)
 
     padding = rank - len(shape)
     fixed = [0, *job.numbers, *[*reversed(shape), *[1] * padding][:-1]]

@@ -1,11 +1,11 @@
 """The elementwise kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from tiops._kernels import cpu, gpu
-from tiops._kernels.tiling import crossing_axis, tiled
+from tiops._kernels.tiling import Part, crossing_axis, tiled
 from tiops._kernels.walk import Job, Launch, Operand, Walk, shifted
 from tiops._math.values import Int, Value
 from tiops._runtime import ir
@@ -13,6 +13,8 @@ from tiops._runtime.bindings import ti
 from tiops._runtime.engine import engine_for
 from tiops._runtime.ir import Template
 from tiops._shapes import Shape, contiguous_strides
+
+_LEAST_IN_FOURS = 1 << 14  # elements; for fewer it is not worth a second kernel
 
 
 class ScalarFunction(Protocol):
@@ -40,20 +42,36 @@ class _Map:
         walk.report_faults()
 
 
+@dataclass(frozen=True)
+class _MapInFours:
+    """A block of Philox serves up to four elements. With all four in one step, LLVM computes it once."""
+
+    function: ScalarFunction
+    inputs: int
+
+    @ir.traced
+    def compute(self, walk: Walk) -> None:
+        for place in map(walk.index().constant, range(4)):
+            values = self.function(walk.index() << 2 | place, [walk.load(slot, place) for slot in range(self.inputs)])
+            for slot, value in enumerate(values, self.inputs):
+                walk.store(slot, value, place)
+        walk.report_faults()
+
+
 @ti.kernel
 def map_on_cpu(walk: Template, work: Template):  # type: ignore[no-untyped-def]
     walk.declare()
-    ti.loop_config(block_dim=1)
-    for task in range(walk.tasks):
-        walk.begin(task)
+    for _ in range(1):
+        walk.begin_stream()
         while walk.next_streamed_run():
             j = 0
             while True:
                 walk.move_to(j)
                 work.compute(walk)
                 j += 1
-                if not walk.run_includes(j):
+                if not walk.run_includes(j, walk.run_length()):
                     break
+            walk.end_run()
         walk.end()
 
 
@@ -73,20 +91,39 @@ def plan_map(
     shape: Shape,
     inputs: Sequence[Operand],
     outputs: Sequence[Operand],
+    *,
+    in_fours: bool = False,
 ) -> Launch:
     """Return a launch that applies a function at every element of a shape that is not empty."""
     job = Job(_Map(function, len(inputs)), shape, [*inputs, *outputs])
     shape, operands = job.merged()
-    if device != "cpu" or (axis := crossing_axis(shape, operands)) is None:
+    if device != "cpu":
         return plan_work(device, job)
-    work, counter = _Map(function, len(inputs), counted=True), Operand(None, contiguous_strides(shape))
-    parts = [
-        (plan_work(device, Job(work, part.shape, part.operands)), part.skips)
-        for part in tiled(shape, [counter, *operands], axis)
-    ]
+    counted, counter = _Map(function, len(inputs), counted=True), Operand(None, contiguous_strides(shape))
+    if in_fours and shape[0] >= _LEAST_IN_FOURS and all(o.strides in (None, (1,)) for o in operands):
+        steps, rest = divmod(shape[0], 4)
+        spaced = [Operand(o.dtype, o.strides and (4,)) for o in operands]
+        fours = plan_work(device, Job(_MapInFours(function, len(inputs)), (steps,), spaced, together=4))
+        if not rest:
+            return fours
+        skips = [4 * steps * o.itemsize if o.strides else 0 for o in (counter, *operands)]
+        last = _plan_parts(counted, [Part((rest,), [counter, *operands], skips)])
+
+        def launch(*arguments: object) -> None:
+            fours(*arguments)
+            last(*arguments)
+
+        return launch
+    if (axis := crossing_axis(shape, operands)) is None:
+        return plan_work(device, job)
+    return _plan_parts(counted, tiled(shape, [counter, *operands], axis))
+
+
+def _plan_parts(work: _Map, parts: Iterable[Part]) -> Launch:
+    launches = [(plan_work("cpu", Job(work, part.shape, part.operands)), part.skips) for part in parts]
 
     def launch(*arguments: object) -> None:
-        for run, skips in parts:
+        for run, skips in launches:
             run(*map(shifted, (0, *arguments), skips))
 
     return launch

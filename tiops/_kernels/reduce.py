@@ -6,28 +6,45 @@ is the same on every device and for any number of threads.
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 from tiops._kernels import cpu, gpu
 from tiops._kernels.map import ScalarFunction
 from tiops._kernels.walk import Job, Launch, Operand, Walk
 from tiops._math.control import Variable
 from tiops._math.values import Int, Value, integer, select
-from tiops._runtime import ir
+from tiops._runtime import intrinsics, ir
 from tiops._runtime.bindings import ti
 from tiops._runtime.engine import engine_for
 from tiops._runtime.ir import Template
 from tiops._shapes import Shape, Strides
 
 _TILE = 512  # output elements that a CPU thread folds at once; their states stay in its first-level cache
+_STRIDED_TILE = 64
+_LEAST_WIDE = 1 << 16  # terms in all; for fewer, the widest vectors are not worth their time to compile
 
 
 class Arity(NamedTuple):
     terms: int  # values that a step takes
     scalars: int
     outputs: int
+
+
+class Terms(NamedTuple):
+    """Of each `period` output elements, in C order, the first `longer` have one term more than the rest."""
+
+    fewest: int
+    longer: int
+    period: int
+
+    @property
+    def most(self) -> int:
+        return self.fewest + (self.longer > 0)
+
+
+_SPACINGS = len(Terms._fields)
 
 
 class Fold(Protocol):
@@ -60,17 +77,27 @@ class _State:
 class _TileState:
     """A fold's states for a tile of output elements."""
 
-    def __init__(self, initial: Sequence[Value]) -> None:
+    def __init__(self, initial: Sequence[Value], walk: cpu.CpuWalk) -> None:
         self._models = initial
-        self._arrays = [ir.local_array(part.type, _TILE) for value in initial for part in value.parts()]
+        self._arrays = [(part, *walk.reserve(_TILE * part.width // 8)) for part in _integers(initial)]
+
+    def _places(self, j: Any) -> Iterator[tuple[int, ir.Expr, ir.Expr]]:
+        for part, address, offset in self._arrays:
+            yield part.width, address.expr, (Int(j.ptr, "i32").to("i64") + offset * 8 // part.width).expr
 
     def get(self, j: Any) -> list[Value]:
-        parts = (ir.read(ir.element(array, j.ptr)) for array in self._arrays)
+        types = (part.type for part, _, _ in self._arrays)
+        parts = (Int(intrinsics.recall(*place), f"u{place[0]}").to(next(types)).expr for place in self._places(j))
         return [model.rebuilt(parts) for model in self._models]
 
     def set(self, j: Any, state: Sequence[Value]) -> None:
-        for array, part in zip(self._arrays, (part for value in state for part in value.parts()), strict=True):
-            ir.assign(ir.element(array, j.ptr), part.expr)
+        for place, part in zip(self._places(j), _integers(state), strict=True):
+            intrinsics.keep(*place, part.unsigned().expr)
+
+
+def _integers(state: Sequence[Value]) -> list[Int]:
+    """No fold keeps a truth value as one."""
+    return cast("list[Int]", [part for value in state for part in value.parts()])
 
 
 @dataclass(frozen=True)
@@ -91,22 +118,46 @@ class Folding:
 
 @dataclass(unsafe_hash=True)
 class _Reduce:
-    """The numbers are the terms' count, each operand's spacing, and what `_shifts` needs for each axis."""
+    """The numbers are those of `Terms`, each operand's spacing, and what `_shifts` needs for each axis."""
 
     folding: Folding
     rank: int  # of the shape over which the scattered inputs have strides
     multiplies: bool
-    narrow: bool  # whether runs are short and ragged: what does not fill the widest vectors would go one by one
+    narrow: bool  # whether to take fewer lanes, since the job is small, or its runs would not fill the widest vectors
 
     @ir.traced
-    def hold(self, tiled: bool) -> None:
-        self._states: list[_State | _TileState] = [
-            (_TileState if tiled else _State)(fold.start()) for fold in self.folding.folds
-        ]
+    def hold(self, walk: Walk) -> None:
+        starts = (fold.start() for fold in self.folding.folds)
+        self._states = [_TileState(start, walk) if isinstance(walk, cpu.CpuWalk) else _State(start) for start in starts]
+
+    def _find_longer(self, walk: Walk, index: Int) -> Int:
+        """Note how many elements from this one on have an extra term, and return how many its period has left."""
+        _, longer, period = map(walk.number, range(_SPACINGS))
+        place = divmod(index.unsigned(), period.unsigned())[1].signed()
+        self._longer = longer - place
+        return period - place
+
+    @ir.traced
+    def next_run(self, walk: cpu.CpuWalk) -> ir.Expr:
+        # Each element of a strided run has a cache line of its own, and the next term is likely to be in it.
+        tile = _STRIDED_TILE if cpu.Motion.STRIDED in walk.motions[: self.folding.inputs] else _TILE
+        return walk.next_run(self._find_longer(walk, walk.next_index()).at_most(tile)).ptr
+
+    @ir.traced
+    def locate(self, walk: Walk) -> None:
+        self._find_longer(walk, walk.index())
 
     @ir.traced
     def terms(self, walk: Walk) -> ir.Expr:
-        return walk.number(0).to("i32").expr
+        """Return how many terms the current element has, or the first of a run."""
+        return (walk.number(0).to("i32") + (self._longer > 0).to("i32")).expr
+
+    @ir.traced
+    def having(self, walk: cpu.CpuWalk, k: Any) -> ir.Expr:
+        """Return how many elements of a run have term k."""
+        length = Int(walk.run_length().ptr, "i32")
+        longer = self._longer.at_most(length.to("i64")).to("i32")
+        return select(Int(k.ptr, "i32") < walk.number(0).to("i32"), length, longer).expr
 
     @ir.traced
     def start(self, j: Any) -> None:
@@ -119,17 +170,17 @@ class _Reduce:
         ahead = select(Int(walk.run_length().ptr, "i32") > _TILE // 4, integer(1), 8)
         steps = (Int(k.ptr, "i32") + ahead).to("i64")
         for slot in range(self.folding.inputs):
-            walk.prefetch_run(slot, steps * walk.number(1 + slot))
+            walk.prefetch_run(slot, steps * walk.number(_SPACINGS + slot))
 
     @ir.traced
-    def goes_on(self, walk: cpu.CpuWalk, j: Any) -> ir.Expr:
-        return walk.run_includes(j, self.narrow).ptr
+    def goes_on(self, walk: cpu.CpuWalk, j: Any, length: Any) -> ir.Expr:
+        return walk.run_includes(j, length, self.narrow).ptr
 
     @ir.traced
     def step(self, walk: Walk, j: Any, k: Any) -> None:
         folding, (count, _, outputs) = self.folding, self.folding.arity
         steps = Int(k.ptr, "i32").to(walk.number(0).type)
-        shifts = [steps * walk.number(1 + slot) for slot in range(len(walk.formats) - outputs)]
+        shifts = [steps * walk.number(_SPACINGS + slot) for slot in range(len(walk.formats) - outputs)]
         if folding.scattered:
             position = walk.position(folding.inputs, shifts[folding.inputs])
             for slot, shift in zip(folding.scattered, self._shifts(walk, position), strict=True):
@@ -144,7 +195,7 @@ class _Reduce:
 
     def _shifts(self, walk: Walk, position: Int) -> list[Int]:
         """Return where each scattered input has the term at a position, by taking that apart, last axis first."""
-        numbers = map(walk.number, range(1 + len(walk.formats), walk.number_count))
+        numbers = map(walk.number, range(_SPACINGS + len(walk.formats), walk.number_count))
         shifts = [position.constant(0)] * len(self.folding.scattered)
         for axis in range(self.rank):
             coordinate = position
@@ -171,25 +222,32 @@ class _Reduce:
 @ti.kernel
 def reduce_on_cpu(walk: Template, work: Template):  # type: ignore[no-untyped-def]
     walk.declare()
-    ti.loop_config(block_dim=1)
-    for task in range(walk.tasks):
-        walk.begin(task)
-        work.hold(True)
-        while walk.next_run(_TILE):
-            for j in range(walk.run_length()):
+    for _ in range(1):
+        walk.begin()
+        work.hold(walk)
+        while work.next_run(walk):
+            j = 0
+            while True:
                 work.start(j)
+                j += 1
+                if not walk.has(j):
+                    break
             for k in range(work.terms(walk)):
                 work.look_ahead(walk, k)
-                at = 0
+                at, length = 0, work.having(walk, k)
                 while True:  # innermost, so that it is vectorised
                     walk.move_to(at)
                     work.step(walk, at, k)
                     at += 1
-                    if not work.goes_on(walk, at):
+                    if not work.goes_on(walk, at, length):
                         break
-            for j in range(walk.run_length()):
+            j = 0
+            while True:
                 walk.move_to(j)
                 work.finish(walk, j)
+                j += 1
+                if not walk.has(j):
+                    break
         walk.end()
 
 
@@ -199,7 +257,8 @@ def reduce_on_gpu(walk: Template, work: Template):  # type: ignore[no-untyped-de
     ti.loop_config(block_dim=gpu.BLOCK)
     for i in range(walk.count()):
         walk.move_to(i)
-        work.hold(False)
+        work.locate(walk)
+        work.hold(walk)
         for k in range(work.terms(walk)):
             work.step(walk, i, k)
         work.finish(walk, i)
@@ -211,24 +270,24 @@ def plan_reduce(
     folding: Folding,
     shape: Shape,
     operands: Sequence[Operand],
-    terms: int,
+    terms: Terms,
     spacings: Sequence[int],
     scatter: tuple[Shape, Sequence[Strides]] = ((), ()),
 ) -> Launch:
-    """Return a launch that, at each element of a shape, folds `terms` terms, which lie `spacings` apart.
+    """Return a launch that, at each element of a shape, folds some terms, which lie `spacings` apart.
 
     `scatter` is the shape of all the terms, and each scattered input's strides over it.
     """
     sizes, strides = scatter
     multiplies = device == "cpu" and math.prod(sizes) <= 2**31  # since no CPU divides a vector of integers
-    numbers = [terms, *spacings]
+    numbers = [*terms, *spacings]
     for axis in reversed(range(len(sizes))):
         if axis:
             bits = 31 + (sizes[axis] - 1).bit_length()
             numbers += [sizes[axis], -(-(1 << bits) // sizes[axis]), bits] if multiplies else [sizes[axis]]
         numbers += [view[axis] for view in strides]
     run = next((size for size in reversed(shape) if size > 1), 1)
-    narrow = device == "cpu" and math.prod(shape) * terms >= cpu.PARALLEL_SIZE and run < _TILE and run % 64 > 0
-    job = Job(_Reduce(folding, len(sizes), multiplies, narrow), shape, operands, numbers, terms)
+    narrow = device == "cpu" and (math.prod(shape) * terms.most < _LEAST_WIDE or (run < _TILE and run % 64 > 0))
+    job = Job(_Reduce(folding, len(sizes), multiplies, narrow), shape, operands, numbers, terms.most)
     engine = engine_for(device)
     return cpu.plan(engine, reduce_on_cpu, job) if device == "cpu" else gpu.plan(engine, reduce_on_gpu, job)

@@ -11,8 +11,6 @@ from tiops._math.formats import format_of
 from tiops._math.target import Fault
 from tiops._math.values import Int, Value
 from tiops._runtime import ir
-from tiops._runtime.compiler import Compiled, compile_kernel
-from tiops._runtime.engine import Engine
 from tiops._shapes import Shape, Strides, merge_axes
 
 SCALAR_BYTES = 16  # the widest dtype
@@ -47,6 +45,7 @@ class Job:
     operands: Sequence[Operand]  # inputs, then outputs
     numbers: Sequence[int] = field(default=())  # run-time integers that `work` reads with `Walk.number`
     cost: int = 1  # elements read for each one of the walk
+    together: int = 1  # neighbouring elements that the work takes at each step; only on the CPU
 
     def merged(self) -> tuple[Shape, list[Operand]]:
         """Return the shape and the operands with as few axes as the views allow."""
@@ -104,21 +103,3 @@ class Walk(ABC):
 
     def messages(self) -> list[Fault]:
         return list(dict.fromkeys(message for _, message in self.target.faults))
-
-
-class Instance(NamedTuple):
-    compiled: Compiled
-    messages: list[Fault]  # of the faults that it can report, by code
-    iterations: int  # the most loop iterations that an element takes
-    written: set[int]  # the slots that it stores to
-
-
-def instantiate(engine: Engine, kernel: Any, work: Hashable, walk: type[Walk], *form: Hashable) -> Instance:
-    """Return `kernel(walk(*form), work)`, compiled at first use."""
-
-    def build() -> Instance:
-        walker = walk(*form)  # type: ignore[arg-type]
-        compiled = compile_kernel(engine, kernel, walker, work)
-        return Instance(compiled, walker.messages(), walker.target.iterations, walker.written)
-
-    return engine.cached((kernel, work, form), build)

@@ -1,5 +1,6 @@
 """For each dtype: how it is stored, what value a kernel computes with, and how other values convert to it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cache
@@ -13,7 +14,7 @@ from tiops._math.hardware import GuardedFloat, StrictFloat
 from tiops._math.precision import BRAIN, DOUBLE, HALF, SINGLE, Precision, convert_bits, integer_to_bits, round_to
 from tiops._math.soft import SoftFloat
 from tiops._math.values import Bool, Int, Value, integer, select
-from tiops._runtime import ir
+from tiops._runtime import ir, processor
 
 
 def float_from_bits(bits: Int) -> Float:
@@ -159,9 +160,17 @@ class ShortFloatFormat(FloatFormat):
         return self.decode([integer_to_bits(value, self.precision)])
 
 
+def _converts_halves() -> bool:
+    return target.current().device == "cpu" and processor.CONVERTS_HALVES
+
+
 class HalfFormat(ShortFloatFormat):
     def decode(self, words: Sequence[Int]) -> Float:
         (word,) = words
+        if _converts_halves():
+            half = ir.bit_cast(ir.cast(word.expr, "u16"), "f16")
+            # Pinned, or LLVM would go on in float16 where it can, which x86 does one element at a time.
+            return StrictFloat(StrictFloat(word).from_native(ir.cast(half, "f32")).bits.pinned())
         magnitude = word & HALF.sign - 1
         shifted = magnitude << SINGLE.fraction_bits - HALF.fraction_bits
         normal = float_from_bits(shifted + (SINGLE.bias - HALF.bias << SINGLE.fraction_bits))
@@ -172,6 +181,9 @@ class HalfFormat(ShortFloatFormat):
 
     def encode(self, value: Value) -> list[Int]:
         assert isinstance(value, Float)
+        if isinstance(value, StrictFloat) and _converts_halves():
+            number = select(value.is_nan(), value.constant(math.nan).with_sign_of(value), value)
+            return [Int(ir.cast(ir.bit_cast(ir.cast(value.lift(number).native, "f16"), "u16"), "u32"), "u32")]
         # Zeros and float32 subnormals get a leading one here too, and are still far too small to round up.
         significand = value.bits & SINGLE.smallest_normal - 1 | SINGLE.smallest_normal
         exponent = (value.magnitude >> SINGLE.fraction_bits).signed() - SINGLE.bias

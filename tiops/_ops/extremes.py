@@ -11,7 +11,7 @@ from tiops import _dtypes, _shapes
 from tiops._core import host
 from tiops._core.apply import apply, as_tensor
 from tiops._core.op import Op, Plan, Signature, Spec
-from tiops._core.passes import Wanted, plan_passes
+from tiops._core.passes import plan_reduction
 from tiops._core.reduction import Reduction, check_not_empty, reduced_shape
 from tiops._core.tensor import Layout, Tensor, TensorLike
 from tiops._core.tracing import sized
@@ -133,9 +133,7 @@ class _Locate(Op):
             Operand(x.dtype, _shapes.broadcast_strides(best.shape, best.strides, x.shape)),
             Operand(None, _shapes.broadcast_strides(sizes, _shapes.contiguous_strides(sizes), x.shape)),
         ]
-        wanted = [Wanted(MIN, out.dtype, out)]
-        run = plan_passes(self.name, device, _position_if_equal, x.shape, axes, operands, [], wanted)
-        return lambda inputs: run([*(item._buffer.at(item._offset) for item in inputs), 0])[0]
+        return plan_reduction(self.name, MIN, _position_if_equal, x.shape, axes, operands, out.dtype, out)
 
     def _run_reference(self, inputs: Sequence[Tensor], sizes: _shapes.Shape, axes: Any, out: Layout) -> Tensor:
         (x, best), count = map(host.to_array, inputs), math.prod(sizes)

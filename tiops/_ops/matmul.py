@@ -97,17 +97,33 @@ def _suits_blas(layout: Layout) -> bool:
     return all(step > 0 for step, _ in axes) and (len(axes) < 2 or (axes[0][0] == 1 and axes[1][0] >= axes[0][1]))
 
 
+_quiet_matmul = np.errstate(all="ignore")(np.matmul)
+
+
+def _plan_in_place(x: Layout, y: Layout, out: Layout) -> Plan:
+    """Plan a product on the CPU that converts and copies nothing."""
+    (see_x, see_y, see_out), size = map(host.plan_glance, (x, y, out)), math.prod(out.shape)
+
+    def run(inputs: Sequence[Tensor]) -> Tensor:
+        result = view(allocate("cpu", out.dtype, size), out)
+        _quiet_matmul(see_x(inputs[0]), see_y(inputs[1]), see_out(result))
+        return result
+
+    return run
+
+
 def _plan_on_cpu(x: Layout, y: Layout, out: Layout) -> Plan:
     work = _dtypes.widened(out.dtype)
     copy_x, copy_y = (_dtypes.is_inexact(work) and not _suits_blas(layout) for layout in (x, y))
+    if x.dtype is y.dtype is work and not copy_x and not copy_y:
+        return _plan_in_place(x, y, out)
 
     def operand(tensor: Tensor, copy: bool) -> NDArray[Any]:
         array = host.converted(host.converted(host.to_array(tensor), out.dtype), work)
         return np.ascontiguousarray(array) if copy else array
 
     def run(inputs: Sequence[Tensor]) -> Tensor:
-        with np.errstate(all="ignore"):
-            result = np.asarray(np.matmul(operand(inputs[0], copy_x), operand(inputs[1], copy_y), order="C"))
+        result = np.asarray(_quiet_matmul(operand(inputs[0], copy_x), operand(inputs[1], copy_y), order="C"))
         return host.from_result("matmul", host.converted(result, out.dtype), "cpu", ())
 
     return run

@@ -1,5 +1,6 @@
 """How much memory tensors use, and giving back what they do not."""
 
+from tiops._runtime import host_pool
 from tiops._runtime.buffers import pools, usages
 from tiops._runtime.devices import resolve
 from tiops._runtime.locks import lock
@@ -17,11 +18,13 @@ def memory_stats(device: DeviceLike | None = None) -> dict[str, int]:
     with lock:
         if name in pools:
             pools[name].collect()
+        usages["cpu"].cached = host_pool.cached()
         return {key: getattr(usages[name], key) for key in ("in_use", "peak", "cached", "allocations")}
 
 
 def empty_cache() -> None:
     """Give the memory that no tensor uses back to the device. On a GPU this waits for queued work."""
+    host_pool.empty()
     with lock:
         for pool in pools.values():
             pool.empty()

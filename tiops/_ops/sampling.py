@@ -41,6 +41,7 @@ BERNOULLI = Draw(
     promote=_bernoulli_dtypes,
     scalar={ANY: philox.bernoulli},
     reference=references.bernoulli,
+    in_fours=True,
     gradients={"x": zero_gradient},
 )
 
@@ -60,11 +61,13 @@ def bernoulli(x: TensorLike, p: TensorLike | None = None, *, generator: Stream |
     return apply(BERNOULLI, probability, device=device, shape=model.shape, dtype=dtype, generator=generator)
 
 
-def float_draw(name: str, scalar: Any, reference: Any) -> Draw:
-    return Draw(name=name, inputs=(), promote=promotion.to_dtype, scalar={"f": scalar}, reference=reference)
+def float_draw(name: str, scalar: Any, reference: Any, in_fours: bool = False) -> Draw:
+    return Draw(
+        name=name, inputs=(), promote=promotion.to_dtype, scalar={"f": scalar}, reference=reference, in_fours=in_fours
+    )
 
 
-RAND = float_draw("rand", philox.uniform, references.uniform)
+RAND = float_draw("rand", philox.uniform, references.uniform, in_fours=True)
 RANDN = float_draw("randn", philox.normal, references.normal)
 
 

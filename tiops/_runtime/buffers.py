@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tiops._dtypes import DType
 from tiops._errors import TooLarge, called, shown
 from tiops._runtime import engine as engines
+from tiops._runtime import host_pool
 from tiops._runtime.locks import lock
 from tiops._runtime.places import NAMES
 from tiops._runtime.pool import MAX_GPU_BYTES, MAX_GPU_ELEMENTS, Block, Pool, Usage, memory_limit
@@ -158,6 +159,13 @@ def allocate(device: str, dtype: DType, size: int) -> Buffer:
     """Return memory for `size` elements, not cleared."""
     if device != "cpu":
         return DeviceBuffer(device, size * dtype.itemsize)
-    array = np.empty(size * dtype.itemsize + _CACHE_LINE, np.uint8)
+    nbytes = size * dtype.itemsize + _CACHE_LINE
+    if nbytes < host_pool.LEAST_BYTES:
+        array = np.empty(nbytes, np.uint8)
+    elif (idle := host_pool.reused(nbytes)) is None:
+        array = host_pool.fresh(nbytes)
+    else:
+        array = idle
+        usages["cpu"].allocations -= 1  # the buffer counts one
     address = ctypes.addressof(_first_byte(array))
     return OwnBuffer(array, address + -address % _CACHE_LINE)

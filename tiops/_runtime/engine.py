@@ -51,7 +51,8 @@ class Engine:
         self.device = device
         self.link = link  # None for a program that the user started
         self.inherited = False  # through a fork, which copies none of its threads
-        self.threads = cpu_threads()
+        self.threads: int = min(cpu_threads(), impl.current_cfg().cpu_max_num_threads)
+        self.dismiss_helpers: Callable[[], None] = lambda: None  # ends the threads that run its CPU kernels
         self.launches = 0
         self.queued_bytes = 0  # that the launches since the last wait hold
         self.kernels: dict[Hashable, Any] = {}
@@ -85,6 +86,8 @@ class Engine:
         global _current
         with lock, interrupts.deferred():
             _current, self.runtime.clear = None, self._clear
+            if not self.inherited:
+                self.dismiss_helpers()
             self.kernels.clear()
             _forget_plans()
             if not self.inherited:
@@ -212,8 +215,11 @@ def _after_fork() -> None:
 
 def _shut_down() -> None:
     # The lock is kept: a daemon thread that traces while Taichi shuts down aborts the process.
-    if lock.acquire(timeout=60) and _current is not None and _current.link is not None and not _current.inherited:
-        _current.stop()
+    if lock.acquire(timeout=60) and _current is not None and not _current.inherited:
+        if _current.link is None:
+            _current.dismiss_helpers()
+        else:
+            _current.stop()
 
 
 class _Last:

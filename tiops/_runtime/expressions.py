@@ -83,5 +83,6 @@ def forget_waiting() -> None:
 
 def code_of(item: Any) -> Code:
     """Return Taichi's expression for an operand of a statement that is about to be emitted."""
-    emit_waiting()
+    if _waiting:
+        emit_waiting()
     return item.operation.code if isinstance(item, Result) else item

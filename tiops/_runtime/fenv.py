@@ -1,23 +1,27 @@
 """The C library's floating-point environment.
 
-Starting Taichi turns on flush-to-zero in the calling thread, and its worker threads inherit that. So tiops
-restores the caller's environment after the start, and each CPU task runs in the default one. Where the user's own
+Starting Taichi turns on flush-to-zero in the calling thread, and threads that it starts inherit that. So tiops
+restores the caller's environment after the start, and each CPU kernel runs in the default one. Where the user's own
 `ti.init` has turned it on, what tiops computes on the host runs in the default one too.
 """
 
 from __future__ import annotations
 
 import ctypes
+import struct
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from tiops._runtime.threads import address_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-TINY = 5e-324  # `TINY + TINY` is zero in a thread that flushes subnormals
+# `TINY + TINY` is zero in a thread that flushes subnormals. As a literal, TINY would be too, if that thread parsed it.
+TINY: float = struct.unpack("=d", struct.pack("=q", 1))[0]
 ENV_BYTES = 64  # room for any platform's fenv_t
 
 _libc = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
@@ -38,22 +42,8 @@ def preserved() -> Iterator[None]:
         _libc.fesetenv(env)
 
 
-@cache
-def _room(count: int) -> ctypes.Array[ctypes.c_char]:
-    return ctypes.create_string_buffer(ENV_BYTES * count)
-
-
-def room(count: int) -> int:
-    """Return the address of room for `count` environments. Kernels share it, since they run one at a time."""
-    return ctypes.addressof(_room(count))
-
-
-def _address(function: Any) -> int:
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
-
-
-GET_ADDRESS = _address(_libc.fegetenv)
-SET_ADDRESS = _address(_libc.fesetenv)
+GET_ADDRESS = address_of(_libc.fegetenv)
+SET_ADDRESS = address_of(_libc.fesetenv)
 
 # The value of C's FE_DFL_ENV. Windows keeps it in a header, so there the environment at import stands in.
 if sys.platform == "darwin":

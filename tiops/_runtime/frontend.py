@@ -6,14 +6,17 @@ have all the instances. What Taichi derives from their source is the same each t
 
 import ast
 import importlib
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 from tiops._runtime.bindings import ASTTransformerContext, kernel_impl, replaced
 
 _source_lines = cache(kernel_impl.getsourcelines)
+_textwrap = SimpleNamespace(fill=cache(textwrap.fill), dedent=textwrap.dedent)
 _describe = ASTTransformerContext.get_pos_info
 _descriptions: dict[tuple[Any, ...], str] = {}
 
@@ -42,6 +45,7 @@ def remembering_source() -> Iterator[None]:
     _import_matrix_ops()
     with (
         replaced(kernel_impl, "getsourcelines", _source_lines),
+        replaced(kernel_impl, "textwrap", _textwrap),
         replaced(ASTTransformerContext, "get_pos_info", _describe_once),
     ):
         yield

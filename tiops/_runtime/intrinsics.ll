@@ -74,6 +74,40 @@ define void @tiops_store64(i64* %value, i64* %address, i64* %index) {
   ret void
 }
 
+; A kernel's own working memory, which it does read again. Nothing else overlaps it.
+
+define void @tiops_recall32(i32* %result, i64* %address, i64* %index) {
+  %at = call i8* @tiops_locate(i64* %address, i64* %index, i64 4)
+  %pointer = bitcast i8* %at to i32*
+  %word = load i32, i32* %pointer, !tbaa !10
+  store i32 %word, i32* %result
+  ret void
+}
+
+define void @tiops_keep32(i32* %value, i64* %address, i64* %index) {
+  %at = call i8* @tiops_locate(i64* %address, i64* %index, i64 4)
+  %pointer = bitcast i8* %at to i32*
+  %word = load i32, i32* %value
+  store i32 %word, i32* %pointer, !tbaa !10
+  ret void
+}
+
+define void @tiops_recall64(i64* %result, i64* %address, i64* %index) {
+  %at = call i8* @tiops_locate(i64* %address, i64* %index, i64 8)
+  %pointer = bitcast i8* %at to i64*
+  %word = load i64, i64* %pointer, !tbaa !10
+  store i64 %word, i64* %result
+  ret void
+}
+
+define void @tiops_keep64(i64* %value, i64* %address, i64* %index) {
+  %at = call i8* @tiops_locate(i64* %address, i64* %index, i64 8)
+  %pointer = bitcast i8* %at to i64*
+  %word = load i64, i64* %value
+  store i64 %word, i64* %pointer, !tbaa !10
+  ret void
+}
+
 define i8* @tiops_locate(i64* %address, i64* %index, i64 %size) {
   %a = load i64, i64* %address
   %i = load i64, i64* %index
@@ -83,14 +117,64 @@ define i8* @tiops_locate(i64* %address, i64* %index, i64 %size) {
   ret i8* %at
 }
 
-; Asks for a cache line ahead of its use. The address need not be valid.
+; Atomic steps on a word that threads share. Each gives what the word held before.
+
+define void @tiops_add(i64* %value, i64* %address) {
+  %a = load i64, i64* %address
+  %word = inttoptr i64 %a to i64*
+  %amount = load i64, i64* %value
+  %before = atomicrmw add i64* %word, i64 %amount seq_cst
+  store i64 %before, i64* %value
+  ret void
+}
+
+define void @tiops_or(i64* %value, i64* %address) {
+  %a = load i64, i64* %address
+  %word = inttoptr i64 %a to i64*
+  %bits = load i64, i64* %value
+  %before = atomicrmw or i64* %word, i64 %bits seq_cst
+  store i64 %before, i64* %value
+  ret void
+}
+
+define void @tiops_swap(i64* %value, i64* %address) {
+  %a = load i64, i64* %address
+  %word = inttoptr i64 %a to i64*
+  %new = load i64, i64* %value
+  %before = atomicrmw xchg i64* %word, i64 %new seq_cst
+  store i64 %before, i64* %value
+  ret void
+}
+
+define void @tiops_swap_if(i64* %value, i64* %address, i64* %expected) {
+  %a = load i64, i64* %address
+  %word = inttoptr i64 %a to i64*
+  %new = load i64, i64* %value
+  %old = load i64, i64* %expected
+  %outcome = cmpxchg i64* %word, i64 %old, i64 %new seq_cst seq_cst
+  %before = extractvalue { i64, i1 } %outcome, 0
+  store i64 %before, i64* %value
+  ret void
+}
+
+; Asks for the cache lines of some bytes ahead of their use. The address need not be valid.
 
 declare void @llvm.prefetch.p0i8(i8*, i32, i32, i32)
 
-define void @tiops_prefetch(i64* %address) {
+define void @tiops_prefetch(i64* %address, i64* %bytes) {
+entry:
   %a = load i64, i64* %address
-  %pointer = inttoptr i64 %a to i8*
+  %n = load i64, i64* %bytes
+  %first = inttoptr i64 %a to i8*
+  br label %line
+line:
+  %offset = phi i64 [0, %entry], [%next, %line]
+  %pointer = getelementptr i8, i8* %first, i64 %offset
   call void @llvm.prefetch.p0i8(i8* %pointer, i32 0, i32 3, i32 1)
+  %next = add nsw i64 %offset, 64
+  %more = icmp slt i64 %next, %n
+  br i1 %more, label %line, label %done, !llvm.loop !13
+done:
   ret void
 }
 
@@ -120,20 +204,35 @@ define void @tiops_fma64(double* %a, double* %b, double* %c) {
 
 ; Taichi's own call into C compiles the function's address in, which would go stale in the disk cache.
 
-define void @tiops_call(i64* %function, i64* %pointer) {
+define void @tiops_call(i64* %function, i64* %pointer, i32* %number) {
   %f = load i64, i64* %function
   %p = load i64, i64* %pointer
-  %callee = inttoptr i64 %f to i32 (i8*)*
+  %callee = inttoptr i64 %f to i32 (i8*, i32)*
   %argument = inttoptr i64 %p to i8*
-  %status = call i32 %callee(i8* %argument)
+  %n = load i32, i32* %number
+  %status = call i32 %callee(i8* %argument, i32 %n)
   ret void
 }
 
 ; The test at the end of a loop. Inlined, its branch becomes the loop's own, and so carries a vector width to LLVM.
 ; Left alone, LLVM puts one 256-bit vector in flight, and a polynomial then waits on each step's latency.
+; It would also unroll the loop and its remainder, which gains nothing and takes long to compile.
 ; The empty side effect keeps the branch from being turned into a select, which would drop the width.
 
 declare void @llvm.sideeffect()
+
+define void @tiops_again0(i32* %again, i32* %counter, i32* %count) {
+  %j = load i32, i32* %counter
+  %n = load i32, i32* %count
+  %more = icmp slt i32 %j, %n
+  br i1 %more, label %done, label %leave, !llvm.loop !11
+leave:
+  call void @llvm.sideeffect()
+  store i32 0, i32* %again
+  br label %done
+done:
+  ret void
+}
 
 define void @tiops_again16(i32* %again, i32* %counter, i32* %count) {
   %j = load i32, i32* %counter
@@ -174,38 +273,39 @@ done:
   ret void
 }
 
-; One kernel for small and large arrays. Taichi decides when it compiles whether a loop wakes the threads, which
-; takes longer than a small array's work. It calls its dispatcher by name, so this one takes its place, in our
-; kernels alone. Task 0 runs at once on the calling thread, and only if it says that it shares the work do all tasks
-; go to Taichi's threads, through the dispatcher of its mesh loops. Launches hold a lock, so one flag is enough.
+; Keeps a loop of a few turns from being vectorised, which would only lengthen the compile.
 
-@shared = internal global i64 0
-
-define void @tiops_share(i64* %shared) {
-  %flag = load i64, i64* %shared
-  store atomic i64 %flag, i64* @shared monotonic, align 8
+define void @tiops_keep_scalar(i32* %unused) {
+  fence syncscope("singlethread") seq_cst
   ret void
 }
 
+; Taichi makes a function of the body of a kernel's outer loop, and hands it to a dispatcher that it calls by name.
+; This one takes its place, in our kernels alone. It runs nothing, but stores the body's address where the kernel's
+; argument points, so that Python and other kernels can call the body at little cost, in a thread of their choice.
+; Of Taichi's context, a body reads only the first field, which points to the arguments.
+
 %struct.RuntimeContext = type opaque
 
-declare void @cpu_parallel_mesh_for(
-    %struct.RuntimeContext*, i32, i32, i32, i8*, void (%struct.RuntimeContext*, i8*, i32)*, i8*, i64)
+define void @tiops_call_kernel(i64* %kernel, i64* %argument) {
+  %arguments = alloca i64*
+  store i64* %argument, i64** %arguments
+  %context = bitcast i64** %arguments to %struct.RuntimeContext*
+  %address = load i64, i64* %kernel
+  %body = inttoptr i64 %address to void (%struct.RuntimeContext*, i8*, i32)*
+  call void %body(%struct.RuntimeContext* %context, i8* null, i32 0)
+  ret void
+}
 
 define internal void @cpu_parallel_range_for(
     %struct.RuntimeContext* %context, i32 %threads, i32 %begin, i32 %end, i32 %step, i32 %block,
     void (%struct.RuntimeContext*, i8*)* %prologue, void (%struct.RuntimeContext*, i8*, i32)* %task,
     void (%struct.RuntimeContext*, i8*)* %epilogue, i64 %storage) {
-  call void %task(%struct.RuntimeContext* %context, i8* null, i32 0) noinline
-  %flag = load atomic i64, i64* @shared monotonic, align 8
-  %alone = icmp eq i64 %flag, 0
-  br i1 %alone, label %done, label %share
-share:
-  call void @cpu_parallel_mesh_for(
-      %struct.RuntimeContext* %context, i32 %threads, i32 %end, i32 1, i8* null,
-      void (%struct.RuntimeContext*, i8*, i32)* %task, i8* null, i64 %storage)
-  br label %done
-done:
+  %field = bitcast %struct.RuntimeContext* %context to i64***
+  %arguments = load i64**, i64*** %field
+  %place = load i64*, i64** %arguments
+  %address = ptrtoint void (%struct.RuntimeContext*, i8*, i32)* %task to i64
+  store i64 %address, i64* %place
   ret void
 }
 
@@ -222,7 +322,12 @@ define i8* @tiops_dispatcher() {
 !2 = !{!"output", !0, i64 0}
 !3 = !{!1, !1, i64 0}
 !4 = !{!2, !2, i64 0}
-!5 = distinct !{!5, !{!"llvm.loop.vectorize.width", i32 16}, !8}
-!6 = distinct !{!6, !{!"llvm.loop.vectorize.width", i32 32}, !8}
-!7 = distinct !{!7, !{!"llvm.loop.vectorize.width", i32 64}, !8}
+!5 = distinct !{!5, !{!"llvm.loop.vectorize.width", i32 16}, !8, !12}
+!6 = distinct !{!6, !{!"llvm.loop.vectorize.width", i32 32}, !8, !12}
+!7 = distinct !{!7, !{!"llvm.loop.vectorize.width", i32 64}, !8, !12}
 !8 = !{!"llvm.loop.interleave.count", i32 1}
+!9 = !{!"working", !0, i64 0}
+!10 = !{!9, !9, i64 0}
+!11 = distinct !{!11, !12}
+!12 = !{!"llvm.loop.unroll.disable"}
+!13 = distinct !{!13, !{!"llvm.loop.unroll.runtime.disable"}}

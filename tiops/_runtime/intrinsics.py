@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Literal
 
 from tiops._runtime import ir
 from tiops._runtime.expressions import NOWHERE, builder
@@ -25,8 +26,24 @@ def store(bits: int, address: ir.Expr, index: ir.Expr, value: ir.Expr) -> None:
     _call(f"store{bits}", value, address, index)
 
 
-def prefetch(address: ir.Expr) -> None:
-    _call("prefetch", address)
+def recall(bits: int, address: ir.Expr, index: ir.Expr) -> ir.Expr:
+    """As `load`, for the words of 32 or 64 bits that a kernel itself has stored with `keep`."""
+    return _call(f"recall{bits}", ir.constant(0, f"u{bits}"), address, index)
+
+
+def keep(bits: int, address: ir.Expr, index: ir.Expr, value: ir.Expr) -> None:
+    _call(f"keep{bits}", value, address, index)
+
+
+def atomic(
+    step: Literal["add", "or", "swap", "swap_if"], address: ir.Expr, value: ir.Expr, *expected: ir.Expr
+) -> ir.Expr:
+    """Change an int64 that threads share, and return what it was before."""
+    return _call(step, value, address, *expected)
+
+
+def prefetch(address: ir.Expr, nbytes: ir.Expr) -> None:
+    _call("prefetch", address, nbytes)
 
 
 def fma(bits: int, a: ir.Expr, b: ir.Expr, c: ir.Expr) -> ir.Expr:
@@ -34,17 +51,25 @@ def fma(bits: int, a: ir.Expr, b: ir.Expr, c: ir.Expr) -> ir.Expr:
     return _call(f"fma{bits}", a, b, c)
 
 
-def call_c(function: ir.Expr, pointer: ir.Expr) -> None:
-    """Call `int function(void *)`. Its address is a run-time value, so a cached kernel outlives the process."""
-    _call("call", function, pointer)
+def call_c(function: ir.Expr, pointer: ir.Expr, number: ir.Expr) -> None:
+    """Call `int function(void *, int)`, or one that takes less. A cached kernel cannot know its address."""
+    _call("call", function, pointer, number)
 
 
-def share(shared: ir.Expr) -> None:
-    """Say, in task 0 of a kernel's parallel loop, whether to wake the threads for the other tasks."""
-    _call("share", shared)
+def call_kernel(kernel: ir.Expr, argument: ir.Expr) -> None:
+    """Run the kernel whose address `launch.load_kernel` gave, with an int64 argument."""
+    _call("call_kernel", kernel, argument)
 
 
-def again(counter: ir.Expr, count: ir.Expr, lanes: int) -> ir.Expr:
-    """Return `counter < count`. If that ends a loop, LLVM vectorises the loop 16, 32 or 64 `lanes` wide."""
+def keep_scalar() -> None:
+    """Keep the enclosing loop from being vectorised."""
+    _call("keep_scalar", ir.constant(0, "i32"))
+
+
+def again(counter: ir.Expr, count: ir.Expr, lanes: int = 0) -> ir.Expr:
+    """Return `counter < count`.
+
+    If that ends a loop, LLVM unrolls none of it, and vectorises it 16, 32 or 64 `lanes` wide, or else as it likes.
+    """
     more = _call(f"again{lanes}", ir.constant(1, "i32"), counter, count)
     return ir.compute("cmp_ne", more, ir.constant(0, "i32"))

@@ -88,13 +88,8 @@ def bit_cast(expr: Expr, type_: Type) -> Expr:
 
 
 def element(array: Expr, index: Expr) -> Expr:
-    """Return an element of an array parameter or of a local array, to `read` or to `assign`."""
+    """Return an element of an array parameter, to `read` or to `assign`."""
     return checked(builder().expr_subscript(array, group(index), NOWHERE))
-
-
-def local_array(type_: Type, length: int) -> Expr:
-    zeros = [constant(0, type_)] * length
-    return variable(checked(builder().make_matrix_expr([length], getattr(ti, type_), zeros, NOWHERE)))
 
 
 @contextmanager
@@ -117,6 +112,16 @@ def loop(count: Expr) -> Iterator[Expr]:
     yield checked(counter)
     emit_waiting()
     builder().end_frontend_range_for()
+
+
+@contextmanager
+def forever() -> Iterator[None]:
+    """Repeat the statements of the block until `leave_loop`."""
+    emit_waiting()
+    builder().begin_frontend_while(constant(1, "u1"), NOWHERE)
+    yield
+    emit_waiting()
+    builder().pop_scope()
 
 
 def leave_loop() -> None:

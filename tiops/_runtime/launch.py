@@ -2,14 +2,15 @@
 
 import ctypes
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tiops._runtime.compiler import Compiled, our_options
+from tiops._runtime.compiler import Compiled, compile_kernel, our_options
 from tiops._runtime.engine import Engine, Stopped, lock
 
 # A launch holds memory until it is waited for: a copy of each host array, and some KiB of its own.
@@ -21,35 +22,63 @@ def _stopped() -> Stopped:
     return Stopped("another thread restarted Taichi while this op was running; call the op again")
 
 
-class CpuLaunch:
-    """A CPU kernel bound to a block of memory that holds all its parameters.
+def load_kernel(engine: Engine, kernel: Any, *templates: object) -> int:
+    """Compile a CPU kernel, and return the address of its outer loop's body, which lasts while the engine runs."""
+    with lock:
+        compiled, address = compile_kernel(engine, kernel, *templates), ctypes.c_int64()
+        context = compiled.definition.make_launch_context()
+        context.set_arg_int((0,), ctypes.addressof(address))
+        engine.runtime.prog.launch_kernel(compiled.code, context)  # which only tells that; see intrinsics.ll
+        return address.value
 
-    Setting a Taichi argument costs about 1 us, so the kernel's only argument is the block's address, set once.
-    The block starts with a word that the kernel sets on a fault, then what changes from call to call, laid out
-    as the `struct` format `changing` says, then the `fixed` int64 words.
+
+def context_of(argument: int) -> ctypes.Array[ctypes.c_int64]:
+    """Return what a loaded kernel takes as a C function, for its one argument."""
+    context = (ctypes.c_int64 * 2)(0, argument)
+    context[0] = ctypes.addressof(context) + 8
+    return context
+
+
+def entry_of(address: int, argument: int) -> Callable[[], None]:
+    """Return a call of a loaded kernel, which holds the GIL."""
+    return partial(ctypes.PYFUNCTYPE(None)(address), context_of(argument))
+
+
+class CpuLaunch:
+    """A loaded kernel, bound to a block of int64 words that holds all its parameters.
+
+    The block has its own address; the words `before`; one in which the kernel sets a bit for each of the `faults`;
+    what changes from call to call, laid out as the `struct` format `changing` says; and the words `after`.
     """
 
-    def __init__(self, engine: Engine, compiled: Compiled, changing: str, fixed: Sequence[int]) -> None:
-        head = struct.Struct(f"=q{changing}")
-        self._block = (ctypes.c_int64 * (head.size // 8 + len(fixed)))()
-        self._block[head.size // 8 :] = list(fixed)
-        self._pack = head.pack_into
-        self._engine, self._code = engine, compiled.code
-        self._context = compiled.definition.make_launch_context()
-        self._context.set_arg_int((0,), ctypes.addressof(self._block))
+    def __init__(
+        self,
+        engine: Engine,
+        address: int,
+        before: Sequence[int],
+        changing: str,
+        after: Sequence[int],
+        faults: Sequence[tuple[str, type[Exception]]],
+    ) -> None:
+        layout = struct.Struct(f"=8x{changing}")
+        words = [0, *before, *[0] * (layout.size // 8), *after]
+        self._block = (ctypes.c_int64 * len(words))(*words)
+        self._block[0] = ctypes.addressof(self._block)
+        self._engine, self._faults, self._faults_at = engine, faults, 1 + len(before)
+        self._pack = partial(layout.pack_into, self._block, 8 * self._faults_at)
+        self._call = entry_of(address, self._block[0])
 
-    def __call__(self, *changing: object) -> int:
-        """Run the kernel and return its fault word."""
+    def run(self, *changing: object) -> None:
         engine = self._engine
         with lock:
-            program = engine.runtime.prog
-            if program is None:
+            if engine.runtime.prog is None:
                 raise _stopped()
-            self._pack(self._block, 0, 0, *changing)
-            program.launch_kernel(self._code, self._context)
+            self._pack(*changing)
+            self._call()
             engine.launches += 1
-            fault: int = self._block[0]
-            return fault
+            if self._faults and (bits := self._block[self._faults_at]):
+                message, error = self._faults[(bits & -bits).bit_length() - 1]
+                raise error(message)
 
 
 class DeviceArray(NamedTuple):

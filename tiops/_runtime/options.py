@@ -6,7 +6,7 @@ COMPILER_OPTIONS = {
     # faster than the kernel. LLVM or spirv-opt optimises every kernel afterwards in any case.
     "advanced_optimization": False,
     "cache_loop_invariant_global_vars": False,
-    # The CPU kernels divide their own work; this pass would give their few tasks to one thread.
+    # The CPU kernels divide their own work, so this pass would only add code around it.
     "make_cpu_multithreading_loop": False,
     "real_matrix_scalarize": True,
     "check_out_of_bound": False,
