@@ -36,7 +36,7 @@ def test_speed(benchmark, name, dtype):
 def test_first_call(benchmark, name, dtype):
     """Measures compiling only if the caches of Taichi and of the driver are empty."""
     rng = np.random.default_rng(0)
-    inputs = [tiops.to_tensor(usual(rng, dtype, span, (2, 2, 2))) for span in ROWS[name].ranges]
+    inputs = [tiops.to_tensor(usual(rng, dtype, span, (2, 3, 2))) for span in ROWS[name].ranges]
     benchmark.extra_info.update(op=name, dtype=str(dtype))
     result, _ = benchmark.pedantic(finished(ROWS[name].op), inputs, rounds=1)
     assert result.device == tiops.get_device()
