@@ -101,7 +101,7 @@ def test_casts_and_creation(guards, dtype):
 
 @widths(quick=4)
 def test_transposes(guards, dtype):
-    """From 65,536 elements on, the CPU walks these in tiles of 128 by 16."""
+    """From 65,536 elements on, the CPU walks these in tiles of 128 by 128, or by 16."""
     shapes = [(257, 259), (256, 256), (17, 4099), (513, 129), (3, 131, 177)] if ON_CPU else [(33, 67)]
     sweep(guards, dtype, shapes, lambda xp, x: x.mT.copy(), lambda xp, x: x.mT[::-1] + x.mT)
 

@@ -5,11 +5,12 @@ operand moves along that axis; the rank, sizes and other strides are read at run
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import Any
 
 from tiops._dtypes import DType
+from tiops._kernels import staging
 from tiops._kernels.tasks import FIELDS, ROOM, Kernel, plan_tasks
 from tiops._kernels.walk import Job, Launch, Operand, Walk
 from tiops._kernels.words import LINE, Called, Words, index
@@ -33,6 +34,7 @@ class Motion(Enum):
     REPEATED = auto()
     CONTIGUOUS = auto()
     STRIDED = auto()
+    STAGED = auto()  # strided, but read from a contiguous copy of the tile
 
 
 def _motion(operand: Operand, together: int) -> Motion:
@@ -75,11 +77,22 @@ class CpuWalk(Walk, Called):
         self._row_addresses = {slot: Variable(room[slot]) for slot in views}
         self._position, self._column, self._length = map(Variable, (room["start"], room["column"], index(0)))
         self._faults = Variable(integer(0))
+        for slot in views:
+            if self.motions[slot] is Motion.STAGED:
+                self._stage(slot, block[last_axis + 1 + slot])
+
+    def _stage(self, slot: int, stride: Int) -> None:
+        """Copy the rows that the part touches, and read those from now on."""
+        size, room = self.formats[slot].dtype.itemsize, self._room
+        rows = divmod(room["column"] + self._stop - room["start"] - 1, self._columns)[0] + 1
+        address, offset = self.reserve(staging.ROWS * staging.pitch(size))
+        staging.stage(size, address + offset, room[slot], stride, rows, self._columns)
+        self._row_addresses[slot].value, self._row_strides[slot] = address + offset, index(staging.pitch(size))
 
     def _column_stride(self, slot: int, at: int) -> Int:
         if self.motions[slot] is Motion.STRIDED:
             return self._block[at]
-        return index(self.formats[slot].dtype.itemsize * self._together * (self.motions[slot] is Motion.CONTIGUOUS))
+        return index(self.formats[slot].dtype.itemsize * self._together * (self.motions[slot] is not Motion.REPEATED))
 
     def next_index(self) -> Int:
         """Return the position in C order at which the next run starts."""
@@ -116,15 +129,21 @@ class CpuWalk(Walk, Called):
     @ir.traced
     def end_run(self) -> None:
         """A long loop body fills the processor's window, so without help its loads wait instead of overlapping it."""
-        # Beside a strided operand, runs may be the short rows of a tile, and the next tile starts where they end.
-        is_tile = Motion.STRIDED in self.motions
-        if self.operations < _STREAMED_BODY and not is_tile:
+        if Motion.STAGED in self.motions:  # a run is a row of a tile, and the next tile starts where that ends
+            self._longest.value = index(staging.COLUMNS)
+            for slot in self._addresses:
+                self.prefetch_run(slot, self._columns)
+        elif Motion.STRIDED in self.motions:  # so it may be here, with a tile that is one line wide
+            self._prefetch(LINE, lambda slot: LINE)
+        elif self.operations >= _STREAMED_BODY:
+            self._prefetch(_AHEAD_BYTES, lambda slot: self._streamed * self._step_bytes(slot))
+        else:
             self._longest.value = index(_LONGEST_RUN)
-            return
+
+    def _prefetch(self, ahead: int, nbytes: Callable[[int], int]) -> None:
         for slot, address in self._addresses.items():
             if self.motions[slot] is Motion.CONTIGUOUS and slot not in self.counters:
-                ahead, nbytes = (LINE, LINE) if is_tile else (_AHEAD_BYTES, self._streamed * self._step_bytes(slot))
-                intrinsics.prefetch((address + ahead).expr, index(nbytes).expr)
+                intrinsics.prefetch((address + ahead).expr, index(nbytes(slot)).expr)
 
     def prefetch_run(self, slot: int, shift: Int) -> None:
         """Ask for the memory that lies some elements further on than the current run, if the operand is contiguous."""
@@ -176,12 +195,13 @@ class CpuWalk(Walk, Called):
         if motion is Motion.STRIDED:
             at = self._j * (self._column_strides[slot] >> (stored.word_bits // 8).bit_length() - 1)
         else:
-            at = self._j * (stored.word_count * self._together) if motion is Motion.CONTIGUOUS else index(0)
+            at = self._j * (stored.word_count * self._together) if motion is not Motion.REPEATED else index(0)
         return self._addresses[slot], at if shift is None else at + shift * stored.word_count
 
     def _words(self, slot: int, address: Int, at: Int) -> list[Int]:
         stored = self.formats[slot]
-        loads = (intrinsics.load(stored.word_bits, address.expr, (at + k).expr) for k in range(stored.word_count))
+        load = intrinsics.recall if self.motions[slot] is Motion.STAGED else intrinsics.load
+        loads = (load(stored.word_bits, address.expr, (at + k).expr) for k in range(stored.word_count))
         return [Int(word, stored.word) for word in loads]
 
     def _read(self, slot: int, shift: Int | None) -> list[Int]:
@@ -200,7 +220,7 @@ class CpuWalk(Walk, Called):
 
 def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
     shape, operands = job.merged()
-    motions = tuple(_motion(operand, job.together) for operand in operands)
+    motions = tuple(Motion.STAGED if at in job.staged else _motion(o, job.together) for at, o in enumerate(operands))
     form = tuple(operand.dtype for operand in operands), len(job.numbers), motions, job.together
 
     def build() -> Kernel:

@@ -116,11 +116,11 @@ def plan_map(
         return launch
     if (axis := crossing_axis(shape, operands)) is None:
         return plan_work(device, job)
-    return _plan_parts(counted, tiled(shape, [counter, *operands], axis))
+    return _plan_parts(counted, tiled(shape, [counter, *operands], 1 + len(inputs), axis))
 
 
 def _plan_parts(work: _Map, parts: Iterable[Part]) -> Launch:
-    launches = [(plan_work("cpu", Job(work, part.shape, part.operands)), part.skips) for part in parts]
+    launches = [(plan_work("cpu", Job(work, p.shape, p.operands, staged=p.staged)), p.skips) for p in parts]
 
     def launch(*arguments: object) -> None:
         for run, skips in launches:

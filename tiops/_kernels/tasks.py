@@ -7,14 +7,13 @@ only this kernel divides to find a position. That would be most of a short op's 
 
 import ctypes
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 from tiops._kernels import crew
 from tiops._kernels.walk import SCALAR_BYTES, Launch, Operand
-from tiops._kernels.words import LINE, Called, Words, index
+from tiops._kernels.words import LINE, Called, Words, each, index
 from tiops._math.control import Variable, leave_if
 from tiops._math.target import Fault
 from tiops._math.values import Int, select
@@ -39,16 +38,6 @@ FIELDS = (
 ROOM = ("block", "start", "stop", "column", "taken")
 
 
-@contextmanager
-def _each(count: Int) -> Iterator[Int]:
-    counter = Variable(index(0))
-    with ir.forever():
-        leave_if(counter.value >= count)
-        yield counter.value
-        intrinsics.keep_scalar()
-        counter.value += 1
-
-
 class _Tasks(Called):
     def _room(self, thread: Int) -> Words:
         return Words(self._block["rooms"] + thread * self._block["room_bytes"], ROOM, changing=True)
@@ -59,9 +48,9 @@ class _Tasks(Called):
         self._block = block = Words(seat["block"], FIELDS)
         me, threads, stretch = seat["thread"], block["threads"], block["stretch"]
         helpers = select(me == 0, threads - 1, 0)
-        with _each(select(me == 0, threads, 0)) as thread:
+        with each(select(me == 0, threads, 0)) as thread:
             self._room(thread).swap("taken", 0)
-        with _each(helpers) as helper:
+        with each(helpers) as helper:
             crew.offer(block["seats"], helper, block.address)
 
         room = self._room(me)
@@ -69,7 +58,7 @@ class _Tasks(Called):
         saved_env = room.address + block["room_bytes"] - fenv.ENV_BYTES
         block.call("fegetenv", saved_env)
         block.call("fesetenv", block["default_env"])
-        with _each(threads) as turn:
+        with each(threads) as turn:
             owner = me + turn - select(me + turn < threads, 0, threads)
             with ir.forever():
                 taken = self._room(owner).add("taken", index(1))
@@ -81,7 +70,7 @@ class _Tasks(Called):
                     leave_if(position.value == stop)
         block.call("fesetenv", saved_env)
 
-        with _each(helpers) as helper:
+        with each(helpers) as helper:
             crew.withdraw(block["seats"], helper)
 
     def _run_part(self, room: Words, start: Int, stop: Int) -> Int:
@@ -89,15 +78,15 @@ class _Tasks(Called):
         block = self._block
         operands, axes_at = block["operands"], block["axes_at"]
         columns, rows = block[axes_at], block[axes_at + 1 + operands]
-        with _each(operands) as slot:
+        with each(operands) as slot:
             room[slot] = block[slot * 2]
         row, column = divmod(start, columns)
         rest = Variable(row)
-        with _each(block["rank"] - 1) as axis:
+        with each(block["rank"] - 1) as axis:
             leave_if(rest.value == 0)
             at = axes_at + (axis + 1) * (1 + operands)
             rest.value, coordinate = divmod(rest.value, block[at])
-            with _each(operands) as slot:
+            with each(operands) as slot:
                 room[slot] += coordinate * block[at + 1 + slot]
         stop = (start - column + (rows - divmod(row, rows)[1]) * columns).at_most(stop)
         room["start"], room["stop"], room["column"] = start, stop, column

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tiops._kernels import staging
 from tiops._kernels.walk import Operand
 from tiops._shapes import Shape
 
@@ -19,6 +20,7 @@ class Part(NamedTuple):
     shape: Shape
     operands: list[Operand]
     skips: list[int]  # each operand's bytes before its first element
+    staged: Sequence[int] = ()  # as in a Job
 
 
 def crossing_axis(shape: Shape, operands: Sequence[Operand]) -> int | None:
@@ -40,10 +42,19 @@ def _cuts(length: int, tile: int) -> list[tuple[int, int, int]]:
     return [cut for cut in [(0, count, tile), (length - rest, 1, rest)] if cut[1] and cut[2]]
 
 
-def tiled(shape: Shape, operands: Sequence[Operand], axis: int) -> Iterator[Part]:
+def _staged(operands: Sequence[Operand], inputs: int, axis: int) -> list[int]:
+    """Return the operands that are strided along the last axis, or none unless all of them can be staged."""
+    steps = {slot: o.strides for slot, o in enumerate(operands) if o.strides and o.strides[-1] not in (0, 1)}
+    fit = (slot < inputs and steps[slot][axis] == 1 and operands[slot].itemsize in staging.ITEMSIZES for slot in steps)
+    return [*steps] if all(fit) else []
+
+
+def tiled(shape: Shape, operands: Sequence[Operand], inputs: int, axis: int) -> Iterator[Part]:
     """Yield walks that together visit each element once, tile by tile over an axis and the last."""
+    staged = _staged(operands, inputs, axis)
+    most_rows, most_columns = (staging.ROWS, staging.COLUMNS) if staged else (_ROWS, _COLUMNS)
     others = [at for at in range(len(shape) - 1) if at != axis]
-    cuts = itertools.product(_cuts(shape[axis], _ROWS), _cuts(shape[-1], _COLUMNS))
+    cuts = itertools.product(_cuts(shape[axis], most_rows), _cuts(shape[-1], most_columns))
     for (top, down, rows), (left, across, columns) in cuts:
         moved, skips = [], []
         for operand in operands:
@@ -55,4 +66,4 @@ def tiled(shape: Shape, operands: Sequence[Operand], axis: int) -> Iterator[Part
                 steps = (*(strides[at] for at in others), row * rows, column * columns, row, column)
                 moved.append(Operand(operand.dtype, steps))
                 skips.append((top * row + left * column) * operand.itemsize)
-        yield Part((*(shape[at] for at in others), down, across, rows, columns), moved, skips)
+        yield Part((*(shape[at] for at in others), down, across, rows, columns), moved, skips, staged)

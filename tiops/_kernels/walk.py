@@ -46,9 +46,12 @@ class Job:
     numbers: Sequence[int] = field(default=())  # run-time integers that `work` reads with `Walk.number`
     cost: int = 1  # elements read for each one of the walk
     together: int = 1  # neighbouring elements that the work takes at each step; only on the CPU
+    staged: Sequence[int] = ()  # inputs to transpose first, where the last two axes are a tile; only on the CPU
 
     def merged(self) -> tuple[Shape, list[Operand]]:
         """Return the shape and the operands with as few axes as the views allow."""
+        if self.staged:
+            return self.shape, [*self.operands]
         shape, merged = merge_axes(self.shape, [o.strides for o in self.operands if o.strides is not None])
         strides = iter(merged)
         return shape, [Operand(o.dtype, None if o.strides is None else next(strides)) for o in self.operands]

@@ -1,8 +1,10 @@
 """The memory through which Python and the CPU's kernels speak, as int64 words with names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from tiops._math import target
+from tiops._math.control import Variable, leave_if
 from tiops._math.values import Int, integer
 from tiops._runtime import intrinsics, ir
 
@@ -11,6 +13,17 @@ LINE = 64  # bytes of cache
 
 def index(number: int) -> Int:
     return integer(number, "i64")
+
+
+@contextmanager
+def each(stop: Int, start: Int | int = 0, step: int = 1) -> Iterator[Int]:
+    """Repeat a block at run time, in a loop that is not vectorised."""
+    counter = Variable(start + index(0))
+    with ir.forever():
+        leave_if(counter.value >= stop)
+        yield counter.value
+        intrinsics.keep_scalar()
+        counter.value += step
 
 
 class Words:

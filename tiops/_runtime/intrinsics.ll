@@ -108,6 +108,80 @@ define void @tiops_keep64(i64* %value, i64* %address, i64* %index) {
   ret void
 }
 
+; Transposes 4 by 4 words of an input into working memory.
+
+define void @tiops_turn32(i64* %to, i64* %pitch, i64* %from, i64* %stride) {
+  %from0 = call i8* @tiops_locate(i64* %from, i64* %stride, i64 0)
+  %in0 = bitcast i8* %from0 to <4 x i32>*
+  %column0 = load <4 x i32>, <4 x i32>* %in0, align 1, !tbaa !3
+  %from1 = call i8* @tiops_locate(i64* %from, i64* %stride, i64 1)
+  %in1 = bitcast i8* %from1 to <4 x i32>*
+  %column1 = load <4 x i32>, <4 x i32>* %in1, align 1, !tbaa !3
+  %from2 = call i8* @tiops_locate(i64* %from, i64* %stride, i64 2)
+  %in2 = bitcast i8* %from2 to <4 x i32>*
+  %column2 = load <4 x i32>, <4 x i32>* %in2, align 1, !tbaa !3
+  %from3 = call i8* @tiops_locate(i64* %from, i64* %stride, i64 3)
+  %in3 = bitcast i8* %from3 to <4 x i32>*
+  %column3 = load <4 x i32>, <4 x i32>* %in3, align 1, !tbaa !3
+  %top01 = shufflevector <4 x i32> %column0, <4 x i32> %column1, <4 x i32> <i32 0, i32 4, i32 1, i32 5>
+  %top23 = shufflevector <4 x i32> %column2, <4 x i32> %column3, <4 x i32> <i32 0, i32 4, i32 1, i32 5>
+  %bottom01 = shufflevector <4 x i32> %column0, <4 x i32> %column1, <4 x i32> <i32 2, i32 6, i32 3, i32 7>
+  %bottom23 = shufflevector <4 x i32> %column2, <4 x i32> %column3, <4 x i32> <i32 2, i32 6, i32 3, i32 7>
+  %row0 = shufflevector <4 x i32> %top01, <4 x i32> %top23, <4 x i32> <i32 0, i32 1, i32 4, i32 5>
+  %to0 = call i8* @tiops_locate(i64* %to, i64* %pitch, i64 0)
+  %out0 = bitcast i8* %to0 to <4 x i32>*
+  store <4 x i32> %row0, <4 x i32>* %out0, align 1, !tbaa !10
+  %row1 = shufflevector <4 x i32> %top01, <4 x i32> %top23, <4 x i32> <i32 2, i32 3, i32 6, i32 7>
+  %to1 = call i8* @tiops_locate(i64* %to, i64* %pitch, i64 1)
+  %out1 = bitcast i8* %to1 to <4 x i32>*
+  store <4 x i32> %row1, <4 x i32>* %out1, align 1, !tbaa !10
+  %row2 = shufflevector <4 x i32> %bottom01, <4 x i32> %bottom23, <4 x i32> <i32 0, i32 1, i32 4, i32 5>
+  %to2 = call i8* @tiops_locate(i64* %to, i64* %pitch, i64 2)
+  %out2 = bitcast i8* %to2 to <4 x i32>*
+  store <4 x i32> %row2, <4 x i32>* %out2, align 1, !tbaa !10
+  %row3 = shufflevector <4 x i32> %bottom01, <4 x i32> %bottom23, <4 x i32> <i32 2, i32 3, i32 6, i32 7>
+  %to3 = call i8* @tiops_locate(i64* %to, i64* %pitch, i64 3)
+  %out3 = bitcast i8* %to3 to <4 x i32>*
+  store <4 x i32> %row3, <4 x i32>* %out3, align 1, !tbaa !10
+  ret void
+}
+
+define void @tiops_turn64(i64* %to, i64* %pitch, i64* %from, i64* %stride) {
+  %from0 = call i8* @tiops_locate(i64* %from, i64* %stride, i64 0)
+  %in0 = bitcast i8* %from0 to <4 x i64>*
+  %column0 = load <4 x i64>, <4 x i64>* %in0, align 1, !tbaa !3
+  %from1 = call i8* @tiops_locate(i64* %from, i64* %stride, i64 1)
+  %in1 = bitcast i8* %from1 to <4 x i64>*
+  %column1 = load <4 x i64>, <4 x i64>* %in1, align 1, !tbaa !3
+  %from2 = call i8* @tiops_locate(i64* %from, i64* %stride, i64 2)
+  %in2 = bitcast i8* %from2 to <4 x i64>*
+  %column2 = load <4 x i64>, <4 x i64>* %in2, align 1, !tbaa !3
+  %from3 = call i8* @tiops_locate(i64* %from, i64* %stride, i64 3)
+  %in3 = bitcast i8* %from3 to <4 x i64>*
+  %column3 = load <4 x i64>, <4 x i64>* %in3, align 1, !tbaa !3
+  %top01 = shufflevector <4 x i64> %column0, <4 x i64> %column1, <4 x i32> <i32 0, i32 4, i32 1, i32 5>
+  %top23 = shufflevector <4 x i64> %column2, <4 x i64> %column3, <4 x i32> <i32 0, i32 4, i32 1, i32 5>
+  %bottom01 = shufflevector <4 x i64> %column0, <4 x i64> %column1, <4 x i32> <i32 2, i32 6, i32 3, i32 7>
+  %bottom23 = shufflevector <4 x i64> %column2, <4 x i64> %column3, <4 x i32> <i32 2, i32 6, i32 3, i32 7>
+  %row0 = shufflevector <4 x i64> %top01, <4 x i64> %top23, <4 x i32> <i32 0, i32 1, i32 4, i32 5>
+  %to0 = call i8* @tiops_locate(i64* %to, i64* %pitch, i64 0)
+  %out0 = bitcast i8* %to0 to <4 x i64>*
+  store <4 x i64> %row0, <4 x i64>* %out0, align 1, !tbaa !10
+  %row1 = shufflevector <4 x i64> %top01, <4 x i64> %top23, <4 x i32> <i32 2, i32 3, i32 6, i32 7>
+  %to1 = call i8* @tiops_locate(i64* %to, i64* %pitch, i64 1)
+  %out1 = bitcast i8* %to1 to <4 x i64>*
+  store <4 x i64> %row1, <4 x i64>* %out1, align 1, !tbaa !10
+  %row2 = shufflevector <4 x i64> %bottom01, <4 x i64> %bottom23, <4 x i32> <i32 0, i32 1, i32 4, i32 5>
+  %to2 = call i8* @tiops_locate(i64* %to, i64* %pitch, i64 2)
+  %out2 = bitcast i8* %to2 to <4 x i64>*
+  store <4 x i64> %row2, <4 x i64>* %out2, align 1, !tbaa !10
+  %row3 = shufflevector <4 x i64> %bottom01, <4 x i64> %bottom23, <4 x i32> <i32 2, i32 3, i32 6, i32 7>
+  %to3 = call i8* @tiops_locate(i64* %to, i64* %pitch, i64 3)
+  %out3 = bitcast i8* %to3 to <4 x i64>*
+  store <4 x i64> %row3, <4 x i64>* %out3, align 1, !tbaa !10
+  ret void
+}
+
 define i8* @tiops_locate(i64* %address, i64* %index, i64 %size) {
   %a = load i64, i64* %address
   %i = load i64, i64* %index

@@ -35,6 +35,11 @@ def keep(bits: int, address: ir.Expr, index: ir.Expr, value: ir.Expr) -> None:
     _call(f"keep{bits}", value, address, index)
 
 
+def turn(bits: int, target: ir.Expr, pitch: ir.Expr, source: ir.Expr, stride: ir.Expr) -> None:
+    """Transpose 4 by 4 words of 32 or 64 bits, as if by `load` and `keep`. Each side has its bytes from row to row."""
+    _call(f"turn{bits}", target, pitch, source, stride)
+
+
 def atomic(
     step: Literal["add", "or", "swap", "swap_if"], address: ir.Expr, value: ir.Expr, *expected: ir.Expr
 ) -> ir.Expr:
