@@ -215,6 +215,22 @@ def test_small_intermediates_keep_apart():
     assert_same(jit(function)(np.int32(x)), function(np.int32(x)))
 
 
+@pytest.mark.parametrize("side", [5, pytest.param(300, marks=pytest.mark.cpu_only)])
+def test_products_of_views_of_intermediates(side):
+    """Some of these never become Tensors, and their memory must last until the last view of it is read."""
+
+    def function(x):
+        first = (x - 1).T @ x
+        turned, flat = first.T, first.reshape(-1)
+        second = (x + 1) @ x[::-1].T
+        others = [(x - k) @ x for k in range(3)]
+        return turned @ x[0], second[1:] @ x, sum(others).T.T, flat[:side] @ x[1], second.T[0] - turned[:, 0]
+
+    x = np.float32(np.random.default_rng(0).integers(-1, 2, (side, side)))  # so that every sum is exact
+    for found, right in zip(jit(function)(x), function(x), strict=True):
+        np.testing.assert_array_equal(found.numpy(), right, strict=True)
+
+
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("plane", [0, 1])
 def test_which_of_two_faults_is_raised_does_not_depend_on_where_they_are(plane):

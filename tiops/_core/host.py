@@ -175,13 +175,13 @@ def to_array(tensor: Tensor) -> NDArray[Any]:
     return array if array.flags.c_contiguous else array.copy()
 
 
-def plan_glance(layout: Layout) -> Callable[[Any], NDArray[Any]]:
-    """Return a quicker `to_array` for a CPU layout that is not empty. Its array must not outlive the tensor."""
+def plan_glance(layout: Layout) -> Callable[[int], NDArray[Any]]:
+    """Return a function from an address to an array with a layout that is not empty. It keeps no memory alive."""
     _, dtype, shape, strides = layout
     low, high = (end * dtype.itemsize for end in reach(shape, strides))
     memory_at: Any = (ctypes.c_char * (high - low + dtype.itemsize)).from_address
     steps = tuple(stride * dtype.itemsize for stride in strides)
-    return lambda tensor: np.ndarray(shape, dtype, memory_at(tensor._buffer.at(tensor._offset + low)), -low, steps)
+    return lambda address: np.ndarray(shape, dtype, memory_at(address + low), -low, steps)
 
 
 # Several times faster than NumPy, for the dtypes that scalars mostly have.

@@ -56,3 +56,7 @@ class Op(ABC):
     @abstractmethod
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
         """Return a function that runs the op on any inputs that have these specs."""
+
+    def plan_launch(self, specs: Sequence[Spec], out: Layout) -> Callable[..., object] | None:
+        """Return a launch that takes each input's place and then the output's, if the op can run without Tensors."""
+        return None

@@ -38,6 +38,10 @@ class Places:
     def argument(self, node: Node) -> Register:
         return self._scratch[node] if node in self._scratch else self.script.argument(self.value(node))
 
+    def alias(self, view: Call, base: Node) -> None:
+        """Let kernels find a view that starts where its base does. They know its strides already."""
+        self._scratch[view] = self.argument(base)
+
     def output(self, call: Call) -> Register:
         """Make room for a kernel's result, and return its launch argument."""
         if call in self._exposed:

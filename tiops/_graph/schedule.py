@@ -1,16 +1,18 @@
 """The steps that compute some of a graph's values from others."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, cast
 
 from tiops._autograd.recording import recording
 from tiops._core import tracing
 from tiops._core.apply import apply, check_room, spec_of
 from tiops._core.elementwise import COPY
+from tiops._core.op import Spec
 from tiops._core.tensor import Tensor
 from tiops._core.views import View
 from tiops._errors import TraceError
-from tiops._graph.fusion import fused
+from tiops._graph.fusion import Group, fused
 from tiops._graph.graph import Call, Node
 from tiops._graph.kernels import Places, add_group
 from tiops._graph.simplify import Value, inputs_of, needed, simplified
@@ -35,15 +37,46 @@ def _add_number(symbol: Symbol, places: Places) -> None:
     places.values[symbol] = places.script.call(run, *map(places.value, symbol.operands))
 
 
+def _specs(call: Call) -> list[Spec]:
+    return [item.layout if isinstance(item, Node) else spec_of(item) for item in call.inputs]
+
+
+def _add_launch(call: Call, launch: Callable[..., object], places: Places) -> None:
+    places.script.call(launch, *(places.argument(cast(Node, item)) for item in call.inputs), places.output(call))
+
+
 def _add_call(call: Call, places: Places) -> None:
-    specs = [item.layout if isinstance(item, Node) else spec_of(item) for item in call.inputs]
-    plan, layout = call.op.plan(call.device, specs, call.signature, **call.params), call.layout
+    plan, layout = call.op.plan(call.device, _specs(call), call.signature, **call.params), call.layout
 
     def run(*inputs: Any) -> Tensor:
         out = plan(inputs)
         return out if out._layout == layout else apply(COPY, out)  # later kernels rely on the strides
 
     places.values[call] = places.script.call(run, *map(places.value, call.inputs))
+
+
+def _base_at_start(call: Call) -> Node | None:
+    """Return the input of a view that starts at the same element."""
+    if not isinstance(call.op, View) or not isinstance(base := call.inputs[0], Node):
+        return None
+    return None if call.op.start(*base.layout[2:], **call.params) else base
+
+
+def _adders(groups: Sequence[Group], exposed: set[Value]) -> list[Callable[[Places], None]]:
+    """Choose how each group joins the script, and add to `exposed` the values that must then be Tensors."""
+    adders: list[Callable[[Places], None]] = []
+    for group in reversed(groups):
+        call = group.calls[0]
+        if group.shape is not None:
+            adders.append(partial(add_group, group))
+        elif call not in exposed and (base := _base_at_start(call)) is not None:
+            adders.append(partial(Places.alias, view=call, base=base))
+        elif (launch := call.op.plan_launch(_specs(call), call.layout)) is not None:
+            adders.append(partial(_add_launch, call, launch))
+        else:
+            adders.append(partial(_add_call, call))
+            exposed.update(group.reads)
+    return adders[::-1]
 
 
 class Schedule:
@@ -54,19 +87,16 @@ class Schedule:
             if isinstance(value, Call) and value.layout.device != "cpu" and not isinstance(value.op, View):
                 engine.engine_for(value.layout.device)
         self.groups, outputs = fused(outputs, given)
-        unfused_reads = (node for group in self.groups if group.shape is None for node in group.reads)
-        places = Places(known, {*outputs, *unfused_reads})
+        adders = _adders(self.groups, exposed := set(outputs))
+        places = Places(known, exposed)
         for value in needed(outputs, given):  # numbers come first, so that an error in one of them launches nothing
             if isinstance(value, Symbol) and value not in given:
                 _add_number(value, places)
         for call in (call for group in self.groups for call in group.writes):
             check_room(call.op, call.device, call.signature)
         with engine.lock:
-            for group in self.groups:
-                if group.shape is None:
-                    _add_call(group.calls[0], places)
-                else:
-                    add_group(group, places)
+            for add in adders:
+                add(places)
         self.run = places.script.finished([*map(places.value, outputs)])
 
 

@@ -1,7 +1,7 @@
 """The matrix product: BLAS on the CPU, and a tiled kernel on a GPU."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -100,23 +100,31 @@ def _suits_blas(layout: Layout) -> bool:
 _quiet_matmul = np.errstate(all="ignore")(np.matmul)
 
 
-def _plan_in_place(x: Layout, y: Layout, out: Layout) -> Plan:
-    """Plan a product on the CPU that converts and copies nothing."""
-    (see_x, see_y, see_out), size = map(host.plan_glance, (x, y, out)), math.prod(out.shape)
+def _needs_copy(layout: Layout, work: DType) -> bool:
+    return _dtypes.is_inexact(work) and not _suits_blas(layout)
 
-    def run(inputs: Sequence[Tensor]) -> Tensor:
-        result = view(allocate("cpu", out.dtype, size), out)
-        _quiet_matmul(see_x(inputs[0]), see_y(inputs[1]), see_out(result))
-        return result
 
-    return run
+def _launch_in_place(x: Layout, y: Layout, out: Layout) -> Callable[..., object] | None:
+    """Return a launch of a product on the CPU, if that needs to convert and copy nothing."""
+    work = _dtypes.widened(out.dtype)
+    if out.device != "cpu" or any(t.dtype is not work or 0 in t.shape or _needs_copy(t, work) for t in (x, y)):
+        return None
+    see_x, see_y, see_out = map(host.plan_glance, (x, y, out))
+    return lambda at_x, at_y, at_out: _quiet_matmul(see_x(at_x), see_y(at_y), see_out(at_out))
 
 
 def _plan_on_cpu(x: Layout, y: Layout, out: Layout) -> Plan:
-    work = _dtypes.widened(out.dtype)
-    copy_x, copy_y = (_dtypes.is_inexact(work) and not _suits_blas(layout) for layout in (x, y))
-    if x.dtype is y.dtype is work and not copy_x and not copy_y:
-        return _plan_in_place(x, y, out)
+    work, size = _dtypes.widened(out.dtype), math.prod(out.shape)
+    if (launch := _launch_in_place(x, y, out)) is not None:
+
+        def run_in_place(inputs: Sequence[Tensor]) -> Tensor:
+            (left, right), buffer = inputs, allocate("cpu", work, size)
+            launch(left._buffer.at(left._offset), right._buffer.at(right._offset), buffer.at(0))
+            return view(buffer, out)
+
+        return run_in_place
+
+    copy_x, copy_y = _needs_copy(x, work), _needs_copy(y, work)
 
     def operand(tensor: Tensor, copy: bool) -> NDArray[Any]:
         array = host.converted(host.converted(host.to_array(tensor), out.dtype), work)
@@ -156,6 +164,10 @@ class _Matmul(Op):
         (ready_x, x), (ready_y, y) = _plan_conversion(x, out.dtype), _plan_conversion(y, out.dtype)
         multiply = _plan_on_gpu(x, y, out)
         return lambda inputs: multiply([ready_x(inputs[:1]), ready_y(inputs[1:])])
+
+    def plan_launch(self, specs: Sequence[Spec], out: Layout) -> Callable[..., object] | None:
+        x, y = specs
+        return _launch_in_place(x, y, out) if isinstance(x, Layout) and isinstance(y, Layout) else None
 
 
 def hermitian(x: Tensor) -> Tensor:
