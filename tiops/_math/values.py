@@ -145,6 +145,9 @@ class Int(Value):
         if self.known is not None:
             negative = self.is_signed and self.known >> self.width - 1
             return integer(self.known - (negative << self.width), type_)
+        if self.type == "i32" and type_[1:] == "64" and target.current().device != "cpu":
+            # Mesa 22.3 takes `x < 0` to be false for any x that was sign-extended, so the extension is spelled out.
+            return ((self.unsigned().to("u64") ^ 1 << 31) - (1 << 31)).to(type_)
         expr = self.expr
         if type_[0] == self.type[0]:
             # Go by way of the other signedness. Taichi would add a cast to the same type, which SPIRV-Cross writes
