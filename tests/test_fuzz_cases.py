@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import assert_same, case
+from helpers import assert_same, assert_same_trees, case
 
 import tiops
 
@@ -19,3 +19,29 @@ def test_a_number_too_large_for_its_dtype_becomes_infinite_without_a_warning(dty
     assert_same(tiops.jit(tiops.add)(x, number), infinite)
     x[:] = [int(number)] * 2
     assert_same(x, infinite)
+
+
+@pytest.mark.parametrize("dtype", [case("int32", quick=True), case("int16", quick=False), case("int8", quick=False)])
+def test_a_negative_integer_that_a_kernel_widens_stays_negative(dtype):
+    limits = np.iinfo(dtype)
+    values = np.array([-1, -5, 3, 0, limits.min, limits.max], dtype)
+    x, divisor, unsigned = tiops.to_tensor(values), np.uint32([28]), np.uint64([3])
+    assert_same(tiops.fmod(x, divisor), np.fmod(values, divisor))
+    assert_same(x < unsigned, values < unsigned)
+    assert_same(tiops.to_tensor(np.arange(9))[x[:4]], np.array([8, 4, 3, 0]))
+
+    def widened(x):
+        wide = x.astype("int64")
+        return abs(wide), wide // 7, wide.astype("float32"), wide.astype("uint64")
+
+    assert_same_trees(tiops.jit(widened)(x), widened(values))
+
+
+def test_an_empty_mask_needs_no_count_under_jit():
+    def function(x, mask):
+        y = x.copy()
+        y[mask] = 0
+        return y, x[mask]
+
+    x, mask = np.ones((1, 2), np.float32), np.ones(0, bool)
+    assert_same_trees(tiops.jit(function)(x, mask), function(x, mask))

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -78,6 +78,8 @@ class _Run:
                 tiops.synchronize()
             except (ValueError, IndexError, TypeError):
                 self.refusals += 1
+                with suppress(IndexError, ValueError):  # a step may also have a bad value, which a GPU tells of later
+                    tiops.synchronize()
             else:
                 raise Fault("no error", f"{line}: NumPy says: {refusal}")
 

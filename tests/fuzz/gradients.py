@@ -12,6 +12,7 @@ from fuzz.data import sample
 from fuzz.dtypes import is_inexact, is_number, widened
 
 _STEP = 1e-6
+_LEAST = np.finfo(float).smallest_normal  # a difference under this may have underflowed
 _STEEPEST = 200.0  # its square still fits float16
 _MOST_DENSE = 300  # elements in the operand of a fold, whose whole Jacobian is taken
 _ROUNDINGS = {16: 1.5, 32: 16, 64: 16}  # allowed to a step's rule, by a float's bits; those for 16 run in float32
@@ -45,7 +46,7 @@ def _slope(moved, here, step):
     """Return a derivative and its doubt, from one-sided differences of two lengths."""
     sides = [(moved(times * step) - here) / (times * step) for times in (1, -1, 2, -2)]
     slope = (sides[0] + sides[1]) / 2
-    doubt = 2 * np.max([abs(side - slope) for side in sides], axis=0) + 1e-15 * abs(here) / step
+    doubt = 2 * np.max([abs(side - slope) for side in sides], axis=0) + (1e-15 * abs(here) + _LEAST) / step
     return np.where(abs(slope) < _STEEPEST, slope, np.nan), doubt
 
 
@@ -97,6 +98,8 @@ class Slopes:
             return
         if step.op == "clip":  # where x meets both bounds, the kink has no width for a difference to find
             here = np.where((wide[0] == wide[1]) & (wide[0] == wide[2]), np.nan, here)
+        if step.op == "nextafter":  # nor has the point where x is its own target, whose gradient is 0, as in PyTorch
+            here = np.where(wide[0] == wide[1], np.nan, here)
         for direction in (1, 1j) if x.dtype.kind == "c" else (1,):
             if step.kind != "fold":
                 slope = _slope(lambda h, d=direction: moved(h * d), here, _step_at(x))

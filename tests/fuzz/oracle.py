@@ -140,7 +140,7 @@ def _allowance(op, function, wide, exact, terms, dtype, on_gpu):
     roundings = 2 * terms + 2 if op in _PRODUCTS else 3  # sums are compensated
     allowed = float(stored.eps) * np.where(np.isfinite(exact), abs(exact), 0) + float(stored.smallest_subnormal)
     allowed += (roundings * float(working.eps) + terms * own.eps) * mass + terms * float(working.smallest_subnormal)
-    known = mass < working.max / 4
+    known = mass * (terms if op == "mean" else 1) < working.max / 4  # a mean's sum overflows in NumPy too
     if op in ("prod", "cumprod"):  # the reference's own partial products must stay in range
         reach = function(np.where(sizes[0] == 0, 1, np.maximum(sizes[0], 1 / sizes[0])))
         known &= reach < 1 / own.smallest_normal

@@ -29,6 +29,8 @@ def _chosen(part: Tensor, key: Key) -> tuple[Tensor, Places]:
     for axis, item in key.arrays.items():
         if not is_mask(item):
             arrays[axis] = item
+        elif not item.size:  # it chooses nothing, which even a graph knows
+            arrays.update(enumerate(np.nonzero(np.empty(item.shape, bool)), axis))
         elif isinstance(item, Tensor):
             arrays.update(enumerate(nonzero(item if item.ndim else reshape(item, 1)), axis))
         else:
