@@ -5,7 +5,17 @@ import tracemalloc
 import numpy as np
 import pytest
 from expressions import random_function
-from helpers import SAMPLED, SLOW, assert_fuses_exactly, assert_same, assert_same_trees, case, is_our_turn, launches_of
+from helpers import (
+    DTYPES,
+    SAMPLED,
+    SLOW,
+    assert_fuses_exactly,
+    assert_same,
+    assert_same_trees,
+    case,
+    is_our_turn,
+    launches_of,
+)
 
 import tiops
 from tiops import _dtypes, jit, to_tensor
@@ -53,6 +63,38 @@ def test_every_op_has_eagers_bits(rows, dtype):
         return results
 
     assert_fuses_exactly(function, to_tensor(True), [inputs_for(row, dtype) for row in rows])
+
+
+def twins():
+    for dtype in tiops.float32, tiops.float16, tiops.complex64:
+        rows = [row for row in ROWS.values() if row.elementwise and row.traces and len(row.ranges) == 2]
+        rows = [row for row in rows if dtype in row.dtypes and row.name not in SLOW]
+        for start in range(0, len(rows), BATCH):
+            batch = rows[start : start + BATCH]
+            yield pytest.param(batch, dtype, id=f"{batch[0].name}-{dtype}")
+
+
+@pytest.mark.full
+@pytest.mark.gpu_only
+@pytest.mark.parametrize(("rows", "dtype"), list(twins()))
+def test_every_op_has_eagers_bits_when_its_operands_are_one_tensor(rows, dtype):
+    """Only in a fused kernel can the compiler see that, and simplify as if there were no infinity or NaN."""
+    inputs = [inputs_for(row, dtype)[0] for row in rows]
+    assert_fuses_exactly(lambda xs: [row.op(x, x) for row, x in zip(rows, xs, strict=True)], inputs)
+
+
+@pytest.mark.full
+@pytest.mark.gpu_only
+@pytest.mark.parametrize("end", [dtype for dtype in DTYPES if dtype.kind in "iu" or dtype == tiops.float32], ids=str)
+@pytest.mark.parametrize("start", [dtype for dtype in DTYPES if dtype.kind != "c"], ids=str)
+def test_ops_after_a_cast_have_eagers_bits(start, end):
+    """A driver that sees the cast may do the ops in the narrower type."""
+
+    def function(x):
+        y = x.astype(end)
+        return abs(y), tiops.sign(y), y * y, y // 3, y < y[::-1], tiops.relu(y), y.astype("float64")
+
+    assert_fuses_exactly(function, to_tensor(samples(ROWS["abs"], start, 100)[0]))
 
 
 @pytest.mark.parametrize("seed", [case(seed, quick=seed < 6) for seed in range(60)])

@@ -78,6 +78,13 @@ def test_fused_groups_have_eagers_bits(seed):
         assert_fuses_exactly(function, *map(tiops.to_tensor, arrays))
 
 
+def test_a_value_that_meets_itself_is_not_simplified():
+    x, nan = np.float32([np.inf, np.nan, 0, 3]), np.nan
+    with as_metal():
+        results = tiops.jit(lambda x: tiops.stack([x - x, x + -x, x / x]))(x)
+        assert_same(results, np.float32([[nan, nan, 0, 0], [nan, nan, 0, 0], [nan, nan, nan, 1]]))
+
+
 def test_a_group_with_many_tensors_keeps_to_metals_buffers():
     arrays = np.random.default_rng(0).uniform(-1, 1, (40, 9)).astype(np.float32)
     with as_metal():

@@ -28,6 +28,9 @@ class Complex(Value):
     def __repr__(self) -> str:
         return f"Complex({self.real!r})"
 
+    def apart(self, place: int) -> Self:
+        return type(self)(self.real.apart(2 * place), self.imag.apart(2 * place + 1))
+
     def _chosen(self, condition: Bool, other: Self) -> Self:
         return type(self)(select(condition, self.real, other.real), select(condition, self.imag, other.imag))
 

@@ -94,6 +94,12 @@ class GuardedFloat(HardwareFloat):
         """Pin a value that may be pinned already. This adds the zero, since a second XOR would cancel the first."""
         return self.with_bits(self.bits + Int(target.current().zero, "u32").to(self.bits.type))
 
+    def apart(self, place: int) -> Self:
+        """Return the operand at a place in a form that the others do not have, or `x - x` would become 0."""
+        if not place or self.bits.known is not None:
+            return self
+        return self.with_bits(self.bits | (Int(target.current().zero, "u32") << place).to(self.bits.type))
+
     def from_native(self, expr: ir.Expr) -> Self:
         return self._pinned(super().from_native(expr).bits)
 

@@ -39,6 +39,10 @@ class Value(ABC):
             raise TypeError(f"scalar code mixes {self!r} with {other!r}; convert one of them")
         return other
 
+    def apart(self, place: int) -> Self:
+        """Return this value as an op's operand at some place, which no compiler may take for another of them."""
+        return self
+
     def _chosen(self, condition: Bool, other: Self) -> Self:
         """Return this value where the condition holds, and the other elsewhere."""
         pairs = zip(self.parts(), other.parts(), strict=True)
