@@ -45,3 +45,21 @@ def test_an_empty_mask_needs_no_count_under_jit():
 
     x, mask = np.ones((1, 2), np.float32), np.ones(0, bool)
     assert_same_trees(tiops.jit(function)(x, mask), function(x, mask))
+
+
+@pytest.mark.parametrize("wrap", [tiops.jit, tiops.vectorize])
+def test_an_infinity_less_itself_is_nan_in_one_kernel(wrap):
+    x = np.float32([np.inf, -np.inf, np.nan, 1.5])
+    assert_same(wrap(lambda x: x - x)(x), np.float32([np.nan, np.nan, np.nan, 0]))
+    assert_same(wrap(lambda x: x * 2 - x * 2)(x), np.float32([np.nan, np.nan, np.nan, 0]))
+
+
+def test_a_write_of_nothing_spoils_no_gradient_under_jit():
+    def function(x, y):
+        factor = x + 1
+        product = factor * y
+        factor[np.zeros(2, bool)] = 0
+        return product.sum()
+
+    x, y = np.float32([1, 2]), np.float32([3, 4])
+    assert_same(tiops.grad(tiops.jit(function), 1)(x, y), x + 1)

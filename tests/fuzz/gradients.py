@@ -100,6 +100,11 @@ class Slopes:
             here = np.where((wide[0] == wide[1]) & (wide[0] == wide[2]), np.nan, here)
         if step.op == "nextafter":  # nor has the point where x is its own target, whose gradient is 0, as in PyTorch
             here = np.where(wide[0] == wide[1], np.nan, here)
+        if step.op in ("remainder", "fmod"):  # a difference would span whole periods
+            here = np.where(abs(wide[0]) > 1e4 * abs(wide[1]), np.nan, here)
+        if step.op in ("prod", "cumprod"):  # a partial product may overflow, and then meet a zero
+            reach = np.prod(np.maximum(abs(x), 1))
+            here = here if reach < ml_dtypes.finfo(expected.values.dtype).max else here * np.nan
         for direction in (1, 1j) if x.dtype.kind == "c" else (1,):
             if step.kind != "fold":
                 slope = _slope(lambda h, d=direction: moved(h * d), here, _step_at(x))

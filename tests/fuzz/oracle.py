@@ -126,6 +126,8 @@ def fold(op, function, operands, on_gpu):
         actual = widened(actual, np.longdouble)
         parts = [(part(actual), part(exact), part(widened(values))) for part in (np.real, np.imag)]
         close = [(abs(y - want) <= allowed) | (y == near) | (np.isnan(y) & np.isnan(want)) for y, want, near in parts]
+        for at, (y, want, _) in enumerate(parts):  # what is allowed may round to an infinity
+            close[at] |= np.isinf(y) & (np.sign(y) * want + allowed > float(ml_dtypes.finfo(dtype).max))
         return ~(close[0] & close[1]) & np.isfinite(allowed)
 
     return Expected(values, wrong, function, tuple(operands))

@@ -87,9 +87,9 @@ def fitted(op: str, values: Tensor, shape: Shape) -> Tensor:
 def put(op: str, target: Tensor, places: Places, values: Tensor) -> None:
     """Write values of a writable tensor's dtype at some places in it."""
     values = fitted(op, values, places.shape_in(target.shape))
-    if isinstance(target._buffer, Placeholder) or is_taped(target, values):
+    if is_taped(target, values) or (isinstance(target._buffer, Placeholder) and places.at.size):
         commit(op, target, scatter(target, places, values))
-    else:
+    elif places.at.size:
         values = values.detach()
         scatter_into(target, places, apply(COPY, values) if overlaps(target, values) else values)
 
