@@ -114,6 +114,8 @@ class Slopes:
                 unit = np.zeros_like(x)
                 unit[index] = direction
                 slope = _slope(lambda h, unit=unit: moved(h * unit), here, _step_at(x[index]))
+                if step.op == "sort" and (x == x[index]).sum() > 2:  # the middle of three ties moves either way
+                    slope = np.nan, np.nan
                 self.edges.append((own, numbers[index], direction, *slope))
 
     def gradients(self, program):

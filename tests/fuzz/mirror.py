@@ -1,5 +1,6 @@
 """A program's variables as NumPy arrays, which share memory as the tensors should."""
 
+import re
 import warnings
 from contextlib import contextmanager
 
@@ -74,6 +75,8 @@ class Mirror:
                 return oracle.elementwise(step.op, operands, self.on_gpu)
             if step.kind == "cast":
                 return oracle.cast(operands[0], np.dtype(step.op))
+            if not np.ndim(operands[0]) and re.search(r"xp\.tri|axis=-?\d", step.text):
+                raise Unfit("NumPy lets a 0-d array have an axis in some functions, where tiops raises")
             if step.kind == "fold":
                 return oracle.fold(step.op, lambda *arrays: self.apply(step, *arrays), operands, self.on_gpu)
             indices = [self.names[name] for name in step.uses if f"{name} %" in step.text]
@@ -106,6 +109,9 @@ class Mirror:
             with quietly():
                 self.apply(step, self.names[step.operands[0]], values)
             return
+        if step.op in ("sort", "argsort"):  # the sorted axis is contiguous, which decides whether a reshape copies
+            axis = int(re.search(r"axis=(-?\d+)", step.text)[1])
+            values = values.swapaxes(axis, -1).copy().swapaxes(axis, -1)
         self.names[step.name] = values
         if step.kind == "input" and isinstance(values, np.ndarray):
             values.flags.writeable = False  # a jitted function cannot update its arguments

@@ -137,7 +137,7 @@ def _allowance(op, function, wide, exact, terms, dtype, on_gpu):
     """Bound the error of a sum or product by the size of its terms. It is infinite where nothing is promised."""
     stored = ml_dtypes.finfo(dtype)
     working, own = np.finfo(np.float64 if stored.bits == 64 else np.float32), np.finfo(np.longdouble)
-    sizes = [np.where(np.isfinite(item), abs(item), 0) for item in wide]
+    sizes = [abs(np.nan_to_num(item, posinf=0, neginf=0)) for item in wide]
     mass = function(*sizes)
     roundings = 2 * terms + 2 if op in _PRODUCTS else 3  # sums are compensated
     allowed = float(stored.eps) * np.where(np.isfinite(exact), abs(exact), 0) + float(stored.smallest_subnormal)
