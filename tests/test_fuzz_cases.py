@@ -52,13 +52,18 @@ def test_an_infinity_less_itself_is_nan_in_one_kernel(wrap):
     x = np.float32([np.inf, -np.inf, np.nan, 1.5])
     assert_same(wrap(lambda x: x - x)(x), np.float32([np.nan, np.nan, np.nan, 0]))
     assert_same(wrap(lambda x: x * 2 - x * 2)(x), np.float32([np.nan, np.nan, np.nan, 0]))
+    assert_same(wrap(lambda x, y: y - y)(x, x), np.float32([np.nan, np.nan, np.nan, 0]))
+    inner = tiops.vectorize(lambda x, y: y - x)
+    assert_same(wrap(lambda x: inner(x, x))(x), np.float32([np.nan, np.nan, np.nan, 0]))
 
 
-def test_a_write_of_nothing_spoils_no_gradient_under_jit():
+@pytest.mark.parametrize("key", [np.zeros(2, bool), slice(0, 0)], ids=["mask", "slice"])
+@pytest.mark.parametrize("tracked", [False, True])
+def test_a_write_of_nothing_spoils_no_gradient_under_jit(key, tracked):
     def function(x, y):
         factor = x + 1
         product = factor * y
-        factor[np.zeros(2, bool)] = 0
+        factor[key] = y[0] if tracked else 0
         return product.sum()
 
     x, y = np.float32([1, 2]), np.float32([3, 4])

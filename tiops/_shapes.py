@@ -26,6 +26,11 @@ def _is_free_integer(item: object) -> bool:
     return isinstance(item, FreeSize) and type(item.example) is int
 
 
+def is_empty(shape: Shape) -> bool:
+    """Return whether a shape is known to have no elements. A free size is not known to be 0."""
+    return any(type(size) is int and size == 0 for size in shape)
+
+
 def integers(op: str, name: str, value: ShapeLike, *, free: bool = False) -> tuple[int, ...]:
     try:
         items = list(value) if isinstance(value, Iterable) and getattr(value, "shape", None) != () else [value]

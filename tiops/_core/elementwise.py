@@ -58,7 +58,7 @@ class Elementwise(Op):
 
     def trace(self, index: Int, values: list[Value], dtypes: Sequence[DType], dtype: DType) -> Value:
         """Append the op to the kernel being traced. The values have been converted to `dtypes`."""
-        function = self.function_for(dtypes[-1])
+        function, values = self.function_for(dtypes[-1]), [value.apart(at) for at, value in enumerate(values)]
         return function(format_of(dtype), *values) if self.on_format else function(*values)
 
     def evaluate(self, arrays: list[NDArray[Any]], signature: Signature) -> Any:

@@ -46,7 +46,6 @@ class Formula:
                 values[number] if dtypes[number] is wanted else format_of(wanted).convert(values[number])
                 for number, wanted in zip(step.operands, step.dtypes, strict=True)
             ]
-            operands = [operand.apart(place) for place, operand in enumerate(operands)]
             own_index = index if step.counter is None else inputs[step.counter]
             assert isinstance(own_index, Int)
             with target.current().faults_of(step.op.name):

@@ -20,7 +20,7 @@ from tiops._ops.moving import scatter, scatter_into
 from tiops._ops.places import Places
 from tiops._ops.shaping import reshape
 from tiops._ops.updates import commit, is_taped
-from tiops._shapes import FreeSize, Shape, broadcasts_to
+from tiops._shapes import FreeSize, Shape, broadcasts_to, is_empty
 from tiops._symbols import Symbol, example_of
 
 # Holds a result to its target's shape, where only a run of a static Program can tell.
@@ -87,9 +87,9 @@ def fitted(op: str, values: Tensor, shape: Shape) -> Tensor:
 def put(op: str, target: Tensor, places: Places, values: Tensor) -> None:
     """Write values of a writable tensor's dtype at some places in it."""
     values = fitted(op, values, places.shape_in(target.shape))
-    if is_taped(target, values) or (isinstance(target._buffer, Placeholder) and places.at.size):
-        commit(op, target, scatter(target, places, values))
-    elif places.at.size:
+    if isinstance(target._buffer, Placeholder) or is_taped(target, values):
+        commit(op, target, scatter(target, places, values), changes=not is_empty(places.at.shape))
+    else:
         values = values.detach()
         scatter_into(target, places, apply(COPY, values) if overlaps(target, values) else values)
 

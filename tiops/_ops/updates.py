@@ -14,6 +14,7 @@ from tiops._core.views import Overwrite, View, overlaps, write
 from tiops._errors import GradientError, TraceError
 from tiops._ops.creation import zeros
 from tiops._ops.shaping import PERMUTE, RESHAPE, reshape
+from tiops._shapes import is_empty
 
 
 def _covered_gradient(g: Tensor, view: View, arguments: Any) -> Tensor:
@@ -106,16 +107,22 @@ def _check_tape(name: str, target: Tensor) -> None:
         )
 
 
-def commit(name: str, target: Tensor, values: Tensor) -> None:
-    """Give a writable tensor the values, and the place on the tape, of an op's result of its shape and dtype."""
+def commit(name: str, target: Tensor, values: Tensor, *, changes: bool = True) -> None:
+    """Give a writable tensor the values, and the place on the tape, of an op's result of its shape and dtype.
+
+    If nothing changes, nothing is written, so that the gradients which need the old values still have them.
+    """
+    changes = changes and not is_empty(target.shape)
     if not is_taped(target, values):
-        _write(target, values)
+        if changes:
+            _write(target, values)
         return
     _check_tape(name, target)
     root = root_of(target)
     views = [item for item in views_of(root) if item._tracked or not root._tracked]
     updated = values if root is target else with_update(root, steps_to(target), values)
-    _write(*((root, updated) if isinstance(root._buffer, Placeholder) else (target, values)))
+    if changes:
+        _write(*((root, updated) if isinstance(root._buffer, Placeholder) else (target, values)))
     root._tracked, root._node = True, updated._node
     for buffer in _family(root._buffer) if isinstance(root._buffer, Placeholder) else [root._buffer]:
         buffer.rewritten = updated._node.number
