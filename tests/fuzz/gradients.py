@@ -47,6 +47,7 @@ def _slope(moved, here, step):
     sides = [(moved(times * step) - here) / (times * step) for times in (1, -1, 2, -2)]
     slope = (sides[0] + sides[1]) / 2
     doubt = 2 * np.max([abs(side - slope) for side in sides], axis=0) + (1e-15 * abs(here) + _LEAST) / step
+    doubt += abs(slope) * np.finfo(float).eps / _STEP  # the moved operand is rounded
     return np.where(abs(slope) < _STEEPEST, slope, np.nan), doubt
 
 
@@ -103,8 +104,8 @@ class Slopes:
         if step.op in ("remainder", "fmod"):  # a difference would span whole periods
             here = np.where(abs(wide[0]) > 1e4 * abs(wide[1]), np.nan, here)
         if step.op in ("prod", "cumprod"):  # a partial product may overflow, and then meet a zero
-            reach = np.prod(np.maximum(abs(x), 1))
-            here = here if reach < ml_dtypes.finfo(expected.values.dtype).max else here * np.nan
+            largest = np.finfo(float if ml_dtypes.finfo(expected.values.dtype).bits == 64 else np.float32).max
+            here = np.where(expected.function(np.maximum(abs(x), 1)) < largest, here, np.nan)
         for direction in (1, 1j) if x.dtype.kind == "c" else (1,):
             if step.kind != "fold":
                 slope = _slope(lambda h, d=direction: moved(h * d), here, _step_at(x))

@@ -77,6 +77,8 @@ class Mirror:
                 return oracle.cast(operands[0], np.dtype(step.op))
             if not np.ndim(operands[0]) and re.search(r"xp\.tri|axis=-?\d", step.text):
                 raise Unfit("NumPy lets a 0-d array have an axis in some functions, where tiops raises")
+            if "xp.tri" in step.text and operands[0].ndim == 1 and operands[0].size ** 2 > MOST_ELEMENTS:
+                raise Unfit("too large")
             if step.kind == "fold":
                 return oracle.fold(step.op, lambda *arrays: self.apply(step, *arrays), operands, self.on_gpu)
             indices = [self.names[name] for name in step.uses if f"{name} %" in step.text]

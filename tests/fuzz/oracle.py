@@ -126,8 +126,13 @@ def fold(op, function, operands, on_gpu):
         actual = widened(actual, np.longdouble)
         parts = [(part(actual), part(exact), part(widened(values))) for part in (np.real, np.imag)]
         close = [(abs(y - want) <= allowed) | (y == near) | (np.isnan(y) & np.isnan(want)) for y, want, near in parts]
-        for at, (y, want, _) in enumerate(parts):  # what is allowed may round to an infinity
-            close[at] |= np.isinf(y) & (np.sign(y) * want + allowed > float(ml_dtypes.finfo(dtype).max))
+        for at, (y, want, _) in enumerate(parts):
+            # An error from before the result's rounding may carry it to an infinity.
+            furthest = np.sign(y) * want + allowed - float(ml_dtypes.finfo(dtype).eps) * abs(want)
+            close[at] |= np.isinf(y) & (converted(widened(np.asarray(furthest)), dtype).real == np.inf)
+            if op == "mean":  # its sum may overflow, in NumPy too
+                largest = np.finfo(float if ml_dtypes.finfo(dtype).bits == 64 else np.float32).max
+                close[at] |= ~np.isfinite(y) & (function(abs(wide[0])) * terms > largest)
         return ~(close[0] & close[1]) & np.isfinite(allowed)
 
     return Expected(values, wrong, function, tuple(operands))
@@ -142,7 +147,7 @@ def _allowance(op, function, wide, exact, terms, dtype, on_gpu):
     roundings = 2 * terms + 2 if op in _PRODUCTS else 3  # sums are compensated
     allowed = float(stored.eps) * np.where(np.isfinite(exact), abs(exact), 0) + float(stored.smallest_subnormal)
     allowed += (roundings * float(working.eps) + terms * own.eps) * mass + terms * float(working.smallest_subnormal)
-    known = mass * (terms if op == "mean" else 1) < working.max / 4  # a mean's sum overflows in NumPy too
+    known = mass < working.max / 4
     if op in ("prod", "cumprod"):  # the reference's own partial products must stay in range
         reach = function(np.where(sizes[0] == 0, 1, np.maximum(sizes[0], 1 / sizes[0])))
         known &= reach < 1 / own.smallest_normal
