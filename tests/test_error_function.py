@@ -192,3 +192,11 @@ def test_bad_arguments():
     for function in special.erfc, functional.softplus:
         with pytest.raises(TypeError, match="unsupported dtype complex64"):
             function(tiops.ones(2, tiops.complex64))
+
+
+def test_erf_never_falls_on_its_way_to_one():
+    """Cheaper formulas meet the error bound here, but wobble, so that a difference of two values can be negative."""
+    first, last = np.array([1, 4], np.float32).view(np.uint32)
+    values = tiops.erf(np.arange(first, last + 1, dtype=np.uint32).view(np.float32)).numpy()
+    assert (np.diff(values) >= 0).all()
+    assert values[-1] == 1
