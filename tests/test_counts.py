@@ -1,4 +1,4 @@
-"""What makes a GPU fast and can be counted on any: launches, waits, copies and allocations."""
+"""What makes a GPU fast and can be counted on any: launches, waits, copies, allocations and coalesced access."""
 
 import runpy
 from collections import Counter
@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT
 
 import tiops
-from tiops._kernels import transfer
+from tiops._kernels import gpu, transfer
 from tiops._runtime import engine
 
 pytestmark = pytest.mark.gpu_only
@@ -83,3 +83,41 @@ def test_a_training_step_only_launches(fused):
         *state[:], _ = step(*state, *batch)
 
     assert costs_of(train).keys() == {"launch_kernel"}
+
+
+def coalesced_shares(work, shape, monkeypatch):
+    """Return, for each view of each kernel, the share of threads whose element is the last thread's or the next to it.
+
+    A plan is made once, so each use needs a shape that no other test has.
+    """
+    x, shares, plan = tiops.to_tensor(np.ones(shape, np.float32)), [], gpu.plan
+
+    def watched_plan(running, kernel, job):
+        coordinates = np.indices(job.shape).reshape(len(job.shape), -1)  # of each thread, in order
+        views = [o.strides for o in job.operands if o.dtype is not None and o.strides is not None]
+        shares.append([np.isin(np.diff(np.dot(strides, coordinates)), (0, 1)).mean() for strides in views])
+        return plan(running, kernel, job)
+
+    monkeypatch.setattr(gpu, "plan", watched_plan)
+    work(x)
+    return shares
+
+
+@pytest.mark.parametrize(
+    ("work", "rows"),
+    [
+        pytest.param(tiops.exp, 301, id="exp"),
+        pytest.param(lambda x: x + x[0], 302, id="row"),
+        pytest.param(lambda x: x + x[:, :1], 303, id="column"),
+        pytest.param(tiops.jit(lambda x: tiops.exp(x * 2) + x), 304, id="fused"),
+        pytest.param(lambda x: x.sum(0), 305, id="first axis"),
+        pytest.param(lambda x: x.sum(1), 306, id="last axis"),
+    ],
+)
+def test_the_pass_over_a_dense_input_is_coalesced(work, rows, monkeypatch):
+    first, *_ = coalesced_shares(work, (rows, 1009), monkeypatch)
+    assert min(first) > 31 / 32  # under one jump in a group of 32 threads
+
+
+def test_a_transposed_input_is_read_with_a_stride_but_written_coalesced(monkeypatch):
+    assert coalesced_shares(lambda x: tiops.exp(x.T), (307, 1009), monkeypatch) == [[0, 1]]
