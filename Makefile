@@ -7,7 +7,7 @@ DEVICE ?= cpu
 MINUTES ?= 1
 SEED ?= 0
 
-.PHONY: demo pictures test test-full lint test-cpu test-gpu fuzz bench bench-arrays bench-fused bench-cold-start bench-float64 bench-soak accuracy system reference coefficients bitcode
+.PHONY: demo pictures test test-full lint test-cpu test-gpu fuzz bench bench-apple bench-arrays bench-fused bench-cold-start bench-float64 bench-soak accuracy system reference coefficients bitcode
 SELECT ?= not full
 
 # Set PYTHON to choose the interpreter.
@@ -58,6 +58,11 @@ fuzz: $(VENV)/.test-installed
 bench: $(VENV)/.bench-installed
 	sh scripts/install_system_packages.sh run
 	$(BIN)/python bench/run.py --device $(DEVICE) $(OPTIONS)
+
+# OPTIONS choose the kernels, as in `make bench-apple OPTIONS='exp-float64 --listing'`.
+bench-apple: $(VENV)/.test-installed
+	sh scripts/install_system_packages.sh test
+	PYTHONPATH=bench $(BIN)/python -m apple $(OPTIONS)
 
 bench-arrays: $(VENV)/.bench-installed
 	sh scripts/install_system_packages.sh run

@@ -1,14 +1,15 @@
-"""Run-time loops, mutable variables and input checks in scalar code."""
+"""Run-time loops and branches, mutable variables and input checks in scalar code."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Generic
 
 from tiops._math import target
-from tiops._math.values import Bool, Int, V, Value, integer
+from tiops._math.values import Bool, Int, V, Value, integer, select
 from tiops._runtime import ir
 
 _MOST_TURNS = 2**31 - 1  # a loop's counter is an int32
+RARE_MARK = 173  # any small number but 0; `make bench-apple` finds the rare paths by it
 _CUT_SHORT = "while_loop: the loop ran longer than this GPU's driver allows; bound it, or run it on the CPU"
 
 
@@ -55,6 +56,29 @@ def leave_if(condition: Bool) -> None:
     """End the innermost `repeat`."""
     with ir.when(condition.expr):
         ir.leave_loop()
+
+
+def rarely(condition: Bool, special: Callable[[], V], usual: V) -> V:
+    """Return `special()` where a condition holds, and `usual` elsewhere.
+
+    A GPU branches around `special`, and a whole SIMD group pays when one thread takes it, so ordinary data must not.
+    Zeros are ordinary. The CPU selects, since a branch would stop its vectoriser.
+    """
+    if target.current().device == "cpu":
+        return select(condition, special(), usual)
+    return _branched(condition, special, usual)
+
+
+def _branched(condition: Bool, special: Callable[[], V], usual: V) -> V:
+    current, result = target.current(), Variable(usual)
+    current.settle()
+    current.iterations += 2 * current.repeats
+    # Mesa turns a short branch into selects unless it holds a loop. This one always ends after a turn.
+    with ir.when(condition.expr), ir.forever():
+        result.value = special()
+        leave_if((result.value.parts()[0].to("u32") & Int(current.zero, "u32")) != RARE_MARK)
+    current.waiting.clear()
+    return result.value
 
 
 def require(condition: Bool, message: str, error: type[Exception] = ValueError) -> None:
