@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import singledispatch
 
 from tiops._math import quadrants
 from tiops._math.complexes import Complex
@@ -12,6 +13,7 @@ from tiops._math.turns import cis_reduced
 from tiops._math.values import select
 
 
+@singledispatch
 def cis(x: Float, rate: Fraction = Fraction(1)) -> Complex:
     """Return cos + i sin of `x * rate`, each within 1 ULP, or NaN if x is not finite.
 
@@ -22,11 +24,13 @@ def cis(x: Float, rate: Fraction = Fraction(1)) -> Complex:
     return Complex(unit.real, select(is_tiny(x), x, unit.imag.negated_if(x.sign_bit())))
 
 
+@singledispatch
 def sin(x: Float) -> Float:
     """Within 1.5 ULP."""
     return cis(x).imag
 
 
+@singledispatch
 def cos(x: Float) -> Float:
     """Within 1.5 ULP."""
     return cis(x).real

@@ -1,5 +1,7 @@
 """The error function: x + x P(x**2) for |x| < 1, and 1 - exp(Q(|x| - 1)) from there until it rounds to 1."""
 
+from functools import singledispatch
+
 from tiops._math.coefficients import erf as fitted
 from tiops._math.exp import exp_parts
 from tiops._math.floats import Float
@@ -9,6 +11,7 @@ from tiops._math.values import select
 _SATURATED = {SINGLE: 4.0, DOUBLE: 6.0}
 
 
+@singledispatch
 def erf(x: Float) -> Float:
     """Within 1.5 ULP."""
     size = abs(x).within(_SATURATED[x.precision])

@@ -1,5 +1,7 @@
 """The exponential: exp(x) = 2**n * exp(r), where n is the integer nearest to x / ln 2, so |r| <= ln 2 / 2."""
 
+from functools import singledispatch
+
 from tiops._math.coefficients import exp as fitted
 from tiops._math.constants import LN2, split_for_exponents
 from tiops._math.floats import Float, bits_of
@@ -17,6 +19,7 @@ def widest_exponent(x: Float) -> int:
     return 2 * x.precision.bias + x.precision.digits + 4
 
 
+@singledispatch
 def exp_parts(x: Float, low: Float | None = None) -> tuple[Float, Int]:
     """Return `m` in [0.7, 1.42] and `n` with exp(x + low) = m * 2**n, for |x| up to `widest_exponent` times ln 2."""
     ln2_high, ln2_low = split_for_exponents(LN2, x.precision)
@@ -26,12 +29,14 @@ def exp_parts(x: Float, low: Float | None = None) -> tuple[Float, Int]:
     return (r * r).mul_add(r.polynomial(fitted.EXP[x.precision]), r) + 1.0, n
 
 
+@singledispatch
 def exp(x: Float) -> Float:
     """Within 1.5 ULP."""
     mantissa, n = exp_parts(x.within(_limit(x)))
     return select(x.is_nan(), x, mantissa.scaled(n))
 
 
+@singledispatch
 def exp2_parts(x: Float) -> tuple[Float, Int]:
     """Return `m` in [0.7, 1.42] and `n` with 2**x = m * 2**n, for |x| up to `widest_exponent`."""
     whole, n = x.nearest_integer()
@@ -39,6 +44,7 @@ def exp2_parts(x: Float) -> tuple[Float, Int]:
     return fraction.mul_add(fraction.polynomial(fitted.EXP2[x.precision]), 1.0), n
 
 
+@singledispatch
 def exp2(x: Float) -> Float:
     """2**x, within 1.5 ULP, and exact at integers."""
     mantissa, n = exp2_parts(x.within(2 * x.precision.bias - 4))
@@ -84,12 +90,14 @@ def expm1_parts(x: Float) -> tuple[Pair, Int]:
     return ordered_sum(leading.high, rest), n
 
 
+@singledispatch
 def expm1(x: Float) -> Float:
     """exp(x) - 1, within 1.5 ULP."""
     mantissa, n = expm1_parts(x)
     return select(x.is_nan() | is_tiny(x), x, mantissa.high.scaled(n))
 
 
+@singledispatch
 def sigmoid(x: Float) -> Float:
     """1 / (1 + exp(-x)), within 3 ULP. Only exp(-|x|) is formed, so nothing overflows and the low tail keeps."""
     mantissa, n = exp_parts(-abs(x).within(_limit(x)))

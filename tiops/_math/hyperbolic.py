@@ -1,5 +1,7 @@
 """Hyperbolic sine, cosine and tangent of real numbers, from the reduction x = r + n ln 2 that exp uses."""
 
+from functools import singledispatch
+
 from tiops._math.coefficients import exp as fitted
 from tiops._math.constants import LN2
 from tiops._math.exp import exp_parts, expm1_parts, is_tiny, reduced, widest_exponent
@@ -36,18 +38,21 @@ def _scaled(mantissa: Float, n: Int) -> Float:
     return mantissa.scaled(n.at_most(mantissa.precision.bias + 2))
 
 
+@singledispatch
 def sinh(x: Float) -> Float:
     """Within 1.5 ULP."""
     sine, _, n = sinh_cosh_parts(x)
     return select(x.is_nan() | is_tiny(x), x, _scaled(sine, n).with_sign_of(x))
 
 
+@singledispatch
 def cosh(x: Float) -> Float:
     """Within 1.5 ULP."""
     _, cosine, n = sinh_cosh_parts(x)
     return select(x.is_nan(), x, _scaled(cosine, n))
 
 
+@singledispatch
 def tanh(x: Float) -> Float:
     """E / (E + 2) with E = expm1(2 |x|), divided in pairs. Within 1.5 ULP, and never above 1 in size."""
     mantissa, n = expm1_parts(abs(x).within(x.precision.digits / 2) * 2.0)

@@ -5,6 +5,7 @@ With s = f / (2 + f), log(1 + f) = 2 atanh(s) = 2s + 2s**3 / 3 + ..., and |s| < 
 
 import math
 from fractions import Fraction
+from functools import singledispatch
 
 from tiops._math.coefficients import log as fitted
 from tiops._math.constants import LN2, LN10, split_for_exponents
@@ -39,6 +40,7 @@ def _series(f: Float, extra: Float) -> Float:
     return s.mul_add(square.mul_add(square.polynomial(fitted.LOG[f.precision]), half_f_square), extra) - half_f_square
 
 
+@singledispatch
 def log(x: Float) -> Float:
     """Within 1.5 ULP."""
     f, e = _reduce(x)
@@ -58,11 +60,13 @@ def _log_in_base(x: Float, log_of_base: Fraction) -> Float:
     return with_special_values(x, total.high + rest)
 
 
+@singledispatch
 def log2(x: Float) -> Float:
     """Within 1.5 ULP, and exact at powers of two."""
     return _log_in_base(x, LN2)
 
 
+@singledispatch
 def log10(x: Float) -> Float:
     """Within 1.5 ULP, and exact at powers of ten."""
     return _log_in_base(x, LN10)
@@ -90,6 +94,7 @@ def finite_log1p(x: Pair, scale: Int | None = None) -> Float:
     return large + small
 
 
+@singledispatch
 def log1p(x: Float) -> Float:
     """Within 1.5 ULP."""
     return select(is_tiny(x), x, with_special_values(x + 1.0, finite_log1p(as_pair(x))))

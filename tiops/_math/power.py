@@ -1,6 +1,7 @@
 """Real and integer powers."""
 
 import math
+from functools import singledispatch
 
 from tiops._math.control import Variable, leave_if, repeat, require
 from tiops._math.exp import exp_pair_parts
@@ -11,6 +12,7 @@ from tiops._math.values import Int, select
 NEGATIVE_EXPONENT = "an integer to a negative integer power is not an integer; make the base or the exponent a float"
 
 
+@singledispatch
 def power(x: Float, y: Float) -> Float:
     """exp(y log |x|), within 2 ULP, with C99's special cases.
 
