@@ -18,6 +18,7 @@ extern "C" {
 __attribute__((pure)) uint metal_divide(uint x, uint y);
 __attribute__((pure)) uint metal_sqrt(uint x);
 __attribute__((pure)) uint metal_convert(ulong size, bool negative);
+void metal_barrier();
 }
 
 #define INLINE __attribute__((always_inline)) inline
@@ -49,6 +50,9 @@ INLINE bool operator!=(Float x, Float y) { return x.value != y.value; }
 INLINE Float fma(Float x, Float y, Float z) { return Float(__builtin_fmaf(x.value, y.value, z.value)); }
 INLINE Float sqrt(Float x) { return Float::of(metal_sqrt(x.bits())); }
 
+enum class mem_flags { mem_threadgroup };
+INLINE void threadgroup_barrier(mem_flags) { metal_barrier(); }
+
 INLINE int clz(int n) { return n ? __builtin_clz(n) : 32; }
 template <class T> INLINE T select(T no, T yes, bool condition) { return condition ? yes : no; }
 
@@ -59,3 +63,4 @@ template <class T> INLINE T select(T no, T yes, bool condition) { return conditi
 #define device
 #define kernel static
 #define thread
+#define threadgroup static

@@ -36,11 +36,12 @@ def _scalar(type_: ir.Type = "i32") -> Int:
 
 class GpuWalk(Walk):
     def __init__(
-        self, dtypes: Sequence[DType | None], numbers: int, scalars: Sequence[bool], rank: int, device: str
+        self, dtypes: Sequence[DType | None], numbers: int, scalars: Sequence[bool], rank: int, lanes: int, device: str
     ) -> None:
         super().__init__(dtypes, numbers)
         self._is_scalar = scalars
         self._rank = rank
+        self.lanes = lanes
         self._device = device
         self._flag: ir.Expr = None
 
@@ -66,9 +67,13 @@ class GpuWalk(Walk):
     def count(self) -> ir.Expr:
         return ir.length(self._arrays[len(self.formats) - 1])
 
+    def _element(self, thread: Int) -> Int:
+        """Return which of a launch's elements a turn of the grid-stride loop is for."""
+        return thread
+
     @ir.traced
     def move_to(self, i: Any) -> None:
-        self._index = self._start + Int(i.ptr, "i32")
+        self._index = self._start + self._element(Int(i.ptr, "i32"))
         rest, coordinates = self._index.unsigned(), []
         for size in self._sizes:
             rest, coordinate = divmod(rest, size)
@@ -130,16 +135,16 @@ class _Instance(NamedTuple):
     written: set[int]  # the slots that it stores to
 
 
-def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
+def plan(engine: Engine, kernel: Any, job: Job, walk_type: type[GpuWalk] = GpuWalk) -> Launch:
     shape, operands = job.merged()
     size, rank = math.prod(shape), 1 << (len(shape) - 1).bit_length()
     dtypes, scalars = tuple(o.dtype for o in operands), tuple(o.strides is None for o in operands)
     if (arrays := sum(o.dtype is not None and o.strides is not None for o in operands)) > _MOST_ARRAYS:
         raise ValueError(f"a kernel on '{engine.device}' takes at most {_MOST_ARRAYS} tensors, not {arrays}")
-    form = dtypes, len(job.numbers), scalars, rank, engine.device
+    form = dtypes, len(job.numbers), scalars, rank, job.lanes, engine.device
 
     def build() -> _Instance:
-        compiled = compile_kernel(engine, kernel, walk := GpuWalk(*form), job.work)
+        compiled = compile_kernel(engine, kernel, walk := walk_type(*form), job.work)
         return _Instance(compiled, walk.messages(), walk.target.iterations, walk.written)
 
     instance = engine.cached((kernel, job.work, form), build)
@@ -150,7 +155,7 @@ def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
         if operand.strides is not None:
             fixed += [*reversed(operand.strides), *[0] * padding]
     layouts = [_scalar_layout(dtype) for dtype in dtypes]
-    piece = _THREADS * max(ITERATIONS_A_THREAD // (2 + job.cost * (1 + instance.iterations)), 1)
+    piece = _THREADS // job.lanes * max(ITERATIONS_A_THREAD // (2 + job.cost * (1 + instance.iterations)), 1)
     messages = tuple(instance.messages)
     itemsizes = [operand.itemsize for operand in operands]
 
@@ -176,7 +181,7 @@ def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
                 faults.suspect([arguments[slot][0] for slot in instance.written], flags)
             last = restore(arguments[-1][0])
             for start in range(0, size, piece):
-                values[0], values[bound] = start, DeviceArray(last, min(piece, size - start))
+                values[0], values[bound] = start, DeviceArray(last, min(piece, size - start) * job.lanes)
                 launch_on_gpu(engine, instance.compiled, values)
 
     return launch

@@ -47,6 +47,7 @@ class Job:
     cost: int = 1  # elements read for each one of the walk
     together: int = 1  # neighbouring elements that the work takes at each step; only on the CPU
     staged: Sequence[int] = ()  # inputs to transpose first, where the last two axes are a tile; only on the CPU
+    lanes: int = 1  # threads that work together on each element; only in `workgroup.plan_groups`
 
     def merged(self) -> tuple[Shape, list[Operand]]:
         """Return the shape and the operands with as few axes as the views allow."""

@@ -88,8 +88,22 @@ def bit_cast(expr: Expr, type_: Type) -> Expr:
 
 
 def element(array: Expr, index: Expr) -> Expr:
-    """Return an element of an array parameter, to `read` or to `assign`."""
+    """Return an element of an array parameter or a shared array, to `read` or to `assign`."""
     return checked(builder().expr_subscript(array, group(index), NOWHERE))
+
+
+def shared_array(type_: Type, size: int) -> Expr:
+    """Return a new array in the memory of a GPU's workgroup."""
+    emit_waiting()
+    return builder().expr_alloca_shared_array([size], getattr(ti, type_), NOWHERE)
+
+
+def barrier() -> None:
+    """Wait for the other threads of a GPU's workgroup, and for their stores to shared arrays."""
+    emit_waiting()
+    on_cuda = impl.get_runtime().prog.config().arch == ti.cuda
+    operation = core.InternalOp.block_barrier if on_cuda else core.InternalOp.workgroupBarrier
+    bound(checked(core.insert_internal_func_call(operation, group())))
 
 
 @contextmanager
