@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from helpers import assert_same, case
+from metal import source
+from metal.replay import as_metal
 
 import tiops
 from tiops._kernels import gpu, workgroup
 from tiops._kernels.walk import Job, Operand
-from tiops._runtime import ir
+from tiops._runtime import engine, ir
 
 pytestmark = pytest.mark.gpu_only
 
@@ -59,6 +61,9 @@ def rows_of(dtype, rows, lanes):
 def test_lanes_exchange_values(dtype, lanes):
     array = rows_of(dtype, 5, lanes)
     assert_same(run_rows(Rotate(lanes), array, 2), np.roll(array, -3, 1))
+    if tiops.get_device() == "vulkan":
+        with as_metal():
+            assert_same(run_rows(Rotate(lanes), array, 2), np.roll(array, -3, 1))
 
 
 @pytest.mark.parametrize("iterations", [60_000, 1], ids=["turns", "launches"])
@@ -73,3 +78,45 @@ def test_what_metal_would_refuse_is_refused():
         run_rows(Rotate(96), rows_of("float32", 1, 96), 1)
     with pytest.raises(Exception, match="at most 32768 bytes, not 32772"):
         run_rows(Rotate(8193), rows_of("float32", 1, 64), 1)
+
+
+# The Metal harness catches what lavapipe may not.
+
+
+@pytest.fixture
+def running(monkeypatch):
+    """The engine, with no kernel but those that the test compiles."""
+    monkeypatch.setattr(engine.current(), "kernels", {})
+    return engine.current()
+
+
+@pytest.mark.vulkan_only
+@pytest.mark.parametrize(("missing", "rows"), [("barrier", 2), ("end_turn", 4500)])
+def test_a_missing_barrier_is_caught(missing, rows, running, monkeypatch):
+    monkeypatch.setattr(workgroup.Workgroup, missing, ir.traced(lambda group: None))
+    array = rows_of("float32", rows, 64)
+    with as_metal():
+        assert not np.array_equal(run_rows(Rotate(64), array, 0), np.roll(array, -1, 1))
+
+
+@dataclass(frozen=True)
+class Diverge:
+    @ir.traced
+    def compute(self, group):
+        with workgroup.when(group.lane == 1):
+            group.barrier()
+        group.store(1, group.load(0, group.lane), group.lane)
+
+
+@pytest.mark.vulkan_only
+def test_a_barrier_that_some_lanes_skip_is_caught():
+    with pytest.raises(AssertionError, match="same barriers"), as_metal():
+        run_rows(Diverge(), rows_of("float32", 1, 4))
+
+
+@pytest.mark.vulkan_only
+def test_too_much_threadgroup_memory_is_caught(running, monkeypatch):
+    monkeypatch.setattr(source, "THREADGROUP_BYTES", 255)
+    run_rows(Rotate(64), rows_of("float32", 1, 64), 1)
+    with pytest.raises(AssertionError, match="256 bytes of threadgroup memory"):
+        source.check_all(running)

@@ -32,7 +32,10 @@ def _build(source, *flags):
 @cache
 def gpu():
     """Return the library that dispatches threads, and in which the kernels find their inexact builtins."""
-    return ctypes.CDLL(_build((_HERE / "gpu.cpp").read_text()), ctypes.RTLD_GLOBAL)
+    source = "".join((_HERE / name).read_text() for name in ("gpu.cpp", "threads.cpp"))
+    library = ctypes.CDLL(_build(source), ctypes.RTLD_GLOBAL)
+    library.metal_dispatch.restype = ctypes.c_bool
+    return library
 
 
 def _as_cpp(msl):
@@ -44,6 +47,7 @@ def _as_cpp(msl):
     body = re.sub(r"#include .*", "", msl)
     body = re.sub(_FLOAT_LITERAL, r"float(\1f)", body)  # Metal has no double
     body = re.sub(r"as_type<(\w+)>\(", r"__builtin_bit_cast(\1, ", body)
+    body = re.sub(r"threadgroup \w+ (\w+)\[\d+\];", r"\g<0> metal_spoil(\1, sizeof \1);", body)
     entry = f'extern "C" void run_thread(void** buffers, uint id, uint groups) {{ main0({", ".join(passed)}); }}'
     return "\n".join([(_HERE / "language.h").read_text(), body, entry])
 

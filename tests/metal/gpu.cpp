@@ -55,13 +55,6 @@ uint metal_convert(ulong size, bool negative) {
     return bits(float(size)) | uint(negative) << 31;
 }
 
-// Run the threads of a kernel one after another, with subnormal operands and results flushed.
-void metal_dispatch(void (*run_thread)(void**, uint, uint), void** buffers, uint groups, uint block, int errors) {
-    const uint flush_to_zero = 1 << 15, denormals_are_zero = 1 << 6, before = __builtin_ia32_stmxcsr();
-    lean = errors;
-    __builtin_ia32_ldmxcsr(before | flush_to_zero | denormals_are_zero);
-    for (uint id = 0; id < groups * block; id++) run_thread(buffers, id, groups);
-    __builtin_ia32_ldmxcsr(before);
-}
+void metal_lean(int errors) { lean = errors; }
 
 }

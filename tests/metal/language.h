@@ -18,7 +18,12 @@ extern "C" {
 __attribute__((pure)) uint metal_divide(uint x, uint y);
 __attribute__((pure)) uint metal_sqrt(uint x);
 __attribute__((pure)) uint metal_convert(ulong size, bool negative);
-void metal_barrier();
+}
+
+// In threads.cpp.
+extern "C" {
+void metal_barrier(int line);
+void metal_spoil(void* memory, ulong size);
 }
 
 #define INLINE __attribute__((always_inline)) inline
@@ -51,7 +56,6 @@ INLINE Float fma(Float x, Float y, Float z) { return Float(__builtin_fmaf(x.valu
 INLINE Float sqrt(Float x) { return Float::of(metal_sqrt(x.bits())); }
 
 enum class mem_flags { mem_threadgroup };
-INLINE void threadgroup_barrier(mem_flags) { metal_barrier(); }
 
 INLINE int clz(int n) { return n ? __builtin_clz(n) : 32; }
 template <class T> INLINE T select(T no, T yes, bool condition) { return condition ? yes : no; }
@@ -64,3 +68,4 @@ template <class T> INLINE T select(T no, T yes, bool condition) { return conditi
 #define kernel static
 #define thread
 #define threadgroup static
+#define threadgroup_barrier(flags) (flags, metal_barrier(__LINE__))

@@ -42,7 +42,9 @@ class _Program:
             buffers[bind["binding"]] = {_ARGUMENTS: packed, _ARRAY: arrays.get(position)}[kind].ctypes.data
         block = self._task["advisory_num_threads_per_group"]
         groups = -(-self._task["advisory_total_num_threads"] // block)
-        compiler.gpu().metal_dispatch(self._run_thread, buffers, groups, block, lean)
+        compiler.gpu().metal_lean(lean)
+        together = compiler.gpu().metal_dispatch(self._run_thread, buffers, groups, block, lean == AWAY_FROM_ZERO)
+        assert together, "the threads of a group did not come to the same barriers"
 
 
 _programs = {}

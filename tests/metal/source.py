@@ -1,6 +1,7 @@
 """A kernel's SPIR-V, what Metal requires of it, and its translation to the Metal Shading Language."""
 
 import json
+import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -23,6 +24,7 @@ CAPABILITIES = {
 }
 BUFFER_SLOTS = 31
 LARGEST_BLOCK = 1024
+THREADGROUP_BYTES = 32 << 10
 
 _OP_CAPABILITY = 17
 _VALIDATE = ("--target-env", "vulkan1.1")  # which allows SPIR-V up to 1.3, as Metal does
@@ -65,6 +67,11 @@ def translate(module):
     return tools.cached(".metal", key, make).read_text()
 
 
+def _threadgroup_bytes(msl):
+    arrays = re.findall(r"threadgroup (\w+) \w+\[(\d+)\];", msl)
+    return sum(int(size) * (8 if kind.endswith("long") else 4) for kind, size in arrays)
+
+
 def problems(kernel):
     """Return the reasons why a kernel is not fit for Metal."""
     found = [] if len(kernel.tasks) == 1 else [f"it takes {len(kernel.tasks)} dispatches"]
@@ -77,7 +84,9 @@ def problems(kernel):
         if block.bit_count() != 1 or block > LARGEST_BLOCK:
             found.append(f"its block of {block} threads is not a power of two up to {LARGEST_BLOCK}")
         try:
-            compiler.check_syntax(translate(module))
+            compiler.check_syntax(msl := translate(module))
+            if (shared := _threadgroup_bytes(msl)) > THREADGROUP_BYTES:
+                found.append(f"it has {shared} bytes of threadgroup memory, and Metal allows {THREADGROUP_BYTES}")
         except tools.ToolError as error:
             found.append(str(error))
     return found
