@@ -57,12 +57,18 @@ def launches():
     return engine.current().launches
 
 
+def profile_of(function, *arguments):
+    """Return the profile of a call, once it is warm."""
+    function(*arguments)
+    with tiops.profile(synchronize=False) as costs:
+        function(*arguments)
+    return costs
+
+
 def launches_of(function, *arguments):
-    """Return how many kernels a call launches, once it is warm."""
-    function(*arguments)
-    before = launches()
-    function(*arguments)
-    return launches() - before
+    """Return how many kernels a call launches, those that copy included, once it is warm."""
+    costs = profile_of(function, *arguments)
+    return costs.launches + costs.copies
 
 
 def assert_same_trees(actual, expected):

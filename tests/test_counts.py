@@ -1,45 +1,22 @@
 """What makes a GPU fast and can be counted on any: launches, waits, copies, allocations and coalesced access."""
 
 import runpy
-from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import ROOT, profile_of
 
 import tiops
-from tiops._kernels import gpu, transfer
-from tiops._runtime import engine
+from tiops._kernels import gpu
 
 pytestmark = pytest.mark.gpu_only
 
 
-class _Watched:
-    """Taichi's Program, with a count of the calls of each method."""
-
-    def __init__(self, program, counts):
-        self._program, self._counts = program, counts
-
-    def __getattr__(self, name):
-        self._counts[name] += 1
-        return getattr(self._program, name)
-
-
 def costs_of(function):
     """Return what a warm call asks of the device."""
-    function(), function()
-    counts, running, copy = Counter(), engine.current(), transfer._copy
-
-    def counted_copy(*arguments, **keywords):
-        counts["copy"] += 1
-        copy(*arguments, **keywords)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(running, "queued_bytes", 0)  # a long queue is waited for, to bound its memory
-        patch.setattr(running.runtime, "prog", _Watched(running.runtime.prog, counts))
-        patch.setattr(transfer, "_copy", counted_copy)
-        function()
-    return dict(counts)
+    function()  # the second call may need memory beside what the first one's results hold
+    costs = profile_of(function)
+    return {name: count for name in ("launches", "copies", "waits", "allocations") if (count := getattr(costs, name))}
 
 
 @pytest.fixture
@@ -49,9 +26,10 @@ def x():
 
 def test_copies_waits_and_allocations_are_seen(x):
     kept = []
-    assert {"copy", "synchronize"} <= costs_of(lambda: (x.numpy(), tiops.synchronize())).keys()
+    assert costs_of(x.numpy) == {"copies": 1, "waits": 1}
+    assert costs_of(tiops.synchronize) == {"waits": 1}
     tiops.empty_cache()
-    assert "create_ndarray" in costs_of(lambda: kept.append(x + x))
+    assert "allocations" in costs_of(lambda: kept.append(x + x))
 
 
 @pytest.mark.parametrize(
@@ -60,7 +38,7 @@ def test_copies_waits_and_allocations_are_seen(x):
     ids=["exp", "scalar", "broadcast", "transposed", "bernoulli"],
 )
 def test_an_elementwise_op_is_one_launch_and_nothing_else(work, x):
-    assert costs_of(lambda: work(x)) == {"launch_kernel": 1}
+    assert costs_of(lambda: work(x)) == {"launches": 1}
 
 
 def test_a_chain_only_launches(x):
@@ -68,8 +46,8 @@ def test_a_chain_only_launches(x):
         return tiops.exp(x * 2) + x
 
     fused = tiops.jit(chain)
-    assert costs_of(lambda: chain(x)) == {"launch_kernel": 3}
-    assert costs_of(lambda: fused(x)) == {"launch_kernel": 1}
+    assert costs_of(lambda: chain(x)) == {"launches": 3}
+    assert costs_of(lambda: fused(x)) == {"launches": 1}
 
 
 @pytest.mark.parametrize("fused", [True, pytest.param(False, marks=pytest.mark.full)], ids=["jit", "eager"])
@@ -82,7 +60,7 @@ def test_a_training_step_only_launches(fused):
     def train():
         *state[:], _ = step(*state, *batch)
 
-    assert costs_of(train).keys() == {"launch_kernel"}
+    assert costs_of(train).keys() == {"launches"}
 
 
 def coalesced_shares(work, shape, monkeypatch):

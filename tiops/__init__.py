@@ -113,6 +113,7 @@ from tiops._ops.paddle import uniform
 from tiops._ops.parts import abs, conj, imag, real, sign
 from tiops._ops.powers import cbrt, hypot, pow, rsqrt, sqrt, square
 from tiops._ops.products import cross, dot, inner, kron, outer, tensordot, trace, vdot, vecdot
+from tiops._ops.profiling import profile
 from tiops._ops.quantiles import median, nanmedian, nanquantile, quantile
 from tiops._ops.ranges import arange, linspace
 from tiops._ops.reduction import mean, sum
@@ -369,6 +370,7 @@ __all__ = [
     "pow",
     "power",
     "prod",
+    "profile",
     "ptp",
     "put_along_axis",
     "quantile",

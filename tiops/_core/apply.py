@@ -20,6 +20,7 @@ from tiops._runtime.buffers import check_addressable, check_fits
 from tiops._runtime.devices import get_device
 from tiops._runtime.fenv import TINY, exactly
 from tiops._runtime.locks import Recent
+from tiops._runtime.profiling import profiles, section
 from tiops._symbols import Symbol, example_of
 
 _SCALAR_TYPES: dict[type, ScalarType] = {
@@ -75,7 +76,7 @@ def apply(op: Op, *inputs: Any, device: str | None = None, **params: Any) -> Ten
         key += params.items()
     plan, signature = _plans.get(tuple(key)) or _new_plan(tuple(key), op, found, inputs, params)
     try:
-        out = plan(inputs)
+        out = section(op.name, plan, inputs) if profiles else plan(inputs)
     except engine.Stopped:
         return apply(op, *inputs, device=device, **params)
     except MemoryError as error:

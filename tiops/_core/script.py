@@ -7,6 +7,7 @@ after its last use, which frees its memory.
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple, NewType, TypeAlias
 
@@ -14,6 +15,7 @@ from tiops import _dtypes
 from tiops._core.tensor import Layout, Tensor, view
 from tiops._kernels.words import LINE
 from tiops._runtime.buffers import allocate
+from tiops._runtime.profiling import profiles, section
 
 Register = NewType("Register", int)
 Run: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
@@ -26,6 +28,7 @@ class _Step(NamedTuple):
     function: Callable[..., Any]
     reads: Sequence[Register]
     result: Register
+    group: tuple[int, str] | None
 
 
 def _getter(registers: Sequence[Register]) -> Callable[[list[Any]], Sequence[Any]]:
@@ -42,6 +45,13 @@ def _argument(tensor: Tensor) -> object:
     return tensor._buffer.at(tensor._offset)
 
 
+def _take(steps: Sequence[Any], registers: list[Any]) -> None:
+    for function, arguments, result, ended in steps:
+        registers[result] = function(*arguments(registers))
+        for register in ended:
+            registers[register] = None
+
+
 class Script:
     def __init__(self, inputs: int) -> None:
         self.inputs = [*map(Register, range(inputs))]
@@ -50,13 +60,18 @@ class Script:
         self._arguments: dict[Register, Register] = {}  # of tensors
         self._pieces: list[tuple[Register, int]] = []  # with their offsets
         self._shared_bytes = 0
+        self._group: tuple[int, str] | None = None
+
+    def begin_group(self, name: str) -> None:
+        """Have a profile show the steps from here on as one row."""
+        self._group = len(self._steps), name
 
     def constant(self, value: object) -> Register:
         self._initial.append(value)
         return Register(len(self.inputs) + len(self._initial) - 1)
 
     def call(self, function: Callable[..., Any], *reads: Register) -> Register:
-        self._steps.append(_Step(function, reads, result := self.constant(None)))
+        self._steps.append(_Step(function, reads, result := self.constant(None), self._group))
         return result
 
     def tensor(self, layout: Layout) -> Register:
@@ -92,7 +107,11 @@ class Script:
             done[last_use[register]].append(register)
         steps = [
             (function, _getter(reads), result, ended)
-            for (function, reads, result), ended in zip(self._steps, done, strict=True)
+            for (function, reads, result, _), ended in zip(self._steps, done, strict=True)
+        ]
+        groups = [
+            (group, [step for _, step in members])
+            for group, members in groupby(zip(self._steps, steps, strict=True), lambda pair: pair[0].group)
         ]
         initial, pieces, nbytes, results = self._initial, self._pieces, self._shared_bytes, _getter(outputs)
 
@@ -103,10 +122,14 @@ class Script:
                 address: Any = shared.at(0)
                 for piece, offset in pieces:
                     registers[piece] = address + offset
-            for function, arguments, result, ended in steps:
-                registers[result] = function(*arguments(registers))
-                for register in ended:
-                    registers[register] = None
+            if not profiles:
+                _take(steps, registers)
+                return results(registers)
+            for group, members in groups:
+                if group is None:
+                    _take(members, registers)
+                else:
+                    section(group[1], _take, members, registers)
             return results(registers)
 
         return run

@@ -1,6 +1,7 @@
 """Copies between NumPy memory and a GPU buffer. Taichi moves data only by way of a kernel."""
 
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tiops._runtime.compiler import compile_kernel
 from tiops._runtime.engine import before_stop, engine_for, lock
 from tiops._runtime.ir import Template
 from tiops._runtime.launch import DeviceArray, launch_on_gpu
+from tiops._runtime.profiling import profiles, record
 
 _PIECE_BYTES = 1 << 26  # Taichi stages a copy of the host array, so a large one goes in pieces
 
@@ -55,11 +57,14 @@ def _copy(buffer: DeviceBuffer, offset: int, array: NDArray[Any], *, to_host: bo
     engine, work = engine_for(buffer.device), _Copy(buffer.device, f"u{8 * size}", to_host)
     compiled = engine.cached(work, lambda: compile_kernel(engine, copy_words, work))
     words, piece = array.reshape(-1).view(np.uint8).view(f"u{size}"), _PIECE_BYTES // size
+    began = perf_counter()
     for start in range(0, words.size, piece):
         host = words[start : start + piece]
         if buffer.device == "cuda" and not to_host:
             host = host.copy()  # there Taichi writes every host array back, even a read-only one
         launch_on_gpu(engine, compiled, [host, DeviceArray(buffer.ndarray), offset // size + start])
+    if profiles and words.size:
+        record(copies=1, waits=to_host, since=began)
 
 
 def upload(device: str, array: NDArray[Any]) -> DeviceBuffer:

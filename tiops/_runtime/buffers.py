@@ -14,6 +14,7 @@ from tiops._runtime import host_pool
 from tiops._runtime.locks import lock
 from tiops._runtime.places import NAMES
 from tiops._runtime.pool import MAX_GPU_BYTES, MAX_GPU_ELEMENTS, Block, Pool, Usage, memory_limit
+from tiops._runtime.profiling import profiles, record
 from tiops._shapes import Shape, Strides, reach
 
 usages = {name: Usage() for name in NAMES}
@@ -64,11 +65,15 @@ class OwnBuffer(HostBuffer):
 
     __slots__ = ()
 
-    def __init__(self, array: NDArray[Any], address: int | None = None, usage: Usage = usages["cpu"]) -> None:
+    def __init__(
+        self, array: NDArray[Any], address: int | None = None, is_new: bool = True, usage: Usage = usages["cpu"]
+    ) -> None:
         self._array = array
         self._address = array.ctypes.data if address is None else address
         self.version = self.rewritten = 0
-        usage.allocations += 1
+        usage.allocations += is_new
+        if profiles and is_new:
+            record(allocations=1)
         usage.in_use += array.nbytes
         if usage.in_use > usage.peak:
             usage.peak = usage.in_use
@@ -159,13 +164,12 @@ def allocate(device: str, dtype: DType, size: int) -> Buffer:
     """Return memory for `size` elements, not cleared."""
     if device != "cpu":
         return DeviceBuffer(device, size * dtype.itemsize)
-    nbytes = size * dtype.itemsize + _CACHE_LINE
+    nbytes, idle = size * dtype.itemsize + _CACHE_LINE, None
     if nbytes < host_pool.LEAST_BYTES:
         array = np.empty(nbytes, np.uint8)
     elif (idle := host_pool.reused(nbytes)) is None:
         array = host_pool.fresh(nbytes)
     else:
         array = idle
-        usages["cpu"].allocations -= 1  # the buffer counts one
     address = ctypes.addressof(_first_byte(array))
-    return OwnBuffer(array, address + -address % _CACHE_LINE)
+    return OwnBuffer(array, address + -address % _CACHE_LINE, idle is None)

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
+from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from tiops._runtime.compiler import Compiled, compile_kernel, our_options
 from tiops._runtime.engine import Engine, Stopped, lock
+from tiops._runtime.profiling import profiles, record
 
 # A launch holds memory until it is waited for: a copy of each host array, and some KiB of its own.
 _MOST_QUEUED_BYTES = 16 << 20
@@ -76,6 +78,8 @@ class CpuLaunch:
             self._pack(*changing)
             self._call()
             engine.launches += 1
+            if profiles:
+                record(launches=1)
             if self._faults and (bits := self._block[self._faults_at]):
                 message, error = self._faults[(bits & -bits).bit_length() - 1]
                 raise error(message)
@@ -98,6 +102,7 @@ def launch_on_gpu(engine: Engine, compiled: Compiled, arguments: Sequence[GpuArg
         if program is None:
             raise _stopped()
         context = compiled.definition.make_launch_context()  # CUDA's launcher spoils a context, so none is reused
+        is_copy = False
         for slot, argument in enumerate(arguments):
             if isinstance(argument, int):
                 context.set_arg_int((slot,), argument)
@@ -107,6 +112,7 @@ def launch_on_gpu(engine: Engine, compiled: Compiled, arguments: Sequence[GpuArg
                     context.set_struct_arg_int((slot, 0, 0), argument.length)
             else:
                 engine.queued_bytes += argument.nbytes
+                is_copy = True
                 context.set_arg_external_array_with_shape(
                     (slot,), argument.ctypes.data, argument.nbytes, (argument.size,), 0
                 )
@@ -115,13 +121,20 @@ def launch_on_gpu(engine: Engine, compiled: Compiled, arguments: Sequence[GpuArg
             program.launch_kernel(compiled.code, context)
         engine.launches += 1
         engine.queued_bytes += _LAUNCH_BYTES
+        if profiles and not is_copy:
+            record(launches=1)
+            if any(profiles.copy().values()):
+                wait(engine, counted=False)
         if engine.queued_bytes >= _MOST_QUEUED_BYTES:
             wait(engine)
 
 
-def wait(engine: Engine) -> None:
+def wait(engine: Engine, *, counted: bool = True) -> None:
     """Return when all queued kernels have finished."""
     with lock:
         if engine.runtime.prog is not None and not engine.inherited:
+            start = perf_counter()
             engine.program().synchronize()
             engine.queued_bytes = 0
+            if profiles and engine.device != "cpu":
+                record(waits=counted, since=start)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from tiops._runtime.bindings import quiet, ti
 from tiops._runtime.engine import Engine, positive_variable
 from tiops._runtime.launch import wait
+from tiops._runtime.profiling import profiles, record
 
 # SPIR-V offsets wrap at 4 GiB, and Taichi's int32 loop counter steps past the end by up to a grid of threads.
 MAX_GPU_BYTES = 2**32 - 2**20
@@ -100,6 +101,8 @@ class Pool:
             with suppress(RuntimeError), quiet():
                 block = Block(self.engine.program().create_ndarray(ti.u32, [capacity // 4]), capacity)
                 self._usage.allocations += 1
+                if profiles:
+                    record(allocations=1)
                 return block
         return None
 
