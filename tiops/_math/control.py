@@ -45,11 +45,12 @@ def repeat(count: int) -> Iterator[Int]:
     current.settle()
     outer = current.repeats
     current.iterations += outer * (count + 1)
-    current.repeats = outer * count
+    current.repeats, before = outer * count, ir.operation_count()
     with ir.loop(integer(count).expr) as counter:
         yield Int(ir.read(counter), "i32")
     current.waiting.clear()
     current.repeats = outer
+    current.repeated += (ir.operation_count() - before) * outer * (count - 1)
 
 
 def leave_if(condition: Bool) -> None:

@@ -27,6 +27,7 @@ class Target:
     # The most loop iterations that one element can take, and how often the current statement can run.
     iterations: int = 0
     repeats: int = 1
+    repeated: int = 0  # the most operations that loops run beyond their first turn
     # Weak references to values whose statements have not been emitted yet; see SoftFloat.
     waiting: list[Callable[[], Any]] = field(default_factory=list)
 
