@@ -1,7 +1,8 @@
 """Writes tiops/_math/coefficients/NAME.py from scripts/fits/NAME.py, for the names given or for all.
 
-A module in `fits` lists functions in TABLES. Each takes whether the format is float64 and returns a Fit; its
-name, in capitals, names the table, and its docstring says what the polynomial stands for.
+A module in `fits` lists functions in TABLES. Each takes whether the format is float64 and returns a Fit, or None if
+that format has no use for one; its name, in capitals, names the table, and its docstring says what the polynomial
+stands for.
 """
 
 import importlib
@@ -15,16 +16,22 @@ OUTPUT = Path(__file__).parent.parent / "tiops" / "_math" / "coefficients"
 
 
 def render(name: str) -> str:
-    lines = [f'"""Written by scripts/fit_coefficients.py from scripts/fits/{name}.py."""', ""]
-    lines.append("from tiops._math.precision import DOUBLE, SINGLE")
+    lines, used = [], set()
     for table in importlib.import_module(f"fits.{name}").TABLES:
         lines += ["", f"# {table.__doc__}", f"{table.__name__.upper()} = {{"]
         for precision, digits in DIGITS.items():
-            coefficients, error = solve(table(precision == "DOUBLE"), digits)
-            lines.append(f"    {precision}: (  # weighted error {error:.2g} * 2**-{digits}")
-            lines += [*(f"        {coefficient!r}," for coefficient in coefficients), "    ),"]
+            if (fit := table(double := precision == "DOUBLE")) is None:
+                continue
+            used.add(precision)
+            coefficients, error = solve(fit, digits)
+            kind, domain = ("Polynomial", [(float(fit.low), float(fit.high))]) if double else ("", [])
+            lines.append(f"    {precision}: {kind}(  # weighted error {error:.2g} * 2**-{digits}")
+            lines += [*(f"        {item!r}," for item in domain + coefficients), "    ),"]
         lines.append("}")
-    return "\n".join(lines) + "\n"
+    head = [f'"""Written by scripts/fit_coefficients.py from scripts/fits/{name}.py."""', ""]
+    head += ["from tiops._math.polynomial import Polynomial"] * ("DOUBLE" in used)
+    head.append(f"from tiops._math.precision import {', '.join(sorted(used))}")
+    return "\n".join(head + lines) + "\n"
 
 
 if __name__ == "__main__":

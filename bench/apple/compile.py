@@ -47,9 +47,9 @@ def _say(text: str) -> None:
 def _compile(name: str) -> None:
     case, jobs, plan = CASES[name], [], gpu.plan
 
-    def watched_plan(engine: Any, kernel: Any, job: Any) -> Any:
+    def watched_plan(engine: Any, kernel: Any, job: Any, *rest: Any) -> Any:
         jobs.append(job)
-        return plan(engine, kernel, job)
+        return plan(engine, kernel, job, *rest)
 
     tensors = case.tensors()
     _say(_BEGIN)

@@ -1,5 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/bessel.py."""
 
+from tiops._math.polynomial import Polynomial
 from tiops._math.precision import DOUBLE, SINGLE
 
 # i0(x) = 1 + x**2 P(x**2), for x <= far
@@ -14,7 +15,8 @@ I0_NEAR = {
         2.0833773074768747e-12,
         1.4522025820903027e-14,
     ),
-    DOUBLE: (  # weighted error 0.09 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.09 * 2**-53
+        (0.0, 100.0),
         0.24999999999999994,
         0.015625000000000118,
         0.00043402777777769915,
@@ -46,7 +48,8 @@ I1_NEAR = {
         1.3468104398655506e-13,
         7.731301166997507e-16,
     ),
-    DOUBLE: (  # weighted error 0.025 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.025 * 2**-53
+        (0.0, 100.0),
         0.06249999999999999,
         0.002604166666666677,
         5.425347222221679e-05,
@@ -78,7 +81,8 @@ I0_FAR = {
         3.743378442777612e-07,
         -3.429496473472682e-07,
     ),
-    DOUBLE: (  # weighted error 0.49 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.49 * 2**-53
+        (-1.0, 1.0),
         0.4015097608312065,
         0.0026458859671862067,
         8.311327263974691e-05,
@@ -114,7 +118,8 @@ I1_FAR = {
         -5.078055664853309e-07,
         3.6720302887260914e-07,
     ),
-    DOUBLE: (  # weighted error 0.5 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.5 * 2**-53
+        (-1.0, 1.0),
         0.39133972251206706,
         -0.007730905126755938,
         -0.00013480146634044324,
@@ -152,7 +157,8 @@ GAP_FAR = {
         -3.4742540719889803e-06,
         1.62690881211347e-07,
     ),
-    DOUBLE: (  # weighted error 1.2 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 1.2 * 2**-53
+        (-1.0, 1.0),
         0.20340076638278945,
         0.004135055496053777,
         0.00022323928345086323,

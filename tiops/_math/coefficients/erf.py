@@ -1,5 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/erf.py."""
 
+from tiops._math.polynomial import Polynomial
 from tiops._math.precision import DOUBLE, SINGLE
 
 # erf(x) = x + x P(x**2), for |x| <= 1
@@ -13,7 +14,8 @@ ERF_NEAR_ZERO = {
         -0.0008007878204807639,
         7.846108201192692e-05,
     ),
-    DOUBLE: (  # weighted error 0.099 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.099 * 2**-53
+        (0.0, 1.0),
         0.1283791670955126,
         -0.37612638903183876,
         0.11283791670958747,
@@ -41,7 +43,8 @@ LOG_ERFC = {
         -0.0017806952819228172,
         0.00017403854872100055,
     ),
-    DOUBLE: (  # weighted error 0.066 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.066 * 2**-53
+        (0.0, 5.0),
         -1.8496055099332482,
         -2.638967514234782,
         -0.8431072563592085,

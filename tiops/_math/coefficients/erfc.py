@@ -1,5 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/erfc.py."""
 
+from tiops._math.polynomial import Polynomial
 from tiops._math.precision import DOUBLE, SINGLE
 
 # (x + 1/2) erfcx(x) = 1/2 + u P(u - 1/2), with u = x / (x + 3), for x >= 0
@@ -17,7 +18,8 @@ ERFCX = {
         -0.08616673946380615,
         0.07589782774448395,
     ),
-    DOUBLE: (  # weighted error 0.11 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.11 * 2**-53
+        (-0.5, 0.5),
         0.25300805826972966,
         -0.7772583287886217,
         1.3642674801634407,
@@ -61,7 +63,8 @@ ERFCX_SLOPE = {
         1.0247427225112915,
         -0.19797444343566895,
     ),
-    DOUBLE: (  # weighted error 0.6 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.6 * 2**-53
+        (-0.5, 0.5),
         -0.869956160114766,
         0.8798615647019996,
         -0.43411835827659134,
@@ -105,7 +108,8 @@ NORMAL_TAIL = {
         0.08851377665996552,
         -0.13724079728126526,
     ),
-    DOUBLE: (  # weighted error 0.33 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.33 * 2**-53
+        (-0.5, 0.4090909090909091),
         1.510570260831503,
         -2.4315865678875683,
         3.0970992059377274,

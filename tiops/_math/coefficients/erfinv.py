@@ -1,5 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/erfinv.py."""
 
+from tiops._math.polynomial import Polynomial
 from tiops._math.precision import DOUBLE, SINGLE
 
 # erfinv(x) = x P(w - 2), with w = -log(1 - x**2), for q = (1 - |x|) / 2 >= 2**-8
@@ -15,7 +16,8 @@ CENTRAL = {
         2.0648832332881284e-07,
         6.560541265798747e-08,
     ),
-    DOUBLE: (  # weighted error 0.47 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.47 * 2**-53
+        (-2.0, 2.17),
         1.3772152115148184,
         0.24976806887075076,
         -0.0019681435417806493,
@@ -52,7 +54,8 @@ TAIL = {
         0.06464406102895737,
         0.025765132158994675,
     ),
-    DOUBLE: (  # weighted error 0.13 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.13 * 2**-53
+        (-0.24609162695334985, 0.2143123109163307),
         0.9457232387859543,
         -0.41701916794784855,
         -1.0785665058405765,

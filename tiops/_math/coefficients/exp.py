@@ -1,5 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/exp.py."""
 
+from tiops._math.polynomial import Polynomial
 from tiops._math.precision import DOUBLE, SINGLE
 
 # exp(r) = 1 + r + r**2 P(r)
@@ -11,7 +12,8 @@ EXP = {
         0.00836884044110775,
         0.001382300048135221,
     ),
-    DOUBLE: (  # weighted error 0.034 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.034 * 2**-53
+        (-0.3472667374605326, 0.3472667374605326),
         0.5000000000000011,
         0.1666666666666642,
         0.04166666666652627,
@@ -35,7 +37,8 @@ EXP_FINE = {
         0.0013935789465904236,
         0.00019577461353037506,
     ),
-    DOUBLE: (  # weighted error 0.00057 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.00057 * 2**-53
+        (-0.3472667374605326, 0.3472667374605326),
         0.5,
         0.16666666666666682,
         0.0416666666666665,
@@ -60,7 +63,8 @@ EXP2 = {
         0.0013391304528340697,
         0.00015197099128272384,
     ),
-    DOUBLE: (  # weighted error 0.014 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.014 * 2**-53
+        (-0.5, 0.5),
         0.6931471805599453,
         0.24022650695910064,
         0.055504108664822936,

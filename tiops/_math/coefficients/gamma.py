@@ -1,5 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/gamma.py."""
 
+from tiops._math.polynomial import Polynomial
 from tiops._math.precision import DOUBLE, SINGLE
 
 # log gamma(2 + t) = t P(t), for |t| <= 1/2
@@ -14,7 +15,8 @@ LOG_GAMMA_NEAR_TWO = {
         -0.0013044299557805061,
         0.0005812138551846147,
     ),
-    DOUBLE: (  # weighted error 0.14 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.14 * 2**-53
+        (-0.5, 0.5),
         0.42278433509846713,
         0.32246703342411326,
         -0.0673523010531954,
@@ -43,7 +45,8 @@ STIRLING = {
         -0.0027769780717790127,
         0.0007552384049631655,
     ),
-    DOUBLE: (  # weighted error 0.062 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.062 * 2**-53
+        (0.0, 0.03305785123966942),
         0.08333333333333276,
         -0.0027777777771146126,
         0.0007936505714765458,
@@ -62,7 +65,8 @@ SINC = {
         -0.19044458866119385,
         0.024719620123505592,
     ),
-    DOUBLE: (  # weighted error 0.0031 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.0031 * 2**-53
+        (0.0, 0.25),
         -1.6449340668482264,
         0.8117424252833462,
         -0.19075182412167538,
@@ -85,7 +89,8 @@ COTANGENT = {
         -0.26673373579978943,
         -5.763418674468994,
     ),
-    DOUBLE: (  # weighted error 0.08 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.08 * 2**-53
+        (0.0, 0.25),
         -3.2898681336964533,
         -2.164646467421995,
         -2.0346861240247267,
@@ -119,7 +124,8 @@ DIGAMMA_NEAR_ROOT = {
         -0.016368765383958817,
         0.010088635608553886,
     ),
-    DOUBLE: (  # weighted error 0.59 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.59 * 2**-53
+        (-0.5, 0.5),
         0.9510558760318328,
         -0.4236274212814606,
         0.2405424842408022,
@@ -152,7 +158,8 @@ DIGAMMA_TAIL = {
         -0.08333206921815872,
         0.008184663020074368,
     ),
-    DOUBLE: (  # weighted error 0.77 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.77 * 2**-53
+        (0.0, 0.027777777777777776),
         -0.08333333333313966,
         0.008333333195223664,
         -0.003968221044807648,
@@ -169,7 +176,8 @@ TRIGAMMA_TAIL = {
         -0.03321865573525429,
         0.020445076748728752,
     ),
-    DOUBLE: (  # weighted error 0.64 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.64 * 2**-53
+        (0.0, 0.0625),
         0.1666666666665152,
         -0.033333333231652246,
         0.023809500181370423,

@@ -1,5 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/inverse.py."""
 
+from tiops._math.polynomial import Polynomial
 from tiops._math.precision import DOUBLE, SINGLE
 
 # asin(x) = x + x**3 P(x**2), for |x| <= 1 / 2
@@ -11,7 +12,8 @@ ASIN = {
         0.024152815341949463,
         0.04221051186323166,
     ),
-    DOUBLE: (  # weighted error 0.14 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.14 * 2**-53
+        (0.0, 0.25),
         0.16666666666665383,
         0.07500000000342925,
         0.044642856823568194,
@@ -40,7 +42,8 @@ ATAN = {
         0.011057849042117596,
         -0.0018258029595017433,
     ),
-    DOUBLE: (  # weighted error 0.037 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.037 * 2**-53
+        (0.0, 1.0),
         -0.33333333333333093,
         0.19999999999955456,
         -0.1428571428280301,

@@ -1,5 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/log.py."""
 
+from tiops._math.polynomial import Polynomial
 from tiops._math.precision import DOUBLE, SINGLE
 
 # 2 atanh(s) = 2s + s**3 P(s**2)
@@ -9,7 +10,8 @@ LOG = {
         0.3997757136821747,
         0.2987135052680969,
     ),
-    DOUBLE: (  # weighted error 0.011 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.011 * 2**-53
+        (0.0, 0.029466688774382275),
         0.6666666666666735,
         0.3999999999940986,
         0.28571428743495964,
@@ -27,7 +29,8 @@ LOG_FINE = {
         0.2854708731174469,
         0.23419763147830963,
     ),
-    DOUBLE: (  # weighted error 7e-07 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 7e-07 * 2**-53
+        (0.0, 0.029466688774382275),
         0.3999999999999998,
         0.28571428571443813,
         0.22222222217798096,

@@ -1,5 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/roots.py."""
 
+from tiops._math.polynomial import Polynomial
 from tiops._math.precision import DOUBLE, SINGLE
 
 # cbrt(1 + f) = P(f), for f in [0, 1], to a little over half of the digits
@@ -11,7 +12,8 @@ CBRT = {
         0.04367723688483238,
         -0.010604514740407467,
     ),
-    DOUBLE: (  # weighted error 7.2e+05 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 7.2e+05 * 2**-53
+        (0.0, 1.0),
         1.0000000000805196,
         0.3333333120661732,
         -0.11111018471009453,

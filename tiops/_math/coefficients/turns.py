@@ -1,5 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/turns.py."""
 
+from tiops._math.polynomial import Polynomial
 from tiops._math.precision import DOUBLE, SINGLE
 
 # atan(x) = x + x**3 P(x**2), for |x| <= tan(pi / 8)
@@ -11,7 +12,8 @@ ATAN = {
         0.10600042343139648,
         -0.06092221662402153,
     ),
-    DOUBLE: (  # weighted error 0.00058 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.00058 * 2**-53
+        (0.0, 0.17174444812906373),
         -0.33333333333333326,
         0.1999999999999726,
         -0.14285714285347978,
@@ -34,7 +36,8 @@ SIN = {
         0.008332185447216034,
         -0.00019517369219101965,
     ),
-    DOUBLE: (  # weighted error 0.033 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.033 * 2**-53
+        (0.0, 0.6230187778187658),
         -0.1666666666666663,
         0.008333333333321816,
         -0.0001984126982931882,
@@ -51,7 +54,8 @@ COS = {
         -0.0013887308305129409,
         2.4432025384157896e-05,
     ),
-    DOUBLE: (  # weighted error 0.00046 * 2**-53
+    DOUBLE: Polynomial(  # weighted error 0.00046 * 2**-53
+        (0.0, 0.6230187778187658),
         0.041666666666666595,
         -0.0013888888888873318,
         2.480158728896359e-05,
