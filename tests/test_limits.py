@@ -196,7 +196,7 @@ def test_more_than_a_gpu_can_address():
 def test_more_than_a_gpus_memory():
     run_refusing(
         """
-        refused(MemoryError, *results(2**13), ("sort", lambda: tiops.sort(spread(one, 2**22))))
+        refused(MemoryError, *results(2**13), ("sort", lambda: tiops.sort(spread(one, 3 << 22))))
         assert spread(one, 2**25).max().item() == 1  # a view takes no memory
         held = tiops.ones(10 << 20)
         for name, call in ("add", lambda: held + held), ("to_tensor", lambda: tiops.to_tensor(np.ones(5 << 20))):

@@ -10,13 +10,9 @@ from tiops import _shapes
 from tiops._dtypes import DType, int64
 from tiops._kernels.map import plan_work
 from tiops._kernels.walk import Job, Launch, Operand, Walk
-from tiops._math import summation, target
-from tiops._math.control import Variable, leave_if, repeat
 from tiops._math.values import Int, select
 from tiops._runtime import ir
 from tiops._shapes import Shape, Strides
-
-BLOCK = 64  # terms that one thread adds; a power of two
 
 
 def _integer(walk: Walk, slot: int, shift: Int | None = None) -> Int:
@@ -85,57 +81,3 @@ def plan_keep_last(device: str, dtype: DType, count: int) -> Launch:
     """The launch takes positions and their stable order, and outputs them with -1 for each that comes again later."""
     operands = [Operand(dtype, (0,)), Operand(int64, (0,)), Operand(dtype, (0,))]
     return plan_work(device, Job(_KeepLast(), (count,), operands, [count - 1]))
-
-
-@dataclass(frozen=True)
-class _RunSums:
-    @ir.traced
-    def compute(self, walk: Walk) -> None:
-        count, spacing, step, inner, carries, by_key = map(walk.number, range(6))
-
-        def key_at(at: Int) -> Int:
-            return _integer(walk, 0, at.clamp(0, count - 1) * spacing)
-
-        row = walk.position(3, None)
-        start = row * step
-        key, end = key_at(start), ((start | BLOCK - 1) + 1).at_most(count)
-        wanted = (by_key == 0) | ((key >= 0) & ((start == 0) | (key_at(start - 1) != key)))
-        with ir.when(wanted.expr):
-            state = [Variable(part) for part in summation.start(walk.formats[1].zero())]
-
-            def add(slot: int, at: Int) -> None:
-                added = summation.step(tuple(part.value for part in state), walk.load(slot, at * inner))
-                for part, value in zip(state, added, strict=True):
-                    part.value = value
-                target.current().settle()
-
-            with repeat(BLOCK) as turn:
-                at = start + turn.to(start.type)
-                leave_if((at >= end) | (key_at(at) != key))
-                add(1, at)
-            with ir.when(((carries != 0) & (end < count) & (key_at(end) == key)).expr):
-                add(2, end >> BLOCK.bit_length() - 1)
-            total = summation.finish(tuple(part.value for part in state))
-            walk.store(4, total, select(by_key == 0, row, key) * inner)
-
-
-def plan_run_sums(
-    device: str, keys: DType, dtype: DType, terms: Shape, spacing: int, *, step: int, carries: bool, size: int | None
-) -> Launch:
-    """Add the terms of equal keys along the middle of three axes, from every `step`-th term to the end of its block.
-
-    The launch takes sorted keys that lie `spacing` apart, the terms, the carries, a zero, and the output. If there are
-    `carries`, one for each block, a run that goes on into the next block adds that block's. Given a `size`, the
-    output has that many rows, and only a run's first term gives a sum, in its key's row.
-    """
-    outer, count, inner = terms
-    rows, blocks = -(-count // step), -(-count // BLOCK)
-    operands = [
-        Operand(keys, (0, 0, 0)),
-        Operand(dtype, (count * inner, 0, 1)),
-        Operand(dtype, (blocks * inner, 0, 1)),
-        Operand(None, (0, 1, 0)),
-        Operand(dtype, ((size or rows) * inner, 0, 1)),
-    ]
-    numbers = [count, spacing, step, inner, int(carries), int(size is not None)]
-    return plan_work(device, Job(_RunSums(), (outer, rows, inner), operands, numbers, min(step, 8)))

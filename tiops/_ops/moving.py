@@ -1,6 +1,7 @@
 """Gather, scatter and scatter-add at checked positions. Each one's gradient is made of the others."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -14,18 +15,18 @@ from tiops._core.moves import Composite, Gather, write_at
 from tiops._core.tensor import Layout, Tensor, view
 from tiops._kernels import moves
 from tiops._ops.comparison import where
-from tiops._ops.conversion import astype
 from tiops._ops.creation import positions, zeros
+from tiops._ops.device_order import plan_sort
 from tiops._ops.ordering import argsort
 from tiops._ops.places import Places
+from tiops._ops.segments import segment_sums
 from tiops._ops.shaping import reshape
 from tiops._runtime import engine
 from tiops._runtime.buffers import allocate
 from tiops._shapes import Shape
 
 _plan_keep_last = lru_cache(maxsize=256)(moves.plan_keep_last)
-_plan_run_sums = lru_cache(maxsize=1024)(moves.plan_run_sums)
-engine.on_stop += [_plan_keep_last.cache_clear, _plan_run_sums.cache_clear]
+engine.on_stop.append(_plan_keep_last.cache_clear)
 
 
 def _start(tensor: Tensor) -> Any:
@@ -98,23 +99,12 @@ def scatter(x: Tensor, places: Places, values: Tensor) -> Tensor:
     return apply(SCATTER, x, places.at, values, **places.params)
 
 
-def _run_sums(keys: Tensor, terms: Tensor, spacing: int = 1, out: Tensor | None = None) -> Tensor:
-    """Return the sum from each term to the end of its run of equal keys; or put each run's in its key's row of `out`.
-
-    What each block gives to the run that enters it is the same problem again, 64 times smaller.
-    """
-    outer, count, inner = terms.shape
-    problem = keys._layout.device, keys.dtype, terms.dtype, terms.shape, spacing
-    carries = terms
-    if count > moves.BLOCK:
-        heads = _empty(terms, (outer, -(-count // moves.BLOCK), inner))
-        launch = _plan_run_sums(*problem, step=moves.BLOCK, carries=False, size=None)
-        launch(_start(keys), _start(terms), _start(terms), 0, _start(heads))
-        carries = _run_sums(keys, heads, spacing * moves.BLOCK)
-    launch = _plan_run_sums(*problem, step=1, carries=count > moves.BLOCK, size=None if out is None else out.shape[1])
-    out = _empty(terms, terms.shape) if out is None else out
-    launch(_start(keys), _start(terms), _start(carries), 0, _start(out))
-    return out
+def _sorted(keys: Tensor) -> Sequence[Tensor]:
+    """Return a vector in order, and where each element was."""
+    if keys._layout.device != "cpu":
+        return plan_sort("scatter_add", keys._layout, keys.size)(keys)
+    order = argsort(keys)
+    return gather(keys, Places(order, 0, 1)), order
 
 
 def _added(at: Tensor, values: Tensor, *, to: Shape, start: int, stop: int, distinct: bool) -> Tensor:
@@ -127,11 +117,9 @@ def _added(at: Tensor, values: Tensor, *, to: Shape, start: int, stop: int, dist
     keys, terms = reshape(at, -1), reshape(values, (outer, at.size, inner))
     with engine.lock:  # or another thread could move the engine to a GPU on the way
         if device != "cpu" or (engine.runs_kernels(device) and _dtypes.is_inexact(dtype)):
-            order = argsort(keys)
-            terms = astype(gather(terms, Places(order, 1, 2)), _dtypes.widened(dtype), copy=False)
-            out = zeros((outer, size, inner), terms.dtype, device=device)
-            out = _run_sums(gather(keys, Places(order, 0, 1)), terms, out=out)
-            return view(astype(out, dtype, copy=False)._buffer, Layout.dense(device, dtype, to))
+            keys, order = _sorted(keys)
+            out = segment_sums(keys, order, terms, zeros((outer, size, inner), dtype, device=device))
+            return view(out._buffer, Layout.dense(device, dtype, to))
     sums = np.zeros((outer, size, inner), _dtypes.widest(dtype))  # integers add exactly in any order
     index, array = host.to_array(keys), host.converted(host.to_array(terms), sums.dtype)
     with np.errstate(all="ignore"):

@@ -14,13 +14,13 @@ from tiops._core.apply import apply, as_input, as_tensor, device_of, spec_of
 from tiops._core.op import Op, Plan, Signature, Spec
 from tiops._core.tensor import Layout, Tensor, TensorLike, view
 from tiops._core.tracing import sized
-from tiops._core.views import write
 from tiops._kernels import order
 from tiops._kernels.walk import Operand
 from tiops._ops import host_order
 from tiops._ops.creation import full
+from tiops._ops.device_order import plan_sort
 from tiops._ops.shaping import reshape, swapaxes
-from tiops._runtime.buffers import allocate, check_fits
+from tiops._runtime.buffers import allocate
 from tiops._runtime.engine import runs_kernels
 
 
@@ -46,24 +46,8 @@ class _Argsort(Op):
 
         if device == "cpu":
             return run_in_numpy
-        dtypes = [*order.key_dtypes(x.dtype), layout.dtype]
-        scratch = size * (2 * sum(dtype.itemsize for dtype in dtypes) - layout.dtype.itemsize)
-        check_fits(self.name, device, layout.dtype, size, scratch)
-        make_keys, merges = order.plan_keys(*x), order.plan_merges(device, x.dtype, x.shape)
-
-        def run(inputs: Sequence[Any]) -> Tensor:
-            now, spare = ([allocate(device, dtype, size) for dtype in dtypes] for _ in range(2))
-            make_keys(inputs[0]._buffer.at(inputs[0]._offset), bytes([descending]), *(keys.at(0) for keys in now[:-1]))
-            for merge in merges:
-                merge(*(buffer.at(0) for buffer in now + spare))
-                now, spare = spare, now
-            if count == x.shape[-1]:
-                return view(now[-1], layout)
-            first = view(allocate(device, layout.dtype, math.prod(layout.shape)), layout)
-            write(first, view(now[-1], layout._replace(strides=_shapes.contiguous_strides(x.shape))))
-            return first
-
-        return run
+        sort = plan_sort(self.name, x, count, descending=descending, values=False)
+        return lambda inputs: sort(inputs[0])[0]
 
 
 @cache

@@ -1,16 +1,17 @@
 """Putting and adding elements at their indices."""
 
+import numpy as np
+
 from tiops._core import tracing
 from tiops._core.apply import device_of
-from tiops._core.tensor import Tensor, TensorLike
+from tiops._core.tensor import Tensor, TensorLike, view
 from tiops._core.tracing import sized
-from tiops._dtypes import get_default_dtype, int64, is_inexact
+from tiops._dtypes import get_default_dtype, int32, int64, is_inexact
 from tiops._errors import TraceError
 from tiops._ops import extremes
 from tiops._ops.conversion import asarray, astype
 from tiops._ops.creation import ones
 from tiops._ops.inplace import as_values, modify, put
-from tiops._ops.joining import stack
 from tiops._ops.moving import scatter_add
 from tiops._ops.places import Places, as_indices, locate_along
 from tiops._ops.shaping import broadcast_to, expand_dims
@@ -44,13 +45,14 @@ def put_along_axis(arr: Tensor, indices: TensorLike, values: TensorLike, axis: i
 
 
 def _bins(indices: Tensor) -> int:
-    """Return one more than the largest index, in one read."""
+    """Return one more than the largest index, in one pass. Read as unsigned, a negative index is larger still."""
     if not indices.size:
         return 0
-    low, high = stack([extremes.min(indices), extremes.max(indices)]).tolist()
-    if low < 0:
-        raise ValueError(f"bincount: x must not be negative, got {low}")
-    return int(high) + 1
+    unsigned = indices._layout._replace(dtype=np.dtype(f"u{indices.itemsize}"))
+    high = int(extremes.max(view(indices._buffer, unsigned, indices._offset)).item())
+    if high > np.iinfo(indices.dtype).max:
+        raise ValueError(f"bincount: x must not be negative, got {extremes.min(indices).item()}")
+    return high + 1
 
 
 def bincount(x: TensorLike, /, weights: TensorLike | None = None, minlength: int = 0) -> Tensor:
@@ -73,7 +75,7 @@ def bincount(x: TensorLike, /, weights: TensorLike | None = None, minlength: int
         terms = terms if is_inexact(terms.dtype) else astype(terms, int64, copy=False)
     if terms.shape != indices.shape:
         raise ValueError(f"bincount: weights of shape {terms.shape} do not match x's, {indices.shape}")
-    indices = astype(indices, int64) if indices.dtype.kind == "b" else indices
+    indices = astype(indices, int32) if indices.itemsize < 4 else indices
     shape = (max(_bins(indices), least),)
-    sums = scatter_add(shape, Places(astype(indices, int64, copy=False), 0, 1), terms)
+    sums = scatter_add(shape, Places(indices if indices.dtype.kind == "i" else astype(indices, int64), 0, 1), terms)
     return sums if weights is None or is_inexact(sums.dtype) else astype(sums, get_default_dtype())

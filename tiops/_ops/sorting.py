@@ -1,21 +1,89 @@
 """Elements in order. Gradients go back to where each came from."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tiops import _dtypes, _shapes
-from tiops._core import tracing
+from tiops._core import host
 from tiops._core.apply import apply
 from tiops._core.hosted import Hosted
-from tiops._core.op import Signature
-from tiops._core.tensor import Tensor, TensorLike
+from tiops._core.op import Op, Plan, Signature, Spec
+from tiops._core.tensor import Layout, Tensor, TensorLike, view
 from tiops._core.tracing import sized
+from tiops._kernels.order import plan_pick
+from tiops._kernels.walk import Operand
 from tiops._ops import host_order
-from tiops._ops.gather import take_along_axis
+from tiops._ops.device_order import plan_sort
+from tiops._ops.moving import scatter_add
 from tiops._ops.ordering import along_last, check_kind, sorting_for, swap_last
+from tiops._ops.places import locate_along
+from tiops._runtime.buffers import allocate
+from tiops._runtime.engine import runs_kernels
+from tiops._shapes import Shape
 
-_SORT_ON_CPU = Hosted(
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Sort(Hosted):
+    """Sorts along the last axis, on the host only for the CPU. It finds no positions, and so has no gradient."""
+
+    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
+        (x,) = specs
+        assert isinstance(x, Layout)
+        if device == "cpu":
+            return super().plan(device, specs, signature, **params)
+        if 0 in x.shape:
+            return lambda inputs: view(allocate(device, x.dtype, 0), self.layout(device, specs, signature))
+        run = plan_sort(self.name, x, x.shape[-1], positions=False, **params)
+        return lambda inputs: run(inputs[0])[0]
+
+
+_SORT = _Sort(
     name="sort", rule=lambda op, x, descending: Signature((x.dtype,), x.dtype, x.shape), function=host_order.sort
 )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Pick(Op):
+    """Takes each row along the last axis at positions from a sort, which need no check and are never repeated."""
+
+    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
+        x, order = specs
+        assert isinstance(x, Layout)
+        return Signature((x.dtype, _dtypes.int64), x.dtype, order.shape)
+
+    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
+        (x, order), layout, size = specs, self.layout(device, specs, signature), math.prod(signature.shape)
+        assert isinstance(x, Layout)
+        assert isinstance(order, Layout)
+        if size == 0:
+            return lambda inputs: view(allocate(device, x.dtype, 0), layout)
+
+        def run_in_numpy(inputs: Sequence[Any]) -> Tensor:
+            rows, positions = map(host.to_array, inputs)
+            return host.from_result(self.name, np.take_along_axis(rows, positions, -1), device, [])
+
+        if not runs_kernels(device):
+            return run_in_numpy
+        starts = Operand(x.dtype, (*x.strides[:-1], 0))
+        launch = plan_pick(device, order.shape, starts, Operand(order.dtype, order.strides), x.strides[-1])
+
+        def run(inputs: Sequence[Any]) -> Tensor:
+            buffer = allocate(device, x.dtype, size)
+            launch(*(item._buffer.at(item._offset) for item in inputs), buffer.at(0))
+            return view(buffer, layout)
+
+        return run
+
+
+def _put_back(g: Tensor, order: Tensor, shape: Shape, device: str) -> Tensor:
+    return scatter_add(shape, locate_along("sort", shape, order, len(shape) - 1, device)._replace(distinct=True), g)
+
+
+_PICK = _Pick(name="take_along_axis", inputs=("x", "order"), gradients={"x": _put_back})
 
 
 def sort(
@@ -34,9 +102,9 @@ def sort(
     """
     check_kind("sort", kind)
     rows, at = along_last("sort", x, axis)
-    if rows.device == "cpu" and not rows._tracked and tracing.only_device() is None:  # a Program may run anywhere
-        return swap_last(apply(_SORT_ON_CPU, rows, descending=bool(descending)), at)
-    return swap_last(take_along_axis(rows, apply(sorting_for("sort"), rows, descending=bool(descending)), axis=-1), at)
+    if not rows._tracked:
+        return swap_last(apply(_SORT, rows, descending=bool(descending)), at)
+    return swap_last(apply(_PICK, rows, apply(sorting_for("sort"), rows, descending=bool(descending))), at)
 
 
 class TopK(NamedTuple):
@@ -60,4 +128,4 @@ def topk(
     if not 0 <= count <= rows.shape[-1]:
         raise ValueError(f"topk: k is {count}, but the axis has {rows.shape[-1]} elements")
     order = apply(sorting_for("topk"), rows, descending=bool(largest), count=count)
-    return TopK(swap_last(take_along_axis(rows, order, axis=-1), at), swap_last(order, at))
+    return TopK(swap_last(apply(_PICK, rows, order), at), swap_last(order, at))
