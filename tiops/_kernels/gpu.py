@@ -1,15 +1,19 @@
 """The GPU schedule: one thread an element, so that neighbouring threads touch neighbouring memory.
 
-The kernel is specialised on which operands are scalars, and on the rank, rounded up to a power of two.
+The kernel is specialised on which operands are scalars, and on the layout: dense, or else its rank, rounded up to a
+power of two.
 """
 
 import math
+import operator
 import struct
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from tiops._dtypes import DType, uint8
 from tiops._kernels import faults
+from tiops._kernels.divisors import quotient, reciprocal
 from tiops._kernels.transfer import restore
 from tiops._kernels.walk import SCALAR_BYTES, Job, Launch, Walk
 from tiops._math import control, target
@@ -20,6 +24,7 @@ from tiops._runtime import ir
 from tiops._runtime.compiler import Compiled, compile_kernel
 from tiops._runtime.engine import Engine, lock
 from tiops._runtime.launch import DeviceArray, GpuArgument, launch_on_gpu
+from tiops._shapes import Shape, Strides
 
 BLOCK = 128  # Metal needs a power of two
 _MOST_ARRAYS = 28  # Metal has 31 slots, some of them taken; with over 32, Vulkan gives garbage or crashes
@@ -34,34 +39,46 @@ def _scalar(type_: ir.Type = "i32") -> Int:
     return Int(ir.scalar_parameter(type_), type_)
 
 
+class Form(NamedTuple):
+    """What a kernel is specialised on, beside its work."""
+
+    dtypes: tuple[DType | None, ...]
+    numbers: int
+    scalars: tuple[bool, ...]  # whether each operand is passed by value
+    rank: int  # a power of two, or 0 if all views are dense
+    lanes: int
+    device: str
+
+
 class GpuWalk(Walk):
-    def __init__(
-        self, dtypes: Sequence[DType | None], numbers: int, scalars: Sequence[bool], rank: int, lanes: int, device: str
-    ) -> None:
-        super().__init__(dtypes, numbers)
-        self._is_scalar = scalars
-        self._rank = rank
-        self.lanes = lanes
-        self._device = device
+    def __init__(self, form: Form) -> None:
+        super().__init__(form.dtypes, form.numbers)
+        self._form = form
+        self.lanes = form.lanes
         self._flag: ir.Expr = None
 
     @ir.traced
     def declare(self) -> None:
-        """Declare the parameters, in the order in which `plan` passes them."""
+        """Declare the parameters, in the order in which `plan` passes them. One load fetches four neighbours."""
+        _, _, scalars, rank, _, device = self._form
+        views = [slot for slot, scalar in enumerate(scalars) if not scalar]
+        self.target = target.begin(target.Target(device, zero=ir.scalar_parameter("u32")))
+        self._offsets = {slot: _scalar() for slot in views}
         self._start = _scalar()
-        self.target = target.begin(target.Target(self._device, zero=ir.scalar_parameter("u32")))
+        self._reciprocals = [(_scalar(), _scalar()) for _ in range(rank - 1)]
+        self._steps = {slot: [_scalar() for _ in range(rank)] for slot in views}
         self._numbers = [_scalar() for _ in range(self.number_count)]
-        self._sizes = [_scalar("u32") for _ in range(self._rank - 1)]
-        views = [slot for slot, scalar in enumerate(self._is_scalar) if not scalar]
-        self._strides = {slot: [_scalar() for _ in range(self._rank)] for slot in views}
-        self._scalars, self._arrays, self._offsets = {}, {}, {}
-        for slot, stored in enumerate(self.formats):
-            if self._is_scalar[slot]:
-                self._scalars[slot] = [_scalar(stored.word) for _ in range(stored.word_count)]
-            elif slot in self.counters:
-                self._offsets[slot] = _scalar()
-            else:
-                self._arrays[slot], self._offsets[slot] = ir.array_parameter(f"u{stored.word_bits}"), _scalar()
+        self._scalars = {
+            slot: [_scalar(stored.word) for _ in range(stored.word_count)]
+            for slot, stored in enumerate(self.formats)
+            if scalars[slot]
+        }
+        self._arrays = {slot: ir.array_parameter(self._word(slot)) for slot in views if slot not in self.counters}
+        self._operations_before = ir.operation_count()
+
+    def _word(self, slot: int) -> ir.Type:
+        """Return the type in which a view's memory is read and written."""
+        return f"u{self.formats[slot].word_bits}"
 
     @ir.traced
     def count(self) -> ir.Expr:
@@ -73,20 +90,18 @@ class GpuWalk(Walk):
 
     @ir.traced
     def move_to(self, i: Any) -> None:
-        self._index = self._start + self._element(Int(i.ptr, "i32"))
-        rest, coordinates = self._index.unsigned(), []
-        for size in self._sizes:
-            rest, coordinate = divmod(rest, size)
-            coordinates.append(coordinate.signed())
-        coordinates.append(rest.signed())
+        element = self._element(Int(i.ptr, "i32"))
+        self._index = self._start + element
+        counts = [self._index, *(quotient(self._index, *numbers) for numbers in self._reciprocals)]
         self._at = {}
-        for slot, strides in self._strides.items():
-            moves = (coordinate * stride for coordinate, stride in zip(coordinates, strides, strict=True))
-            self._at[slot] = sum(moves, self._offsets[slot])
+        for slot, steps in self._steps.items():
+            # A dense view's offset includes the launch's start, so that most kernels need not load that.
+            self._at[slot] = sum(map(operator.mul, counts, steps) if steps else [element], self._offsets[slot])
 
     @ir.traced
     def end(self) -> None:
         ir.end_parameters()
+        self.operations = ir.operation_count() - self._operations_before
 
     def index(self) -> Int:
         return self._index
@@ -102,15 +117,14 @@ class GpuWalk(Walk):
         return [ir.element(self._arrays[slot], (at * count + k if count > 1 else at).expr) for k in range(count)]
 
     def _read(self, slot: int, shift: Int | None) -> list[Int]:
-        if self._is_scalar[slot]:
+        if slot in self._scalars:
             return self._scalars[slot]
-        stored = self.formats[slot]
-        elements = self._elements(slot, shift)
-        return [Int(ir.read(element), f"u{stored.word_bits}").to(stored.word) for element in elements]
+        words = (Int(ir.read(element), self._word(slot)) for element in self._elements(slot, shift))
+        return [word.to(self.formats[slot].word) for word in words]
 
     def _write(self, slot: int, words: list[Int], shift: Int | None) -> None:
         for element, word in zip(self._elements(slot, shift), words, strict=True):
-            ir.assign(element, ir.cast(word.expr, f"u{self.formats[slot].word_bits}"))
+            ir.assign(element, ir.cast(word.expr, self._word(slot)))
 
     def report_faults(self) -> None:
         control.require_whole_loops()
@@ -135,44 +149,61 @@ class _Instance(NamedTuple):
     written: set[int]  # the slots that it stores to
 
 
+def _layout_numbers(shape: Shape, views: Sequence[Strides], rank: int) -> list[int]:
+    """Return the reciprocals and each view's steps, which spare a kernel the remainders.
+
+    With q[k] the index divided by the size of the last k axes, a coordinate is q[k] - size * q[k + 1]. So a position,
+    which is linear in the coordinates, is linear in the q[k] too. The sum may wrap on its way.
+    """
+    sizes = [*reversed(shape), *[1] * rank][:rank]
+    numbers = [number for size in accumulate(sizes[:-1], operator.mul) for number in reciprocal(size)]
+    for view in views:
+        strides = [*reversed(view), *[0] * rank][:rank]
+        carries = [0, *map(operator.mul, sizes, strides)]
+        numbers += [(step + 2**31) % 2**32 - 2**31 for step in map(operator.sub, strides, carries)]
+    return numbers
+
+
 def plan(engine: Engine, kernel: Any, job: Job, walk_type: type[GpuWalk] = GpuWalk) -> Launch:
     shape, operands = job.merged()
-    size, rank = math.prod(shape), 1 << (len(shape) - 1).bit_length()
-    dtypes, scalars = tuple(o.dtype for o in operands), tuple(o.strides is None for o in operands)
+    size, views = math.prod(shape), [o.strides for o in operands if o.strides is not None]
     if (arrays := sum(o.dtype is not None and o.strides is not None for o in operands)) > _MOST_ARRAYS:
         raise ValueError(f"a kernel on '{engine.device}' takes at most {_MOST_ARRAYS} tensors, not {arrays}")
-    form = dtypes, len(job.numbers), scalars, rank, job.lanes, engine.device
+    dense = job.lanes == 1 and all(strides == (job.together,) for strides in views)
+    rank = 0 if dense else 1 << (len(shape) - 1).bit_length()
+    dtypes, scalars = tuple(o.dtype for o in operands), tuple(o.strides is None for o in operands)
+    form = Form(dtypes, len(job.numbers), scalars, rank, job.lanes, engine.device)
 
     def build() -> _Instance:
-        compiled = compile_kernel(engine, kernel, walk := walk_type(*form), job.work)
+        compiled = compile_kernel(engine, kernel, walk := walk_type(form), job.work)
         return _Instance(compiled, walk.messages(), walk.target.iterations, walk.written)
 
     instance = engine.cached((kernel, job.work, form), build)
 
-    padding = rank - len(shape)
-    fixed = [0, *job.numbers, *[*reversed(shape), *[1] * padding][:-1]]
-    for operand in operands:
-        if operand.strides is not None:
-            fixed += [*reversed(operand.strides), *[0] * padding]
+    fixed = [*_layout_numbers(shape, views, rank), *job.numbers]
     layouts = [_scalar_layout(dtype) for dtype in dtypes]
     piece = _THREADS // job.lanes * max(ITERATIONS_A_THREAD // (2 + job.cost * (1 + instance.iterations)), 1)
     messages = tuple(instance.messages)
-    itemsizes = [operand.itemsize for operand in operands]
+    units = [operand.itemsize * job.together for operand in operands]
 
     def launch(*arguments: Any) -> None:
         with lock:  # so that no other thread reads the flag, or stops the engine, between these steps
-            values: list[GpuArgument] = [0, *fixed]
+            offsets: list[int] = []
+            words: list[int] = []
+            arrays: list[GpuArgument] = []
             flags: list[faults.Flag] = []
-            for argument, itemsize, layout in zip(arguments, itemsizes, layouts, strict=True):
+            for argument, unit, layout in zip(arguments, units, layouts, strict=True):
                 if isinstance(argument, bytes):
-                    values += layout.unpack_from(argument.ljust(SCALAR_BYTES, b"\0"))
+                    words += layout.unpack_from(argument.ljust(SCALAR_BYTES, b"\0"))
                 elif isinstance(argument, int):
-                    values.append(argument)
+                    offsets.append(argument)
                 else:
                     buffer, offset = argument
-                    bound = len(values)  # the last array's length bounds the loop
-                    values += DeviceArray(restore(buffer)), offset // itemsize
+                    offsets.append(offset // unit)
+                    arrays.append(DeviceArray(restore(buffer)))
                     flags += buffer.suspects
+            values = [0, *offsets, 0, *fixed, *words, *arrays]
+            bound = len(values) - 1  # the last array's length bounds the loop
             if messages:
                 flag, array, code = faults.watch(engine.device, messages)
                 flags.append(flag)
@@ -181,7 +212,9 @@ def plan(engine: Engine, kernel: Any, job: Job, walk_type: type[GpuWalk] = GpuWa
                 faults.suspect([arguments[slot][0] for slot in instance.written], flags)
             last = restore(arguments[-1][0])
             for start in range(0, size, piece):
-                values[0], values[bound] = start, DeviceArray(last, min(piece, size - start) * job.lanes)
+                if start:
+                    values[1 : len(offsets) + 2] = *(offset + start * dense for offset in offsets), start
+                values[bound] = DeviceArray(last, min(piece, size - start) * job.lanes)
                 launch_on_gpu(engine, instance.compiled, values)
 
     return launch

@@ -1,12 +1,16 @@
 """The elementwise kernels."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Protocol
 
-from tiops._kernels import cpu, gpu
+from tiops._dtypes import int32
+from tiops._kernels import cpu, gpu, packed
+from tiops._kernels.cost import cost_of
 from tiops._kernels.tiling import Part, crossing_axis, tiled
 from tiops._kernels.walk import Job, Launch, Operand, Walk, shifted
+from tiops._math.control import only_where
 from tiops._math.values import Int, Value
 from tiops._runtime import ir
 from tiops._runtime.bindings import ti
@@ -15,12 +19,16 @@ from tiops._runtime.ir import Template
 from tiops._shapes import Shape, contiguous_strides
 
 _LEAST_IN_FOURS = 1 << 14  # elements; for fewer it is not worth a second kernel
+_MOST_PACKED_OPERATIONS = 400  # an element; four times as many still fit the M1's instruction cache
+_MOST_SHARED_ITERATIONS = 1000  # an element, where several share a thread's allowance
 
 
 class ScalarFunction(Protocol):
     """Maps an element's position and its inputs to its outputs. Equal functions share a compiled kernel."""
 
     def __call__(self, index: Int, inputs: Sequence[Value]) -> Sequence[Value]: ...
+
+    def __hash__(self) -> int: ...
 
 
 def pass_through(index: Int, inputs: Sequence[Value]) -> Sequence[Value]:
@@ -55,6 +63,22 @@ class _MapInFours:
             values = self.function(walk.index() << 2 | place, [walk.load(slot, place) for slot in range(self.inputs)])
             for slot, value in enumerate(values, self.inputs):
                 walk.store(slot, value, place)
+        walk.report_faults()
+
+
+@dataclass(frozen=True)
+class _PackedMap:
+    function: ScalarFunction
+    inputs: int
+
+    @ir.traced
+    def compute(self, walk: packed.PackedWalk) -> None:
+        fours, results = [walk.load_four(slot) for slot in range(self.inputs)], []
+        for place in range(4):
+            with only_where(walk.holds(place)):
+                results.append(self.function(walk.index() << 2 | place, [four[place] for four in fours]))
+        for slot, values in enumerate(zip(*results, strict=True), self.inputs):
+            walk.store_four(slot, values)
         walk.report_faults()
 
 
@@ -95,15 +119,57 @@ def plan_map(
     in_fours: bool = False,
 ) -> Launch:
     """Return a launch that applies a function at every element of a shape that is not empty."""
-    job = Job(_Map(function, len(inputs)), shape, [*inputs, *outputs])
-    shape, operands = job.merged()
-    if device != "cpu":
-        return plan_work(device, job)
-    counted, counter = _Map(function, len(inputs), counted=True), Operand(None, contiguous_strides(shape))
-    if in_fours and shape[0] >= _LEAST_IN_FOURS and all(o.strides in (None, (1,)) for o in operands):
+    work = _Map(function, len(inputs))
+    shape, operands = Job(work, shape, [*inputs, *outputs]).merged()
+    if device == "cpu":
+        return _plan_on_cpu(work, shape, operands, in_fours)
+    return _plan_on_gpu(device, work, shape, operands, in_fours)
+
+
+def _is_long_and_dense(shape: Shape, operands: Sequence[Operand]) -> bool:
+    return shape[0] >= _LEAST_IN_FOURS and all(o.strides in (None, (1,)) for o in operands)
+
+
+def _in_fours(operands: Sequence[Operand]) -> list[Operand]:
+    return [Operand(o.dtype, o.strides and (4,)) for o in operands]
+
+
+def _plan_on_gpu(device: str, work: _Map, shape: Shape, operands: Sequence[Operand], in_fours: bool) -> Launch:
+    def costs_at_most(operations: float) -> bool:
+        dtypes = (int32 if o.dtype is None else o.dtype for o in operands[: work.inputs])
+        cost = cost_of(device, work.function, tuple(dtypes))
+        return cost.operations <= operations and cost.iterations <= _MOST_SHARED_ITERATIONS
+
+    widest = max(o.itemsize for o in operands if o.strides)
+    packs = widest <= packed.MOST_ITEMSIZE and _is_long_and_dense(shape, operands)
+    if packs and (in_fours or (widest <= 2 and costs_at_most(_MOST_PACKED_OPERATIONS))):
+        return _plan_packed(device, work, shape, operands)
+    return plan_work(device, Job(work, shape, operands))
+
+
+def _plan_packed(device: str, work: _Map, shape: Shape, operands: Sequence[Operand]) -> Launch:
+    """Only a launch knows where its views start. One that cannot be packed has a kernel compiled then."""
+    job = Job(_PackedMap(work.function, work.inputs), (-(-shape[0] // 4),), _in_fours(operands), shape, together=4)
+    fours = gpu.plan(engine_for(device), map_on_gpu, job, packed.PackedWalk)
+    ones = cache(lambda: plan_work(device, Job(work, shape, operands)))
+    alignments = [(slot, 4 * o.itemsize) for slot, o in enumerate(operands) if o.dtype is not None and o.strides]
+
+    def launch(*arguments: Any) -> None:
+        for slot, alignment in alignments:
+            if arguments[slot][1] % alignment:
+                return ones()(*arguments)
+        return fours(*arguments)
+
+    return launch
+
+
+def _plan_on_cpu(work: _Map, shape: Shape, operands: Sequence[Operand], in_fours: bool) -> Launch:
+    counted, counter = replace(work, counted=True), Operand(None, contiguous_strides(shape))
+    if in_fours and _is_long_and_dense(shape, operands):
         steps, rest = divmod(shape[0], 4)
-        spaced = [Operand(o.dtype, o.strides and (4,)) for o in operands]
-        fours = plan_work(device, Job(_MapInFours(function, len(inputs)), (steps,), spaced, together=4))
+        fours = plan_work(
+            "cpu", Job(_MapInFours(work.function, work.inputs), (steps,), _in_fours(operands), together=4)
+        )
         if not rest:
             return fours
         skips = [4 * steps * o.itemsize if o.strides else 0 for o in (counter, *operands)]
@@ -115,8 +181,8 @@ def plan_map(
 
         return launch
     if (axis := crossing_axis(shape, operands)) is None:
-        return plan_work(device, job)
-    return _plan_parts(counted, tiled(shape, [counter, *operands], 1 + len(inputs), axis))
+        return plan_work("cpu", Job(work, shape, operands))
+    return _plan_parts(counted, tiled(shape, [counter, *operands], 1 + work.inputs, axis))
 
 
 def _plan_parts(work: _Map, parts: Iterable[Part]) -> Launch:

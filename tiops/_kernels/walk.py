@@ -45,7 +45,7 @@ class Job:
     operands: Sequence[Operand]  # inputs, then outputs
     numbers: Sequence[int] = field(default=())  # run-time integers that `work` reads with `Walk.number`
     cost: int = 1  # elements read for each one of the walk
-    together: int = 1  # neighbouring elements that the work takes at each step; only on the CPU
+    together: int = 1  # neighbouring elements that the work takes at each step, of dense views
     staged: Sequence[int] = ()  # inputs to transpose first, where the last two axes are a tile; only on the CPU
     lanes: int = 1  # threads that work together on each element; only in `workgroup.plan_groups`
 
