@@ -95,7 +95,3 @@ def coalesced_shares(work, shape, monkeypatch):
 def test_the_pass_over_a_dense_input_is_coalesced(work, rows, monkeypatch):
     first, *_ = coalesced_shares(work, (rows, 1009), monkeypatch)
     assert min(first) > 31 / 32  # under one jump in a group of 32 threads
-
-
-def test_a_transposed_input_is_read_with_a_stride_but_written_coalesced(monkeypatch):
-    assert coalesced_shares(lambda x: tiops.exp(x.T), (307, 1009), monkeypatch) == [[0, 1]]

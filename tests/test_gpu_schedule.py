@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 from guards import guarded
-from helpers import assert_same, case
+from helpers import assert_same, case, profile_of
 
 import tiops
 from tiops import to_tensor
 from tiops._kernels import gpu
 from tiops._kernels.divisors import reciprocal
+from tiops._kernels.map import plan_map
+from tiops._kernels.walk import Operand
+from tiops._kernels.workgroup import LANES, Shared, Workgroup
 from tiops._runtime import engine
 
 pytestmark = pytest.mark.gpu_only
@@ -84,3 +87,91 @@ def test_a_long_or_wide_body_takes_one_element_a_thread(jobs):
     tiops.rand(LONG, dtype="float64")
     tiops.negative(to_tensor(np.ones(LONG, np.float32)))
     assert [job.together for job in jobs] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "dtype", ["float32", *(case(dtype, quick=False) for dtype in ("int8", "float64", "complex128"))]
+)
+def test_transposed_inputs_go_through_tiles(dtype, jobs):
+    """Two inputs of the widest dtype are too much for shared memory, and then one is read as it lies."""
+    with guarded():
+        for shape in (257, 259), (288, 256), (65, 1025):
+            array = numbers(shape, dtype)
+            x = to_tensor(array)
+            assert_same(x.T[::-1] + x.T, array.T[::-1] + array.T)
+    assert [job.lanes for job in jobs] == [LANES] * 3
+
+
+def test_tiles_keep_the_other_axes_the_index_and_faults(jobs):
+    chances = np.random.default_rng(0).random((70, 3, 5, 67), np.float32)
+    x, draws = to_tensor(chances).transpose(2, 3, 1, 0), []
+    for part in x, to_tensor(x.numpy().copy()):
+        tiops.seed(1)
+        draws.append(tiops.bernoulli(part).numpy())
+    assert_same(*draws)
+    assert LANES in [job.lanes for job in jobs]
+    chances[-1, -1, -1, -1] = 2
+    with pytest.raises(ValueError, match="probability"):
+        tiops.bernoulli(to_tensor(chances).transpose(2, 3, 1, 0)).numpy()
+
+
+def test_every_access_to_a_transposed_tensor_is_coalesced(monkeypatch):
+    """The kernel is made to tell which lane loaded each element, and which stored it."""
+    array = np.arange(512 * 768, dtype=np.int32).reshape(768, 512)
+    x, store = to_tensor(array), Shared.__setitem__
+
+    def store_lane(tile, at, value):
+        store(tile, at, value << 8 | lanes[-1])
+
+    def noted_load(group, slot, shift=None):
+        lanes.append(group.lane)
+        return load(group, slot, shift)
+
+    lanes, load = [], Workgroup.load
+    monkeypatch.setattr(Workgroup, "load", noted_load)
+    monkeypatch.setattr(Shared, "__setitem__", store_lane)
+    operands = [Operand(x.dtype, (1, 512))], [Operand(x.dtype, (768, 1))] * 2
+    launch = plan_map(x._layout.device, lambda index, inputs: [*inputs, *lanes[-1:]], (512, 768), *operands)
+    loaded, stored = tiops.zeros((512, 768), "int32"), tiops.zeros((512, 768), "int32")
+    launch(*(tensor._buffer.at(0) for tensor in (x, loaded, stored)))
+    assert_same(loaded >> 8, array.T)
+    for lane_of in (loaded.numpy() & 255).T, stored.numpy():  # each in the order of its memory
+        assert (np.diff(lane_of.reshape(-1, 32)) == 1).all()
+
+
+def test_a_write_through_a_transposed_view_follows_its_memory(jobs):
+    array = numbers((40, 50), "float32")
+    x = tiops.zeros((40, 50))
+    x.T[...] = to_tensor(array).T
+    assert jobs[-1].shape == (2000,)
+    assert_same(x, array)
+
+
+def test_a_dispatch_is_sized_by_its_work(monkeypatch, jobs):
+    array = np.linspace(1, 2, 100_001, dtype=np.float32)
+    whole = tiops.sinh(to_tensor(array)).numpy()
+    monkeypatch.setattr(gpu, "MOST_OPERATIONS", 1 << 21)
+    engine._forget_plans()
+    x = to_tensor(array)
+    light, heavy = profile_of(tiops.negative, x).launches, profile_of(tiops.sinh, x).launches
+    assert 1 < light < heavy / 2
+    assert_same(-x, -array)
+    assert_same(tiops.sinh(x), whole)
+
+
+def test_every_schedule_gives_the_same_in_pieces(monkeypatch, jobs):
+    array = numbers((257, 259), "float32")
+    x = to_tensor(array)
+
+    def draw():
+        tiops.seed(1)
+        return tiops.rand(LONG + 1)
+
+    calls = [lambda: x + x[0], lambda: x.T + x.T, lambda: x.sum(1), lambda: x @ x.T, draw]
+    whole = [(profile_of(call).launches, call().numpy()) for call in calls]
+    monkeypatch.setattr(gpu, "MOST_OPERATIONS", 1)
+    engine._forget_plans()
+    x = to_tensor(array)
+    for call, (launches, expected) in zip(calls, whole, strict=True):
+        assert profile_of(call).launches > launches
+        assert_same(call(), expected)

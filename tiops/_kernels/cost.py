@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tiops._dtypes import DType
+from tiops._kernels.walk import ScalarFunction
 from tiops._math import target
 from tiops._math.formats import format_of
 from tiops._math.values import Int
@@ -13,9 +14,6 @@ from tiops._runtime.bindings import ti
 from tiops._runtime.compiler import trace_kernel
 from tiops._runtime.engine import engine_for
 from tiops._runtime.ir import Template
-
-if TYPE_CHECKING:
-    from tiops._kernels.map import ScalarFunction
 
 
 class Cost(NamedTuple):
@@ -26,7 +24,7 @@ class Cost(NamedTuple):
 class _Probe:
     cost: Cost
 
-    def __init__(self, device: str, function: "ScalarFunction", dtypes: Sequence[DType]) -> None:
+    def __init__(self, device: str, function: ScalarFunction, dtypes: Sequence[DType]) -> None:
         self._device, self._function, self._dtypes = device, function, dtypes
 
     @ir.traced
@@ -49,6 +47,6 @@ def probe(work: Template):  # type: ignore[no-untyped-def]
 
 
 @lru_cache(maxsize=4096)
-def cost_of(device: str, function: "ScalarFunction", dtypes: tuple[DType, ...]) -> Cost:
+def cost_of(device: str, function: ScalarFunction, dtypes: tuple[DType, ...]) -> Cost:
     trace_kernel(engine_for(device), probe, work := _Probe(device, function, dtypes))
     return work.cost

@@ -29,10 +29,17 @@ from tiops._shapes import Shape, Strides
 BLOCK = 128  # Metal needs a power of two
 _MOST_ARRAYS = 28  # Metal has 31 slots, some of them taken; with over 32, Vulkan gives garbage or crashes
 
-# Taichi starts this many threads, each of which loops over its share of the elements. Lavapipe silently ends a
-# thread's loops after 65,535 iterations in all, and a real GPU's watchdog ends long kernels: so big jobs are split.
+# Taichi starts this many threads whatever the job, and each loops over its share of the elements. Lavapipe silently
+# ends a thread's loops after 65,535 iterations in all, so a big job is split into several launches.
 _THREADS = 1 << 17
 ITERATIONS_A_THREAD = 60_000
+
+# So is one that a real GPU's watchdog might end, which takes a few seconds. A base M1 has 1,024 lanes at 1.28 GHz, and
+# runs this many operations in 0.1 s if each takes four cycles. In that time it moves a byte for every five.
+MOST_OPERATIONS = 1 << 35
+_OPERATIONS_A_BYTE = 5
+_FEWEST_THREADS = 1 << 10  # fewer would take as long
+_ASSUMED_TURNS = 1 << 12  # of a loop that only its data ends
 
 
 def _scalar(type_: ir.Type = "i32") -> Int:
@@ -101,7 +108,8 @@ class GpuWalk(Walk):
     @ir.traced
     def end(self) -> None:
         ir.end_parameters()
-        self.operations = ir.operation_count() - self._operations_before
+        once, endless = ir.operation_count() - self._operations_before, self.target.iterations >= 2**31
+        self.operations = once * _ASSUMED_TURNS if endless else once + self.target.repeated
 
     def index(self) -> Int:
         return self._index
@@ -146,7 +154,22 @@ class _Instance(NamedTuple):
     compiled: Compiled
     messages: list[Fault]  # of the faults that it can report, by code
     iterations: int  # the most loop iterations that an element takes
+    operations: int  # and the most operations, rare paths included
     written: set[int]  # the slots that it stores to
+
+
+def _operations_a_thread(instance: _Instance, job: Job) -> int:
+    """Return the work of one turn of a thread's loop, with its memory traffic."""
+    nbytes = sum(operand.itemsize for operand in job.operands if operand.strides is not None) * job.together
+    return job.cost * (instance.operations + nbytes * _OPERATIONS_A_BYTE)
+
+
+def _piece(instance: _Instance, job: Job) -> int:
+    """Return the most elements of a job's shape that one launch may take."""
+    turns = max(ITERATIONS_A_THREAD // (2 + job.cost * (1 + instance.iterations)), 1)
+    threads = max(MOST_OPERATIONS // _operations_a_thread(instance, job), _FEWEST_THREADS)
+    whole = threads - threads % (_THREADS if threads > _THREADS else _FEWEST_THREADS)
+    return min(whole, turns * _THREADS) // job.lanes
 
 
 def _layout_numbers(shape: Shape, views: Sequence[Strides], rank: int) -> list[int]:
@@ -176,13 +199,13 @@ def plan(engine: Engine, kernel: Any, job: Job, walk_type: type[GpuWalk] = GpuWa
 
     def build() -> _Instance:
         compiled = compile_kernel(engine, kernel, walk := walk_type(form), job.work)
-        return _Instance(compiled, walk.messages(), walk.target.iterations, walk.written)
+        return _Instance(compiled, walk.messages(), walk.target.iterations, walk.operations, walk.written)
 
     instance = engine.cached((kernel, job.work, form), build)
 
     fixed = [*_layout_numbers(shape, views, rank), *job.numbers]
     layouts = [_scalar_layout(dtype) for dtype in dtypes]
-    piece = _THREADS // job.lanes * max(ITERATIONS_A_THREAD // (2 + job.cost * (1 + instance.iterations)), 1)
+    piece = _piece(instance, job)
     messages = tuple(instance.messages)
     units = [operand.itemsize * job.together for operand in operands]
 

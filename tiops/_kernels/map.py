@@ -1,16 +1,17 @@
 """The elementwise kernels."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Protocol
+from typing import Any
 
 from tiops._dtypes import int32
-from tiops._kernels import cpu, gpu, packed
+from tiops._kernels import cpu, gpu, packed, transposed
 from tiops._kernels.cost import cost_of
 from tiops._kernels.tiling import Part, crossing_axis, tiled
 from tiops._kernels.walk import Job, Launch, Operand, Walk, shifted
-from tiops._math.control import only_where
+from tiops._kernels.walk import ScalarFunction as ScalarFunction
 from tiops._math.values import Int, Value
 from tiops._runtime import ir
 from tiops._runtime.bindings import ti
@@ -21,14 +22,6 @@ from tiops._shapes import Shape, contiguous_strides
 _LEAST_IN_FOURS = 1 << 14  # elements; for fewer it is not worth a second kernel
 _MOST_PACKED_OPERATIONS = 400  # an element; four times as many still fit the M1's instruction cache
 _MOST_SHARED_ITERATIONS = 1000  # an element, where several share a thread's allowance
-
-
-class ScalarFunction(Protocol):
-    """Maps an element's position and its inputs to its outputs. Equal functions share a compiled kernel."""
-
-    def __call__(self, index: Int, inputs: Sequence[Value]) -> Sequence[Value]: ...
-
-    def __hash__(self) -> int: ...
 
 
 def pass_through(index: Int, inputs: Sequence[Value]) -> Sequence[Value]:
@@ -45,7 +38,7 @@ class _Map:
     def compute(self, walk: Walk) -> None:
         index, first = (walk.position(0, None), 1) if self.counted else (walk.index(), 0)
         values = self.function(index, [walk.load(first + slot) for slot in range(self.inputs)])
-        for slot, value in enumerate(values, first + self.inputs):
+        for slot, value in enumerate(values, len(walk.formats) - len(values)):
             walk.store(slot, value)
         walk.report_faults()
 
@@ -63,22 +56,6 @@ class _MapInFours:
             values = self.function(walk.index() << 2 | place, [walk.load(slot, place) for slot in range(self.inputs)])
             for slot, value in enumerate(values, self.inputs):
                 walk.store(slot, value, place)
-        walk.report_faults()
-
-
-@dataclass(frozen=True)
-class _PackedMap:
-    function: ScalarFunction
-    inputs: int
-
-    @ir.traced
-    def compute(self, walk: packed.PackedWalk) -> None:
-        fours, results = [walk.load_four(slot) for slot in range(self.inputs)], []
-        for place in range(4):
-            with only_where(walk.holds(place)):
-                results.append(self.function(walk.index() << 2 | place, [four[place] for four in fours]))
-        for slot, values in enumerate(zip(*results, strict=True), self.inputs):
-            walk.store_four(slot, values)
         walk.report_faults()
 
 
@@ -118,7 +95,11 @@ def plan_map(
     *,
     in_fours: bool = False,
 ) -> Launch:
-    """Return a launch that applies a function at every element of a shape that is not empty."""
+    """Return a launch that applies a function at every element of a shape that is not empty.
+
+    Only where the outputs are in C order may the function use its index. On a GPU there may be no outputs, and then
+    the result replaces the last input.
+    """
     work = _Map(function, len(inputs))
     shape, operands = Job(work, shape, [*inputs, *outputs]).merged()
     if device == "cpu":
@@ -140,16 +121,31 @@ def _plan_on_gpu(device: str, work: _Map, shape: Shape, operands: Sequence[Opera
         cost = cost_of(device, work.function, tuple(dtypes))
         return cost.operations <= operations and cost.iterations <= _MOST_SHARED_ITERATIONS
 
+    shape, operands = _in_order_of_last(Job(work, shape, operands)).merged()
     widest = max(o.itemsize for o in operands if o.strides)
     packs = widest <= packed.MOST_ITEMSIZE and _is_long_and_dense(shape, operands)
     if packs and (in_fours or (widest <= 2 and costs_at_most(_MOST_PACKED_OPERATIONS))):
         return _plan_packed(device, work, shape, operands)
+    axis = crossing_axis(shape, operands)
+    if axis is not None and shape[axis] >= transposed.SIDE // 2 and costs_at_most(math.inf):
+        counter = Operand(None, contiguous_strides(shape))
+        return transposed.plan_tiled(device, work.function, shape, [counter, *operands], work.inputs, axis)
     return plan_work(device, Job(work, shape, operands))
+
+
+def _in_order_of_last(job: Job) -> Job:
+    """Return a job with its axes in the order in which its last operand lies in memory."""
+    strides = job.operands[-1].strides or ()
+    axes = sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
+    operands = [Operand(o.dtype, o.strides and tuple(o.strides[axis] for axis in axes)) for o in job.operands]
+    return replace(job, shape=tuple(job.shape[axis] for axis in axes), operands=operands)
 
 
 def _plan_packed(device: str, work: _Map, shape: Shape, operands: Sequence[Operand]) -> Launch:
     """Only a launch knows where its views start. One that cannot be packed has a kernel compiled then."""
-    job = Job(_PackedMap(work.function, work.inputs), (-(-shape[0] // 4),), _in_fours(operands), shape, together=4)
+    job = Job(
+        packed.PackedMap(work.function, work.inputs), (-(-shape[0] // 4),), _in_fours(operands), shape, together=4
+    )
     fours = gpu.plan(engine_for(device), map_on_gpu, job, packed.PackedWalk)
     ones = cache(lambda: plan_work(device, Job(work, shape, operands)))
     alignments = [(slot, 4 * o.itemsize) for slot, o in enumerate(operands) if o.dtype is not None and o.strides]

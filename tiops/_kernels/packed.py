@@ -4,11 +4,13 @@ Each view must start at a multiple of four elements. It may end anywhere, since 
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial, reduce
 from operator import or_
 
 from tiops._kernels.gpu import GpuWalk
-from tiops._math.control import rarely
+from tiops._kernels.walk import ScalarFunction
+from tiops._math.control import only_where, rarely
 from tiops._math.values import Bool, Int, Value, select
 from tiops._runtime import ir
 
@@ -66,3 +68,19 @@ class PackedWalk(GpuWalk):
         for word, first in zip(words, range(0, 4, count), strict=True):
             whole = _joined(fields[first : first + count], stored.word_bits)
             ir.assign(word, rarely(~self.holds(3), partial(keeping_the_rest, word, first), whole).expr)
+
+
+@dataclass(frozen=True)
+class PackedMap:
+    function: ScalarFunction
+    inputs: int
+
+    @ir.traced
+    def compute(self, walk: PackedWalk) -> None:
+        fours, results = [walk.load_four(slot) for slot in range(self.inputs)], []
+        for place in range(4):
+            with only_where(walk.holds(place)):
+                results.append(self.function(walk.index() << 2 | place, [four[place] for four in fours]))
+        for slot, values in enumerate(zip(*results, strict=True), len(walk.formats) - len(results[0])):
+            walk.store_four(slot, values)
+        walk.report_faults()

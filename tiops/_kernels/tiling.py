@@ -23,16 +23,22 @@ class Part(NamedTuple):
     staged: Sequence[int] = ()  # as in a Job
 
 
+def crosses(operand: Operand, axis: int) -> bool:
+    """Return whether an operand has neighbours along an axis, while along the last it takes a new line at each step."""
+    if operand.dtype is None or operand.strides is None:
+        return False
+    return (
+        0 < abs(operand.strides[axis]) * operand.itemsize < _LINE_BYTES <= abs(operand.strides[-1]) * operand.itemsize
+    )
+
+
 def crossing_axis(shape: Shape, operands: Sequence[Operand]) -> int | None:
-    """Return an axis along which an operand has neighbours, if along the last it takes a new line at each step."""
+    """Return the axis along which the first operand that `crosses` has its nearest neighbours."""
     if math.prod(shape) < _LEAST_SIZE or shape[-1] <= _COLUMNS:
         return None
     for operand in operands:
-        steps = [abs(stride) * operand.itemsize for stride in operand.strides or ()]
-        if operand.dtype is not None and steps and steps[-1] >= _LINE_BYTES:
-            near = [(step, axis) for axis, step in enumerate(steps) if 0 < step < _LINE_BYTES]
-            if near:
-                return min(near)[1]
+        if near := [(abs(stride), axis) for axis, stride in enumerate(operand.strides or ()) if crosses(operand, axis)]:
+            return min(near)[1]
     return None
 
 

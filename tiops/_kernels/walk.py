@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from tiops._dtypes import DType, uint8
 from tiops._math import target
@@ -18,6 +18,14 @@ SCALAR_BYTES = 16  # the widest dtype
 # Runs a kernel. It takes one argument an operand: `Buffer.at(offset)` for a view, the bytes of a scalar, or the
 # integer from which a counter starts.
 Launch: TypeAlias = Callable[..., None]
+
+
+class ScalarFunction(Protocol):
+    """Maps an element's position and its inputs to its outputs. Equal functions share a compiled kernel."""
+
+    def __call__(self, index: Int, inputs: Sequence[Value]) -> Sequence[Value]: ...
+
+    def __hash__(self) -> int: ...
 
 
 class Operand(NamedTuple):
