@@ -76,6 +76,7 @@ class Walk(ABC):
         self.counters = {slot for slot, dtype in enumerate(dtypes) if dtype is None}
         self.number_count = numbers
         self.written: set[int] = set()
+        self._reported = 0
 
     @abstractmethod
     def index(self) -> Int:
@@ -109,9 +110,10 @@ class Walk(ABC):
         self._write(slot, self.formats[slot].encode(value), shift)
 
     def report_faults(self) -> None:
-        """Report any fault in computing the current element. A kernel does so in one place."""
-        for fault, message in self.target.faults:
+        """Report the faults that were traced since the last report. It must be in the same block as they are."""
+        for fault, message in self.target.faults[self._reported :]:
             self._report(self.messages().index(message), fault)
+        self._reported = len(self.target.faults)
 
     def messages(self) -> list[Fault]:
         return list(dict.fromkeys(message for _, message in self.target.faults))
