@@ -40,11 +40,14 @@ def _chosen(condition: Bool, yes: Key, no: Key) -> Key:
     return [select(condition, a, b) for a, b in zip(yes, no, strict=True)]
 
 
-def _split(key: Callable[[Int], Key], left: Int, right: Int, end: Int, at: Int) -> tuple[Int, Int]:
-    """Return where the runs [left, right) and [right, end) stand when their merge has filled [left, at)."""
+def _split(key: Callable[[Int], Key], left: Int, right: Int, end: Int, at: Int, bits: int) -> tuple[Int, Int]:
+    """Return where the runs [left, right) and [right, end) stand when their merge has filled [left, at).
+
+    The shorter run has fewer than `2**bits` elements.
+    """
     total = at + right
     last = total - 1
-    i = bisect((total - end).at_least(left), at.at_most(right), lambda i: ~less(key(last - i), key(i)))
+    i = bisect((total - end).at_least(left), at.at_most(right), lambda i: ~less(key(last - i), key(i)), bits)
     return i, total - i
 
 
@@ -109,7 +112,7 @@ class _Tile:
         blank = [*[integer(0, self._format.word)] * len(self._keys), integer(0)]
         held = [[*map(Variable, blank)] for _ in range(_ITEMS)]
         with when(wanted):
-            i, j = _split(self._key, left, right, end, self.first)
+            i, j = _split(self._key, left, right, end, self.first, (self.size // 2).bit_length())
             a, b = self._key(i), self._key(j)
             for item in held:
                 from_right = (i >= right) | ((j < end) & less(b, a))
@@ -171,9 +174,10 @@ class _SortTiles:
         tile.load(source)
         has_elements, _ = source(tile.first)
         tile.sort_own(has_elements)
+        reach = tile.first - kept  # a merge that starts here or before needs nothing of this lane
         with loop(levels) as level:
             left, width = (group.lane & integer(-2) << level) * _ITEMS, integer(_ITEMS) << level
-            tile.merge(left, left + width, left + width + width, has_elements & (tile.first - left < kept))
+            tile.merge(left, left + width, left + width + width, has_elements & (left > reach))
         target = place(new_length, part * kept, filled.at_most(kept))
         tile.store(source, target, lambda slot: start + row_and_column(slot)[1])
 
@@ -194,7 +198,9 @@ class _MergeRuns:
         end = (right + width * tile.size).at_most(length)
         with when(group.lane < 2):  # one finds where the tile starts in each run, and the other where it ends
             edge = (start + group.lane * tile.size).at_most(end)
-            i, j = _split(tile.key_in_memory, base + left, base + right, base + end, base + edge)
+            i, j = _split(
+                tile.key_in_memory, base + left, base + right, base + end, base + edge, 29
+            )  # a GPU sorts under 2^29 elements
             bounds[group.lane], bounds[group.lane + 2] = i, j
         group.barrier()
         i, j = bounds[0], bounds[2]

@@ -42,10 +42,13 @@ def less(a: Sequence[Int], b: Sequence[Int]) -> Bool:
     return a[0] < b[0] if len(a) == 1 else select(a[0] == b[0], less(a[1:], b[1:]), a[0] < b[0])
 
 
-def bisect(start: Int, stop: Int, is_before: Callable[[Int], Bool]) -> Int:
-    """Return the first position in [start, stop) that is not before the one sought, or else `stop`."""
+def bisect(start: Int, stop: Int, is_before: Callable[[Int], Bool], bits: int) -> Int:
+    """Return the first position in [start, stop) that is not before the one sought, or else `stop`.
+
+    The range holds fewer than `2**bits`. A GPU's compiler writes out that many steps.
+    """
     low, high = Variable(start), Variable(stop)
-    with repeat(start.width):
+    with repeat(bits):
         leave_if(low.value >= high.value)
         middle = low.value + (high.value - low.value >> 1)
         before = is_before(middle)
@@ -73,7 +76,7 @@ class _Search:
             return select(after_ties != 0, ~less(sought, found), less(found, sought))
 
         sought = key(1, None)
-        walk.store(2, bisect(length.constant(0), length, is_before).to("i64"))
+        walk.store(2, bisect(length.constant(0), length, is_before, length.width).to("i64"))
 
 
 def plan_search(
