@@ -1,8 +1,14 @@
 """The GPU's sort at the edges of its lanes, tiles and passes, and what it and the ops on top of it launch."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
-from helpers import DTYPES, assert_same, assert_same_trees, case, profile_of
+from apple.case import CACHE_BYTES
+from apple.disassembly import kernels_in
+from helpers import DTYPES, ROOT, assert_same, assert_same_trees, case, profile_of
 from metal.replay import as_metal
 from test_sorting import awkward, stable_order
 
@@ -52,14 +58,29 @@ def test_topk_keeps_the_first_of_equal_elements_across_tiles(length):
         assert_same_trees(tuple(tiops.topk(x, k)), (np.take_along_axis(x, order[:, :k], -1), order[:, :k]))
 
 
-@pytest.mark.skipif(tiops.get_device() != "vulkan", reason="replays Vulkan's kernels")
-@pytest.mark.parametrize(
-    "dtype", [case(dtype, quick=False) for dtype in (tiops.float32, tiops.float16, tiops.complex128)]
-)
+@pytest.mark.full
+@pytest.mark.vulkan_only
+@pytest.mark.parametrize("dtype", ["float32", "float16", "complex128"])
 def test_the_metal_source_sorts(dtype):
     with as_metal():
         for shape in (40, 30), (1, TILE + 100):
             check_rows(awkward(dtype, shape), descending=True)
+
+
+@pytest.mark.full
+@pytest.mark.vulkan_only
+@pytest.mark.parametrize("dtype", ["float32", "int64", "complex128"])
+def test_an_m1_runs_a_group_without_spills(dtype):
+    program = f"import tiops; tiops.argsort(tiops.empty({TILE + 1}, '{dtype}'))"
+    command = ["sh", ROOT / "scripts/on_apple_gpu.sh", sys.executable, "-c", program]
+    variables = os.environ | {"AGX_MESA_DEBUG": "shaders,shaderdb", "PYTHONPATH": str(ROOT)}
+    listing = subprocess.check_output(command, env=variables, stderr=subprocess.STDOUT, text=True)
+    kernels = [kernel for kernel in kernels_in(listing) if any(step.name == "barrier" for step in kernel.code)]
+    assert len(kernels) == 2
+    for kernel in kernels:
+        assert not kernel.spills
+        assert int(kernel.statistics["threads"]) >= 512  # two groups to a core
+        assert dtype != "float32" or kernel.size <= CACHE_BYTES
 
 
 def test_short_rows_share_a_group():

@@ -178,6 +178,16 @@ def test_gradients_go_back_to_where_elements_came_from():
     assert tiops.grad(lambda q: tiops.quantile(x, q))(tiops.to_tensor(0.25)).item() == 3
 
 
+def test_gradients_along_a_first_axis():
+    rng = np.random.default_rng(0)
+    x, weights = rng.integers(0, 9, (30, 4)).astype(np.float32), rng.random((30, 4), np.float32)
+    for k, function in (30, lambda x: tiops.sort(x, 0, descending=True)), (3, lambda x: tiops.topk(x, 3, 0).values):
+        expected = np.zeros_like(x)
+        np.put_along_axis(expected, stable_order(x, 0, True)[:k], weights[:k], 0)
+        _, pullback = tiops.vjp(function, tiops.to_tensor(x))
+        assert_same(pullback(tiops.to_tensor(weights[:k]))[0], expected)
+
+
 def test_under_jit():
     def function(x, number):
         row = tiops.sort(x, None)
