@@ -24,12 +24,12 @@ def plan_sort(
     """
     device, dtype, (*batch, length), (*strides, stride) = x
     rows, (merged, (pitches,)) = math.prod(batch), _shapes.merge_axes(tuple(batch), [tuple(strides)])
-    in_place = len(merged) == 1 and (stride == 1 or length == 1)  # or else a copy, so that loads are coalesced
-    steps = [*merge_sort.passes(dtype, rows, pitches[0] if in_place else length, length, count)]
-    made = [(step, values or step is not steps[-1]) for step in steps]
+    as_it_is = len(merged) == 1 and (stride == 1 or length == 1)  # or else a copy, so that loads are coalesced
+    steps = [*merge_sort.passes(dtype, rows, pitches[0] if as_it_is else length, length, count)]
+    made = [(step, values or step is not steps[-1]) for step in steps]  # with whether each writes the elements
 
     check_addressable(op, device, int64, rows * length)
-    sizes = [0 if in_place else length * dtype.itemsize]
+    sizes = [0 if as_it_is else length * dtype.itemsize]  # bytes a row; a pass holds its input and its output
     sizes += [step.length * (keeps * dtype.itemsize + positions * int64.itemsize) for step, keeps in made]
     result = int64 if positions else dtype
     peak = rows * max(map(sum, itertools.pairwise(sizes)))
@@ -42,13 +42,11 @@ def plan_sort(
         for step, keeps in made
     ]
     dtypes = [[dtype] * keeps + [int64] * positions for _, keeps in made]
-    dense, layouts = (
-        Layout.dense(device, dtype, x.shape),
-        [Layout.dense(device, d, (*batch, count)) for d in dtypes[-1]],
-    )
+    dense = Layout.dense(device, dtype, x.shape)
+    layouts = [Layout.dense(device, output, (*batch, count)) for output in dtypes[-1]]
 
     def run(tensor: Tensor) -> list[Tensor]:
-        if not in_place:
+        if not as_it_is:
             source, tensor = tensor, view(allocate(device, dtype, rows * length), dense)
             write(tensor, source)
         given = [tensor._buffer.at(tensor._offset)] * 2
