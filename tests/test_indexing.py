@@ -204,7 +204,7 @@ def test_a_bad_index_on_a_gpu_waits_for_a_read_and_stops_no_other_write():
     with pytest.raises(IndexError, match="index: an index is out of range"):
         x.numpy()
     assert x.tolist() == [0, 0, 5]
-    assert launches_of(x.__iadd__, 1) == 2  # the sum and the copy: with no fault pending, no flag is read
+    assert launches_of(x.__iadd__, 1) == 1  # with no fault pending, no flag is read
 
 
 @pytest.mark.cpu_only

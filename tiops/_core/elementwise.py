@@ -27,6 +27,13 @@ NUMBERS = "iufc"
 REALS = "iuf"
 
 
+def operand_of(spec: Spec, wanted: DType, shape: Shape) -> Operand:
+    """Return an input as a kernel over a shape takes it. A scalar comes in the dtype that the op wants."""
+    if isinstance(spec, Layout):
+        return Operand(spec.dtype, _shapes.broadcast_strides(spec.shape, spec.strides, shape))
+    return Operand(wanted, None)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Elementwise(Op):
     # The scalar function for each group of kinds (NumPy's letters), chosen by the last input's converted dtype.
@@ -77,12 +84,7 @@ class Elementwise(Op):
         if not runs_kernels(device):
             return lambda inputs: self._run_reference(inputs, signature)
 
-        operands = [
-            Operand(spec.dtype, _shapes.broadcast_strides(spec.shape, spec.strides, shape))
-            if isinstance(spec, Layout)
-            else Operand(wanted, None)
-            for spec, wanted in zip(specs, dtypes, strict=True)
-        ]
+        operands = [operand_of(spec, wanted, shape) for spec, wanted in zip(specs, dtypes, strict=True)]
         function = Formula.of(self, [operand.dtype for operand in operands], dtypes, dtype)
         launch = plan_map(device, function, shape, operands, [Operand(dtype, layout.strides)], in_fours=self.in_fours)
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tiops._interop.numpy import functions, making, ufuncs
     from tiops._ops import (
         arithmetic,
+        augmented,
         bitwise,
         comparison,
         conversion,
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
         extremes,
         gather,
         indexing,
-        inplace,
         inspection,
         matmul,
         ordering,
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "arithmetic",
+    "augmented",
     "backward",
     "bitwise",
     "chunks",
@@ -46,7 +47,6 @@ __all__ = [
     "functions",
     "gather",
     "indexing",
-    "inplace",
     "inspection",
     "making",
     "matmul",

@@ -12,7 +12,8 @@ from tiops import _shapes
 from tiops._core import host
 from tiops._core.op import Op, Plan, Signature, Spec
 from tiops._core.tensor import Layout, Tensor, view
-from tiops._kernels.moves import plan_gather, plan_scatter
+from tiops._kernels.moves import plan_gather, plan_scatter, plan_take
+from tiops._kernels.remap import plan_remap
 from tiops._kernels.walk import Launch, Operand
 from tiops._runtime import engine
 from tiops._runtime.buffers import allocate
@@ -33,6 +34,8 @@ def _key(shape: Shape, at: Any, start: int, stop: int) -> tuple[Any, ...]:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Gather(Op):
+    """With the param `checked_as`, an op's name, it takes indices along one axis of a GPU tensor that is not empty."""
+
     def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
         x, at = specs
         assert isinstance(x, Layout)
@@ -57,11 +60,37 @@ class Gather(Op):
         if not engine.runs_kernels(device):
             return in_numpy
         operands = [positions, source, Operand(x.dtype, layout.strides)]
-        launch = plan_gather(device, shape, operands, x.shape[start:stop], x.strides[start:stop])
+        if "checked_as" in params:
+            launch = plan_take(device, shape, operands, x.shape[start], x.strides[start], params["checked_as"])
+        else:
+            launch = plan_gather(device, shape, operands, x.shape[start:stop], x.strides[start:stop])
 
         def run(inputs: Sequence[Any]) -> Tensor:
             (array, where), buffer = inputs, allocate(device, x.dtype, size)
             launch(where._buffer.at(where._offset), array._buffer.at(array._offset), buffer.at(0))
+            return view(buffer, layout)
+
+        return run
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Remap(Op):
+    """Pads or rolls a GPU tensor that is not empty. The params `to`, `moves` and `boundary` are `plan_remap`'s."""
+
+    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
+        (x,) = specs
+        assert isinstance(x, Layout)
+        return Signature((x.dtype,), x.dtype, params["to"])
+
+    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
+        (x,) = specs
+        assert isinstance(x, Layout)
+        layout, size = self.layout(device, specs, signature), math.prod(signature.shape)
+        launch = plan_remap(device, x.dtype, x.shape, x.strides, **params)
+
+        def run(inputs: Sequence[Any]) -> Tensor:
+            buffer = allocate(device, x.dtype, size)
+            launch(inputs[0]._buffer.at(inputs[0]._offset), buffer.at(0))
             return view(buffer, layout)
 
         return run

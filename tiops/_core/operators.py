@@ -29,7 +29,7 @@ class Operators:
         # NotImplemented would leave this tensor unchanged, so it takes a wrapper's values, or the tensor inside.
         held = getattr(other, "data", None) if defers_to(other) else None
         other = held if isinstance(held, Operators) else other
-        return late.inplace.update(cast("Tensor", self), op, other)
+        return late.augmented.update(cast("Tensor", self), op, other)
 
     def __neg__(self) -> Tensor:
         return late.arithmetic.negative(self)

@@ -10,7 +10,8 @@ from tiops import _shapes
 from tiops._dtypes import DType, int64
 from tiops._kernels.map import plan_work
 from tiops._kernels.walk import Job, Launch, Operand, Walk
-from tiops._math.values import Int, select
+from tiops._math.control import require
+from tiops._math.values import Bool, Int, select
 from tiops._runtime import ir
 from tiops._shapes import Shape, Strides
 
@@ -36,11 +37,38 @@ def _numbers(sizes: Shape, strides: Strides) -> list[int]:
     return [number for pair in zip(strides[::-1], sizes[::-1], strict=True) for number in pair][:-1]
 
 
+def checked(index: Int, size: Int) -> tuple[Int, Bool]:
+    """Return an index counted from the start, and whether it is in range, as it is required to be."""
+    wrapped = (select(index < 0, index + size.to(index.type), index) if index.is_signed else index).unsigned()
+    valid = wrapped < size.to(wrapped.type)
+    require(valid, "an index is out of range", IndexError)
+    return wrapped, valid
+
+
 @dataclass(frozen=True)
 class _Gather:
     @ir.traced
     def compute(self, walk: Walk) -> None:
         walk.store(2, walk.load(1, _shift(walk, _integer(walk, 0).at_least(0))))
+
+
+@dataclass(frozen=True)
+class _Take:
+    op: str
+
+    @ir.traced
+    def compute(self, walk: Walk) -> None:
+        index, size, stride = walk.load(0), walk.number(0), walk.number(1)
+        assert isinstance(index, Int)
+        with walk.target.faults_of(self.op):
+            wrapped, valid = checked(index, size)
+        walk.store(2, walk.load(1, select(valid, wrapped.to(stride.type), 0) * stride))
+        walk.report_faults()
+
+
+def plan_take(device: str, shape: Shape, operands: Sequence[Operand], size: int, stride: int, op: str) -> Launch:
+    """Do as `plan_gather` along one axis, with indices in place of positions. A bad one is a fault that names `op`."""
+    return plan_work(device, Job(_Take(op), shape, operands, [size, stride]))
 
 
 def plan_gather(device: str, shape: Shape, operands: Sequence[Operand], sizes: Shape, strides: Strides) -> Launch:

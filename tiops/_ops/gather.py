@@ -4,8 +4,8 @@ from tiops._core.apply import as_tensor
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._ops.conversion import asarray
-from tiops._ops.moving import gather
-from tiops._ops.places import as_indices, locate, locate_along
+from tiops._ops.moving import gather, gather_by_index
+from tiops._ops.places import as_indices, locate_along
 from tiops._ops.shaping import reshape
 from tiops._shapes import parse_axis
 
@@ -25,7 +25,7 @@ def take(x: TensorLike, indices: TensorLike, /, axis: int | None = None) -> Tens
     which the next read raises if the indices are on a GPU.
     """
     tensor, at = _along("take", x, indices, axis)
-    return gather(tensor, locate("take", tensor, at, [as_indices("take", indices, tensor._layout.device)]))
+    return gather_by_index("take", tensor, at, [as_indices("take", indices, tensor._layout.device)])
 
 
 @sized

@@ -14,8 +14,8 @@ from tiops._ops import extremes
 from tiops._ops.comparison import where
 from tiops._ops.inplace import as_values, fitted, modify, put
 from tiops._ops.keys import Key, is_mask, parse
-from tiops._ops.moving import gather
-from tiops._ops.places import Indices, Places, locate
+from tiops._ops.moving import gather_by_index
+from tiops._ops.places import Indices, locate
 from tiops._ops.searching import nonzero
 from tiops._ops.shaping import broadcast_to, moveaxis, reshape
 from tiops._ops.updates import commit
@@ -23,8 +23,8 @@ from tiops._ops.updates import commit
 _ASSIGNMENT = "assignment"
 
 
-def _chosen(part: Tensor, key: Key) -> tuple[Tensor, Places]:
-    """Return the view with its indexed axes side by side where NumPy puts the arrays' own, and the places in it."""
+def _chosen(part: Tensor, key: Key) -> tuple[Tensor, int, list[Indices]]:
+    """Return the view with its indexed axes side by side where NumPy puts them, the first one, and the indices."""
     arrays: dict[int, Indices] = {}
     for axis, item in key.arrays.items():
         if not is_mask(item):
@@ -37,8 +37,11 @@ def _chosen(part: Tensor, key: Key) -> tuple[Tensor, Places]:
             arrays.update(enumerate(np.nonzero(np.atleast_1d(item)), axis))
     if not key.together:
         part = moveaxis(part, [*arrays], range(len(arrays)))
-    masked = len(key.arrays) == 1 and is_mask(*key.arrays.values())
-    return part, locate("index", part, min(arrays) if key.together else 0, [*arrays.values()], distinct=masked)
+    return part, min(arrays) if key.together else 0, [*arrays.values()]
+
+
+def _is_one_mask(key: Key) -> bool:
+    return len(key.arrays) == 1 and is_mask(*key.arrays.values())
 
 
 @sized
@@ -46,7 +49,7 @@ def getitem(x: Tensor, key: Any) -> Tensor:
     parsed = parse(x, key)
     part = parsed.view_of(x)
     if parsed.arrays:
-        return gather(*_chosen(part, parsed))
+        return gather_by_index("index", *_chosen(part, parsed), distinct=_is_one_mask(parsed))
     return apply(COPY, part) if parsed.is_element else part  # as in NumPy, so that `a[0], a[1] = a[1], a[0]` swaps
 
 
@@ -76,7 +79,8 @@ def _set(x: Tensor, key: Any, given: Any) -> None:
     elif (selected := _selected(part, parsed, values)) is not None:
         commit(_ASSIGNMENT, part, selected)
     else:
-        put(_ASSIGNMENT, *_chosen(part, parsed), values)
+        part, start, arrays = _chosen(part, parsed)
+        put(_ASSIGNMENT, part, locate("index", part, start, arrays, distinct=_is_one_mask(parsed)), values)
 
 
 def setitem(x: Tensor, key: Any, values: Any) -> None:

@@ -1,4 +1,4 @@
-"""Assignment and augmented assignment, which change a tensor as they do a NumPy array."""
+"""Assignment, which changes a tensor as they do a NumPy array."""
 
 import math
 from collections.abc import Callable
@@ -9,9 +9,8 @@ from tiops import _dtypes
 from tiops._core import host, tracing
 from tiops._core.apply import apply
 from tiops._core.elementwise import COPY, FULL
-from tiops._core.links import root_of
 from tiops._core.placeholder import Placeholder
-from tiops._core.tensor import Layout, Tensor, TensorLike, view
+from tiops._core.tensor import Layout, Tensor, view
 from tiops._core.views import ALIAS, check_writable, overlaps
 from tiops._kernels import faults
 from tiops._ops.conversion import astype
@@ -25,18 +24,6 @@ from tiops._symbols import Symbol, example_of
 
 # Holds a result to its target's shape, where only a run of a static Program can tell.
 _FIT = replace(FULL, name="in-place update")
-
-
-def update(target: Tensor, op: Callable[[TensorLike, TensorLike], Tensor], other: TensorLike) -> Tensor:
-    """Do `target = op(target, other)` in target's memory. The result is computed first, so an error loses nothing."""
-    if isinstance(target._buffer, Placeholder) and target._buffer.is_number:
-        return op(target, other)
-    old = target
-    if is_taped(target, other):
-        old = apply(COPY, target)  # the tape may need the values that are about to be overwritten
-        if isinstance(other, Tensor) and other is not target and root_of(other) is root_of(target):
-            other = apply(COPY, other)
-    return assign(op.__name__, target, op(old, old if other is target else other))
 
 
 def assign(op: str, target: Tensor, result: Tensor) -> Tensor:

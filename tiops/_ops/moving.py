@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes
-from tiops._core import host
+from tiops._core import host, tracing
 from tiops._core.apply import apply
 from tiops._core.elementwise import COPY
 from tiops._core.moves import Composite, Gather, write_at
@@ -18,9 +18,10 @@ from tiops._ops.comparison import where
 from tiops._ops.creation import positions, zeros
 from tiops._ops.device_order import plan_sort
 from tiops._ops.ordering import argsort
-from tiops._ops.places import Places
+from tiops._ops.places import Indices, Places, locate
 from tiops._ops.segments import segment_sums
 from tiops._ops.shaping import reshape
+from tiops._ops.updates import is_taped
 from tiops._runtime import engine
 from tiops._runtime.buffers import allocate
 from tiops._shapes import Shape
@@ -38,6 +39,11 @@ def _empty(model: Tensor, shape: Shape) -> Tensor:
     return view(allocate(device, dtype, math.prod(shape)), Layout.dense(device, dtype, shape))
 
 
+def is_on_gpu(x: Tensor) -> bool:
+    """Return whether a tensor has elements, and ops on it will run on a GPU. A static Program's may run anywhere."""
+    return x._layout.device != "cpu" and not tracing.only_device() and x.size > 0
+
+
 def _gather_gradient(g: Tensor, shape: Shape, at: Tensor, start: int, stop: int, distinct: bool) -> Tensor:
     return scatter_add(shape, Places(at, start, stop, distinct), g)
 
@@ -47,6 +53,15 @@ GATHER = Gather(name="gather", inputs=("x", "at"), gradients={"x": _gather_gradi
 
 def gather(x: Tensor, places: Places) -> Tensor:
     return apply(GATHER, x, places.at, **places.params)
+
+
+def gather_by_index(op: str, x: Tensor, start: int, arrays: Sequence[Indices], *, distinct: bool = False) -> Tensor:
+    """Gather where `locate` says. On a GPU one kernel does both, unless the tape needs the positions."""
+    indices, *others = arrays
+    alone = isinstance(indices, Tensor) and not others and indices.dtype.kind in "iu" and indices.size
+    if alone and is_on_gpu(x) and not is_taped(x, x):
+        return apply(GATHER, x, indices, start=start, stop=start + 1, checked_as=op)
+    return gather(x, locate(op, x, start, arrays, distinct=distinct))
 
 
 def scatter_into(target: Tensor, places: Places, values: Tensor) -> None:

@@ -16,7 +16,7 @@ from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor
 from tiops._dtypes import DType
 from tiops._errors import shown
-from tiops._math.control import require
+from tiops._kernels.moves import checked
 from tiops._math.values import Int, select
 from tiops._ops.creation import positions
 from tiops._runtime.buffers import check_fits
@@ -25,7 +25,6 @@ from tiops._shapes import Shape
 Indices: TypeAlias = Tensor | NDArray[Any]
 
 VALID = "integers, slices, None, ... and arrays of integers or booleans"
-_OUT_OF_RANGE = "an index is out of range"
 
 
 class Places(NamedTuple):
@@ -78,9 +77,7 @@ def _wrapped(op: str, indices: NDArray[Any], size: int) -> NDArray[np.int64]:
 
 
 def _locate(base: Int, size: Int, step: Int, index: Int) -> Int:
-    wrapped = (select(index < 0, index + size, index) if index.is_signed else index).unsigned()
-    valid = wrapped < size.unsigned()
-    require(valid, _OUT_OF_RANGE, IndexError)
+    wrapped, valid = checked(index, size)
     return select(valid & (base >= 0), base + wrapped.to(base.type) * step, -1)
 
 

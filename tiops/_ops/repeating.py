@@ -1,6 +1,6 @@
 """Repeating and rotating elements, and padding, which does both at the edges."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -10,20 +10,25 @@ from tiops import _dtypes, _shapes
 from tiops._core import host, tracing
 from tiops._core.apply import apply, as_tensor
 from tiops._core.elementwise import COPY
+from tiops._core.moves import Remap
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._errors import TraceError
+from tiops._kernels.remap import LONGEST_AXIS, Boundary, Move
 from tiops._ops import extremes, rounding
 from tiops._ops.conversion import asarray
 from tiops._ops.creation import full, positions
 from tiops._ops.gather import take
 from tiops._ops.joining import as_tensors, concat
+from tiops._ops.moving import is_on_gpu
 from tiops._ops.ordering import searchsorted
 from tiops._ops.quantiles import median
 from tiops._ops.reduction import mean
 from tiops._ops.scans import cumulative_sum
 from tiops._ops.shaping import SLICE, broadcast_to, embed, expand_dims, flip, reshape, sliced
+from tiops._ops.updates import is_taped
 from tiops._shapes import AxisLike, Shape, ShapeLike, resized
+from tiops._symbols import Symbol
 
 Mode: TypeAlias = Literal[
     "constant", "edge", "reflect", "symmetric", "wrap", "maximum", "minimum", "mean", "median", "linear_ramp"
@@ -98,6 +103,24 @@ def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None) -> Tenso
     return take(tensor, searchsorted(ends, positions(total, _dtypes.int64, tensor.device), side="right"), axis=at)
 
 
+def _unrolled(g: Tensor, moves: Sequence[Move]) -> Tensor:
+    return roll(g, [-move.start for move in moves], [move.axis for move in moves])
+
+
+def _unpadded(g: Tensor, shape: Shape, moves: Sequence[Move]) -> Tensor:
+    return sliced(g, {axis: slice(start, start + shape[axis]) for axis, start, _ in moves})
+
+
+# On a GPU these are one launch. The CPU joins slices, whose copies are vectorised.
+_ROLL = Remap(name="roll", gradients={"x": _unrolled})
+_PAD = Remap(name="pad", gradients={"x": _unpadded})
+_EXTEND = Remap(name="pad")  # with x's own elements; on the tape, slices are joined
+
+
+def _can_remap(x: Tensor, to: Shape) -> bool:
+    return is_on_gpu(x) and max(to, default=0) <= LONGEST_AXIS
+
+
 @sized
 def roll(x: TensorLike, /, shift: ShapeLike, axis: AxisLike = None) -> Tensor:
     """Shift elements along some axes, or in C order if there are none. Those that pass the end come back first."""
@@ -107,10 +130,15 @@ def roll(x: TensorLike, /, shift: ShapeLike, axis: AxisLike = None) -> Tensor:
     shifts, axes = _shapes.integers("roll", "shift", shift), _shapes.integers("roll", "axis", axis)
     if 1 not in (len(shifts), len(axes)) and len(shifts) != len(axes):
         raise ValueError(f"roll: shift {shifts} and axis {axes} differ in length")
+    steps = [0] * tensor.ndim
     for step, one in zip(shifts * len(axes), axes, strict=False) if len(axes) != 1 else [(sum(shifts), axes[0])]:
         at = _shapes.parse_axis("roll", one, tensor.ndim)
-        if cut := -step % max(tensor.shape[at], 1):
-            out = concat([sliced(out, {at: slice(cut, None)}), sliced(out, {at: slice(cut)})], at)
+        steps[at] = (steps[at] + step) % max(tensor.shape[at], 1)
+    moves = tuple(Move(at, step) for at, step in enumerate(steps) if step)
+    if moves and _can_remap(tensor, tensor.shape):
+        return apply(_ROLL, tensor, to=tensor.shape, moves=moves, boundary="wrap")
+    for at, step, _ in moves:
+        out = concat([sliced(out, {at: slice(-step, None)}), sliced(out, {at: slice(-step)})], at)
     return apply(COPY, out) if out is tensor else out
 
 
@@ -158,6 +186,23 @@ def _pairs(name: str, given: Any, rank: int) -> list[list[Any]]:
     return [[row[0], row[-1]] for row in (rows * rank)[:rank]]
 
 
+def _remapped(x: Tensor, to: Shape, widths: Sequence[Shape], mode: Mode, values: Sequence[Any]) -> Tensor | None:
+    """Return x padded in one launch, if a GPU can do that."""
+    axes = [axis for axis, pair in enumerate(widths) if any(pair)]
+    if not axes or mode not in get_args(Boundary) or not _can_remap(x, to):
+        return None
+    if mode != "constant":
+        moves = tuple(Move(axis, widths[axis][0]) for axis in axes)
+        return None if is_taped(x, x) else apply(_EXTEND, x, to=to, moves=moves, boundary=mode)
+    if any(isinstance(value, Tensor | Symbol) for axis in axes for value in values[axis]):
+        return None
+    moves = tuple(
+        Move(axis, widths[axis][0], tuple(host.as_array("pad", value, x.dtype).tobytes() for value in values[axis]))
+        for axis in axes
+    )
+    return apply(_PAD, x, to=to, moves=moves, boundary=mode)
+
+
 @sized
 def pad(
     x: TensorLike,
@@ -185,11 +230,13 @@ def pad(
     widths = [_shapes.integers("pad", "pad_width", pair) for pair in _pairs("pad_width", pad_width, tensor.ndim)]
     if any(min(pair) < 0 for pair in widths):
         raise ValueError(f"pad: pad_width {pad_width!r} has a negative width; slice to shorten an axis")
+    shape = tuple(size + sum(pair) for size, pair in zip(tensor.shape, widths, strict=True))
+    values = _pairs(keyword, 0 if given[keyword] is None and mode not in _STATISTICS else given[keyword], tensor.ndim)
+    if (padded := _remapped(tensor, shape, widths, mode, values)) is not None:
+        return padded
     if mode == "constant" and constant_values is None:
         spans = tuple((before, 1, size) for size, (before, _) in zip(tensor.shape, widths, strict=True))
-        shape = tuple(size + sum(pair) for size, pair in zip(tensor.shape, widths, strict=True))
         return embed(tensor, shape, SLICE, spans=spans)
-    values = _pairs(keyword, 0 if mode == "linear_ramp" and end_values is None else given[keyword], tensor.ndim)
     for axis, (before, after) in enumerate(widths):
         if before == after == 0:
             continue

@@ -1,0 +1,58 @@
+"""An elementwise op whose result replaces its first input, in one launch on a GPU."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tiops import _dtypes
+from tiops._core import host
+from tiops._core.elementwise import ASTYPE, Elementwise, operand_of
+from tiops._core.formula import Formula, Step
+from tiops._core.op import Op, Plan, Signature, Spec
+from tiops._core.tensor import Layout, Tensor
+from tiops._kernels.map import plan_map
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class InPlace(Op):
+    """Takes the target, and another input that does not overlap it. Without one, the target is all the op's inputs.
+
+    The kernel gets the target once, since Taichi and Metal take two arrays never to share an element. The call must be
+    one that `fits`, and that neither the tape nor a graph needs to know of.
+    """
+
+    op: Elementwise
+
+    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
+        return self.op.infer([specs[0], *[specs[-1]] * (len(self.op.inputs) - 1)])
+
+    def fits(self, specs: Sequence[Spec]) -> bool:
+        """Return whether the target can hold the result, and no fault can leave it half changed."""
+        (_, dtype, shape), target = self.infer(specs), specs[0]
+        assert isinstance(target, Layout)
+        kind = _dtypes.kind(dtype)
+        return shape == target.shape and kind == _dtypes.kind(target.dtype) and kind not in self.op.may_fault
+
+    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
+        (dtypes, dtype, shape), count, name = signature, len(specs), self.op.name
+        operands = [operand_of(spec, wanted, shape) for spec, wanted in zip(specs, dtypes, strict=False)][::-1]
+        stored = operands[-1].dtype
+        assert stored is not None
+        steps = [Step(self.op, (count - 1, 0)[: len(dtypes)], dtypes, dtype)]
+        steps += [] if dtype is stored else [Step(ASTYPE, (count,), (stored,), stored)]
+        formula = Formula(tuple(operand.dtype for operand in operands), tuple(steps), (count + len(steps) - 1,))
+        launch = plan_map(device, formula, shape, operands, [])
+
+        def run(inputs: Sequence[Any]) -> Tensor:
+            target: Tensor = inputs[0]
+            place, other = target._buffer.at(target._offset), inputs[-1]
+            if count == 1:
+                launch(place)
+            elif type(other) is Tensor:
+                launch(other._buffer.at(other._offset), place)
+            else:
+                launch(host.scalar_bytes(name, other, dtypes[1]), place)
+            target._buffer.version += 1
+            return target
+
+        return run
