@@ -193,7 +193,7 @@ def plan(engine: Engine, kernel: Any, job: Job, walk_type: type[GpuWalk] = GpuWa
     if (arrays := sum(o.dtype is not None and o.strides is not None for o in operands)) > _MOST_ARRAYS:
         raise ValueError(f"a kernel on '{engine.device}' takes at most {_MOST_ARRAYS} tensors, not {arrays}")
     dense = job.lanes == 1 and all(strides == (job.together,) for strides in views)
-    rank = 0 if dense else 1 << (len(shape) - 1).bit_length()
+    rank = 0 if dense else 1 << (max(len(shape), job.rank) - 1).bit_length()
     dtypes, scalars = tuple(o.dtype for o in operands), tuple(o.strides is None for o in operands)
     form = Form(dtypes, len(job.numbers), scalars, rank, job.lanes, engine.device)
 

@@ -56,6 +56,7 @@ class Job:
     together: int = 1  # neighbouring elements that the work takes at each step, of dense views
     staged: Sequence[int] = ()  # inputs to transpose first, where the last two axes are a tile; only on the CPU
     lanes: int = 1  # threads that work together on each element; only in `workgroup.plan_groups`
+    rank: int = 1  # the fewest axes that a GPU kernel is built for, so that a long one is built less often
 
     def merged(self) -> tuple[Shape, list[Operand]]:
         """Return the shape and the operands with as few axes as the views allow."""
