@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from guards import guarded
 from helpers import assert_same, case, profile_of
+from metal.replay import as_metal
 
 import tiops
 from tiops import to_tensor
@@ -175,3 +176,28 @@ def test_every_schedule_gives_the_same_in_pieces(monkeypatch, jobs):
     for call, (launches, expected) in zip(calls, whole, strict=True):
         assert profile_of(call).launches > launches
         assert_same(call(), expected)
+
+
+def test_a_packed_counter_and_index_go_on_from_piece_to_piece(monkeypatch, jobs):
+    monkeypatch.setattr(gpu, "MOST_OPERATIONS", 1)
+    outputs = [tiops.zeros(LONG + 2, "int16") for _ in range(2)]
+    operands = [Operand(None, (1,))], [Operand(tiops.int16, (1,))] * 2
+    launch = plan_map(tiops.get_device(), lambda index, inputs: [index, *inputs], (LONG + 2,), *operands)
+    launch(7, *(output._buffer.at(0) for output in outputs))
+    assert jobs[-1].together == 4
+    assert_same(outputs[0], np.arange(LONG + 2, dtype=np.int16))
+    assert_same(outputs[1], np.arange(LONG + 2, dtype=np.int16) + 7)
+
+
+@pytest.mark.full
+@pytest.mark.vulkan_only
+def test_each_schedule_as_metal_source():
+    halves, grid = numbers(LONG + 3, "float16"), numbers((257, 259), "float32")
+    with as_metal():
+        x, y = to_tensor(halves), to_tensor(grid)
+        assert_same(x * x, halves * halves)
+        assert_same(y.T + y.T, grid.T + grid.T)
+        assert_same(tiops.pad(y, 300, "reflect"), np.pad(grid, 300, "reflect"))
+        y[1:] -= y[0]
+        grid[1:] -= grid[0]
+        assert_same(y, grid)
