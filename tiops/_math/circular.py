@@ -2,37 +2,51 @@
 
 import math
 from fractions import Fraction
-from functools import singledispatch
 
 from tiops._math import quadrants
 from tiops._math.complexes import Complex
+from tiops._math.control import rarely
 from tiops._math.exp import is_tiny
 from tiops._math.floats import Float
-from tiops._math.pairs import ordered_sum
+from tiops._math.hardware import GuardedFloat
+from tiops._math.overloads import overloadable
+from tiops._math.pairs import Pair, ordered_sum
+from tiops._math.precision import SINGLE
 from tiops._math.turns import cis_reduced
-from tiops._math.values import select
+from tiops._math.values import Int, select
 
 
-@singledispatch
+def _unit(r: Pair, quadrant: Int) -> Complex:
+    return cis_reduced(ordered_sum(r.high, r.low), quadrant)
+
+
+@overloadable
 def cis(x: Float, rate: Fraction = Fraction(1)) -> Complex:
     """Return cos + i sin of `x * rate`, each within 1 ULP, or NaN if x is not finite.
 
     The sine of a tiny x is x at any rate: the product may underflow, so it is left to the caller.
     """
-    r, quadrant = quadrants.reduced(x, rate)
-    unit = select(x.is_finite(), cis_reduced(ordered_sum(r.high, r.low), quadrant), complex(math.nan, math.nan))
+
+    def anywhere() -> Complex:
+        return select(x.is_finite(), _unit(*quadrants.reduced(x, rate)), complex(math.nan, math.nan))
+
+    if isinstance(x, GuardedFloat) and x.precision is SINGLE and rate == 1:
+        r, quadrant, failed = quadrants.reduced_quickly(x)
+        unit = rarely(failed, anywhere, _unit(r, quadrant))
+    else:
+        unit = anywhere()
     return Complex(unit.real, select(is_tiny(x), x, unit.imag.negated_if(x.sign_bit())))
 
 
-@singledispatch
+@overloadable
 def sin(x: Float) -> Float:
-    """Within 1.5 ULP."""
+    """Within 1 ULP."""
     return cis(x).imag
 
 
-@singledispatch
+@overloadable
 def cos(x: Float) -> Float:
-    """Within 1.5 ULP."""
+    """Within 1 ULP."""
     return cis(x).real
 
 

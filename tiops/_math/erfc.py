@@ -5,7 +5,6 @@ cost up to x**2 ULP.
 """
 
 import math
-from functools import singledispatch
 
 from tiops._math.coefficients import erfc as fitted
 from tiops._math.exp import exp_pair_parts, exp_parts
@@ -42,7 +41,6 @@ def erf_slope(x: Float) -> Float:
     return select(x.is_nan(), x, (mantissa * (2 / math.sqrt(math.pi))).scaled(n))
 
 
-@singledispatch
 def erfc(x: Float) -> Float:
     """Within 8 ULP."""
     mantissa, n = _exp_square_parts(x, -1.0)
@@ -94,7 +92,6 @@ def tail_moment(x: Float) -> Float:
     return (size * mantissa).scaled(n)
 
 
-@singledispatch
 def ndtr(x: Float) -> Float:
     """erfc(-x / sqrt(2)) / 2, within 8 ULP."""
     _, mantissa, n = _tail_parts(x)

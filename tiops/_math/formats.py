@@ -9,12 +9,15 @@ from tiops import _dtypes
 from tiops._dtypes import DType
 from tiops._math import target
 from tiops._math.complexes import Complex
-from tiops._math.floats import Float
+from tiops._math.floats import Float, bits_of
 from tiops._math.hardware import GuardedFloat, StrictFloat
-from tiops._math.precision import BRAIN, DOUBLE, HALF, SINGLE, Precision, convert_bits, integer_to_bits, round_to
+from tiops._math.precision import BRAIN, DOUBLE, HALF, SINGLE, Precision, convert_bits, integer_to_bits
 from tiops._math.soft import SoftFloat
 from tiops._math.values import Bool, Int, Value, integer, select
 from tiops._runtime import ir, processor
+
+_HALF_SHIFT = SINGLE.fraction_bits - HALF.fraction_bits
+_SMALLEST_NORMAL_HALF = 2.0 ** (1 - HALF.bias)
 
 
 def float_from_bits(bits: Int) -> Float:
@@ -165,6 +168,8 @@ def _converts_halves() -> bool:
 
 
 class HalfFormat(ShortFloatFormat):
+    """A GPU's own casts are not used: Vulkan's may be missing, round toward zero, or flush subnormals."""
+
     def decode(self, words: Sequence[Int]) -> Float:
         (word,) = words
         if _converts_halves():
@@ -172,22 +177,25 @@ class HalfFormat(ShortFloatFormat):
             # Pinned, or LLVM would go on in float16 where it can, which x86 does one element at a time.
             return StrictFloat(StrictFloat(word).from_native(ir.cast(half, "f32")).bits.pinned())
         magnitude = word & HALF.sign - 1
-        shifted = magnitude << SINGLE.fraction_bits - HALF.fraction_bits
-        normal = float_from_bits(shifted + (SINGLE.bias - HALF.bias << SINGLE.fraction_bits))
-        subnormal = normal.from_integer(magnitude.signed()) * 2.0**-24
-        bits = select(magnitude < HALF.smallest_normal, subnormal, normal).bits
-        bits = select(magnitude >= HALF.infinity, shifted | SINGLE.infinity, bits)
-        return float_from_bits(bits | (word & HALF.sign) << 16)
+        rebias = SINGLE.bias - HALF.bias << SINGLE.fraction_bits  # twice that fills the exponent field
+        normal = (magnitude << _HALF_SHIFT) + select(magnitude < HALF.infinity, word.constant(rebias), 2 * rebias)
+        # A subnormal has the exponent of the smallest normal number, without its leading one.
+        subnormal = float_from_bits(normal + SINGLE.smallest_normal) - _SMALLEST_NORMAL_HALF
+        bits = select(magnitude < HALF.smallest_normal, subnormal.bits, normal)
+        return float_from_bits(bits + ((word & HALF.sign) << 16))
 
     def encode(self, value: Value) -> list[Int]:
         assert isinstance(value, Float)
         if isinstance(value, StrictFloat) and _converts_halves():
             number = select(value.is_nan(), value.constant(math.nan).with_sign_of(value), value)
             return [Int(ir.cast(ir.bit_cast(ir.cast(value.lift(number).native, "f16"), "u16"), "u32"), "u32")]
-        # Zeros and float32 subnormals get a leading one here too, and are still far too small to round up.
-        significand = value.bits & SINGLE.smallest_normal - 1 | SINGLE.smallest_normal
-        exponent = (value.magnitude >> SINGLE.fraction_bits).signed() - SINGLE.bias
-        bits = select(value.is_nan(), HALF.nan, round_to(HALF, significand, SINGLE.fraction_bits, exponent))
+        size = abs(value).within(2.0 ** (HALF.bias + 1))
+        lowest = bits_of(_SMALLEST_NORMAL_HALF, SINGLE)
+        binade = (size.bits & SINGLE.infinity).at_least(lowest)
+        # The shifter's last place is the float16's, so the sum's low 16 bits gain the rounded significand.
+        # They start with what takes float32's exponent field to float16's.
+        shifter = binade + ((_HALF_SHIFT << SINGLE.fraction_bits) + -(lowest >> _HALF_SHIFT) % 2**HALF.width)
+        bits = select(value.is_nan(), HALF.nan, (binade >> _HALF_SHIFT) + (size + size.with_bits(shifter)).bits)
         return [bits | value.bits >> 16 & HALF.sign]
 
 

@@ -1,15 +1,17 @@
 """Hyperbolic sine, cosine and tangent of real numbers, from the reduction x = r + n ln 2 that exp uses."""
 
-from functools import singledispatch
-
 from tiops._math.coefficients import exp as fitted
+from tiops._math.coefficients.tanh import TANH_NEAR_ONE, TANH_NEAR_ZERO
 from tiops._math.constants import LN2
-from tiops._math.exp import exp_parts, expm1_parts, is_tiny, reduced, widest_exponent
-from tiops._math.floats import Float
+from tiops._math.exp import exp_parts, expm1_parts, growth_parts, is_tiny, reduced, widest_exponent
+from tiops._math.floats import Float, bits_of
+from tiops._math.overloads import overloadable
 from tiops._math.pairs import ordered_sum
+from tiops._math.precision import SINGLE
 from tiops._math.values import Int, select
 
 
+@overloadable
 def sinh_cosh_parts(x: Float) -> tuple[Float, Float, Int]:
     """Return `s`, `c` and `n` with sinh |x| = s * 2**n and cosh x = c * 2**n, for n up to `widest_exponent`.
 
@@ -38,26 +40,40 @@ def _scaled(mantissa: Float, n: Int) -> Float:
     return mantissa.scaled(n.at_most(mantissa.precision.bias + 2))
 
 
-@singledispatch
 def sinh(x: Float) -> Float:
     """Within 1.5 ULP."""
     sine, _, n = sinh_cosh_parts(x)
     return select(x.is_nan() | is_tiny(x), x, _scaled(sine, n).with_sign_of(x))
 
 
-@singledispatch
 def cosh(x: Float) -> Float:
     """Within 1.5 ULP."""
     _, cosine, n = sinh_cosh_parts(x)
     return select(x.is_nan(), x, _scaled(cosine, n))
 
 
-@singledispatch
+@overloadable
 def tanh(x: Float) -> Float:
-    """E / (E + 2) with E = expm1(2 |x|), divided in pairs. Within 1.5 ULP, and never above 1 in size."""
+    """E / (E + 2) with E = expm1(2 |x|), divided in pairs. Within 1 ULP, and never above 1 in size."""
+    if x.precision is SINGLE:
+        return _single_tanh(x)
     mantissa, n = expm1_parts(abs(x).within(x.precision.digits / 2) * 2.0)
     quotient = mantissa / (mantissa + x.power_of_two(1 - n))
     return select(x.is_nan() | is_tiny(x), x, quotient.value().with_sign_of(x))
+
+
+def _single_tanh(x: Float) -> Float:
+    """In float32, two short polynomials cost less than that division: one in x, and one in v = 2 exp(-2 |x|)."""
+    size = abs(x).within(SINGLE.digits / 2)
+    square = size * size
+    near_zero = (square * size).mul_add(square.polynomial(TANH_NEAR_ZERO[SINGLE]), size)
+    growth, n = growth_parts(size * -2.0)
+    unit = x.power_of_two(n + 1)
+    v = unit.mul_add(growth, unit)
+    # The rounded v reaches only the square and beyond.
+    near_one = (1.0 - unit) + (-unit).mul_add(growth, v * v * v.polynomial(TANH_NEAR_ONE[SINGLE]))
+    result = select(size.bits < bits_of(0.75, SINGLE), near_zero, near_one).with_sign_of(x)
+    return select(x.is_nan() | is_tiny(x), x, result)
 
 
 def decay_parts(x: Float) -> tuple[Float, Int]:

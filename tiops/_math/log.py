@@ -5,11 +5,11 @@ With s = f / (2 + f), log(1 + f) = 2 atanh(s) = 2s + 2s**3 / 3 + ..., and |s| < 
 
 import math
 from fractions import Fraction
-from functools import singledispatch
 
 from tiops._math.coefficients import log as fitted
 from tiops._math.constants import LN2, LN10, split_for_exponents
 from tiops._math.floats import Float, bits_of
+from tiops._math.overloads import overloadable
 from tiops._math.pairs import Pair, as_pair, ordered_sum
 from tiops._math.values import Bool, Int, select
 
@@ -40,9 +40,9 @@ def _series(f: Float, extra: Float) -> Float:
     return s.mul_add(square.mul_add(square.polynomial(fitted.LOG[f.precision]), half_f_square), extra) - half_f_square
 
 
-@singledispatch
+@overloadable
 def log(x: Float) -> Float:
-    """Within 1.5 ULP."""
+    """Within 1 ULP."""
     f, e = _reduce(x)
     exponent = x.from_integer(e)
     ln2_high, ln2_low = split_for_exponents(LN2, x.precision)
@@ -60,13 +60,13 @@ def _log_in_base(x: Float, log_of_base: Fraction) -> Float:
     return with_special_values(x, total.high + rest)
 
 
-@singledispatch
+@overloadable
 def log2(x: Float) -> Float:
     """Within 1.5 ULP, and exact at powers of two."""
     return _log_in_base(x, LN2)
 
 
-@singledispatch
+@overloadable
 def log10(x: Float) -> Float:
     """Within 1.5 ULP, and exact at powers of ten."""
     return _log_in_base(x, LN10)
@@ -88,18 +88,20 @@ def log1p_terms(x: Pair, scale: Int | None = None) -> tuple[Float, Float]:
     return leading.high, _series(f, exponent.mul_add(ln2_low, lost + leading.low))
 
 
+@overloadable
 def finite_log1p(x: Pair, scale: Int | None = None) -> Float:
     """Return the sum of `log1p_terms`, which is within 1 ULP."""
     large, small = log1p_terms(x, scale)
     return large + small
 
 
-@singledispatch
+@overloadable
 def log1p(x: Float) -> Float:
     """Within 1.5 ULP."""
     return select(is_tiny(x), x, with_special_values(x + 1.0, finite_log1p(as_pair(x))))
 
 
+@overloadable
 def log_pair(x: Float, scale: Int | None = None) -> Pair:
     """Return log(|x| * 2**scale) for a finite non-zero x, with 11 more bits than x has."""
     f, e = _reduce(x)
@@ -114,3 +116,36 @@ def log_pair(x: Float, scale: Int | None = None) -> Pair:
     ln2_high, ln2_low = split_for_exponents(LN2, x.precision)
     total = ordered_sum(exponent * ln2_high, fraction.high)
     return ordered_sum(total.high, total.low + exponent.mul_add(ln2_low, fraction.low))
+
+
+def short_log(x: Float) -> tuple[Float, Float]:
+    """Return a `halved` number and the rest of log |x|, for a finite non-zero x. Their sum has 9 more bits than x.
+
+    It takes half the steps of `log_pair` where multiply-adds may not be fused: each factor that counts is cut so short
+    that its products are exact. The series is s (2 + t), with t = 2 s**2 / 3 + ...
+    """
+    f, e = _reduce(x)
+    divisor = f + 2.0
+    inverse, divisor_high = x.constant(1.0).rough_divide(divisor), halved(divisor)
+    s_high = halved(f * inverse)
+    s_low = s_high.mul_add((divisor_high - 2.0) - f, (-s_high).mul_add(divisor_high, f)) * inverse
+    s = s_high + s_low
+    square_high, twice = s_high * s_high, s + s_high
+    square = s_low.mul_add(twice, square_high)
+
+    shifter = 2.0 ** ((x.precision.digits + 1) // 2 + 1)  # leaves of t what a halved 2 + t holds
+    factor = square_high.mul_add(Fraction(2, 3), shifter) - (shifter - 2.0)
+    gap = s_low.mul_add(twice, (factor - 2.0).mul_add(-1.5, square_high))
+    t_low = (square * square).mul_add(square.polynomial(fitted.LOG_FINE[x.precision]), gap * Fraction(2, 3))
+
+    exponent = x.from_integer(e)
+    ln2_high, ln2_low = split_for_exponents(LN2, x.precision)
+    leading, rest = s_high * factor, s_low.mul_add(factor, s.mul_add(t_low, exponent * ln2_low))
+    high = halved(exponent.mul_add(ln2_high, leading + rest))
+    return high, (exponent.mul_add(ln2_high, -high) + leading) + rest
+
+
+def halved(x: Float) -> Float:
+    """Round to half the digits, so that the product of two such numbers is exact."""
+    dropped = (x.precision.digits + 1) // 2
+    return x.with_bits((x.bits + (1 << dropped - 1)) & -(1 << dropped))

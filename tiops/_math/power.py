@@ -1,36 +1,55 @@
 """Real and integer powers."""
 
-import math
-from functools import singledispatch
-
 from tiops._math.control import Variable, leave_if, repeat, require
 from tiops._math.exp import exp_pair_parts
-from tiops._math.floats import Float
-from tiops._math.log import log_pair
-from tiops._math.values import Int, select
+from tiops._math.floats import Float, bits_of
+from tiops._math.hardware import GuardedFloat
+from tiops._math.log import halved, log_pair, short_log
+from tiops._math.overloads import overloadable
+from tiops._math.pairs import Pair, ordered_sum
+from tiops._math.precision import SINGLE
+from tiops._math.values import Bool, Int, select
 
 NEGATIVE_EXPONENT = "an integer to a negative integer power is not an integer; make the base or the exponent a float"
 
 
-@singledispatch
+def _exponent(x: Float, y: Float) -> Pair:
+    """Return y log |x|."""
+    if not (isinstance(x, GuardedFloat) and x.precision is SINGLE):
+        return log_pair(x) * y
+    (high, low), y_high = short_log(x), halved(y)
+    return ordered_sum(y_high * high, (y - y_high).mul_add(high, y * low))
+
+
+def _parity(y: Float) -> tuple[Bool, Int]:
+    """Return whether y is a whole number or infinite, and a word whose top bit says that it is odd."""
+    size, shifter = abs(y), 2.0**y.precision.fraction_bits
+    large = size.bits >= bits_of(shifter, y.precision)
+    shifted = select(large, size, size + shifter)  # its last place is 1, unless it is twice the shifter or more
+    whole = large | ((shifted - shifter).bits == size.bits)
+    odd = select(size.bits < bits_of(2 * shifter, y.precision), shifted.bits << y.precision.width - 1, 0)
+    return whole, select(whole, odd, 0)
+
+
+@overloadable
 def power(x: Float, y: Float) -> Float:
-    """exp(y log |x|), within 2 ULP, with C99's special cases.
+    """exp(y log |x|), within 1 ULP, with C99's special cases.
 
     An error in the product is a relative error of the result, and the product reaches 745. So the logarithm
     and the product are kept in pairs. A result that the format holds exactly, such as 3**2, comes out exactly.
     """
+    precision = x.precision
     # |log x| is 0 or at least 2**-digits, so with a larger y the result is already 0, 1 or infinite.
-    mantissa, n = exp_pair_parts(log_pair(x) * y.within(2.0 ** (x.precision.digits + 12)))
-    size = mantissa.value().scaled(n)
-    extreme = x.is_zero() | x.is_infinite()
-    size = select(extreme, select(x.is_zero() ^ y.sign_bit(), x.constant(0.0), math.inf), size)
+    mantissa, n = exp_pair_parts(_exponent(x, y.within(2.0 ** (precision.digits + 12))))
+    # The top bit of the exponent field tells an infinite x from a zero.
+    extreme = select(((x.bits << 1) ^ y.bits).signed() < 0, x.bits.constant(precision.infinity), 0)
+    size = select(x.magnitude - 1 < precision.infinity - 1, mantissa.value().scaled(n).bits, extreme)
 
-    whole = y.rounded() == y
-    half = y * 0.5
-    odd = whole & (half.rounded() != half)
-    undefined = x.is_nan() | y.is_nan() | (x.sign_bit() & ~extreme & ~whole)
-    result = select(undefined, math.nan, size.negated_if(x.sign_bit() & odd))
-    return select(y.is_zero() | (x.bits == x.precision.one), 1.0, result)
+    whole, odd = _parity(y)
+    negative = x.bits - (precision.sign + 1) < precision.infinity - 1  # and finite
+    bits = select(negative, select(whole, size, precision.nan), size) | x.bits & odd
+    bits = select(x.is_nan() | y.is_nan(), precision.nan, bits)
+    return x.with_bits(select(y.is_zero() | (x.bits == precision.one), precision.one, bits))
 
 
 def integer_power(x: Int, y: Int) -> Int:

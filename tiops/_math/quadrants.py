@@ -2,14 +2,15 @@
 
 An angle is an integer times a power of two. Of the bits of 2 / pi, those that the power lifts to 4 or more only
 add whole turns, so the exponent picks a window of three words, and one integer product gives both the quadrant
-and the fraction. Small angles go the same way, since a vector of elements would pay for both sides of a branch.
+and the fraction. On the CPU small angles go the same way, since a vector of elements would pay for both sides of a
+branch. A GPU's float32 tries `reduced_quickly` first.
 """
 
 from fractions import Fraction
 
-from tiops._math.floats import Float
+from tiops._math.floats import Float, bits_of
 from tiops._math.pairs import Pair
-from tiops._math.values import Int, select
+from tiops._math.values import Bool, Int, select
 
 _BITS = 1344  # float64's last window ends before bit 1,232; the rest absorbs the truncation of the series' terms
 _WINDOW = 3  # words
@@ -97,3 +98,27 @@ def reduced(x: Float, rate: Fraction) -> tuple[Pair, Int]:
     unit = x.power_of_two(1 - width - zeros).negated_if(negative)
     leading, rest = x.from_integer((radians >> spare).signed()), x.from_integer((radians & (1 << spare) - 1).to("i32"))
     return Pair(leading * 2.0**spare * unit, rest * unit), quadrant
+
+
+def _half_pi_pieces() -> list[Fraction]:
+    """Split pi / 2 into four pieces of 8 bits, whose products with 16-bit integers a float32 holds, and the rest."""
+    pieces: list[Fraction] = []
+    for place in 7, 16, 24, 33:
+        pieces.append(Fraction(round((LONG_PI / 2 - sum(pieces)) * 2**place), 2**place))
+    return [*pieces, LONG_PI / 2 - sum(pieces)]
+
+
+def reduced_quickly(x: Float) -> tuple[Pair, Int, Bool]:
+    """As `reduced`, for a float32 at a rate of 1, by Cody and Waite's method. Also return where that fails.
+
+    `r` is off by under |x| / 2**57, so it has 4 bits more than x unless it is under |x| / 2**29.
+    """
+    *exact, last, rest = _half_pi_pieces()
+    r = abs(x)
+    whole, quadrant = r.nearest_integer(2 / LONG_PI)
+    for piece in exact:  # each difference is a multiple of 2**-24 that is under 1, or one of x's last place
+        r = whole.mul_add(-piece, r)
+    high = whole.mul_add(-last, r)
+    low = whole.mul_add(-rest, whole.mul_add(-last, r - high))
+    cancels = x.magnitude > high.magnitude + (29 << x.precision.fraction_bits)
+    return Pair(high, low), quadrant, cancels | (x.magnitude > bits_of(2.0**16, x.precision))

@@ -50,7 +50,7 @@ ERF = Elementwise(
 
 
 def erf(x: TensorLike) -> Tensor:
-    """Return the error function, within 1.5 ULP."""
+    """Return the error function, within 1 ULP."""
     return apply(ERF, x)
 
 

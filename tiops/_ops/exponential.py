@@ -21,7 +21,7 @@ EXP = Elementwise(
 
 
 def exp(x: TensorLike) -> Tensor:
-    """Return e to the power x, within 1.5 ULP for real numbers."""
+    """Return e to the power x, within 1 ULP for real numbers."""
     return apply(EXP, x)
 
 

@@ -55,5 +55,5 @@ TANH = Elementwise(
 
 
 def tanh(x: TensorLike) -> Tensor:
-    """Return the hyperbolic tangent, within 1.5 ULP for real numbers."""
+    """Return the hyperbolic tangent, within 1 ULP for real numbers."""
     return apply(TANH, x)

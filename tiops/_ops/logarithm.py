@@ -27,7 +27,7 @@ LOG = Elementwise(
 
 
 def log(x: TensorLike) -> Tensor:
-    """Return the natural logarithm, within 1.5 ULP: -inf at 0, and NaN for a negative real number."""
+    """Return the natural logarithm, within 1 ULP: -inf at 0, and NaN for a negative real number."""
     return apply(LOG, x)
 
 

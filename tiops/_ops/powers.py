@@ -187,7 +187,7 @@ POW = Elementwise(
 
 
 def pow(x: TensorLike, y: TensorLike) -> Tensor:
-    """Return `x ** y`, within 2 ULP for real floats, with C99's special cases.
+    """Return `x ** y`, within 1 ULP for real floats, with C99's special cases.
 
     Integers give integers, and a negative integer exponent of one is a ValueError. An integer tensor to a float
     power has the default float dtype. A complex power is the principal one, and its error grows with the exponent:

@@ -18,7 +18,7 @@ SIN = Elementwise(
 
 
 def sin(x: TensorLike) -> Tensor:
-    """Return the sine of an angle in radians, within 1.5 ULP for real numbers of any size."""
+    """Return the sine of an angle in radians, within 1 ULP for real numbers of any size."""
     return apply(SIN, x)
 
 
@@ -32,7 +32,7 @@ COS = Elementwise(
 
 
 def cos(x: TensorLike) -> Tensor:
-    """Return the cosine of an angle in radians, within 1.5 ULP for real numbers of any size."""
+    """Return the cosine of an angle in radians, within 1 ULP for real numbers of any size."""
     return apply(COS, x)
 
 

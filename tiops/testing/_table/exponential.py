@@ -45,7 +45,7 @@ def _exact_exp2(mp: Any, x: Any) -> Any:
 
 
 ROWS = [
-    Row("exp", references.exp, kinds="fc", ulps=1.5, complex_ulps=4, exact=lambda mp, x: mp.exp(x), hard=growing),
+    Row("exp", references.exp, kinds="fc", ulps=1, complex_ulps=4, exact=lambda mp, x: mp.exp(x), hard=growing),
     Row(
         "exp2",
         references.exp2,
@@ -57,10 +57,8 @@ ROWS = [
         hard=partial(growing, unit=math.log(2)),
     ),
     Row("expm1", references.expm1, kinds="fc", ulps=1.5, complex_ulps=6, exact=lambda mp, x: mp.expm1(x), hard=growing),
-    Row("log", np.log, (POSITIVE,), "fc", ulps=1.5, complex_ulps=2, exact=lambda mp, x: mp.log(x), hard=near_one),
-    Row(
-        "erf", lambda x: scipy_special().erf(x), ((-6.0, 6.0),), ulps=1.5, exact=lambda mp, x: mp.erf(x), hard=near_one
-    ),
+    Row("log", np.log, (POSITIVE,), "fc", ulps=1, complex_ulps=2, exact=lambda mp, x: mp.log(x), hard=near_one),
+    Row("erf", lambda x: scipy_special().erf(x), ((-6.0, 6.0),), ulps=1, exact=lambda mp, x: mp.erf(x), hard=near_one),
     Row(
         "sigmoid",
         lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),

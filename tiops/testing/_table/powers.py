@@ -59,7 +59,7 @@ ROWS = [
         np.power,
         (POSITIVE, ANYWHERE),
         "iufc",
-        ulps=2,
+        ulps=1,
         exact=lambda mp, x, y: mp.power(x, y) if abs(y * mp.log(abs(x))) < 1e4 else None,
         reference_ulps=2000,  # NumPy's complex power loses about |y log x| ULP
         hard=_large_exponents,

@@ -24,8 +24,8 @@ def _angles(rng: np.random.Generator, dtype: DType, count: int) -> list[Any]:
 _row = partial(Row, kinds="fc", ulps=1.5, complex_ulps=4, reference_ulps=10)
 
 ROWS = [
-    _row("sin", references.sin, exact=lambda mp, x: mp.sin(x), hard=_angles),
-    _row("cos", references.cos, exact=lambda mp, x: mp.cos(x), hard=_angles),
+    _row("sin", references.sin, ulps=1, exact=lambda mp, x: mp.sin(x), hard=_angles),
+    _row("cos", references.cos, ulps=1, exact=lambda mp, x: mp.cos(x), hard=_angles),
     _row(
         "tan",
         references.tan,
@@ -37,5 +37,5 @@ ROWS = [
     ),
     _row("sinh", references.sinh, exact=lambda mp, x: mp.sinh(x), hard=growing),
     _row("cosh", references.cosh, exact=lambda mp, x: mp.cosh(x), hard=growing),
-    _row("tanh", references.tanh, complex_ulps=8, exact=lambda mp, x: mp.sinh(x) / mp.cosh(x), hard=growing),
+    _row("tanh", references.tanh, ulps=1, complex_ulps=8, exact=lambda mp, x: mp.sinh(x) / mp.cosh(x), hard=growing),
 ]
