@@ -188,8 +188,8 @@ def test_sorts_and_searches(guards, dtype):
 
 @widths(quick=4)
 def test_matmul(guards, dtype):
-    """A GPU's tiles are 4 by 4, 2 by 2 or single, and long sums are shared among threads."""
-    for m, k, n in (1, 1, 1), (3, 2, 5), (4, 33, 4), (5, 7, 9), (7, 1025, 6), (9, 131, 1), (1, 65, 7):
+    """On a GPU the last takes ragged tiles, and long sums are shared among lanes and among groups."""
+    for m, k, n in (1, 1, 1), (3, 2, 5), (4, 33, 4), (7, 4099, 6), (9, 131, 1), (1, 65, 7), (33, 257, 65):
         x, y = numbers((2, m, k), dtype), numbers((k, n), dtype)
         assert_same(placed(x, 1) @ placed(y, 3), x @ y)
 

@@ -186,8 +186,7 @@ def test_more_than_a_gpu_can_address():
             ("sum", lambda: spread(byte, (2, 2**28, 2)).sum((0, 2))),
             ("sum", lambda: tiops.jit(lambda x: (x + x).sum((0, 2)))(spread(byte, (2, 2**28, 2)))),
             ("argmax", lambda: long[:, None].argmax(1)),
-            ("matmul", lambda: long @ long),
-            ("matmul", lambda: column[::2] @ column[::2].T),
+            ("matmul", lambda: spread(byte, (2**15, 2048)) @ spread(byte, (2048, 2**15))),
         )
     """)
 

@@ -2,16 +2,27 @@
 
 import math
 import tracemalloc
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
-from helpers import DTYPES, assert_same, case
+from apple import products
+from helpers import DTYPES, assert_same, case, profile_of
 from metal.replay import as_metal
 
 import tiops
 from tiops import _dtypes, to_tensor
 from tiops._core import apply
+from tiops._kernels import gpu
+from tiops._kernels import matmul as kernels
+from tiops._kernels.matmul.tiles import Tiles
+from tiops._kernels.workgroup import plan_groups, when
+from tiops._math.control import Variable
+from tiops._math.values import integer
 from tiops._ops import matmul
+from tiops._runtime import ir
 from tiops._runtime.locks import Recent
 from tiops.testing import check_grad, ulp_error
 
@@ -51,6 +62,22 @@ def test_every_dtype(dtype):
     assert_equal(to_tensor(x) @ to_tensor(y), expected(x, y))
 
 
+def takes_tiles(dtype, m, k, n):
+    return isinstance(kernels.choose_method(tiops.get_device(), np.dtype(dtype), (m, n), k).kernel, Tiles)
+
+
+@pytest.mark.gpu_only
+@pytest.mark.parametrize("dtype", [case(d, quick=d.name == "float32") for d in DTYPES])
+def test_whole_and_ragged_tiles_in_every_transpose(dtype):
+    rng = np.random.default_rng(7)
+    for m, k, n in (67, 70, 65), (100, 300, 90):  # the second is shared out
+        assert takes_tiles(dtype, m, k, n)
+        x, y = whole_numbers(rng, (m, k), dtype), whole_numbers(rng, (k, n), dtype)
+        for left in to_tensor(x), to_tensor(x.T.copy()).T, to_tensor(x[::-1, ::-1].copy())[::-1, ::-1]:
+            for right in to_tensor(y), to_tensor(y.T.copy()).T:
+                assert_equal(left @ right, expected(x, y))
+
+
 @pytest.mark.parametrize("dtype", [case(d, quick=d == "f4") for d in map(np.dtype, ["f4", "i8", "f8", "c16"])])
 def test_shapes_and_strides(dtype):
     rng = np.random.default_rng(1)
@@ -86,7 +113,7 @@ def check_long_inner_size(dtype, shape):
     assert ulp_error(to_tensor(x) @ to_tensor(y), right).max() <= 2
 
 
-LONG = [("f4", (5, 70_001, 4)), ("f8", (2, 70_001, 3)), ("f4", (1, 300_007, 1))]
+LONG = [("f4", (5, 70_001, 4)), ("f8", (2, 70_001, 3)), ("f4", (1, 300_007, 1)), ("f4", (24, 9000, 24))]
 
 
 @pytest.mark.gpu_only
@@ -107,25 +134,207 @@ def test_a_long_inner_size_as_metal_source(dtype, shape):
 def test_a_large_product_goes_by_halves_with_full_threads(dtype, monkeypatch):
     monkeypatch.setattr(apply, "_plans", Recent(64))
     monkeypatch.setattr(matmul, "_MOST_PARTIALS", 50)
-    monkeypatch.setattr("tiops._kernels.matmul._BUSY", 1)
+    monkeypatch.setattr(kernels, "_BUSY", 1)
     rng = np.random.default_rng(4)
-    x, y = whole_numbers(rng, (5, 7000), dtype), whole_numbers(rng, (7000, 4), dtype)
-    assert_equal(to_tensor(x) @ to_tensor(y.T).T, expected(x, y))
+    for m, k, n in (5, 70_000, 4), (30, 3500, 30):
+        x, y = whole_numbers(rng, (m, k), dtype), whole_numbers(rng, (k, n), dtype)
+        assert_equal(to_tensor(x) @ to_tensor(y.T).T, expected(x, y))
 
 
 @pytest.mark.gpu_only
-def test_strides_do_not_change_the_bits():
+@pytest.mark.parametrize(
+    "shapes", [((70, 300), (300, 6)), ((70, 300), (300,)), ((5, 9, 300), (300, 40)), ((2, 70, 300), (300, 40))], ids=str
+)
+def test_strides_do_not_change_the_bits(shapes):
     rng = np.random.default_rng(5)
-    x, y = rng.normal(size=(70, 300)).astype("f4"), rng.normal(size=(300, 6)).astype("f4")
+    x, y = (rng.normal(size=shape).astype("f4") for shape in shapes)
     for _ in range(4):
         assert_same(scrambled(rng, x) @ scrambled(rng, y), to_tensor(x) @ to_tensor(y))
 
 
-def test_a_nan_or_an_infinity_reaches_only_its_own_row():
-    x, y = np.ones((5, 40), "f4"), np.ones((40, 5), "f4")
-    x[1, 39], x[4, 0], y[0, 2] = np.nan, np.inf, 0
-    with np.errstate(invalid="ignore"):
+def on_both(dtype, *, quick=False):
+    """Return cases for each of a GPU's two kernels, as they are and as Metal source."""
+    metal = pytest.mark.vulkan_only, pytest.mark.full
+    return [
+        pytest.param(dtype, side, way, marks=marks, id=f"{dtype}-{side}-{way.__name__}")
+        for side in (7, 30)
+        for way, marks in ((nullcontext, () if quick else pytest.mark.full), (as_metal, metal))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "side", "way"), [*on_both("f4", quick=True), *on_both("f8", quick=True), *on_both("f2"), *on_both("c16")]
+)
+def test_a_nan_or_an_infinity_reaches_only_its_own_row_or_column(dtype, side, way):
+    x, y = np.ones((side, 70), dtype), np.ones((70, side), dtype)
+    x[1, 69], x[4, 0], x[2, 3], x[2, 68], x[3, 40], x[5, 5] = np.nan, np.inf, np.inf, -np.inf, -np.inf, 0
+    y[0, 2], y[68, 1], y[5, 6], y[40, 4] = 0, -2, np.inf, np.nan
+    with np.errstate(invalid="ignore"), way():
         assert_same(to_tensor(x) @ y, (x[:, :, None] * y).sum(1))
+
+
+def hard_doubles(rng, kind, m, k, n, parts):
+    """Return operands of which no product overflows. A complex one's parts lie side by side, along the inner axis."""
+
+    def drawn(exponents):
+        return np.ldexp(rng.uniform(1, 2, exponents.shape) * rng.choice([-1, 1], exponents.shape), exponents)
+
+    shapes = (m, parts * k), (parts * k, n)
+    if kind == "wide":
+        return [drawn(rng.integers(-500, 500, shape)) for shape in shapes]
+    if kind in ("opposed", "subnormal"):  # a row's small entries meet a column's large ones, and count as much
+        scales = np.tile(rng.integers(*(-1000, 1000) if kind == "opposed" else (-1074, -1015), k), parts)
+        return drawn(scales + np.zeros((m, 1), int)), drawn(np.minimum(-scales, 1020)[:, None] + np.zeros(n, int))
+    if kind == "underflowing":
+        return [drawn(rng.integers(-545, -510, shape)) for shape in shapes]
+    if kind == "sparse":
+        return [drawn(rng.integers(-60, 60, shape)) * (rng.random(shape) < 0.3) for shape in shapes]
+    if kind == "lopsided":  # one term just over a power of two, beside many that it nearly hides
+        x, y = (abs(drawn(rng.integers(-31, -26, shape))) for shape in shapes)
+        x[:, 0], y[0] = rng.uniform(1, 1.001, m), rng.uniform(1, 1.001, n)
+        return x, y
+    return [rng.normal(size=shape) for shape in shapes]
+
+
+def assert_within_the_dot_product_bound(results, rows, columns):
+    """Check each result against exact rationals. Each term or share that underflows may lose half the least float."""
+    for result, row, column in zip(results, rows, columns, strict=True):
+        terms = [Fraction(a) * Fraction(b) for a, b in zip(row, column, strict=True)]
+        bound = len(terms) * (sum(map(abs, terms)) / 2**53 + Fraction(1, 2**1075))
+        assert abs(Fraction(result) - sum(terms)) <= bound
+
+
+@pytest.mark.gpu_only
+@pytest.mark.parametrize(("dtype", "side", "way"), [*on_both("f8", quick=True), *on_both("c16")])
+def test_float64_keeps_a_dot_products_bound(dtype, side, way):
+    rng = np.random.default_rng(8)
+    assert takes_tiles(dtype, side, 2, side) == (side > 7)
+    for kind in "normal", "wide", "opposed", "subnormal", "underflowing", "sparse", "lopsided":
+        for k, samples in (1, 200), (2, 100), (3, 50), (19, 20), (270, 2):
+            i, j = rng.integers(side, size=(2, samples))
+            x, y = hard_doubles(rng, kind, side, k, side, 1 + (dtype == "c16"))
+            with way():
+                if dtype == "f8":
+                    assert_within_the_dot_product_bound((to_tensor(x) @ y).numpy()[i, j], x[i], y.T[j])
+                    continue
+                got = (to_tensor(x[:, :k] + 1j * x[:, k:]) @ (y[:k] + 1j * y[k:])).numpy()[i, j]
+            assert_within_the_dot_product_bound(got.real, x[i], np.r_[y[:k], -y[k:]].T[j])
+            assert_within_the_dot_product_bound(got.imag, x[i], np.r_[y[k:], y[:k]].T[j])
+
+
+@pytest.mark.parametrize("side", [7, 30])
+def test_float64_is_exact_where_every_step_is(side):
+    rng = np.random.default_rng(9)
+    x = np.ldexp(rng.normal(size=(side, side)), rng.integers(-1070, 1020, (side, side)))
+    assert_equal(to_tensor(x) @ np.eye(side), x)
+    x, y = rng.integers(-(2**40), 2**40, (side, 50)), rng.integers(-(2**7), 2**7, (50, side))
+    assert_equal(to_tensor(x.astype("f8")) @ y.astype("f8"), (x @ y).astype("f8"))
+    huge = np.full((side, 2), 1e154)
+    assert_equal(to_tensor(huge) @ -huge.T, np.full((side, side), -np.inf))
+
+
+@pytest.mark.gpu_only
+@pytest.mark.parametrize(
+    ("x", "y", "dtypes", "launches"),
+    [
+        case((512, 768), (768,), "f4 f4", 1, quick=True),
+        case((768,), (768, 512), "f4 f4", 1, quick=True),
+        case((64, 64), (64, 64), "f4 f4", 1, quick=True),
+        case((64, 2048), (2048, 64), "f4 f4", 2, quick=False),
+        case((64, 64), (64, 64), "float16 float16", 1, quick=False),
+        case((64, 64), (64,), "bfloat16 bfloat16", 1, quick=True),
+        case((64, 64), (64,), "float16 f4", 1, quick=False),
+        case((64, 64), (64,), "int8 int8", 1, quick=False),
+        case((64, 64), (64, 64), "f8 f8", 1, quick=False),
+    ],
+)
+def test_launches(x, y, dtypes, launches):
+    left, right = map(tiops.ones, (x, y[::-1]), dtypes.split())
+    assert profile_of(tiops.matmul, left, right.T).launches == launches
+    assert_equal(left @ right.T, np.full((*x[:-1], *y[1:]), x[-1]).astype(tiops.result_type(left, right)))
+
+
+@pytest.mark.gpu_only
+@pytest.mark.parametrize("gaps", [False, True])
+def test_a_batch_times_one_matrix_fills_its_tiles(gaps, monkeypatch):
+    jobs, plan = [], kernels.plan_groups
+    monkeypatch.setattr(apply, "_plans", Recent(64))
+    monkeypatch.setattr(kernels, "plan_groups", lambda device, job: jobs.append(job) or plan(device, job))
+    rng = np.random.default_rng(10)
+    x, y = whole_numbers(rng, (4, 16, 2 + gaps, 8), tiops.float32), whole_numbers(rng, (8, 64), tiops.float32)
+    assert_equal(to_tensor(x)[:, :, :2] @ y, expected(x[:, :, :2], y))
+    assert [(type(job.work), math.prod(job.shape)) for job in jobs] == [(Tiles, 2)]
+
+
+@pytest.mark.vulkan_only
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("dtype", "shape", "operations"),
+    [("f4", (512, 255, 512), 1), ("f4", (2048, 1023, 1), 16), ("f8", (256, 63, 256), 35)],
+    ids=["tiles", "dots", "float64"],
+)
+def test_a_dispatch_is_bounded_by_its_work(dtype, shape, operations, monkeypatch):
+    """A multiply-add takes at least so many operations."""
+    most, (m, k, n), rng = 1 << 24, shape, np.random.default_rng(11)
+    monkeypatch.setattr(apply, "_plans", Recent(64))
+    monkeypatch.setattr(gpu, "MOST_OPERATIONS", most)
+    x, y = (rng.integers(-4, 5, size, np.int8).astype(dtype) for size in ((m, k), (k, n)))
+    left, right = to_tensor(x), to_tensor(y)
+    assert profile_of(tiops.matmul, left, right).launches * most >= m * k * n * operations
+    assert_equal(left @ right, x @ y)
+
+
+@dataclass(frozen=True)
+class FirstLoads:
+    """Runs a kernel's work, but stores for each lane of the first group only where it first loaded from an operand."""
+
+    work: object
+    slot: int
+
+    @ir.traced
+    def compute(self, group):
+        load, store, place = group.load, group.store, Variable(integer(-1))
+        one = Variable(integer(1))  # a product of the elements, since a kernel must use all its arrays
+
+        def noted_load(slot, shift):
+            if slot == self.slot:
+                place.set_if(place.value < 0, group.position(slot, shift))
+            one.value *= load(slot, shift)
+            return one.value
+
+        group.load, group.store = noted_load, lambda *_: None
+        self.work.compute(group)
+        with when(group.index() == 0):
+            store(len(group.formats) - 1, place.value * one.value, group.lane)
+
+
+@pytest.mark.gpu_only
+@pytest.mark.full
+@pytest.mark.parametrize("n", [64, 1], ids=["tiles", "dots"])
+@pytest.mark.parametrize("side", [0, 1], ids=["x", "y"])
+def test_neighbouring_lanes_read_neighbouring_memory(n, side, monkeypatch):
+    def plan(device, job):
+        return plan_groups(device, replace(job, work=FirstLoads(job.work, len(job.operands) - 3 + side)))
+
+    monkeypatch.setattr(apply, "_plans", Recent(64))
+    monkeypatch.setattr(kernels, "plan_groups", plan)
+    for matrix in tiops.ones((256, 128), "i4"), tiops.ones((128, 256), "i4").T:
+        other = tiops.ones((128, n), "i4")
+        places = (other.T @ matrix.T if side else matrix @ other).numpy().ravel()[:128]
+        assert (np.diff(places.reshape(-1, 16)) == 1).all()
+
+
+@pytest.fixture(scope="module")
+def counts():
+    return products.counted([*products.CASES])
+
+
+@pytest.mark.vulkan_only
+@pytest.mark.full
+@pytest.mark.parametrize("name", products.CASES)
+def test_a_kernel_keeps_to_its_budget_on_an_apple_gpu(name, counts):
+    assert counts[name].instructions <= products.CASES[name].budget
+    assert not counts[name].kernel.spills
 
 
 def test_short_floats_are_rounded_once():

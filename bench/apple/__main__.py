@@ -1,8 +1,9 @@
-"""Prints the table of `make bench-apple`."""
+"""Prints the tables of `make bench-apple`."""
 
 import argparse
 from fnmatch import fnmatch
 
+from apple import products
 from apple.cases import CASES
 from apple.compile import compiled
 from apple.estimate import estimate, faults
@@ -11,12 +12,20 @@ parser = argparse.ArgumentParser(prog="python -m apple", description=__doc__)
 parser.add_argument("patterns", nargs="*", default=["*"], help="the cases to count, as in exp-float64 or '*-float16'")
 parser.add_argument("--listing", action="store_true", help="print the usual path's instructions too")
 options = parser.parse_args()
-names = [name for name in CASES if any(fnmatch(name, pattern) for pattern in options.patterns)]
-if not names:
-    parser.error(f"no case matches; there are {', '.join(CASES)}")
+names, product_names = (
+    [name for name in cases if any(fnmatch(name, pattern) for pattern in options.patterns)]
+    for cases in (CASES, products.CASES)
+)
+if not names and not product_names:
+    parser.error(f"no case matches; there are {', '.join([*CASES, *products.CASES])}")
 
-print("Estimates from Mesa's compiler for the M1, an element on the usual path. Nothing was timed.\n")
-print("| Op | dtype | Instructions | Budget | Cycles | Registers | Code, KB | Bandwidth allowed |")
+print("Estimates from Mesa's compiler for the M1, on the usual path. Nothing was timed.")
+if product_names:
+    print(f"\n{products.table(product_names)}")
+if not names:
+    parser.exit()
+
+print("\n| Op | dtype | Instructions an element | Budget | Cycles | Registers | Code, KB | Bandwidth allowed |")
 print("|---|---|---:|---:|---:|---:|---:|---:|")
 for name, code in compiled(names).items():
     case = CASES[name]

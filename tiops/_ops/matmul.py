@@ -1,4 +1,4 @@
-"""The matrix product: BLAS on the CPU, and a tiled kernel on a GPU."""
+"""The matrix product: BLAS on the CPU, and workgroup kernels on a GPU."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,7 +15,8 @@ from tiops._core.elementwise import ASTYPE, FULL
 from tiops._core.op import Op, Plan, ScalarType, Signature, Spec
 from tiops._core.tensor import Layout, Tensor, TensorLike, view
 from tiops._dtypes import DType
-from tiops._kernels.matmul import MOST_TERMS, count_shares, plan_product
+from tiops._kernels.matmul import Method, choose_method, plan_product
+from tiops._kernels.matmul.sums import MOST_TERMS
 from tiops._ops.arithmetic import ADD
 from tiops._ops.parts import adjoint
 from tiops._ops.reduction import SUM, sum_to
@@ -24,7 +25,6 @@ from tiops._runtime.buffers import allocate, check_fits
 from tiops._shapes import Shape
 
 _MOST_PARTIALS = 1 << 24  # elements; a product with more is done as two halves of the inner axis
-_WORTH_A_COPY = 64  # rows that must read y before it pays to make y's own rows contiguous
 
 
 def _planned(op: Op, *layouts: Layout, **params: Any) -> Plan:
@@ -39,13 +39,14 @@ def _plan_conversion(layout: Layout, dtype: DType, *, copy: bool = False) -> tup
 
 
 def _plan_halves(x: Layout, y: Layout, out: Layout) -> Plan:
-    inner, itemsize = x.shape[-1], out.dtype.itemsize
+    inner = x.shape[-1]
     half = -(-inner // (2 * MOST_TERMS)) * MOST_TERMS
     first, second = (
         _plan_sums(x._replace(shape=(*x.shape[:-1], k)), y._replace(shape=(*y.shape[:-2], k, y.shape[-1])), out)
         for k in (half, inner - half)
     )
-    skips, add = (half * x.strides[-1] * itemsize, half * y.strides[-2] * itemsize), _planned(ADD, out, out)
+    skips = half * x.strides[-1] * x.dtype.itemsize, half * y.strides[-2] * y.dtype.itemsize
+    add = _planned(ADD, out, out)
 
     def run(inputs: Sequence[Tensor]) -> Tensor:
         later = [view(t._buffer, t._layout, t._offset + skip) for t, skip in zip(inputs, skips, strict=True)]
@@ -54,41 +55,78 @@ def _plan_halves(x: Layout, y: Layout, out: Layout) -> Plan:
     return run
 
 
-def _plan_sums(x: Layout, y: Layout, out: Layout) -> Plan:
-    """Plan a product of stacks of matrices that have the result's dtype. It reads only the inputs' places."""
-    device, dtype, shape, _ = out
-    size, inner = math.prod(shape), x.shape[-1]
-    shares = count_shares(size, inner)
-    if inner > MOST_TERMS and shares * size > _MOST_PARTIALS:
-        return _plan_halves(x, y, out)
-    check_fits("matmul", device, dtype, shares * size)
+def _folded(x: Layout, y: Layout) -> tuple[Layout, Layout] | None:
+    """Return a stack times one matrix as two matrices, if the stack's strides allow that."""
+    shape = math.prod(x.shape[:-1]), x.shape[-1]
+    if math.prod(y.shape[:-2]) > 1 or (strides := _shapes.reshaped_strides(x.shape, x.strides, shape)) is None:
+        return None
+    return x._replace(shape=shape, strides=strides), y._replace(shape=y.shape[-2:], strides=y.strides[-2:])
+
+
+def _product_shape(x: Layout, y: Layout) -> Shape:
+    return *_shapes.broadcast("matmul", [x.shape[:-2], y.shape[:-2]]), x.shape[-2], y.shape[-1]
+
+
+def _method(x: Layout, y: Layout, dtype: DType) -> Method:
+    """Choose as for the folded product, whether or not the strides allow it, so that they do not change the bits."""
+    shape = (math.prod(x.shape[:-1]), y.shape[-1]) if math.prod(y.shape[:-2]) == 1 else _product_shape(x, y)
+    return choose_method(x.device, dtype, shape, x.shape[-1])
+
+
+def _plan_shares(x: Layout, y: Layout, method: Method, result: Layout) -> Plan:
+    x, y = _folded(x, y) or (x, y)
+    device, dtype, size, shape = result.device, result.dtype, math.prod(result.shape), _product_shape(x, y)
+    check_fits("matmul", device, dtype, size)
     strides = (_shapes.broadcast_strides(t.shape, t.strides, (*shape[:-2], *t.shape[-2:])) for t in (x, y))
-    launch = plan_product(device, dtype, shape, inner, *strides)
-    partials = Layout.dense(device, dtype, (shares, *shape)) if shares > 1 else out
-    total = _planned(SUM, partials, axes=(0,), keepdims=False, dtype=dtype) if shares > 1 else None
+    launch = plan_product(device, method, (x.dtype, y.dtype, dtype), shape, x.shape[-1], *strides)
 
     def run(inputs: Sequence[Tensor]) -> Tensor:
-        result = view(allocate(device, dtype, shares * size), partials)
-        launch(*(t._buffer.at(t._offset) for t in (*inputs, result)))
-        return total([result]) if total else result
+        (left, right), buffer = inputs, allocate(device, dtype, size)
+        launch(left._buffer.at(left._offset), right._buffer.at(right._offset), buffer.at(0))
+        return view(buffer, result)
 
     return run
 
 
-def _plan_on_gpu(x: Layout, y: Layout, out: Layout) -> Plan:
+def _plan_sums(x: Layout, y: Layout, out: Layout) -> Plan:
+    """Plan a product of stacks of matrices, into a flat result. It reads only the inputs' places."""
+    device, dtype, (size,), _ = out
+    method = _method(x, y, dtype)
+    if method.shares == 1:
+        return _plan_shares(x, y, method, out)
     # Narrow integers wrap when the result is stored, and a count of true terms is true unless it is 0.
-    work = _dtypes.int32 if out.dtype.kind in "biu" and out.dtype.itemsize < 4 else _dtypes.widened(out.dtype)
-    scattered = len(y.shape) > 1 and y.shape[-1] > 1 and abs(y.strides[-1]) > 1 and 0 not in y.strides
-    copy = scattered and math.prod(out.shape) * x.shape[-1] >= _WORTH_A_COPY * math.prod(y.shape)
-    (ready_x, x), (ready_y, y) = _plan_conversion(x, work), _plan_conversion(y, work, copy=copy)
-    if len(x.shape) == 1:
-        x = x._replace(shape=(1, *x.shape), strides=(0, *x.strides))
-    if len(y.shape) == 1:
-        y = y._replace(shape=(*y.shape, 1), strides=(*y.strides, 0))
-    shape = *_shapes.broadcast("matmul", [x.shape[:-2], y.shape[:-2]]), x.shape[-2], y.shape[-1]
-    sums = Layout.dense(out.device, work, shape)
-    multiply, (finish, _) = _plan_sums(x, y, sums), _plan_conversion(sums, out.dtype)
-    return lambda inputs: view(finish([multiply([ready_x(inputs[:1]), ready_y(inputs[1:])])])._buffer, out)
+    work = _dtypes.int32 if dtype.kind in "biu" and dtype.itemsize < 4 else _dtypes.widened(dtype)
+    sums, partials = Layout.dense(device, work, (size,)), Layout.dense(device, work, (method.shares, size))
+    finish, _ = _plan_conversion(sums, dtype)
+    if x.shape[-1] > MOST_TERMS and method.shares * size > _MOST_PARTIALS:
+        halves = _plan_halves(x, y, sums)
+        return lambda inputs: finish([halves(inputs)])
+    shares, total = _plan_shares(x, y, method, partials), _planned(SUM, partials, axes=(0,), keepdims=False, dtype=work)
+    return lambda inputs: finish([total([shares(inputs)])])
+
+
+def _as_stacks(x: Layout, y: Layout) -> tuple[Layout, Layout]:
+    """Give a vector the axis that it lacks."""
+    return (
+        x if len(x.shape) > 1 else x._replace(shape=(1, *x.shape), strides=(0, *x.strides)),
+        y if len(y.shape) > 1 else y._replace(shape=(*y.shape, 1), strides=(*y.strides, 0)),
+    )
+
+
+def _worth_a_copy(x: Layout, y: Layout, dtype: DType) -> bool:
+    """Return whether x's matrices are too short for a tile, and only a copy would fold. A broadcast is never copied."""
+    if math.prod(y.shape[:-2]) > 1 or any(size > 1 and not step for size, step in zip(x.shape, x.strides, strict=True)):
+        return False
+    return x.shape[-2] < _method(x, y, dtype).rows and _folded(x, y) is None
+
+
+def _plan_on_gpu(x: Layout, y: Layout, out: Layout) -> Plan:
+    copy = _worth_a_copy(*_as_stacks(x, y), out.dtype)
+    # The kernels widen a 16-bit float as they read it.
+    x_dtype, y_dtype = (t.dtype if _dtypes.widened(t.dtype) is out.dtype else out.dtype for t in (x, y))
+    (ready_x, x), (ready_y, y) = _plan_conversion(x, x_dtype, copy=copy), _plan_conversion(y, y_dtype)
+    multiply = _plan_sums(*_as_stacks(x, y), Layout.dense(out.device, out.dtype, (math.prod(out.shape),)))
+    return lambda inputs: view(multiply([ready_x(inputs[:1]), ready_y(inputs[1:])])._buffer, out)
 
 
 def _suits_blas(layout: Layout) -> bool:
@@ -159,11 +197,7 @@ class _Matmul(Op):
         if 0 in x.shape or 0 in y.shape:
             zeros = FULL.plan(device, [ScalarType(bool)], signature._replace(dtypes=(out.dtype,)))
             return lambda inputs: zeros([False])
-        if device == "cpu":
-            return _plan_on_cpu(x, y, out)
-        (ready_x, x), (ready_y, y) = _plan_conversion(x, out.dtype), _plan_conversion(y, out.dtype)
-        multiply = _plan_on_gpu(x, y, out)
-        return lambda inputs: multiply([ready_x(inputs[:1]), ready_y(inputs[1:])])
+        return (_plan_on_cpu if device == "cpu" else _plan_on_gpu)(x, y, out)
 
     def plan_launch(self, specs: Sequence[Spec], out: Layout) -> Callable[..., object] | None:
         x, y = specs

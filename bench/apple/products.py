@@ -1,0 +1,117 @@
+"""Counts the loops of the matrix product's kernels. Run as a program, this is the process on the stand-in for an M1."""
+
+import math
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import tiops
+from apple.disassembly import Instruction, Kernel, Loop, kernels_in
+from tiops._kernels.matmul import choose_method
+from tiops._kernels.matmul.sums import BLOCK
+
+_ROOT = Path(__file__).parents[2]
+_SIDE = 1024
+
+
+class Case(NamedTuple):
+    dtype: str
+    columns: int  # of the result; 1 for a matrix times a vector
+    budget: float  # instructions for a real multiply-add
+
+    @property
+    def op(self) -> str:
+        return "matvec" if self.columns == 1 else "matmul"
+
+    @property
+    def name(self) -> str:
+        return f"{self.op}-{self.dtype}"
+
+
+_CASES = [
+    Case("float32", _SIDE, 1 / 0.6),
+    Case("float16", _SIDE, 2.1),
+    Case("bfloat16", _SIDE, 2),
+    Case("complex64", _SIDE, 2),
+    Case("float64", _SIDE, 40),
+    Case("complex128", _SIDE, 40),
+    # A term brings one element of the matrix, and an M1 Max issues 13 instructions while it moves a byte.
+    Case("float32", 1, 52),
+    Case("float64", 1, 104),
+    Case("float16", 1, 52),  # float32's: widening both factors takes it past the 26 that its own bytes allow
+]
+CASES = {case.name: case for case in _CASES}
+
+
+class Count(NamedTuple):
+    kernel: Kernel
+    instructions: float  # for a real multiply-add, in the loop over the terms
+    at_edges: float  # the same, in a tile that crosses an edge of both operands
+    multiply_adds: float  # the share of `instructions` that are the GPU's own
+
+
+def _copies(kernel: Kernel, loop: Loop) -> Iterator[range]:
+    """Yield the addresses of each branch of the tile loader: for each operand, a whole slab's and a ragged one's."""
+    for jump in (step for step in loop.body if step.name == "jmp_none" and step.target < loop.body[-1].address):
+        span = range(jump.address + 1, jump.target)
+        names = {step.name for step in kernel.code if step.address in span}
+        if {"load", "lstore"} <= names and "barrier" not in names:
+            yield span
+
+
+def _count(case: Case, kernel: Kernel) -> Count:
+    """Count a turn of the outer loop over the terms, with each inner loop's instructions as often as they run."""
+    dtype = getattr(tiops, case.dtype)
+    sums = choose_method("vulkan", dtype, (_SIDE, case.columns), _SIDE).kernel.sums
+    loops = [loop for loop in kernel.loops()[:-1] if not loop.is_rare]
+    outer = max(loops, key=lambda loop: len(loop.body))
+    # Floats go by blocks of several slabs. No constant gives that loop's turns.
+    slabs = 1 if case.dtype in ("float64", "complex128") else BLOCK // sums.depth
+    middle = [loop for loop in loops if loop is not outer and outer.holds(loop.body[0]) and loop.turns is None]
+    path: list[tuple[Instruction, int]] = [
+        (step, times * math.prod(slabs for loop in middle if loop.holds(step)))
+        for step, times in kernel.usual_path(turns=1)
+        if outer.holds(step)
+    ]
+    copies = list(_copies(kernel, outer))
+    whole, ragged = (
+        sum(times for step, times in path if not any(step.address in span for span in skipped))
+        for skipped in (copies[1::2], copies[::2])
+    )
+    terms = slabs * sums.depth * sums.outputs * (4 if dtype.kind == "c" else 1)
+    own = sum(times for step, times in path if step.name == "ffma")
+    assert own in (0, terms), f"{case.name}: {own} multiply-adds were counted for {terms} terms"
+    return Count(kernel, whole / terms, ragged / terms, own / whole)
+
+
+def counted(names: Sequence[str]) -> dict[str, Count]:
+    variables = {"AGX_MESA_DEBUG": "shaders,shaderdb", "PYTHONPATH": f"{_ROOT / 'bench'}:{_ROOT}"}
+    command = ["sh", _ROOT / "scripts/on_apple_gpu.sh", sys.executable, "-m", "apple.products", *names]
+    listing = subprocess.check_output(command, env=os.environ | variables, stderr=subprocess.STDOUT, text=True)
+    kernels = (kernel for kernel in kernels_in(listing) if any(step.name == "barrier" for step in kernel.code))
+    return {name: _count(CASES[name], kernel) for name, kernel in zip(names, kernels, strict=True)}
+
+
+def table(names: Sequence[str]) -> str:
+    """Return the counts as a Markdown table."""
+    lines = [
+        "| Product | dtype | Instructions a real multiply-add | At edges | Budget | Share that is `fma` | Registers "
+        "| Spills | Code, KB |",
+        "|---|---|---:|---:|---:|---:|---:|---|---:|",
+    ]
+    for name, (kernel, instructions, at_edges, share) in counted(names).items():
+        case = CASES[name]
+        lines.append(
+            f"| `{case.op}` | {case.dtype} | {instructions:.2f} | {at_edges:.2f} "
+            f"| {case.budget:.3g} | {f'{share:.1%}' if share else ''} | {kernel.registers} "
+            f"| {'yes' if kernel.spills else 'no'} | {kernel.size / 1024:.1f} |"
+        )
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    for one in map(CASES.__getitem__, sys.argv[1:]):
+        tiops.empty((_SIDE, _SIDE), one.dtype) @ tiops.empty((_SIDE, one.columns), one.dtype)
