@@ -70,11 +70,12 @@ def coalesced_shares(work, shape, monkeypatch):
     """
     x, shares, plan = tiops.to_tensor(np.ones(shape, np.float32)), [], gpu.plan
 
-    def watched_plan(running, kernel, job):
+    def watched_plan(running, kernel, job, *rest):
         coordinates = np.indices(job.shape).reshape(len(job.shape), -1)  # of each thread, in order
         views = [o.strides for o in job.operands if o.dtype is not None and o.strides is not None]
-        shares.append([np.isin(np.diff(np.dot(strides, coordinates)), (0, 1)).mean() for strides in views])
-        return plan(running, kernel, job)
+        if job.lanes == 1:  # test_rows.py watches the lanes of workgroups
+            shares.append([np.isin(np.diff(np.dot(strides, coordinates)), (0, 1)).mean() for strides in views])
+        return plan(running, kernel, job, *rest)
 
     monkeypatch.setattr(gpu, "plan", watched_plan)
     work(x)
@@ -88,8 +89,8 @@ def coalesced_shares(work, shape, monkeypatch):
         pytest.param(lambda x: x + x[0], 302, id="row"),
         pytest.param(lambda x: x + x[:, :1], 303, id="column"),
         pytest.param(tiops.jit(lambda x: tiops.exp(x * 2) + x), 304, id="fused"),
-        pytest.param(lambda x: x.sum(0), 305, id="first axis"),
-        pytest.param(lambda x: x.sum(1), 306, id="last axis"),
+        pytest.param(lambda x: x.sum(0), 1305, id="long first axis"),
+        pytest.param(lambda x: x.sum(), 306, id="long last axis"),
     ],
 )
 def test_the_pass_over_a_dense_input_is_coalesced(work, rows, monkeypatch):

@@ -126,6 +126,7 @@ def test_narrow_integers_wrap_at_each_step():
 
 
 X, ROW, COLUMN = uniform(6, 20), uniform(20), uniform(6, 1)
+AROUND = 2 if tiops.get_device() == "cpu" else 1  # launches for a reduction and the ops that use it
 
 
 @pytest.mark.parametrize(
@@ -139,10 +140,10 @@ X, ROW, COLUMN = uniform(6, 20), uniform(20), uniform(6, 1)
         pytest.param(lambda x, r, c: x * tiops.bernoulli(x, 0.5) + tiops.rand(20), 1, id="draws"),
         pytest.param(lambda x, r, c: (x * r).sum(1), 1, id="into a reduction"),
         pytest.param(lambda x, r, c: (y := x * r, y.sum(0), (y * y).mean(0)), 1, id="reductions and an output"),
-        pytest.param(lambda x, r, c: (e := tiops.exp(x)) / e.sum(1, keepdims=True), 2, id="softmax"),
-        pytest.param(lambda x, r, c: ((e := x * x) + 1, r / e.sum(0)), 2, id="beside a reduction"),
+        pytest.param(lambda x, r, c: (e := tiops.exp(x)) / e.sum(1, keepdims=True), AROUND, id="softmax"),
+        pytest.param(lambda x, r, c: ((e := x * x) + 1, r / e.sum(0)), AROUND, id="beside a reduction"),
         pytest.param(lambda x, r, c: (tiops.sin(r).sum(), x + 1)[1], 1, id="dead work"),
-        pytest.param(lambda x, r, c: (x.sum(0) + x.sum(0)) * x.sum(0), 2, id="repeated work"),
+        pytest.param(lambda x, r, c: (x.sum(0) + x.sum(0)) * x.sum(0), AROUND, id="repeated work"),
         pytest.param(tiops.grad(lambda x, r, c: (tiops.exp(x) * r).mean()), 1, id="gradient"),
         pytest.param(lambda x, r, c: x, 0, id="nothing"),
     ],

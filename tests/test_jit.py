@@ -119,7 +119,7 @@ def test_a_seed_inside_acts_on_every_call():
 
 def test_explain(capsys, device):
     before = launches()
-    jit(lambda x, y: tiops.exp(x * y).sum() + 1).explain(tiops.zeros(3), tiops.zeros(3))
+    jit(lambda x, y: tiops.exp(x * y).sum() + tiops.ones(2)).explain(tiops.zeros(3), tiops.zeros(3))
     assert launches() == before + 2  # the zeros
     assert capsys.readouterr().out.splitlines() == [
         "jit(<lambda>): 2 launches",
@@ -129,8 +129,8 @@ def test_explain(capsys, device):
         "  writes t2: float32[]",
         f"group 2 on {device}, 1 launch",
         "  reads  t2: float32[]",
-        "  ops    add",
-        "  writes t3: float32[]",
+        "  ops    full, add",
+        "  writes t3: float32[2]",
     ]
 
 
@@ -288,7 +288,7 @@ def test_backward_is_fused_and_has_eagers_bits():
     assert launches_of(lambda: out.backward(g, retain_graph=True)) == 1 + 2  # and each leaf's sum
 
 
-def test_backward_reuses_reductions_and_draws():
+def test_backward_reuses_reductions_and_draws(device):
     def function(x):
         e = tiops.exp(x) * tiops.rand(3)
         return e / e.sum()
@@ -299,7 +299,7 @@ def test_backward_reuses_reductions_and_draws():
         results.append([gradients_of(f, X), gradients_of(f, X), tiops.rand(1)])
     assert_same_trees(*results)
     out, g = fused(to_tensor(X, requires_grad=True)), to_tensor(Y)
-    assert launches_of(lambda: out.backward(g, retain_graph=True)) == 2 + 1
+    assert launches_of(lambda: out.backward(g, retain_graph=True)) == (2 if device == "cpu" else 1) + 1
 
 
 def test_only_the_results_that_depend_on_a_tracked_input_are_tracked():

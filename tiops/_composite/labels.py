@@ -65,7 +65,7 @@ def _cross_entropy(x: Tensor, target: Tensor, weight: Any, ignored: int, reducti
         labels = checked("cross_entropy", _BAD_TARGET, ~counted | (labels >= 0) & (labels < count), labels)
         target = astype(counted & (labels == positions(along, _dtypes.int64, x.device)), x.dtype)
         # Whatever an ignored row holds, it adds nothing, and gets no gradient.
-        x, divisor, weight = where(counted, x, 0), (target * weight).sum(), weight * astype(counted, x.dtype)
+        x, divisor, weight = where(counted, x, 0), (target * weight).sum(axis).sum(), weight * astype(counted, x.dtype)
     else:
         target, divisor = astype(target, x.dtype, copy=False), x.size // max(count, 1)
     shares = (target * (1 - smoothing) + smoothing / max(count, 1)) * weight

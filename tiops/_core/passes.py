@@ -3,26 +3,32 @@
 Neighbouring axes are folded as one. A pass turns an axis of n elements into m partial results, of which the j-th
 folds elements j, j + m, j + 2m ..., so that neighbouring threads or vector lanes read neighbouring memory. The
 passes follow from the shape alone, so strides, threads, devices and fusion do not change a result's bits.
+
+On the CPU each pass is a launch. On a GPU, once an axis is short enough, a workgroup makes all its remaining passes.
 """
 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from tiops import _shapes
+from tiops._core.formula import Formula
 from tiops._core.op import Plan
+from tiops._core.phases import row_program
 from tiops._core.script import Register, Script
 from tiops._core.tensor import Layout
 from tiops._dtypes import DType
-from tiops._kernels.map import ScalarFunction, pass_through
 from tiops._kernels.reduce import Fold, Folding, Terms, plan_reduce
+from tiops._kernels.rows import Chain, plan_rows, rows_of_group, varies
 from tiops._kernels.walk import Operand
 from tiops._math.accumulators import MOST_TERMS
 from tiops._runtime.buffers import check_fits
 from tiops._shapes import Shape, Strides
 
 _LANES = 64  # a pass keeps this many neighbouring results, if it can, to fill vectors
+_LEAST_ACROSS = 16  # neighbouring rows that a workgroup must take, if theirs are the neighbouring elements
 
 
 class Stage(NamedTuple):
@@ -34,15 +40,14 @@ class Stage(NamedTuple):
 
 
 class Reducer(Protocol):
-    def stage(self, stored: tuple[DType, ...], dtype: DType, count: int, *, first: bool, last: bool) -> Stage:
+    def stage(self, stored: tuple[DType | None, ...], dtype: DType, count: int, *, first: bool, last: bool) -> Stage:
         """Return how a pass folds `stored` values, toward a result in `dtype` that has `count` terms in all."""
 
 
 class Wanted(NamedTuple):
     op: Reducer
-    term: DType
+    terms: tuple[DType | None, ...]  # None for a counter
     dtype: DType
-    out: Register  # of the dense result's launch argument
 
 
 def _runs(shape: Shape, axes: Sequence[int]) -> list[tuple[bool, list[int]]]:
@@ -73,10 +78,6 @@ def _partials(shape: Shape, axis: int) -> int:
     return max(-(-length // MOST_TERMS), min(_LANES // inner, length // 4))
 
 
-def _resized(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
-
-
 class _Pass(NamedTuple):
     shape: Shape
     axis: int
@@ -88,13 +89,27 @@ def _passes(shape: Shape, axes: Sequence[int]) -> Iterator[_Pass]:
     shape = tuple(math.prod(shape[axis] for axis in run) for _, run in runs)
     for axis in reversed([axis for axis, (reduced, _) in enumerate(runs) if reduced]):
         while True:
-            yield _Pass(shape, axis, shape := _resized(shape, axis, _partials(shape, axis)))
+            yield _Pass(shape, axis, shape := _shapes.resized(shape, axis, _partials(shape, axis)))
             if shape[axis] == 1:
                 break
 
 
-def count_passes(shape: Shape, axes: Sequence[int]) -> int:
-    return len([*_passes(shape, axes)])
+def _starts_workgroup(step: _Pass) -> bool:
+    return rows_of_group(step.result[step.axis]) >= min(math.prod(step.shape[step.axis + 1 :]), _LEAST_ACROSS)
+
+
+def _launches(device: str, shape: Shape, axes: Sequence[int]) -> list[list[_Pass]]:
+    launches: list[list[_Pass]] = []
+    for step in _passes(shape, axes):
+        if device != "cpu" and launches and launches[-1][0].axis == step.axis and _starts_workgroup(launches[-1][0]):
+            launches[-1].append(step)
+        else:
+            launches.append([step])
+    return launches
+
+
+def count_launches(device: str, shape: Shape, axes: Sequence[int]) -> int:
+    return len(_launches(device, shape, axes))
 
 
 class Argument(NamedTuple):
@@ -104,94 +119,148 @@ class Argument(NamedTuple):
     register: Register
 
 
-def _partial_results(name: str, device: str, step: _Pass, stage: Stage, script: Script) -> list[Argument]:
-    found = []
-    for dtype in stage.dtypes:
-        layout = Layout.dense(device, dtype, step.result)
-        check_fits(name, device, dtype, math.prod(step.result))  # they may be larger than a narrow input
-        found.append(Argument(Operand(dtype, layout.strides), script.scratch(layout)))
-    return found
+class Source(NamedTuple):
+    """What is reduced: the first values that a formula makes of its inputs, over some axes of a shape, not empty."""
+
+    device: str
+    formula: Formula
+    shape: Shape
+    axes: Sequence[int]
+    inputs: Sequence[Argument]
+
+    def launches(self) -> list[list[_Pass]]:
+        return _launches(self.device, self.shape, self.axes)
+
+    def stages(self, one: Wanted) -> list[Stage]:
+        """Return a reduction's part in each pass."""
+        count, passes = math.prod(self.shape[axis] for axis in self.axes), len([*_passes(self.shape, self.axes)])
+        stages: list[Stage] = []
+        for number in range(passes):
+            stored = stages[-1].dtypes if stages else one.terms
+            stages.append(one.op.stage(stored, one.dtype, count, first=not number, last=number == passes - 1))
+        return stages
+
+
+def _plain_source(device: str, shape: Shape, axes: Sequence[int], inputs: Sequence[Argument]) -> Source:
+    """Return the source whose terms are its inputs."""
+    formula = Formula(tuple(operand.dtype for operand, _ in inputs), (), tuple(range(len(inputs))))
+    return Source(device, formula, shape, axes, inputs)
+
+
+def _scalars(script: Script, stage: Stage) -> list[Argument]:
+    return [Argument(Operand(dtype, None), script.constant(value)) for dtype, value in stage.scalars]
+
+
+def _results(stages: Sequence[Stage], strides: Strides, registers: Sequence[Register]) -> list[Argument]:
+    operands = (Operand(dtype, strides) for stage in stages for dtype in stage.dtypes)
+    return [*itertools.starmap(Argument, zip(operands, registers, strict=True))]
 
 
 def _add_pass(
-    script: Script,
-    device: str,
-    step: _Pass,
-    folding: Folding,
-    stages: Sequence[Stage],
-    inputs: Sequence[Argument],
-    outputs: Sequence[Argument],
-    scattering: tuple[Shape, Sequence[Strides]] = ((), ()),
+    script: Script, source: Source, stages: Sequence[Stage], stored: Sequence[Argument], results: Sequence[Register]
 ) -> None:
-    shape, axis, result = step
-    counter = [(Operand(None, _shapes.contiguous_strides(shape)), 0)] if folding.scattered else []
-    scalars = [(Operand(dtype, None), value) for stage in stages for dtype, value in stage.scalars]
-    fixed = (Argument(operand, script.constant(value)) for operand, value in (*counter, *scalars))
-    operands, registers = zip(*inputs, *fixed, *outputs, strict=True)
+    """Add a launch of the first pass alone."""
+    device, formula, shape, axes, inputs = source
+    runs, arguments, scatter = _runs(shape, axes), [], {}
+    for slot, ((dtype, strides), register) in enumerate(inputs):
+        merged = None if strides is None else _strides_over(runs, shape, strides)
+        if strides is not None and merged is None:
+            scatter[slot], merged = strides, (0,) * len(runs)
+        arguments.append(Argument(Operand(dtype, merged), register))
+    scattering = _shapes.merge_axes(shape, list(scatter.values())) if scatter else ((), [])
+    shape, axis, result = next(_passes(shape, axes))
+    dense = _shapes.contiguous_strides(shape)
+    arguments += [Argument(Operand(None, dense), script.constant(0))] if scatter else []
+    arguments += (scalar for stage in stages for scalar in _scalars(script, stage))
+    arguments += (Argument(Operand(operand.dtype, dense), register) for operand, register in stored)
+    operands, registers = zip(*arguments, *_results(stages, _shapes.contiguous_strides(result), results), strict=True)
     spacings = [0 if operand.strides is None else operand.strides[axis] * result[axis] for operand in operands]
     fewest, longer = divmod(shape[axis], result[axis])
     terms = Terms(fewest, longer * math.prod(result[axis + 1 :]), math.prod(result[axis if longer else 0 :]))
+    folding = Folding(formula, len(inputs), tuple(stage.fold for stage in stages), tuple(scatter))
     script.call(plan_reduce(device, folding, result, operands, terms, spacings, scattering), *registers)
+
+
+def add_rows(script: Script, source: Source, stages: Sequence[Sequence[Stage]], outputs: Sequence[Argument]) -> None:
+    """Add reductions that take one launch on a GPU, given the stages of each.
+
+    After their terms, the formula gives each output. It may use their results, as `phases.py` says.
+    """
+    (device, formula, shape, axes, inputs), (steps,) = source, source.launches()
+    arguments, chains, numbers = [*inputs], [], itertools.count(-1, -1)
+    for own in stages:
+        first, folds, dtypes = len(arguments), tuple(s.fold for s in own), tuple(s.dtypes for s in own)
+        arguments += _scalars(script, own[-1])
+        gives = tuple(itertools.islice(numbers, len(dtypes[-1])))
+        chains.append(Chain(folds, dtypes, tuple(range(first, len(arguments))), gives))
+    operands, registers = zip(*arguments, *outputs, strict=True)
+    varying = [slot for slot, operand in enumerate(operands) if varies(operand, shape, axes)]
+    program = row_program(formula, chains, varying, len(arguments))
+    script.call(plan_rows(device, program, shape, axes, operands, [s.result[s.axis] for s in steps]), *registers)
+
+
+def _add_launch(
+    script: Script,
+    source: Source,
+    stages: Sequence[Sequence[Stage]],
+    stored: Sequence[Argument],
+    results: Sequence[Register],
+) -> None:
+    """Add the first launch, given each reduction's stages in it."""
+    _, formula, shape, axes, _ = source
+    lasts = [own[-1] for own in stages]
+    if len(stages[0]) == 1:
+        return _add_pass(script, source, lasts, stored, results)
+    _, run = _runs(shape, axes)[next(_passes(shape, axes)).axis]
+    rows = tuple(1 if axis in run else size for axis, size in enumerate(shape))
+    outputs = _results(lasts, _shapes.broadcast_strides(rows, _shapes.contiguous_strides(rows), shape), results)
+    formula = replace(formula, results=(*formula.results, *(~k for k in range(len(results)))))
+    return add_rows(script, source._replace(formula=formula, axes=run), stages, [*stored, *outputs])
 
 
 def add_passes(
     script: Script,
     name: str,
-    device: str,
-    function: ScalarFunction,
-    shape: Shape,
-    axes: Sequence[int],
-    inputs: Sequence[Argument],
+    source: Source,
     stored: Sequence[Argument],
     wanted: Sequence[Wanted],
+    outs: Sequence[Register],
 ) -> None:
-    """Add some reductions over the same axes of a shape that is not empty. They share their first pass.
+    """Add some reductions, whose dense results go to `outs`.
 
-    There `function` makes their terms from the inputs, and the elements of the `stored` outputs, which are dense.
+    They share their first launch. There the formula also gives the elements of the `stored` outputs, which are dense.
     """
-    first, *rest = passes = [*_passes(shape, axes)]
-    runs, count = _runs(shape, axes), math.prod(shape[axis] for axis in axes)
+    first, *rest = launches = source.launches()
+    device, to_come = source.device, [iter(source.stages(one)) for one in wanted]
 
-    def plan(step: _Pass, one: Wanted, terms: tuple[DType, ...]) -> tuple[Stage, list[Argument]]:
-        stage = one.op.stage(terms, one.dtype, count, first=step is first, last=step is passes[-1])
-        if step is not passes[-1]:
-            return stage, _partial_results(name, device, step, stage, script)
-        return stage, [Argument(Operand(one.dtype, _shapes.contiguous_strides(step.result)), one.out)]
+    def advance(which: int, steps: Sequence[_Pass]) -> tuple[list[Stage], list[Register]]:
+        """Return a reduction's stages in a launch, and where its results go."""
+        stages, result = [*itertools.islice(to_come[which], len(steps))], steps[-1].result
+        if steps is launches[-1]:
+            return stages, [outs[which]]
+        for dtype in stages[-1].dtypes:
+            check_fits(name, device, dtype, math.prod(result))  # they may be larger than a narrow input
+        return stages, [script.scratch(Layout.dense(device, dtype, result)) for dtype in stages[-1].dtypes]
 
-    sources, scatter = [], {}
-    for slot, ((dtype, strides), register) in enumerate(inputs):
-        merged = None if strides is None else _strides_over(runs, shape, strides)
-        if strides is not None and merged is None:
-            scatter[slot], merged = strides, (0,) * len(runs)
-        sources.append(Argument(Operand(dtype, merged), register))
-    stages, results = zip(*(plan(first, one, (one.term,)) for one in wanted), strict=True)
-    dense = _shapes.contiguous_strides(first.shape)
-    outputs = [*(Argument(Operand(o.dtype, dense), register) for o, register in stored), *itertools.chain(*results)]
-    folding = Folding(function, len(inputs), tuple(stage.fold for stage in stages), tuple(scatter))
-    scattering = _shapes.merge_axes(shape, list(scatter.values())) if scatter else ((), [])
-    _add_pass(script, device, first, folding, stages, sources, outputs, scattering)
-
-    for one, stage, parts in zip(wanted, stages, results, strict=True):
-        for step in rest:
-            sources, (stage, parts) = parts, plan(step, one, stage.dtypes)
-            _add_pass(script, device, step, Folding(pass_through, len(sources), (stage.fold,)), [stage], sources, parts)
+    begun = [advance(which, first) for which in range(len(wanted))]
+    _add_launch(script, source, [own for own, _ in begun], stored, [part for _, parts in begun for part in parts])
+    for which, (stages, parts) in enumerate(begun):
+        for steps in rest:
+            shape, axis, _ = steps[0]
+            partials = _plain_source(
+                device, shape, [axis], _results(stages[-1:], _shapes.contiguous_strides(shape), parts)
+            )
+            stages, parts = advance(which, steps)
+            _add_launch(script, partials, [stages], [], parts)
 
 
 def plan_reduction(
-    name: str,
-    op: Reducer,
-    function: ScalarFunction,
-    shape: Shape,
-    axes: Sequence[int],
-    operands: Sequence[Operand],
-    term: DType,
-    out: Layout,
+    name: str, op: Reducer, shape: Shape, axes: Sequence[int], operands: Sequence[Operand], out: Layout
 ) -> Plan:
-    """Plan one reduction. Its operands are those of the tensors that it takes, and then any counters, from 0."""
+    """Plan one reduction. Its terms are the elements of the tensors that it takes, and then any counters, from 0."""
     script = Script(sum(operand.dtype is not None for operand in operands))
     registers = [*map(script.argument, script.inputs), *(script.constant(0) for _ in operands[len(script.inputs) :])]
-    result = script.tensor(out)
-    wanted = [Wanted(op, term, out.dtype, script.argument(result))]
-    add_passes(script, name, out.device, function, shape, axes, [*map(Argument, operands, registers)], [], wanted)
+    source, result = _plain_source(out.device, shape, axes, [*map(Argument, operands, registers)]), script.tensor(out)
+    add_passes(script, name, source, [], [Wanted(op, source.formula.stored, out.dtype)], [script.argument(result)])
     run = script.finished([result])
     return lambda inputs: run(inputs)[0]

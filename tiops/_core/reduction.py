@@ -3,24 +3,23 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from tiops import _dtypes
+from tiops import _dtypes, _shapes
 from tiops._core import host
 from tiops._core.op import Op, Plan, Signature, Spec
 from tiops._core.passes import Stage, plan_reduction
 from tiops._core.tensor import Layout, Tensor
 from tiops._dtypes import DType
-from tiops._kernels.map import pass_through
 from tiops._kernels.reduce import Arity
 from tiops._kernels.walk import Operand
-from tiops._math.accumulators import Accumulator, Mergeable, as_term
+from tiops._math.accumulators import Accumulator, Largest, Location, Mergeable, as_term
 from tiops._math.complexes import Complex
 from tiops._math.values import Value
 from tiops._runtime.engine import runs_kernels
-from tiops._shapes import Shape
+from tiops._shapes import Shape, Strides
 
 
 @dataclass(frozen=True)
@@ -31,13 +30,14 @@ class _Fold:
     stored: DType
     term: DType  # to which terms are first converted
     arity: Arity
+    merges: bool
 
     def start(self) -> Sequence[Value]:
         return self.accumulator.start()
 
     def step(self, state: Sequence[Value], terms: Sequence[Value]) -> Sequence[Value]:
-        if len(terms) == 1:
-            return self.accumulator.step(state, [as_term(terms[0], self.stored, self.term)])
+        if not self.merges:
+            return self.accumulator.step(state, [as_term(terms[0], self.stored, self.term), *terms[1:]])
         assert isinstance(self.accumulator, Mergeable)
         return self.accumulator.merge(state, terms)
 
@@ -66,6 +66,12 @@ def reduced_shape(shape: Shape, axes: Sequence[int], keepdims: bool) -> Shape:
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape) if keepdims or axis not in axes)
 
 
+def positions_along(shape: Shape, axes: Sequence[int]) -> Strides:
+    """Return the strides of a counter that goes in C order over some axes."""
+    sizes = tuple(size if axis in axes else 1 for axis, size in enumerate(shape))
+    return _shapes.broadcast_strides(sizes, _shapes.contiguous_strides(sizes), shape)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Reduction(Op):
     """Takes the params `axes`, sorted and non-negative, `keepdims`, and the output's `dtype` or None."""
@@ -77,6 +83,7 @@ class Reduction(Op):
     kinds: str  # of the dtypes that a caller may ask for
     averages: bool = False
     merges: bool = False  # whether a pass hands on whole states, of a `Mergeable`, rather than finished results
+    counts: ClassVar[bool] = False  # whether a term comes with its position, in C order over the axes
 
     def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
         (x,), axes = specs, params["axes"]
@@ -97,16 +104,17 @@ class Reduction(Op):
             return lambda inputs: host.from_array(self.name, empty, device, copy=True)
         if not runs_kernels(device):
             return lambda inputs: self._run_reference(inputs[0], axes, count, out)
-        return plan_reduction(self.name, self, pass_through, x.shape, axes, [Operand(x.dtype, x.strides)], x.dtype, out)
+        counter = [Operand(None, positions_along(x.shape, axes))] if self.counts else []
+        return plan_reduction(self.name, self, x.shape, axes, [Operand(x.dtype, x.strides), *counter], out)
 
-    def stage(self, stored: tuple[DType, ...], dtype: DType, count: int, *, first: bool, last: bool) -> Stage:
+    def stage(self, stored: tuple[Any, ...], dtype: DType, count: int, *, first: bool, last: bool) -> Stage:
         wide = _dtypes.widened(dtype)
         accumulator, real = self.accumulator(wide), _dtypes.real_of(wide)
         divisor = [(real, host.scalar_bytes(self.name, count, real))] if self.averages and last else []
         partial = accumulator.parts if self.merges and isinstance(accumulator, Mergeable) else (wide,)
         outputs = (dtype,) if last else partial
         arity = Arity(len(stored), len(divisor), len(outputs))
-        return Stage(_Fold(accumulator, stored[0], dtype if first else wide, arity), outputs, divisor)
+        return Stage(_Fold(accumulator, stored[0], dtype if first else wide, arity, len(stored) > 1), outputs, divisor)
 
     def _run_reference(self, x: Tensor, axes: tuple[int, ...], count: int, out: Layout) -> Tensor:
         """Serve CPU tensors beside a GPU engine, when Taichi can run no CPU kernel."""
@@ -115,3 +123,25 @@ class Reduction(Op):
             total = self.reference.reduce(terms, axes, _dtypes.widest(out.dtype))
             result = np.asarray(total / count if self.averages else total).reshape(out.shape)
         return host.from_array(self.name, host.converted(result, out.dtype), "cpu", copy=True)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Locating(Reduction):
+    """Gives the position of the first element that is NaN, or else equals what its accumulator would give."""
+
+    accumulator: Callable[[DType], Largest]
+    counts: ClassVar[bool] = True
+
+    def stage(self, stored: tuple[Any, ...], dtype: DType, count: int, *, first: bool, last: bool) -> Stage:
+        extreme = self.accumulator(_dtypes.widened(stored[0]))
+        location = Location(_dtypes.int32 if count <= 2**31 else _dtypes.int64, extreme)
+        outputs = (dtype,) if last else location.parts
+        return Stage(_Fold(location, stored[0], stored[0], Arity(2, 0, len(outputs)), not first), outputs)
+
+    def _run_reference(self, x: Tensor, axes: tuple[int, ...], count: int, out: Layout) -> Tensor:
+        terms = host.to_array(x)
+        positions = np.arange(count).reshape([size if axis in axes else 1 for axis, size in enumerate(terms.shape)])
+        with np.errstate(all="ignore"):
+            found = (terms == self.reference.reduce(terms, axes, keepdims=True)) | (terms != terms)
+        first = np.asarray(np.where(found, positions, count).min(axes))
+        return host.from_array(self.name, first.reshape(out.shape), "cpu", copy=True)

@@ -2,11 +2,11 @@
 
 import textwrap
 
-from tiops._core.passes import count_passes
+from tiops._core.passes import count_launches
 from tiops._core.reduction import Reduction
 from tiops._core.views import View
-from tiops._graph.fusion import Group
 from tiops._graph.graph import Node
+from tiops._graph.group import Group
 from tiops._graph.schedule import Schedule
 
 
@@ -16,7 +16,7 @@ def _launches(group: Group) -> int | None:
         return 0 if isinstance(group.calls[0].op, View) else None
     if group.axes is None:
         return 1
-    later = count_passes(group.shape, group.axes) - 1
+    later = count_launches(group.calls[0].device, group.shape, group.axes) - 1
     return 1 + later * sum(isinstance(call.op, Reduction) for call in group.calls)
 
 

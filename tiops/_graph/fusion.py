@@ -1,13 +1,14 @@
 """Divides a graph's calls into the groups that each run as one kernel.
 
 A group has a shape, over which its kernel walks. It holds elementwise ops of that shape, any of which it may store;
-elementwise ops of smaller shapes that only it uses; and reductions of that shape over one set of axes.
+elementwise ops of smaller shapes that only it uses; and reductions of that shape over one set of axes. On a GPU,
+`rows.py` then joins groups across their reductions.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import TypeGuard
 
 from tiops import _shapes
@@ -16,31 +17,14 @@ from tiops._core.formula import Formula
 from tiops._core.reduction import Reduction
 from tiops._core.views import View
 from tiops._graph.graph import Argument, Call, Node, in_order
+from tiops._graph.group import MOST_BUFFERS, Group, Load, tensors_of
+from tiops._graph.rows import joined_by_rows
 from tiops._graph.simplify import Value, needed
 from tiops._kernels.cost import Cost, cost_of
-from tiops._kernels.gpu import ITERATIONS_A_THREAD
-from tiops._math.accumulators import MOST_TERMS
+from tiops._kernels.rows import shared_bytes
 from tiops._runtime.engine import runs_kernels
-from tiops._shapes import Shape
 
-MOST_BUFFERS = 24  # Metal binds about 29, and Taichi and the fault flag take some
-_MOST_CALLS = 128
-_MOST_OPERATIONS = 4000  # compile time grows faster than a kernel's length
-_REDUCTION_COST = Cost(40, 8)
-
-
-@dataclass(eq=False)
-class Group:
-    """One launch. A call that does not fuse is a group of its own, with no shape."""
-
-    calls: list[Call]  # in an order in which they can be computed
-    shape: Shape | None = None
-    axes: tuple[int, ...] | None = None  # of its reductions
-    operations: int = 0
-    iterations: int = 0
-    # Filled in when the groups are final: the tensors that it takes, and the calls whose results are used elsewhere.
-    reads: list[Node] = field(default_factory=list)
-    writes: list[Call] = field(default_factory=list)
+_REDUCTION_COST = Cost(40, 32)  # with the loops of the later passes that a workgroup makes
 
 
 def _is_broadcast(call: Call) -> bool:
@@ -60,13 +44,15 @@ def _alone(call: Call) -> Group:
     if not isinstance(call.op, Elementwise | Reduction) or not runs_kernels(call.device):
         return Group([call])
     if isinstance(call.op, Reduction):
-        shape = call.inputs[0].layout.shape  # type: ignore[union-attr]
-        return Group([call], shape, call.params["axes"], *_REDUCTION_COST) if math.prod(shape) else Group([call])
+        _, term, shape, _ = tensors_of(call)[0].layout
+        partial = call.op.stage((term,), call.layout.dtype, 1, first=True, last=False).dtypes
+        load = Load(1, *_REDUCTION_COST, shared_bytes(partial))
+        return Group([call], shape, call.params["axes"], load) if math.prod(shape) else Group([call])
     dtypes, dtype, shape = call.signature
     if not math.prod(shape):
         return Group([call])
     cost = cost_of(call.device, Formula.of(call.op, dtypes, dtypes, dtype), dtypes)
-    return Group([call], shape, None, cost.operations, cost.iterations)
+    return Group([call], shape, None, Load(1, cost.operations, cost.iterations))
 
 
 class _Fusion:
@@ -76,10 +62,11 @@ class _Fusion:
         self.outputs = self._rewritten(outputs)
         self.returned = set(self.outputs)
         self.calls = [value for value in needed(self.outputs, known) if self._is_call(value)]
+        self.loads = {call: self.group_of[call].load for call in self.calls}
         self.position = {call: number for number, call in enumerate(self.calls)}
         self.users: dict[Node, list[Call]] = defaultdict(list)
         for call in self.calls:
-            for node in dict.fromkeys(_tensors(call)):
+            for node in dict.fromkeys(tensors_of(call)):
                 self.users[node].append(call)
 
     def _is_call(self, item: Argument) -> TypeGuard[Call]:
@@ -125,7 +112,7 @@ class _Fusion:
 
     def _boundary(self, calls: Sequence[Call]) -> tuple[list[Node], list[Call]]:
         inside = set(calls)
-        reads = dict.fromkeys(node for call in calls for node in _tensors(call) if node not in inside)
+        reads = dict.fromkeys(node for call in calls for node in tensors_of(call) if node not in inside)
         return list(reads), [call for call in calls if call in self.returned or not inside.issuperset(self.users[call])]
 
     def _join_all(self, groups: Sequence[Group]) -> None:
@@ -141,14 +128,10 @@ class _Fusion:
         if one is other or one.shape is None or other.shape is None or one.calls[0].device != other.calls[0].device:
             return
         axes = other.axes if one.axes is None else one.axes
-        operations, iterations = one.operations + other.operations, one.iterations + other.iterations
+        load = one.load.plus(other.load)
+        if other.axes not in (None, axes) or not load.fits(one.calls[0].device, reduces=axes is not None):
+            return
         calls = sorted(one.calls + other.calls, key=self.position.__getitem__)
-        # Each call may add a step to a loop of float64 arithmetic, and a reduction repeats it all for each term.
-        loops = (iterations + 2 * len(calls)) * (1 if axes is None else MOST_TERMS)
-        if other.axes not in (None, axes) or operations > _MOST_OPERATIONS or len(calls) > _MOST_CALLS:
-            return
-        if calls[0].device != "cpu" and loops > ITERATIONS_A_THREAD:
-            return
         reads, writes = self._boundary(calls)
         if one.shape != other.shape and (one.axes is not None or not set(one.calls).isdisjoint(writes)):
             return
@@ -156,7 +139,7 @@ class _Fusion:
         buffers = len(reads) + len(writes) + sum(isinstance(call.op, Reduction) and call.op.merges for call in writes)
         if buffers > MOST_BUFFERS or self._must_finish(one, other) or self._must_finish(other, one):
             return
-        other.calls, other.axes, other.operations, other.iterations = calls, axes, operations, iterations
+        other.calls, other.axes, other.load = calls, axes, load
         self.group_of.update(dict.fromkeys(one.calls, other))
 
     def _must_finish(self, first: Group, then: Group) -> bool:
@@ -176,15 +159,11 @@ class _Fusion:
         return False
 
 
-def _tensors(call: Call) -> list[Node]:
-    return [item for item in call.inputs if isinstance(item, Node)]
-
-
 def _is_constant(call: Call, group: Group) -> bool:
-    return call.op is FULL and group.shape is not None and not _tensors(call)
+    return call.op is FULL and group.shape is not None and not tensors_of(call)
 
 
 def fused(outputs: Sequence[Value], known: Collection[Value]) -> tuple[list[Group], list[Value]]:
     """Return the groups, in the order in which to run them, and the outputs among their calls."""
     fusion = _Fusion(outputs, known)
-    return fusion.groups(), fusion.outputs
+    return joined_by_rows(fusion.groups(), fusion.outputs, known, fusion.loads), fusion.outputs

@@ -12,10 +12,11 @@ from tiops._core.op import Spec
 from tiops._core.tensor import Tensor
 from tiops._core.views import View
 from tiops._errors import TraceError
-from tiops._graph.fusion import Group, fused
+from tiops._graph.fusion import fused
 from tiops._graph.graph import Call, Node
+from tiops._graph.group import Group
 from tiops._graph.kernels import Places, add_group
-from tiops._graph.simplify import Value, inputs_of, needed, simplified
+from tiops._graph.simplify import Value, base_at_start, inputs_of, needed, simplified
 from tiops._runtime import engine
 from tiops._symbols import Symbol, compute
 
@@ -55,13 +56,6 @@ def _add_call(call: Call, places: Places) -> None:
     places.values[call] = places.script.call(run, *map(places.value, call.inputs))
 
 
-def _base_at_start(call: Call) -> Node | None:
-    """Return the input of a view that starts at the same element."""
-    if not isinstance(call.op, View) or not isinstance(base := call.inputs[0], Node):
-        return None
-    return None if call.op.start(*base.layout[2:], **call.params) else base
-
-
 def _adders(groups: Sequence[Group], exposed: set[Value]) -> list[Callable[[Places], None]]:
     """Choose how each group joins the script, and add to `exposed` the values that must then be Tensors."""
     adders: list[Callable[[Places], None]] = []
@@ -69,7 +63,7 @@ def _adders(groups: Sequence[Group], exposed: set[Value]) -> list[Callable[[Plac
         call = group.calls[0]
         if group.shape is not None:
             adders.append(partial(add_group, group))
-        elif call not in exposed and (base := _base_at_start(call)) is not None:
+        elif call not in exposed and (base := base_at_start(call)) is not None:
             adders.append(partial(Places.alias, view=call, base=base))
         elif (launch := call.op.plan_launch(_specs(call), call.layout)) is not None:
             adders.append(partial(_add_launch, call, launch))

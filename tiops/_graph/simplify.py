@@ -39,6 +39,13 @@ def owner_of(node: Value, known: Collection[Value] = ()) -> Value:
     return node
 
 
+def base_at_start(call: Call) -> Node | None:
+    """Return the input of a view that starts at the same element."""
+    if not isinstance(call.op, View) or not isinstance(base := call.inputs[0], Node):
+        return None
+    return None if call.op.start(*base.layout[2:], **call.params) else base
+
+
 def _copy_of(node: Node) -> Call:
     device, dtype, shape, _ = node.layout
     return Call(Layout.dense(device, dtype, shape), COPY, (node,), {}, COPY.infer([node.layout]), device)

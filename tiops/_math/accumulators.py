@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
+import numpy as np
+
 from tiops import _dtypes
 from tiops._dtypes import DType
 from tiops._math import summation
@@ -144,7 +146,7 @@ class Largest(Accumulator):
 
     largest: ClassVar[bool] = True
 
-    def _key(self, term: Value) -> Int:
+    def key(self, term: Value) -> Int:
         if isinstance(term, Float):
             key = _ordered(term.bits)
             return select(term.is_nan(), ~self._weakest(key), key)
@@ -156,10 +158,10 @@ class Largest(Accumulator):
         return lowest if self.largest else ~lowest
 
     def start(self) -> State:
-        return (self._weakest(self._key(format_of(self.dtype).zero())),)
+        return (self._weakest(self.key(format_of(self.dtype).zero())),)
 
     def step(self, state: State, terms: Sequence[Any]) -> State:
-        key = self._key(terms[0])
+        key = self.key(terms[0])
         return (key.at_least(state[0]) if self.largest else key.at_most(state[0]),)
 
     def finish(self, state: State) -> Value:
@@ -172,6 +174,44 @@ class Largest(Accumulator):
 
 class Smallest(Largest):
     largest = False
+
+
+@dataclass(frozen=True)
+class Location(Mergeable):
+    """Takes a term and its position, and gives the first position of the extreme. Its dtype is that of a position.
+
+    The state starts at position 0, which is right if no term beats the weakest key.
+    """
+
+    extreme: Largest
+
+    @property
+    def parts(self) -> tuple[DType, ...]:
+        terms = self.extreme.dtype
+        return np.dtype(f"{'u' if terms.kind == 'u' else 'i'}{max(terms.itemsize, 4)}"), self.dtype
+
+    def start(self) -> State:
+        return *self.extreme.start(), format_of(self.dtype).zero()
+
+    def _beats(self, key: Int, best: Int) -> Bool:
+        return key > best if self.extreme.largest else key < best
+
+    def step(self, state: State, terms: Sequence[Any]) -> State:
+        """Positions must rise."""
+        (best, first), (term, position) = state, terms
+        key = self.extreme.key(term)
+        if isinstance(term, Float):
+            key = select(key == -1, 0, key)  # the two zeros tie
+        wins = self._beats(key, best)
+        return select(wins, key, best), select(wins, position.to(first.type), first)
+
+    def merge(self, state: State, later: State) -> State:
+        (best, first), (key, position) = state, later
+        wins = select(key == best, position < first, self._beats(key, best))
+        return select(wins, key, best), select(wins, position, first)
+
+    def finish(self, state: State) -> Value:
+        return state[1].to("i64")  # type: ignore[no-any-return]
 
 
 def as_term(value: Value, stored: DType, dtype: DType) -> Value:

@@ -1,30 +1,20 @@
 """The largest and smallest elements along axes, and where they are. They are exact on every device."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from tiops import _dtypes, _shapes
-from tiops._core import host
-from tiops._core.apply import apply, as_tensor
-from tiops._core.op import Op, Plan, Signature, Spec
-from tiops._core.passes import plan_reduction
-from tiops._core.reduction import Reduction, check_not_empty, reduced_shape
-from tiops._core.tensor import Layout, Tensor, TensorLike
+from tiops._core.apply import as_tensor
+from tiops._core.reduction import Locating, Reduction, check_not_empty
+from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
-from tiops._kernels.walk import Operand
 from tiops._math.accumulators import Largest, Smallest
-from tiops._math.floats import Float
-from tiops._math.values import Bool, Int, Value, select
 from tiops._ops import reduction
 from tiops._ops.comparison import where
 from tiops._ops.conversion import astype
 from tiops._ops.reduction import reduce_with, spread
-from tiops._runtime.buffers import check_addressable
-from tiops._runtime.engine import runs_kernels
 from tiops._shapes import AxisLike
 
 
@@ -51,6 +41,15 @@ MIN: Reduction = replace(
 )
 ANY = replace(MAX, name="any", empty=False, dtype_rule=lambda dtype: _dtypes.bool_, gradients={})
 ALL = replace(MIN, name="all", empty=True, dtype_rule=lambda dtype: _dtypes.bool_, gradients={})
+ARGMAX = Locating(
+    name="argmax",
+    accumulator=Largest,
+    reference=np.maximum,
+    empty=None,
+    dtype_rule=lambda dtype: _dtypes.int64,
+    kinds="i",
+)
+ARGMIN = replace(ARGMAX, name="argmin", accumulator=Smallest, reference=np.minimum)
 
 
 def max(x: TensorLike, /, axis: AxisLike = None, *, keepdims: bool = False) -> Tensor:
@@ -104,47 +103,6 @@ def count_nonzero(x: TensorLike, /, axis: AxisLike = None, *, keepdims: bool = F
     return reduction.sum(astype(tensor, _dtypes.bool_, copy=False), axes, keepdims=keepdims)
 
 
-def _position_if_equal(index: Int, inputs: Sequence[Any]) -> Sequence[Value]:
-    x, best, position = inputs
-    found = ~(x ^ best) if isinstance(x, Bool) else (x == best) | x.is_nan() if isinstance(x, Float) else x == best
-    return [select(found, position.to("i64"), 2**63 - 1)]
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Locate(Op):
-    """Gives the first position, in C order over `axes`, at which x is NaN or equals `best`, which broadcasts to it."""
-
-    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
-        x = specs[0]
-        assert isinstance(x, Layout)
-        return Signature((x.dtype,) * 2, _dtypes.int64, reduced_shape(x.shape, params["axes"], params["keepdims"]))
-
-    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
-        (x, best), axes, out = specs, params["axes"], self.layout(device, specs, signature)
-        assert isinstance(x, Layout)
-        assert isinstance(best, Layout)
-        sizes = tuple(size if axis in axes else 1 for axis, size in enumerate(x.shape))
-        if 0 in x.shape:
-            return lambda inputs: host.from_array(self.name, np.empty(out.shape, out.dtype), device, copy=True)
-        if not runs_kernels(device):
-            return lambda inputs: self._run_reference(inputs, sizes, axes, out)
-        operands = [
-            Operand(x.dtype, x.strides),
-            Operand(x.dtype, _shapes.broadcast_strides(best.shape, best.strides, x.shape)),
-            Operand(None, _shapes.broadcast_strides(sizes, _shapes.contiguous_strides(sizes), x.shape)),
-        ]
-        return plan_reduction(self.name, MIN, _position_if_equal, x.shape, axes, operands, out.dtype, out)
-
-    def _run_reference(self, inputs: Sequence[Tensor], sizes: _shapes.Shape, axes: Any, out: Layout) -> Tensor:
-        (x, best), count = map(host.to_array, inputs), math.prod(sizes)
-        with np.errstate(all="ignore"):
-            first = np.where((x == best) | (x != x), np.arange(count).reshape(sizes), count).min(axes)
-        return host.from_array(self.name, np.asarray(first).reshape(out.shape), "cpu", copy=True)
-
-
-_LOCATE = {name: _Locate(name=name, inputs=("x", "best")) for name in ("argmax", "argmin")}
-
-
 def _check_ordered(op: str, x: Tensor, axes: Sequence[int]) -> None:
     if x.dtype.kind == "c":
         raise TypeError(f"{op}: unsupported dtype {x.dtype}; complex numbers have no order, so take abs or real first")
@@ -152,19 +110,18 @@ def _check_ordered(op: str, x: Tensor, axes: Sequence[int]) -> None:
 
 
 @sized
-def _locate(name: str, op: Reduction, x: TensorLike, axis: int | None, keepdims: bool) -> Tensor:
-    tensor = as_tensor(name, x).detach()
-    axes = tuple(range(tensor.ndim)) if axis is None else (_shapes.parse_axis(name, axis, tensor.ndim),)
-    _check_ordered(name, tensor, axes)
-    check_addressable(name, tensor._layout.device, _dtypes.int64, math.prod(reduced_shape(tensor.shape, axes, False)))
-    return apply(_LOCATE[name], tensor, reduce_with(op, tensor, axes, None, True), axes=axes, keepdims=bool(keepdims))
+def _locate(op: Locating, x: TensorLike, axis: int | None, keepdims: bool) -> Tensor:
+    tensor = as_tensor(op.name, x).detach()
+    axes = tuple(range(tensor.ndim)) if axis is None else (_shapes.parse_axis(op.name, axis, tensor.ndim),)
+    _check_ordered(op.name, tensor, axes)
+    return reduce_with(op, tensor, axes, None, keepdims)
 
 
 def argmax(x: TensorLike, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """Return the index of the first largest element along an axis, or in the flattened tensor. A NaN wins."""
-    return _locate("argmax", MAX, x, axis, keepdims)
+    return _locate(ARGMAX, x, axis, keepdims)
 
 
 def argmin(x: TensorLike, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """Return the index of the first smallest element along an axis, or in the flattened tensor. A NaN wins."""
-    return _locate("argmin", MIN, x, axis, keepdims)
+    return _locate(ARGMIN, x, axis, keepdims)

@@ -16,8 +16,8 @@ from tiops._core.tensor import Layout, Tensor, view
 from tiops._core.views import View
 from tiops._dtypes import DType, bool_
 from tiops._errors import TraceError
-from tiops._graph.fusion import MOST_BUFFERS
 from tiops._graph.graph import in_order
+from tiops._graph.group import MOST_BUFFERS
 from tiops._math.values import Int, Value
 from tiops._ops.comparison import WHERE
 from tiops._runtime.devices import get_device
