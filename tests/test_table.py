@@ -86,7 +86,8 @@ def test_a_million_float32_values(name, device):
 
 @pytest.mark.cpu_only
 def test_the_core_bounds_are_the_promised_ones():
-    promised = {"exp": 1.5, "log": 1.5, "erf": 1.5, "sqrt": 1, "pow": 2, "sigmoid": 3, "nextafter": 0}
+    promised = dict.fromkeys(("exp", "log", "sin", "cos", "tanh", "erf", "sqrt", "pow"), 1)
+    promised |= {"sigmoid": 3, "nextafter": 0}
     assert all(ROWS[name].ulps <= bound for name, bound in promised.items())
 
 

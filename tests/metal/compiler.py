@@ -63,7 +63,12 @@ def check_syntax(msl):
     tools.cached(".ok", (source, _FLAGS, _machine()), make)
 
 
+def compile_with_fast_math(source):
+    """Return the library that C++ source makes."""
+    return ctypes.CDLL(_build(source, *_FAST_MATH))
+
+
 def compile_kernel(msl):
     """Return the C function that runs one thread of a kernel."""
     gpu()
-    return ctypes.CDLL(_build(_as_cpp(msl), *_FAST_MATH)).run_thread
+    return compile_with_fast_math(_as_cpp(msl)).run_thread
