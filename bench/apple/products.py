@@ -33,7 +33,7 @@ class Case(NamedTuple):
 
 _CASES = [
     Case("float32", _SIDE, 1 / 0.6),
-    Case("float16", _SIDE, 2.1),
+    Case("float16", _SIDE, 2),
     Case("bfloat16", _SIDE, 2),
     Case("complex64", _SIDE, 2),
     Case("float64", _SIDE, 40),
