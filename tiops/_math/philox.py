@@ -3,13 +3,10 @@
 A draw is a function of the seed, the call's block offset and the element's index, so it is the same on any device.
 """
 
-import math
-
+from tiops._math import variates
 from tiops._math.control import require
-from tiops._math.erfinv import quantile
 from tiops._math.floats import Float
 from tiops._math.formats import FloatFormat, Format, converted_like, float_from_bits
-from tiops._math.nextafter import nextafter
 from tiops._math.values import Int, Value, select
 
 MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
@@ -17,11 +14,14 @@ KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 ROUNDS = 10
 
 BAD_PROBABILITY = "a probability is outside [0, 1] or NaN"
-BAD_BOUNDS = "the bounds must be finite, with low <= high"
 
 
 def _halves(value: Int) -> tuple[Int, Int]:
     return value.to("u32"), (value.to("u64") >> 32).to("u32")
+
+
+def _joined(high: Int, low: Int) -> Int:
+    return high.to("u64") << 32 | low.to("u64")
 
 
 def _block(seed: Int, offset: Int, number: Int) -> list[Int]:
@@ -36,16 +36,16 @@ def _block(seed: Int, offset: Int, number: Int) -> list[Int]:
 
 
 def _word(seed: Int, offset: Int, index: Int) -> Int:
-    a, b, c, d = _block(seed, offset, index >> 2)
+    a, b, c, d = _block(seed, offset, (index | 3) >> 2)  # so written, Mesa sees that neighbours share it
     lane = index.to("u32")
     odd = (lane & 1) != 0
     return select((lane & 2) != 0, select(odd, d, c), select(odd, b, a))
 
 
-def _long_word(seed: Int, offset: Int, index: Int) -> Int:
-    a, b, c, d = _block(seed, offset, index >> 1)
+def _two_words(seed: Int, offset: Int, index: Int) -> tuple[Int, Int]:
+    a, b, c, d = _block(seed, offset, (index | 1) >> 1)
     second = (index.to("u32") & 1) != 0
-    return select(second, c, a).to("u64") << 32 | select(second, d, b).to("u64")
+    return select(second, c, a), select(second, d, b)
 
 
 def bernoulli(seed: Int, offset: Int, index: Int, probability: Float, stored: Format) -> Value:
@@ -62,29 +62,26 @@ def bernoulli(seed: Int, offset: Int, index: Int, probability: Float, stored: Fo
 def uniform(seed: Int, offset: Int, index: Int, stored: FloatFormat) -> Float:
     """Return a multiple of 2**-digits in [0, 1): the top bits of a word, or of two words for float64."""
     digits = stored.precision.digits
-    word = (_long_word if digits > 32 else _word)(seed, offset, index)
+    word = _joined(*_two_words(seed, offset, index)) if digits > 32 else _word(seed, offset, index)
     return float_from_bits(word).from_integer((word >> word.width - digits).signed()) * 2.0**-digits
-
-
-def between(stored: FloatFormat, u: Float, low: Float, high: Float) -> Float:
-    """Take `u` from [0, 1) to [low, high). A 16-bit result is rounded down, so that each gets its whole step."""
-    require(low.is_finite() & high.is_finite() & (low <= high), BAD_BOUNDS)
-    fits = (high - low).is_finite()
-    scale = select(fits, u.constant(1.0), 0.5)
-    x = (low * scale + (high * scale - low * scale) * u) * select(fits, u.constant(1.0), 2.0)
-    x = select(x > high, high, select(x < low, low, x))
-    near = stored.convert(x)
-    return select((near > x) | (near == high), nextafter(stored, near, low), near)
 
 
 def normal(seed: Int, offset: Int, index: Int, stored: FloatFormat) -> Float:
     """Invert the distribution. Of two words, the top bit is the sign, and the rest, made odd, are 2**64 times the mass
     beyond the result. So it reaches 9.08 in every dtype, and is never 0.
     """
-    word = _long_word(seed, offset, index)
-    model = float_from_bits(word if stored.precision.digits > 32 else word.to("u32"))
-    beyond, within = (converted_like(model, (bits & 2**63 - 1 | 1).signed()) for bits in (word, ~word))
-    return quantile(within * 2.0**-63, beyond * 2.0**-64, math.sqrt(2)).negated_if(word.signed() < 0)
+    high, low = _two_words(seed, offset, index)
+    if stored.precision.digits > 32:
+        size = variates.double_quantile(_joined(high, low))
+    else:
+        size = variates.single_quantile(high, low)
+    return size.with_bits(size.bits | (high & 1 << 31).to(size.bits.type) << size.bits.width - 32)
+
+
+def arrival(seed: Int, offset: Int, index: Int, weight: Float, stored: Format) -> Value:
+    """Return an integer that is ordered as an exponential wait with this rate, from the upper half of a block."""
+    _, _, low, high = _block(seed, offset, index)
+    return stored.convert(variates.wait(_joined(high, low), weight))
 
 
 def integer(seed: Int, offset: Int, index: Int, low: Int, extent: Int, stored: Format) -> Value:

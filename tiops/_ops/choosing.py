@@ -7,15 +7,16 @@ import ml_dtypes
 
 from tiops import _dtypes, _shapes
 from tiops._core.apply import apply, as_tensor, device_of
+from tiops._core.draw import Draw
 from tiops._core.stream import Stream
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
-from tiops._ops import extremes
+from tiops._math import philox
+from tiops._ops import extremes, sampling_references
 from tiops._ops.checks import checked
 from tiops._ops.conversion import asarray
 from tiops._ops.creation import zeros
 from tiops._ops.gather import take
-from tiops._ops.logarithm import log, log1p
 from tiops._ops.ordering import SEARCH, argsort
 from tiops._ops.sampling import RANDINT, randint, shape_or_size
 from tiops._ops.scans import cumulative_sum
@@ -24,9 +25,13 @@ from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
 from tiops._shapes import ShapeLike
 
-
-def _bits(shape: ShapeLike, device: DeviceLike, generator: Stream | None) -> Tensor:
-    return randint(0, 2**64, shape, _dtypes.uint64, device=device, generator=generator)
+_ARRIVAL = Draw(
+    name="arrival",
+    inputs=("weights",),
+    promote=lambda op, given: (tuple(given), _dtypes.int64 if given[0] is _dtypes.float64 else _dtypes.int32),
+    scalar={"if": philox.arrival},
+    reference=sampling_references.arrival,
+)
 
 
 def _population(op: str, x: Any, axis: int, device: str) -> tuple[Tensor | None, int]:
@@ -49,7 +54,7 @@ def permutation(
     """
     name = device_of([x]) if device is None else resolve("permutation", device)
     items, count = _population("permutation", x, axis, name)
-    order = argsort(_bits(count, name, generator))
+    order = argsort(randint(0, 2**64, count, _dtypes.uint64, device=name, generator=generator))
     return order if items is None else take(items, order, axis=axis)
 
 
@@ -79,9 +84,8 @@ def _by_weight(op: str, weights: Tensor, count: int, replace: bool, generator: S
         return apply(SEARCH, sliced(ends, {-1: slice(-1)}), points, right=True)
     valid &= (weights > 0).sum(-1, keepdims=True) >= count
     weights = checked(op, "weights must be finite and not negative, with a positive one for each draw", valid, weights)
-    # Exponential waits with these rates end in the order of successive draws. Short ones win, so u is fine near 0.
-    u = _bits(weights.shape, weights.device, generator).astype(weights.dtype) * (2.0**-64 * (1 - 2.0**-24))
-    return sliced(argsort(log(-log1p(-u)) - log(weights)), {-1: slice(count)})
+    # Exponential waits with these rates end in the order of successive draws.
+    return sliced(argsort(apply(_ARRIVAL, weights, generator=generator)), {-1: slice(count)})
 
 
 @sized

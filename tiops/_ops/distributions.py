@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from tiops import _dtypes, _shapes
 from tiops._core import promotion
 from tiops._core.apply import apply, as_input, device_of, spec_of
@@ -13,9 +11,8 @@ from tiops._core.stream import Stream
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._dtypes import DType, DTypeLike
-from tiops._math import philox
-from tiops._math.control import require
-from tiops._ops import references
+from tiops._math import rescaling
+from tiops._ops import sampling_references
 from tiops._ops.sampling import RAND, RANDN, shape_or_size
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
@@ -47,26 +44,13 @@ def _are_known(*items: Any) -> bool:
     return not any(isinstance(item, Tensor | Symbol) for item in items)
 
 
-_BAD_DEVIATION = "the standard deviation must not be negative or NaN"
-
-
-def _traced_normal(z: Any, mean: Any, std: Any) -> Any:
-    require(std >= 0.0, _BAD_DEVIATION)
-    return mean + std * z
-
-
-def _reference_normal(z: Any, mean: Any, std: Any) -> Any:
-    if not np.all(std >= 0):
-        raise ValueError(_BAD_DEVIATION)
-    return mean + std * z
-
-
 NORMAL = Elementwise(
     name="normal",
     inputs=("z", "mean", "std"),
     promote=lambda op, given, dtype: ((_dtypes.widened(dtype),) * 3, dtype),
-    scalar={"f": _traced_normal},
-    reference=_reference_normal,
+    scalar={"f": rescaling.around},
+    reference=sampling_references.around,
+    on_format=True,
     may_fault="f",
     gradients={"z": None, "mean": lambda g: g, "std": lambda g, z: g * z},
 )
@@ -93,7 +77,7 @@ def normal(
     given = mean if loc is None else loc, std if scale is None else scale
     (mean, std), sizes, chosen, name = _parameters("normal", given, shape_or_size("normal", shape, size), dtype, device)
     if _are_known(std) and not std >= 0:
-        raise ValueError(f"normal: {_BAD_DEVIATION}: got {std!s}")
+        raise ValueError(f"normal: {rescaling.BAD_DEVIATION}: got {std!s}")
     z = apply(RANDN, device=name, shape=sizes, dtype=_dtypes.widened(chosen), generator=generator)
     return apply(NORMAL, z, mean, std, dtype=chosen)
 
@@ -102,8 +86,8 @@ UNIFORM = Elementwise(
     name="uniform",
     inputs=("u", "low", "high"),
     promote=lambda op, given, dtype: ((_dtypes.widened(dtype), dtype, dtype), dtype),
-    scalar={"f": philox.between},
-    reference=references.between,
+    scalar={"f": rescaling.between},
+    reference=sampling_references.between,
     on_format=True,
     may_fault="f",
     gradients={"u": None, "low": lambda g, u: g * (1 - u), "high": lambda g, u: g * u},
@@ -129,6 +113,6 @@ def uniform(
     shape = shape_or_size("uniform", shape, size)
     bounds, sizes, chosen, name = _parameters("uniform", (low, high), shape, dtype, device)
     if _are_known(*bounds) and not -math.inf < bounds[0] <= bounds[1] < math.inf:
-        raise ValueError(f"uniform: {philox.BAD_BOUNDS}: got {bounds[0]} and {bounds[1]}")
+        raise ValueError(f"uniform: {rescaling.BAD_BOUNDS}: got {bounds[0]} and {bounds[1]}")
     u = apply(RAND, device=name, shape=sizes, dtype=_dtypes.widened(chosen), generator=generator)
     return apply(UNIFORM, u, *bounds, dtype=chosen)

@@ -15,7 +15,7 @@ from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._dtypes import DType, DTypeLike
 from tiops._math import philox
-from tiops._ops import references
+from tiops._ops import sampling_references
 from tiops._ops.creation import zero_gradient
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
@@ -40,7 +40,7 @@ BERNOULLI = Draw(
     name="bernoulli",
     promote=_bernoulli_dtypes,
     scalar={ANY: philox.bernoulli},
-    reference=references.bernoulli,
+    reference=sampling_references.bernoulli,
     in_fours=True,
     gradients={"x": zero_gradient},
 )
@@ -61,14 +61,14 @@ def bernoulli(x: TensorLike, p: TensorLike | None = None, *, generator: Stream |
     return apply(BERNOULLI, probability, device=device, shape=model.shape, dtype=dtype, generator=generator)
 
 
-def float_draw(name: str, scalar: Any, reference: Any, in_fours: bool = False) -> Draw:
+def _float_draw(name: str, scalar: Any, reference: Any) -> Draw:
     return Draw(
-        name=name, inputs=(), promote=promotion.to_dtype, scalar={"f": scalar}, reference=reference, in_fours=in_fours
+        name=name, inputs=(), promote=promotion.to_dtype, scalar={"f": scalar}, reference=reference, in_fours=True
     )
 
 
-RAND = float_draw("rand", philox.uniform, references.uniform, in_fours=True)
-RANDN = float_draw("randn", philox.normal, references.normal)
+RAND = _float_draw("rand", philox.uniform, sampling_references.uniform)
+RANDN = _float_draw("randn", philox.normal, sampling_references.normal)
 
 
 def _draw_floats(op: Draw, shape: Any, more: Sequence[Any], dtype: Any, device: Any, generator: Any) -> Tensor:
@@ -102,8 +102,8 @@ def randn(
 ) -> Tensor:
     """Return standard normal numbers. It is called as `rand` is.
 
-    Each inverts the distribution at 64 random bits, so the tails reach 9.08, and dtypes and devices agree but for
-    rounding errors.
+    Each inverts the distribution at 64 random bits, so the tails reach 9.08. Devices agree in every bit, and dtypes
+    but for rounding errors.
     """
     return _draw_floats(RANDN, shape, more, dtype, device, generator)
 
@@ -122,7 +122,7 @@ RANDINT = Draw(
     inputs=("low", "extent"),
     promote=lambda op, given, dtype: ((_dtypes.uint64,) * 2, dtype),
     scalar={"biu": philox.integer},
-    reference=references.integer,
+    reference=sampling_references.integer,
 )
 
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes
-from tiops._ops import paddle, references
+from tiops._ops import paddle, sampling_references
+from tiops._ops.references import scipy_special
 from tiops.random import Generator
 from tiops.testing._row import POSITIVE, Row
 
@@ -15,16 +16,22 @@ _NEGATIVE = -4.0, -0.125
 
 
 def _integers(shape: tuple[int, ...], count: int) -> Any:
-    return references.integer(_SEED, 0, shape, np.zeros((), np.uint64), np.array(count - 1, np.uint64), _dtypes.uint64)
+    low, extent = np.zeros((), np.uint64), np.array(count - 1, np.uint64)
+    return sampling_references.integer(_SEED, 0, shape, low, extent, _dtypes.uint64)
 
 
 def _normal(x: Any) -> Any:
-    return references.normal(_SEED, 0, x.shape, x.dtype)
+    """SciPy's quantile, which shares no step with the draw's own."""
+    words = sampling_references.philox_words(_SEED, 0, 2 * x.size)
+    word = words[0::2] << 32 | words[1::2]
+    beyond, within = ((bits & 2**63 - 1 | 1) * 2.0**-63 for bits in (word, ~word))
+    size = np.where(beyond < within, scipy_special("erfcinv")(beyond), scipy_special("erfinv")(within)) * np.sqrt(2)
+    return np.where(word >> 63, -size, size).reshape(x.shape)
 
 
 def _uniform(low: Any, high: Any) -> Any:
     dtype = _dtypes.widened(low.dtype)
-    return references.between(references.uniform(_SEED, 0, low.shape, dtype).astype(dtype), low, high)
+    return sampling_references.between(sampling_references.uniform(_SEED, 0, low.shape, dtype).astype(dtype), low, high)
 
 
 def _as_numpy(low: Any, high: Any) -> Any:
@@ -49,8 +56,8 @@ ROWS = [
     Row(
         "randn",
         _normal,
-        ulps=10,
-        double_ulps=16,  # SciPy's own error included
+        ulps=4,
+        double_ulps=10,  # SciPy's own error included
         differentiable=(),
         call=lambda x: Generator(_SEED).randn(x.shape, x.dtype),
         **_FLOATS,
