@@ -115,7 +115,7 @@ def test_a_second_kind_of_gpu_is_an_error(device):
 def test_buffers_are_reused_and_results_stay_right():
     x = tiops.ones(1000)
     kept = [x + step for step in range(5)]
-    arrays = {id((x * 2)._buffer.ndarray) for _ in range(300)}
+    arrays = {id((x * 2)._buffer.block) for _ in range(300)}
     assert len(arrays) == 1
     for step, result in enumerate(kept):
         assert_same(result, np.full(1000, 1 + step, np.float32))

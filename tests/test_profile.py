@@ -86,3 +86,19 @@ def test_every_threads_ops_are_counted_under_their_own_names(x):
         for thread in threads:
             thread.join()
     assert {name: (op.calls, op.launches) for name, op in costs.ops.items()} == {"exp": (200, 200), "add": (200, 200)}
+
+
+def test_a_jitted_call_has_a_row_for_each_group_and_its_gradient_a_row_of_its_own(x):
+    @tiops.jit
+    def step(x):
+        return tiops.exp(tiops.cumulative_sum(x * 2)) + x
+
+    x.requires_grad = True
+    ones = tiops.ones_like(x)
+    costs = profile_of(lambda: step(x).backward(ones))
+    call = costs.ops["jit(step)"]
+    assert [name for name, group in call.ops.items() if group.launches] == ["multiply", "cumulative_sum", "exp, add"]
+    assert (call.calls, call.ops["exp, add"].launches) == (1, 1)
+    assert call.launches == sum(group.launches for group in call.ops.values())
+    assert costs.ops["gradient of jit(step)"].launches > 0
+    assert "\n  exp, add " in str(costs)

@@ -11,6 +11,7 @@ typedef unsigned long ulong;
 struct uint3 {
     uint x, y, z;
     constexpr uint3(uint x, uint y, uint z) : x(x), y(y), z(z) {}
+    constexpr uint3(uint all) : uint3(all, all, all) {}
 };
 
 // In gpu.cpp, out of the reach of fast math. Floats are passed as their bits.

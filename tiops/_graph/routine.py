@@ -24,6 +24,7 @@ from tiops._graph.simplify import Value, inputs_of, needed, owner_of
 from tiops._runtime import engine, host_pool
 from tiops._runtime.fenv import TINY, exact, exactly
 from tiops._runtime.locks import Recent, once
+from tiops._runtime.profiling import profiles, section
 from tiops._symbols import Symbol
 
 _MOST_GRADIENTS = 16
@@ -58,9 +59,10 @@ class Routine:
         inputs: Sequence[Value],
         leaves: dict[int, Tensor],
         outputs: Sequence[Tensor | Symbol],
+        name: str | None = None,
     ) -> None:
         """`leaves` are the inputs that are tracked, by position. The routine takes the graph's pending effects."""
-        self._graph, self._leaves = graph, leaves
+        self._graph, self._leaves, self._name = graph, leaves, name or graph.name
         self._effects, graph.effects = graph.effects, []
         self._known = [*inputs, *(symbol for _, symbol in self._effects)]
         self._sources = {
@@ -104,7 +106,8 @@ class Routine:
         if not TINY + TINY:
             return exactly(self.run, values)
         try:
-            return (self._schedule or self.schedule).run(values)
+            run = (self._schedule or self.schedule).run
+            return section(self._name, run, values) if profiles else run(values)
         except engine.Stopped:
             return self.run(values)
         except MemoryError as error:
@@ -166,7 +169,8 @@ class Routine:
             outputs = [returned(graph, g) for g in gradients if g is not None]
         leaves = {**self._leaves, **{slot: g for slot, g in enumerate(given.values(), first) if g._tracked}}
         inputs = [*self._known, *self._kept, *map(value_of, given.values())]
-        return Routine(graph, inputs, leaves if again else {}, outputs), [g is not None for g in gradients]
+        routine = Routine(graph, inputs, leaves if again else {}, outputs, f"gradient of {self._name}")
+        return routine, [g is not None for g in gradients]
 
 
 def returned(graph: Graph, tensor: Tensor) -> Tensor:

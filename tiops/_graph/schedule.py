@@ -89,7 +89,8 @@ class Schedule:
         for call in (call for group in self.groups for call in group.writes):
             check_room(call.op, call.device, call.signature)
         with engine.lock:
-            for add in adders:
+            for group, add in zip(self.groups, adders, strict=True):
+                places.script.begin_group(", ".join(call.op.name for call in group.calls))
                 add(places)
         self.run = places.script.finished([*map(places.value, outputs)])
 

@@ -5,6 +5,7 @@ Each thread has a flag of its own, so that it hears of its own faults, and of no
 
 import threading
 from collections.abc import Sequence
+from typing import Any
 from weakref import WeakSet
 
 import numpy as np
@@ -12,7 +13,6 @@ import numpy as np
 from tiops._kernels.transfer import download, restore, upload
 from tiops._math.target import Fault
 from tiops._runtime.buffers import DeviceBuffer
-from tiops._runtime.launch import DeviceArray
 from tiops._runtime.locks import lock
 
 _MOST_UNREAD = 16
@@ -30,7 +30,13 @@ class Flag:
         self.code = 0  # once it is read; 0 again when its own thread has been told
         self.told: WeakSet[threading.Thread] = WeakSet()
 
+    def forget_if_lost(self) -> None:
+        """If a GPU dropped the flag's own upload, the results that it could speak of are lost with it."""
+        if self.buffer is not None and not self.buffer.block.is_ready and self.buffer.saved is None:
+            self.buffer = None
+
     def read(self) -> int:
+        self.forget_if_lost()
         if self.buffer is not None:
             download(self.buffer, 0, code := np.empty(1, np.uint32))
             self.buffer, self.code = None, int(code[0])
@@ -44,16 +50,17 @@ class _Local(threading.local):
 _local = _Local()
 
 
-def watch(device: str, messages: tuple[Fault, ...]) -> tuple[Flag, DeviceArray, int]:
+def watch(device: str, messages: tuple[Fault, ...]) -> tuple[Flag, Any, int]:
     """Return this thread's flag, and the arguments of a kernel that may fault: its array, and the first code."""
     if messages not in _first_codes:
         _first_codes[messages] = len(_messages)
         _messages.extend(messages)
-    flag = _local.flag
+    if (flag := _local.flag) is not None:
+        flag.forget_if_lost()
     if flag is None or flag.buffer is None or flag.device != device:
         flag = _local.flag = Flag(device)
     assert flag.buffer is not None
-    return flag, DeviceArray(restore(flag.buffer)), _first_codes[messages]
+    return flag, restore(flag.buffer).ndarray, _first_codes[messages]
 
 
 def suspect(written: Sequence[DeviceBuffer], flags: Sequence[Flag]) -> None:

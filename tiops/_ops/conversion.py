@@ -19,8 +19,8 @@ from tiops._kernels import faults
 from tiops._ops.creation import full
 from tiops._runtime import engine
 from tiops._runtime.devices import resolve
-from tiops._runtime.launch import wait
 from tiops._runtime.places import DeviceLike
+from tiops._runtime.queue import wait
 from tiops._symbols import Symbol
 
 
@@ -120,7 +120,7 @@ def describe(x: Tensor) -> str:
 
 
 def synchronize(device: DeviceLike | None = None) -> None:
-    """Wait until all queued work has finished, and raise for any bad value that a GPU kernel has met."""
+    """Wait until all queued work has finished, and raise if a GPU dropped any, or its kernels met a bad value."""
     name, running = device and resolve("synchronize", device), engine.current()
     if running is not None and name in (None, running.device):
         wait(running)

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from time import perf_counter
 
 from tiops._runtime import engine
-from tiops._runtime.launch import wait
 from tiops._runtime.profiling import Profile, profiles
+from tiops._runtime.queue import wait
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import ctypes
 from typing import Any, TypeAlias
-from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +9,11 @@ from numpy.typing import NDArray
 from tiops._dtypes import DType
 from tiops._errors import TooLarge, called, shown
 from tiops._runtime import engine as engines
-from tiops._runtime import host_pool
+from tiops._runtime import host_pool, queue
+from tiops._runtime.limits import MAX_GPU_ELEMENTS, limits_of
 from tiops._runtime.locks import lock
 from tiops._runtime.places import NAMES
-from tiops._runtime.pool import MAX_GPU_BYTES, MAX_GPU_ELEMENTS, Block, Pool, Usage, memory_limit
+from tiops._runtime.pool import Pool, Usage
 from tiops._runtime.profiling import profiles, record
 from tiops._shapes import Shape, Strides, reach
 
@@ -85,34 +85,26 @@ class OwnBuffer(HostBuffer):
 class DeviceBuffer:
     """Memory on a GPU. It is not cleared."""
 
-    __slots__ = ("__weakref__", "_block", "_pool", "device", "nbytes", "rewritten", "saved", "suspects", "version")
+    __slots__ = ("block", "device", "nbytes", "rewritten", "suspects", "version")
     writable = True
 
     def __init__(self, device: str, nbytes: int) -> None:
-        self._block: Block | None = None
         self.device, self.nbytes = device, nbytes
         self.version = self.rewritten = 0
-        self.saved: NDArray[np.uint8] | None = None  # its bytes, from when an engine stopped until its next use
         self.suspects: tuple[Any, ...] = ()  # the unread flags of the kernels behind its values; see faults.py
-        self.place()
-
-    def place(self) -> None:
-        """Take memory from the running engine, or from a new one."""
         with lock:
-            if self.device not in pools:
-                pools[self.device] = Pool(engines.engine_for(self.device), usages[self.device])
-            self._pool = pools[self.device]
-            self._block = self._pool.take(self.nbytes)
-            resident.add(self)
+            if device not in pools:
+                pools[device] = Pool(engines.engine_for(device), usages[device])
+            self.block = pools[device].take(nbytes)
 
     def __del__(self) -> None:
-        if self._block is not None:
-            self._pool.returned.append(self._block)
+        if (block := getattr(self, "block", None)) is not None and block.ndarray is not None:
+            block.pool.returned.append(block)
 
     @property
-    def ndarray(self) -> Any:
-        """Taichi's array, or None if its engine has stopped."""
-        return self._block and self._block.ndarray
+    def saved(self) -> NDArray[np.uint8] | None:
+        """Its bytes, from when an engine stopped until its next use."""
+        return None if self.block.is_ready else self.block.saved
 
     def at(self, offset: int) -> tuple["DeviceBuffer", int]:
         """Return what a kernel needs to find a view: here, the buffer and a byte offset."""
@@ -120,19 +112,25 @@ class DeviceBuffer:
 
 
 pools: dict[str, Pool] = {}
-resident: WeakSet[DeviceBuffer] = WeakSet()
 
 
 def _forget_memory() -> None:
-    for buffer in list(resident):
-        buffer._block = None
-    for device in pools:
+    for device, pool in pools.items():
+        while pool.blocks:
+            block = pool.blocks.pop()
+            block.ndarray, block.is_ready = None, False
         usages[device].in_use = usages[device].cached = 0
-    resident.clear()
     pools.clear()
 
 
+def _lose(epoch: int) -> None:
+    for pool in pools.values():
+        for block in pool.blocks:
+            block.is_ready &= block.epoch != epoch
+
+
 engines.on_stop.append(_forget_memory)
+queue.on_drop.append(_lose)
 
 Buffer: TypeAlias = HostBuffer | DeviceBuffer
 
@@ -142,17 +140,17 @@ def check_addressable(op: str, device: str, dtype: DType, size: int) -> None:
     if size * dtype.itemsize >= 2**56:
         raise ValueError(f"{called(op)}: {shown(size)} elements of {dtype} are too many for any memory")
     words = size * (2 if dtype.kind == "c" else 1)
-    if device != "cpu" and (words > MAX_GPU_ELEMENTS or size * dtype.itemsize > MAX_GPU_BYTES):
+    if device != "cpu" and (words > MAX_GPU_ELEMENTS or size * dtype.itemsize > limits_of(device).buffer):
         raise ValueError(
             f"{called(op)}: {size} elements of {dtype} are too many for '{device}', where a tensor holds under "
-            "2**31 numbers and 4 GiB; split it, or use the CPU"
+            f"2**31 numbers and at most {limits_of(device).buffer >> 20:,} MiB; split it, or use the CPU"
         )
 
 
 def check_fits(op: str, device: str, dtype: DType, size: int, scratch: int = 0) -> None:
     """Raise unless a device can address an array of `size` elements, and hold it beside some bytes of scratch."""
     check_addressable(op, device, dtype, size)
-    if size * dtype.itemsize + scratch > (limit := memory_limit(device)):
+    if size * dtype.itemsize + scratch > (limit := limits_of(device).memory):
         beside = f", with {scratch >> 20:,} MiB of scratch," if scratch else ""
         raise TooLarge(
             f"{called(op)}: {size} elements of {dtype}{beside} are too many for the {limit >> 20:,} MiB that "

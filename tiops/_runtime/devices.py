@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from tiops._errors import DeviceError
-from tiops._runtime import cuda, engine, fenv
+from tiops._runtime import cuda, engine, fenv, metal
 from tiops._runtime.bindings import core, quiet, ti
 from tiops._runtime.locks import lock
 from tiops._runtime.places import GPUS, NAMES, DeviceLike, canonical
@@ -24,7 +24,7 @@ def is_present(name: str) -> bool:
         return True
     if (running := engine.current()) is not None and running.device == name:
         return True
-    probe = {"mps": core.with_metal, "cuda": cuda.has_gpu, "vulkan": core.with_vulkan}[name]
+    probe = {"mps": metal.has_gpu, "cuda": cuda.has_gpu, "vulkan": core.with_vulkan}[name]
     try:
         with lock, quiet(), fenv.preserved():
             found = bool(probe())
@@ -56,7 +56,7 @@ def devices() -> list[str]:
 def get_device() -> str:
     """Return the name of the default device.
 
-    Until one is set, that is `TIOPS_DEVICE`, else Metal on a Mac, else CUDA, else the CPU.
+    Until one is set, that is `TIOPS_DEVICE`, else Metal, else CUDA, else the CPU.
     """
     global _default
     name = _guarded.get() or _default

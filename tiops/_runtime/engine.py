@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tiops._errors import DeviceError
-from tiops._runtime import cuda, fenv, interrupts
+from tiops._runtime import cuda, fenv, interrupts, lost_device
 from tiops._runtime.bindings import environment, impl, misc, quiet, replaced, ti
 from tiops._runtime.cache_link import CacheLink
 from tiops._runtime.locks import lock as lock
@@ -33,6 +33,9 @@ on_stop: list[Callable[[], None]] = []
 
 class Stopped(DeviceError):
     """Another thread stopped the engine under a running plan. Whoever made the plan can make another."""
+
+    def __str__(self) -> str:
+        return "another thread restarted Taichi while this op was running; call the op again"
 
 
 @dataclass
@@ -52,9 +55,9 @@ class Engine:
         self.link = link  # None for a program that the user started
         self.inherited = False  # through a fork, which copies none of its threads
         self.threads: int = min(cpu_threads(), impl.current_cfg().cpu_max_num_threads)
-        self.dismiss_helpers: Callable[[], None] = lambda: None  # ends the threads that run its CPU kernels
+        self.dismiss_helpers: Callable[[], None] = lambda: None  # ends the threads that serve it
         self.launches = 0
-        self.queued_bytes = 0  # that the launches since the last wait hold
+        self.queue: Any = None  # a GPU's, from its first use; see queue.py
         self.kernels: dict[Hashable, Any] = {}
         # The Program itself is never kept: after another ti.init it would be a dangling pointer.
         self.runtime = impl.get_runtime()
@@ -183,7 +186,9 @@ def _start(device: str) -> Engine:
     options = {
         "enable_fallback": False,
         "cpu_max_num_threads": threads,
-        "num_compile_threads": 0,  # a kernel is one task, and a forked child would wait for the pool for ever
+        # A kernel is one task, and a forked child would wait for the pool for ever. But on CUDA, which no such child
+        # can use, Taichi aborts if a second thread compiles.
+        "num_compile_threads": int(device == "cuda"),
         "offline_cache": link.works,
         "offline_cache_file_path": str(link.path),
         "offline_cache_cleaning_policy": "never",
@@ -197,6 +202,8 @@ def _start(device: str) -> Engine:
                 ti.reset()
             raise DeviceError(f"Taichi could not start on '{device}': {error}") from error
         _current = Engine(device, link)
+        if device == "vulkan":
+            lost_device.hide_failed_submits()
         link.started(_current.runtime.prog)
         _current.runtime.sync()  # Vulkan keeps a stream for each thread, and this thread's holds set-up work
     _register_exit()

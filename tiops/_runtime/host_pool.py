@@ -14,13 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops._errors import out_of_memory
+from tiops._runtime.limits import limits_of
 from tiops._runtime.locks import brief
-from tiops._runtime.pool import memory_limit
 
 T = TypeVar("T")
 
 LEAST_BYTES = 1 << 20
-MOST_BYTES = min(512 << 20, memory_limit("cpu") // 16)
+MOST_BYTES = min(512 << 20, limits_of("cpu").memory // 16)
 _MOST_BLOCKS = 64
 
 

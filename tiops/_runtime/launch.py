@@ -1,27 +1,16 @@
-"""Launches compiled kernels."""
+"""Launches compiled CPU kernels."""
 
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from functools import partial
-from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tiops._runtime.compiler import Compiled, compile_kernel, our_options
+from tiops._runtime.compiler import Compiled, compile_kernel
 from tiops._runtime.engine import Engine, Stopped, lock
+from tiops._runtime.gpu_call import GpuCall
 from tiops._runtime.profiling import profiles, record
-
-# A launch holds memory until it is waited for: a copy of each host array, and some KiB of its own.
-_MOST_QUEUED_BYTES = 16 << 20
-_LAUNCH_BYTES = _MOST_QUEUED_BYTES // 256
-
-
-def _stopped() -> Stopped:
-    return Stopped("another thread restarted Taichi while this op was running; call the op again")
+from tiops._runtime.queue import LEAST_SHARE, queue_of
 
 
 def load_kernel(engine: Engine, kernel: Any, *templates: object) -> int:
@@ -74,7 +63,7 @@ class CpuLaunch:
         engine = self._engine
         with lock:
             if engine.runtime.prog is None:
-                raise _stopped()
+                raise Stopped
             self._pack(*changing)
             self._call()
             engine.launches += 1
@@ -86,55 +75,27 @@ class CpuLaunch:
 
 
 class DeviceArray(NamedTuple):
-    """A Taichi ndarray as an argument. The kernel's parameter decides the type of its words."""
-
-    ndarray: Any
-    length: int | None = None  # what the kernel sees as its length, where that bounds a loop
+    block: Any
+    length: int | None = None
 
 
-GpuArgument: TypeAlias = int | DeviceArray | NDArray[np.generic]
+GpuArgument: TypeAlias = Any
 
 
 def launch_on_gpu(engine: Engine, compiled: Compiled, arguments: Sequence[GpuArgument]) -> None:
-    """Queue a kernel. A NumPy argument is copied to the GPU, or back if the kernel writes it."""
-    with lock:
-        program = engine.runtime.prog
-        if program is None:
-            raise _stopped()
-        context = compiled.definition.make_launch_context()  # CUDA's launcher spoils a context, so none is reused
-        is_copy = False
-        for slot, argument in enumerate(arguments):
-            if isinstance(argument, int):
-                context.set_arg_int((slot,), argument)
-            elif isinstance(argument, DeviceArray):
-                context.set_arg_ndarray((slot,), argument.ndarray)
-                if argument.length is not None:
-                    context.set_struct_arg_int((slot, 0, 0), argument.length)
-            else:
-                engine.queued_bytes += argument.nbytes
-                is_copy = True
-                context.set_arg_external_array_with_shape(
-                    (slot,), argument.ctypes.data, argument.nbytes, (argument.size,), 0
-                )
-        # CUDA's PTX is made at the first launch, with the options of that moment.
-        with our_options(engine) if engine.device == "cuda" else nullcontext():
-            program.launch_kernel(compiled.code, context)
-        engine.launches += 1
-        engine.queued_bytes += _LAUNCH_BYTES
-        if profiles and not is_copy:
-            record(launches=1)
-            if any(profiles.copy().values()):
-                wait(engine, counted=False)
-        if engine.queued_bytes >= _MOST_QUEUED_BYTES:
-            wait(engine)
-
-
-def wait(engine: Engine, *, counted: bool = True) -> None:
-    """Return when all queued kernels have finished."""
-    with lock:
-        if engine.runtime.prog is not None and not engine.inherited:
-            start = perf_counter()
-            engine.program().synchronize()
-            engine.queued_bytes = 0
-            if profiles and engine.device != "cpu":
-                record(waits=counted, since=start)
+    """Queue a kernel, with all its arguments set anew."""
+    if engine.runtime.prog is None:
+        raise Stopped
+    call, queue = GpuCall(engine, compiled), queue_of(engine)
+    for at, argument in enumerate(arguments):
+        if isinstance(argument, int):
+            call.set_number(at, argument)
+        elif isinstance(argument, DeviceArray):
+            call.set_array(at, argument.block.ndarray, argument.length)
+        else:
+            call.set_array(at, argument)
+    queue.submit(call, LEAST_SHARE)
+    if profiles:
+        record(launches=1)
+        if any(profiles.copy().values()):
+            queue.wait(counted=False)

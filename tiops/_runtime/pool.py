@@ -5,20 +5,20 @@ returned one can be handed out again at once.
 """
 
 import gc
-import os
-from collections import deque
+from collections import defaultdict, deque
 from contextlib import suppress
-from functools import cache
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tiops._runtime.bindings import quiet, ti
-from tiops._runtime.engine import Engine, positive_variable
-from tiops._runtime.launch import wait
+from tiops._runtime.engine import Engine
+from tiops._runtime.limits import GRAIN, limits_of
 from tiops._runtime.profiling import profiles, record
+from tiops._runtime.queue import queue_of, wait
 
-# SPIR-V offsets wrap at 4 GiB, and Taichi's int32 loop counter steps past the end by up to a grid of threads.
-MAX_GPU_BYTES = 2**32 - 2**20
-MAX_GPU_ELEMENTS = 2**31 - 2**24
 _LEAST_SLACK = 32 << 20
 _AGE = 4096  # requests that an idle ndarray outlasts, at least; it never outlasts twice as many
 
@@ -32,74 +32,77 @@ class Usage:
         self.in_use = self.cached = self.peak = self.allocations = 0
 
 
-class Block(NamedTuple):
-    ndarray: Any
-    capacity: int
+class Block:
+    """A Taichi ndarray, and the state of the tensor that has it now."""
+
+    __slots__ = ("capacity", "epoch", "is_ready", "nbytes", "ndarray", "pool", "returned_at", "saved")
+
+    def __init__(self, pool: "Pool", ndarray: Any, capacity: int) -> None:
+        self.pool, self.capacity = pool, capacity
+        self.ndarray = ndarray  # None once its engine has stopped
+        self.saved: NDArray[np.uint8] | None = None  # its bytes at that moment
+        self.is_ready = False  # whether it holds a live tensor's values
+        self.nbytes = 0  # of that tensor
+        self.epoch = -1  # the queue's, at the last write
+        self.returned_at = 0  # the number of a request
 
 
-@cache
-def memory_limit(device: str) -> int:
-    """Return the most bytes to ask of a GPU, or for one array on the CPU.
-
-    Metal, software Vulkan and malloc hand out the host's memory until the system kills the process. CUDA refuses
-    by itself.
-    """
-    if device != "cpu" and (megabytes := positive_variable("TIOPS_GPU_MEMORY_MB")):
-        return megabytes << 20
-    if device == "cuda" or not hasattr(os, "sysconf"):
-        return 1 << 62
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return physical if device == "cpu" else physical * 3 // 4
-
-
-def _capacity(nbytes: int) -> int:
+@lru_cache(maxsize=1024)
+def _capacity(nbytes: int, most: int) -> int:
     """Round up to one of four sizes an octave, so that buffers are reused and at most a fifth is wasted."""
     step = max(256, 1 << max(nbytes.bit_length() - 3, 0))
-    return min(-(-max(nbytes, 1) // step) * step, MAX_GPU_BYTES)
+    return min(-(-max(nbytes, 1) // step) * step, most)
 
 
 class Pool:
     """It holds at most half as much again as tensors have lately used at once. Call it under the engine's lock."""
 
     def __init__(self, engine: Engine, usage: Usage) -> None:
-        self.engine, self._usage = engine, usage
+        self.engine, self.queue, self._usage = engine, queue_of(engine), usage
+        self._most, self._most_a_block = limits_of(engine.device)
         self.returned: deque[Block] = deque()  # a tensor may die in any thread and at any line, so it only appends
-        self._idle: dict[int, deque[tuple[int, Block]]] = {}  # by capacity, oldest first, with the request's number
+        self.blocks: set[Block] = set()
+        self._idle: defaultdict[int, deque[Block]] = defaultdict(deque)  # by capacity, oldest first
         self._requests = 0
         self._needed = [0, 0]  # the most bytes in use, in the last period of _AGE requests and in this one
 
     def collect(self) -> None:
-        while self.returned:
-            block = self.returned.popleft()
-            self._idle.setdefault(block.capacity, deque()).append((self._requests, block))
-            self._usage.in_use -= block.capacity
-            self._usage.cached += block.capacity
+        returned, usage = self.returned, self._usage
+        while returned:
+            block = returned.popleft()
+            block.returned_at, block.is_ready = self._requests, False
+            self._idle[block.capacity].append(block)
+            usage.in_use -= block.capacity
+            usage.cached += block.capacity
 
     def take(self, nbytes: int) -> Block:
-        if nbytes > MAX_GPU_BYTES:  # ops check this sooner; without it, a kernel would write past a smaller block
-            raise MemoryError(f"a buffer on '{self.engine.device}' holds under 4 GiB, not {nbytes:,} bytes")
+        if nbytes > self._most_a_block:  # ops check this sooner; without it, a kernel would write past a smaller block
+            most = f"{self._most_a_block >> 20:,} MiB"
+            raise MemoryError(f"a buffer on '{self.engine.device}' holds at most {most}, not {nbytes:,} bytes")
         self.collect()
         self._requests += 1
         if self._requests % _AGE == 0:
             self._needed = [self._needed[1], 0]
             self._free(before=self._requests - _AGE)
-        usage, capacity = self._usage, _capacity(nbytes)
-        if idle := self._idle.get(capacity):
-            block = idle.pop()[1]
+        usage, capacity = self._usage, _capacity(nbytes, self._most_a_block)
+        if idle := self._idle[capacity]:
+            block = idle.pop()
             usage.cached -= capacity
         else:
             needed = max(*self._needed, usage.in_use + capacity)
-            most = min(needed + max(needed // 2, _LEAST_SLACK), memory_limit(self.engine.device))
-            self._free(keep=most - usage.in_use - capacity)
+            self._free(keep=min(needed + max(needed // 2, _LEAST_SLACK), self._most) - usage.in_use - capacity)
             block = self._create(capacity) or self._create_after_freeing(nbytes)
+        block.nbytes, block.is_ready = nbytes, True
         usage.in_use += block.capacity
-        usage.peak, self._needed[1] = max(usage.peak, usage.in_use), max(self._needed[1], usage.in_use)
+        if usage.in_use > self._needed[1]:
+            usage.peak, self._needed[1] = max(usage.peak, usage.in_use), usage.in_use
         return block
 
     def _create(self, capacity: int) -> Block | None:
-        if self._usage.in_use + capacity <= memory_limit(self.engine.device):
+        if self._usage.in_use + capacity <= self._most:
             with suppress(RuntimeError), quiet():
-                block = Block(self.engine.program().create_ndarray(ti.u32, [capacity // 4]), capacity)
+                block = Block(self, self.engine.program().create_ndarray(ti.u32, [capacity // 4]), capacity)
+                self.blocks.add(block)
                 self._usage.allocations += 1
                 if profiles:
                     record(allocations=1)
@@ -109,7 +112,7 @@ class Pool:
     def _create_after_freeing(self, nbytes: int) -> Block:
         gc.collect()
         self.empty()
-        if block := self._create(-(-max(nbytes, 1) // 4) * 4):
+        if block := self._create(-(-max(nbytes, 1) // GRAIN) * GRAIN):
             return block
         raise MemoryError(
             f"'{self.engine.device}' has no room for {nbytes:,} more bytes beside the {self._usage.in_use:,} in use; "
@@ -124,12 +127,13 @@ class Pool:
         """Free the oldest idle blocks, until few enough bytes are left and none was returned before some request."""
         waited = False
         while queues := [queue for queue in self._idle.values() if queue]:
-            oldest = min(queues, key=lambda queue: queue[0][0])
-            if self._usage.cached <= keep and oldest[0][0] >= before:
+            oldest = min(queues, key=lambda queue: queue[0].returned_at)
+            if self._usage.cached <= keep and oldest[0].returned_at >= before:
                 break
             if not waited:
                 wait(self.engine)
                 waited = True
-            block = oldest.popleft()[1]
+            block = oldest.popleft()
+            self.blocks.remove(block)
             self._usage.cached -= block.capacity
             self.engine.program().delete_ndarray(block.ndarray)

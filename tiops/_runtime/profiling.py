@@ -87,7 +87,7 @@ def record(*, launches: int = 0, copies: int = 0, waits: int = 0, allocations: i
 
 def section(name: str, function: Callable[..., T], *arguments: Any) -> T:
     """Call a function, and charge a row of that name with all that it does."""
-    path = (*_path.get(), name)
+    path = (*_path.get(), name.replace("jit(_", "jit("))  # a function such as `softmax` jits a private namesake
     token, start = _path.set(path), perf_counter()
     try:
         return function(*arguments)
