@@ -66,7 +66,7 @@ def test_dropped_work_raises_at_the_next_wait_and_is_never_read(failing):
     source = """
         old = tiops.ones(1000)
         (old + old).numpy()
-        waits = [tiops.synchronize, old.numpy, old[0].item, lambda: [old + old for _ in range(300)]]
+        waits = [tiops.synchronize, old.numpy, old[:1].item, lambda: [old + old for _ in range(300)]]
         for number, wait in enumerate(waits * 2):
             updated = tiops.ones(1000)
             updated += old
@@ -79,7 +79,7 @@ def test_dropped_work_raises_at_the_next_wait_and_is_never_read(failing):
             with raises("'vulkan' dropped some of the work"):
                 wait()
             for lost in stale, derived, updated:
-                for use in lost.numpy, lost[0].item, lambda: lost + lost:
+                for use in lost.numpy, lost[:1].item, lambda: lost + lost:
                     with raises("is gone, since the GPU dropped work"):
                         use()
             assert (old + old).tolist() == [2] * 1000
@@ -121,9 +121,9 @@ def test_a_lost_device_raises_at_every_wait(failing):
     source = """
         import taichi as ti
         x = tiops.ones(1000)
-        (x + x).numpy(), x[0].item()
+        (x + x).numpy(), x[:1].item()
         driver.is_lost = 1
-        for read in lambda: (x + x).numpy(), x.numpy, x[0].item, x[0].item, lambda: (x + x, tiops.synchronize()):
+        for read in lambda: (x + x).numpy(), x.numpy, x[:1].item, x[:1].item, lambda: (x + x, tiops.synchronize()):
             with raises("the device was lost"):
                 read()
         ti.reset()

@@ -8,22 +8,20 @@ import math
 import operator
 import struct
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, count
 from typing import Any, NamedTuple
 
 from tiops._dtypes import DType, uint8
-from tiops._kernels import faults
+from tiops._kernels.binding import Slot, bind
 from tiops._kernels.divisors import quotient, reciprocal
-from tiops._kernels.transfer import restore
-from tiops._kernels.walk import SCALAR_BYTES, Job, Launch, Walk
+from tiops._kernels.walk import Job, Launch, Walk
 from tiops._math import control, target
 from tiops._math.formats import format_of
 from tiops._math.target import Fault
 from tiops._math.values import Int, integer
 from tiops._runtime import ir
 from tiops._runtime.compiler import Compiled, compile_kernel
-from tiops._runtime.engine import Engine, lock
-from tiops._runtime.launch import DeviceArray, GpuArgument, launch_on_gpu
+from tiops._runtime.engine import Engine
 from tiops._shapes import Shape, Strides
 
 BLOCK = 128  # Metal needs a power of two
@@ -204,40 +202,22 @@ def plan(engine: Engine, kernel: Any, job: Job, walk_type: type[GpuWalk] = GpuWa
     instance = engine.cached((kernel, job.work, form), build)
 
     fixed = [*_layout_numbers(shape, views, rank), *job.numbers]
-    layouts = [_scalar_layout(dtype) for dtype in dtypes]
-    piece = _piece(instance, job)
-    messages = tuple(instance.messages)
-    units = [operand.itemsize * job.together for operand in operands]
+    slots, places, words = [], count(1), 0
+    for operand in operands:
+        if operand.strides is None:
+            slots.append(Slot(len(views) + 2 + len(fixed) + words, words=_scalar_layout(operand.dtype)))
+            words += format_of(uint8 if operand.dtype is None else operand.dtype).word_count
+        else:
+            slots.append(Slot(next(places), 0 if operand.dtype is None else operand.itemsize * job.together))
+    piece, messages, launches = _piece(instance, job), tuple(instance.messages), []
+    for start in range(0, size, piece):
+        numbers = [0, *[start * dense] * len(views), start, *fixed, *[0] * words]
+        threads = min(piece, size - start) * job.lanes
+        share = threads * _operations_a_thread(instance, job) / MOST_OPERATIONS
+        launches.append(bind(engine, instance.compiled, numbers, slots, threads, share, instance.written, messages))
 
-    def launch(*arguments: Any) -> None:
-        with lock:  # so that no other thread reads the flag, or stops the engine, between these steps
-            offsets: list[int] = []
-            words: list[int] = []
-            arrays: list[GpuArgument] = []
-            flags: list[faults.Flag] = []
-            for argument, unit, layout in zip(arguments, units, layouts, strict=True):
-                if isinstance(argument, bytes):
-                    words += layout.unpack_from(argument.ljust(SCALAR_BYTES, b"\0"))
-                elif isinstance(argument, int):
-                    offsets.append(argument)
-                else:
-                    buffer, offset = argument
-                    offsets.append(offset // unit)
-                    arrays.append(DeviceArray(restore(buffer)))
-                    flags += buffer.suspects
-            values = [0, *offsets, 0, *fixed, *words, *arrays]
-            bound = len(values) - 1  # the last array's length bounds the loop
-            if messages:
-                flag, array, code = faults.watch(engine.device, messages)
-                flags.append(flag)
-                values += array, code
-            if flags:
-                faults.suspect([arguments[slot][0] for slot in instance.written], flags)
-            last = restore(arguments[-1][0])
-            for start in range(0, size, piece):
-                if start:
-                    values[1 : len(offsets) + 2] = *(offset + start * dense for offset in offsets), start
-                values[bound] = DeviceArray(last, min(piece, size - start) * job.lanes)
-                launch_on_gpu(engine, instance.compiled, values)
+    def launch_in_pieces(*arguments: Any) -> None:
+        for launch in launches:
+            launch(*arguments)
 
-    return launch
+    return launch_in_pieces if len(launches) > 1 else launches[0]

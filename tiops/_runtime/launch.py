@@ -4,13 +4,11 @@ import ctypes
 import struct
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
-from tiops._runtime.compiler import Compiled, compile_kernel
+from tiops._runtime.compiler import compile_kernel
 from tiops._runtime.engine import Engine, Stopped, lock
-from tiops._runtime.gpu_call import GpuCall
 from tiops._runtime.profiling import profiles, record
-from tiops._runtime.queue import LEAST_SHARE, queue_of
 
 
 def load_kernel(engine: Engine, kernel: Any, *templates: object) -> int:
@@ -72,30 +70,3 @@ class CpuLaunch:
             if self._faults and (bits := self._block[self._faults_at]):
                 message, error = self._faults[(bits & -bits).bit_length() - 1]
                 raise error(message)
-
-
-class DeviceArray(NamedTuple):
-    block: Any
-    length: int | None = None
-
-
-GpuArgument: TypeAlias = Any
-
-
-def launch_on_gpu(engine: Engine, compiled: Compiled, arguments: Sequence[GpuArgument]) -> None:
-    """Queue a kernel, with all its arguments set anew."""
-    if engine.runtime.prog is None:
-        raise Stopped
-    call, queue = GpuCall(engine, compiled), queue_of(engine)
-    for at, argument in enumerate(arguments):
-        if isinstance(argument, int):
-            call.set_number(at, argument)
-        elif isinstance(argument, DeviceArray):
-            call.set_array(at, argument.block.ndarray, argument.length)
-        else:
-            call.set_array(at, argument)
-    queue.submit(call, LEAST_SHARE)
-    if profiles:
-        record(launches=1)
-        if any(profiles.copy().values()):
-            queue.wait(counted=False)
