@@ -169,6 +169,34 @@ def test_exit_is_clean_while_a_daemon_thread_works(work, tmp_path):
     run_silently(source, TIOPS_CACHE_DIR=str(tmp_path))
 
 
+@pytest.mark.gpu_only
+def test_ctrl_c_at_any_line_of_a_warm_call_leaves_the_queue_usable():
+    source = """
+        import itertools, signal, sys, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        xs = [tiops.to_tensor([value, 2.0]) for value in (0.0, 1.0, 2.0)]
+        assert (xs[0] + 1).tolist() == [1, 3]
+
+        def watch(frame, event, argument):
+            if frame.f_code.co_name != "__del__" and next(events) == step:  # there Python ignores exceptions
+                sys.setprofile(None)
+                signal.raise_signal(signal.SIGINT)
+
+        for step in itertools.count():
+            time.sleep(0.005)  # so that the call has to wake the thread that commits
+            x, events = xs[step % 3], itertools.count()
+            try:
+                sys.setprofile(watch)
+                (x + step).numpy()
+                sys.setprofile(None)
+                break
+            except KeyboardInterrupt:
+                assert (x + step).tolist() == [step % 3 + step, 2 + step]
+        assert step > 50, step
+    """
+    run_silently(source)
+
+
 def test_ctrl_c_at_any_line_of_a_first_call_leaves_tiops_usable(tmp_path):
     source = """
         import signal, sys

@@ -11,11 +11,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from queue import SimpleQueue
 from time import perf_counter, sleep
 from typing import Any
 
 from tiops._errors import DeviceError
 from tiops._runtime import engine as engines
+from tiops._runtime import interrupts
 from tiops._runtime.engine import Engine, lock
 from tiops._runtime.gpu_call import GpuCall
 from tiops._runtime.heartbeat import Pulse
@@ -50,7 +52,9 @@ class Queue:
         self._loaded: set[int] = set()  # the kernels that have a pipeline
         self._is_watched = engine.device != "cuda"  # whose driver runs work at once, and reports what fails
         self._closed()
-        self._wake = threading.Event()
+        # Of the thread that commits. A Ctrl-C in an Event's `set` can leave its lock held.
+        self._alarms: SimpleQueue[bool] = SimpleQueue()
+        self._is_awake = False
         self.pulse = Pulse(engine)
         self.pulse.beat.launch()
         self.peek(self.pulse.word, 0, 0)
@@ -61,7 +65,7 @@ class Queue:
     def end(self) -> None:
         """Let the committing thread see that the engine has stopped."""
         self._closed()
-        self._wake.set()
+        self._alarms.put(True)
 
     def _closed(self) -> None:
         # Taichi surely keeps the open buffer until `_kept`, and surely commits it from `_ripe` on.
@@ -74,8 +78,9 @@ class Queue:
         self._ripe = perf_counter() + _OPEN_SECONDS + _CLOCK_SECONDS
         self._kept = before + _OPEN_SECONDS - _CLOCK_SECONDS
         self._full = self._kept - _LAUNCH_SECONDS
-        if not self._wake.is_set():
-            self._wake.set()
+        if not self._is_awake:
+            self._alarms.put(True)
+            self._is_awake = True
 
     def _commit(self) -> None:
         if self._ripe is not None:
@@ -86,7 +91,7 @@ class Queue:
 
     def _commit_when_idle(self) -> None:
         """Start the GPU on the last launches, though the program goes on to other things."""
-        while self._wake.wait():
+        while self._is_awake or self._alarms.get():
             sleep(_OPEN_SECONDS)
             if perf_counter() >= (self._ripe or 0):  # or else the launching thread is keeping up
                 with lock:
@@ -95,8 +100,7 @@ class Queue:
                     if self._ripe is not None and perf_counter() >= self._ripe:
                         with suppress(RuntimeError):  # out of memory, of which the next op or wait will hear
                             self._commit()
-                    if self._ripe is None:
-                        self._wake.clear()
+                    self._is_awake = self._ripe is not None
 
     def _drain(self) -> None:
         """Commit and wait, after a launch so slow that Taichi may have committed it."""
@@ -169,8 +173,9 @@ class Queue:
 def queue_of(engine: Engine) -> Queue:
     with lock:
         if engine.queue is None:
-            engine.queue = Queue(engine)
-            engine.dismiss_helpers = engine.queue.end
+            with interrupts.deferred():
+                engine.queue = Queue(engine)
+                engine.dismiss_helpers = engine.queue.end
         queue: Queue = engine.queue
         return queue
 
