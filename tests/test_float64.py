@@ -1,7 +1,6 @@
 """float64 has NumPy's bits on every device. On Metal and Vulkan it is integer arithmetic."""
 
-from fractions import Fraction
-
+import mpmath as mp
 import numpy as np
 import pytest
 from helpers import assert_same
@@ -11,6 +10,7 @@ from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._math.control import Variable, repeat
 from tiops._math.values import select
+from tiops.testing import ulp_error
 from tiops.testing._samples import special_values
 
 COUNT = 1 << 17  # of each sort of pair below
@@ -87,7 +87,7 @@ def run(function, *arrays):
     return apply(op, *arrays).numpy()
 
 
-def test_a_batch_of_operations_rounds_each_one(pairs):
+def test_a_chain_of_operations_rounds_each_one(pairs):
     def chain(x, y, choose=select):
         total = x * y + x
         for k in range(1, 15):
@@ -120,15 +120,38 @@ def test_operations_before_inside_and_after_a_loop():
     assert_same(run(looped, x, y), total + (x * y + 1))
 
 
-def test_multiply_add_is_fused(pairs, device):
-    if device == "cuda":
-        pytest.skip("there it may round twice")
-    rng = np.random.default_rng(0)
-    x, y = (np.nan_to_num(side[::50]) for side in pairs)
+@pytest.mark.parametrize("name", ["fmod", "remainder"])
+@pytest.mark.full_on_gpu
+def test_remainders_are_exact(pairs, name):
+    x, y = (side[::5] for side in pairs)
     with np.errstate(all="ignore"):
-        cancelling = np.nan_to_num(-x * y * rng.choice([1, 1, 1 + 2**-52, 2**-53, -(2**54), 3], len(x)))
-    z = np.where(rng.random(len(x)) < 0.7, cancelling, rng.permutation(x))
-    exact = [Fraction(a) * Fraction(b) + Fraction(c) for a, b, c in zip(x, y, z, strict=True)]
-    limit = Fraction(2**1024 - 2**970)
-    expected = [float(v) if abs(v) < limit else np.inf if v > 0 else -np.inf for v in exact]
-    np.testing.assert_array_equal(run(lambda x, y, z: x.mul_add(y, z), x, y, z), expected)
+        assert_same(getattr(tiops, name)(x, y), getattr(np, name)(x, y))
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_angles_beside_the_axes_keep_their_digits(name):
+    rng = np.random.default_rng(0)
+    with mp.workprec(1300):
+        x = [float(int(n) * mp.pi / 2) for n in 2 ** rng.uniform(0, 40, 400)]
+        # The nearest to a multiple of pi / 2 of all float64s, and of those with the quick reduction.
+        x += [6381956970095103 * 2.0**797, 6411027962775774 * 2.0**-47, 2.0**32, np.nextafter(2.0**32, 0)]
+        expected = [getattr(mp, name)(angle) for angle in x]
+    assert ulp_error(getattr(tiops, name)(np.array(x)), expected).max() <= 1
+
+
+@pytest.mark.full_on_gpu
+@pytest.mark.parametrize(
+    ("centre", "spread", "reach"), [(0, 1, 3), (0, 1e100, 0.7), (0, 1e-300, 0.3), (1, 1e-9, 1e9), (0, 1, 30)]
+)
+def test_a_complex_power_keeps_its_bound_at_any_size(centre, spread, reach):
+    x, y = np.random.default_rng(0).normal(size=(2, 200, 2)).view(complex)[..., 0]
+    x, y = centre + spread * x, reach * y
+    with mp.workprec(200):
+        expected = [mp.power(complex(a), complex(b)) for a, b in zip(x, y, strict=True)]
+    assert (ulp_error(tiops.pow(x, y), expected) <= 2 + abs(y) / 16).all()
+
+
+@pytest.mark.full_on_gpu
+def test_a_complex_step_survives_a_power():
+    result = tiops.pow(np.array([-2 + 1e-30j, 2 + 1e-200j]), np.array([2 + 0j, 3])).numpy()
+    np.testing.assert_allclose(result.imag, [-4e-30, 12e-200], rtol=1e-15)

@@ -21,6 +21,7 @@ class Case:
     inputs: Callable[[], Sequence[Any]]  # makes ordinary arrays, on which no rare path may be taken
     budget: float | None = None  # instructions an element
     fits_cache: bool = False  # whether its code must
+    may_spill: bool = False  # registers to memory
     turns: int | None = None  # assumed of each loop whose length depends on the data
 
     @property

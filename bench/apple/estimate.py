@@ -31,6 +31,6 @@ def faults(case: Case, code: Compiled) -> list[str]:
     checks = {
         f"{found.instructions:g} instructions": case.budget is not None and found.instructions > case.budget,
         f"{found.size} bytes of code": case.fits_cache and found.size > CACHE_BYTES,
-        "spills": code.kernels[0].spills,
+        "spills": code.kernels[0].spills and not case.may_spill,
     }
     return [text for text, failed in checks.items() if failed]

@@ -34,9 +34,8 @@ class _Probe:
         current, before = target.begin(target.Target(self._device, zero=unknown.expr)), ir.operation_count()
         formats = map(format_of, self._dtypes)
         inputs = [stored.decode([unknown.to(stored.word)] * stored.word_count) for stored in formats]
-        results = self._function(unknown.signed(), inputs)
-        current.settle()
-        del results
+        for result in self._function(unknown.signed(), inputs):
+            result.parts()  # a float64 is rounded only when something asks
         self.cost = Cost(ir.operation_count() - before, current.iterations)
 
 

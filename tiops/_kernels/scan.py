@@ -6,7 +6,6 @@ from typing import Literal
 
 from tiops._dtypes import DType
 from tiops._kernels.walk import Walk
-from tiops._math import target
 from tiops._math.accumulators import MOST_TERMS, Mergeable, as_term
 from tiops._math.control import Variable, leave_if, repeat
 from tiops._runtime import ir
@@ -50,7 +49,6 @@ class ScanBlock:
                     walk.store(slot, value, steps * walk.number(1 + slot))
             for variable, value in zip(variables, after, strict=True):
                 variable.value = value
-            target.current().settle()
         if self.gives == "total":
             for slot, variable in zip(outputs, variables, strict=True):
                 walk.store(slot, variable.value)

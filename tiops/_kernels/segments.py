@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tiops._dtypes import DType, int64, widened
 from tiops._kernels.map import plan_work
 from tiops._kernels.walk import Job, Launch, Operand, Walk
-from tiops._math import summation, target
+from tiops._math import summation
 from tiops._math.control import Variable, leave_if, repeat
 from tiops._math.values import Int, select
 from tiops._runtime import ir
@@ -41,7 +41,6 @@ class _RunSums:
                 added = summation.step(tuple(part.value for part in state), walk.load(slot, shift))
                 for part, value in zip(state, added, strict=True):
                     part.value = value
-                target.current().settle()
 
             with repeat(BLOCK) as turn:
                 at = start + turn.to(start.type)

@@ -11,7 +11,6 @@ from typing import Generic
 
 from tiops._kernels import gpu
 from tiops._kernels.walk import Job, Launch
-from tiops._math import target
 from tiops._math.values import Bool, Int, V, integer
 from tiops._runtime import ir
 from tiops._runtime.bindings import ti
@@ -83,24 +82,16 @@ class Workgroup(gpu.GpuWalk):
 
 
 @contextmanager
-def _block() -> Iterator[None]:
-    current = target.current()
-    current.settle()
-    yield
-    current.waiting.clear()
-
-
-@contextmanager
 def loop(count: Int) -> Iterator[Int]:
     """Like `control.repeat`, for a count that is known only at run time. The job's `cost` must bound it."""
-    with _block(), ir.loop(count.expr) as counter:
+    with ir.loop(count.expr) as counter:
         yield Int(ir.read(counter), "i32")
 
 
 @contextmanager
 def when(condition: Bool) -> Iterator[None]:
     """Run the block where a condition holds. Results leave it only through Variables and memory."""
-    with _block(), ir.when(condition.expr):
+    with ir.when(condition.expr):
         yield
 
 

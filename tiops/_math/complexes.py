@@ -6,8 +6,9 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from tiops._math.control import rarely
 from tiops._math.floats import Float
-from tiops._math.values import Bool, Int, Value, select
+from tiops._math.values import Bool, Int, Value, integer, select
 from tiops._runtime import ir
 
 if TYPE_CHECKING:
@@ -59,16 +60,16 @@ class Complex(Value):
 
     def __truediv__(self, other: Complex) -> Complex:
         """Divide. Both sides are scaled near 1 first, so nothing overflows or underflows on the way."""
-        (top, top_exponent), (bottom, bottom_exponent) = self.normalised(), other.normalised()
+        (top, top_exponent), (bottom, bottom_exponent) = self._in_range(), other._in_range()
         product = top * bottom.conjugate()
         norm = bottom.real.mul_add(bottom.real, bottom.imag * bottom.imag)
         quotient = Complex(product.real / norm, product.imag / norm).scaled(top_exponent - bottom_exponent)
         finite = self.is_finite() & other.is_finite() & ~other.is_zero()
-        return select(finite, quotient, self._divide_by_smith(other))
+        return rarely(~finite, lambda: self._divide_by_smith(other), quotient)
 
     def _divide_by_smith(self, other: Complex) -> Complex:
         """Smith's method, which decides what NumPy gives for infinities, NaNs and a zero divisor."""
-        swap = other.real.magnitude < other.imag.magnitude
+        swap = other.real.is_smaller(other.imag)
         top = select(swap, Complex(self.imag, -self.real), self)
         bottom = select(swap, Complex(other.imag, -other.real), other)
         ratio = select(other.is_zero(), 0.0, bottom.imag / bottom.real)
@@ -77,7 +78,7 @@ class Complex(Value):
         return Complex(turned.real * scale, turned.imag * scale)
 
     def __abs__(self) -> Float:
-        near_one, exponent = self.normalised()
+        near_one, exponent = self._in_range()
         size = near_one.real.mul_add(near_one.real, near_one.imag * near_one.imag).sqrt().scaled(exponent)
         return select(self.is_infinite(), math.inf, select(self.is_nan(), math.nan, size))
 
@@ -99,10 +100,18 @@ class Complex(Value):
     def is_nan(self) -> Bool:
         return self.real.is_nan() | self.imag.is_nan()
 
+    def larger(self) -> Float:
+        """Return the size of the larger part."""
+        return abs(select(self.real.is_smaller(self.imag), self.imag, self.real))
+
     def normalised(self) -> tuple[Complex, Int]:
         """Return `z`, whose larger part is in [1, 2), and `e` with `self == z * 2**e`, for a finite value."""
-        _, exponent = self.real.with_bits(self.real.magnitude.at_least(self.imag.magnitude)).split()
+        _, exponent = self.larger().split()
         return self.scaled(-exponent), exponent
+
+    def _in_range(self) -> tuple[Complex, Int]:
+        """As `normalised`, where squares could overflow or underflow."""
+        return self.normalised() if self.real.overflows else (self, integer(0))
 
     def scaled(self, exponent: Int) -> Complex:
         """Return `self * 2**exponent`, for a finite value and any exponent."""

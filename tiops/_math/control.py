@@ -42,13 +42,11 @@ def repeat(count: int) -> Iterator[Int]:
     A loop keeps a kernel short, and so quick to compile, but the CPU vectorises no element that has a long one.
     """
     current = target.current()
-    current.settle()
     outer = current.repeats
     current.iterations += outer * (count + 1)
     current.repeats, before = outer * count, ir.operation_count()
     with ir.loop(integer(count).expr) as counter:
         yield Int(ir.read(counter), "i32")
-    current.waiting.clear()
     current.repeats = outer
     current.repeated += (ir.operation_count() - before) * outer * (count - 1)
 
@@ -72,13 +70,11 @@ def rarely(condition: Bool, special: Callable[[], V], usual: V) -> V:
 
 def _branched(condition: Bool, special: Callable[[], V], usual: V) -> V:
     current, result = target.current(), Variable(usual)
-    current.settle()
     current.iterations += 2 * current.repeats
     # Mesa turns a short branch into selects unless it holds a loop. This one always ends after a turn.
     with ir.when(condition.expr), ir.forever():
         result.value = special()
         leave_if((result.value.parts()[0].to("u32") & Int(current.zero, "u32")) != RARE_MARK)
-    current.waiting.clear()
     return result.value
 
 
@@ -124,7 +120,6 @@ def iterate(
         going = _where_active(more(now))
         keep_faults()
         ended.value = ~going | (failed.value != 0)
-        target.current().settle()
         leave_if(ended.value)
         for variable, value in zip(variables, step(now), strict=False):
             variable.value = value
@@ -141,8 +136,8 @@ def iterate(
 def require_whole_loops() -> None:
     """At the end of a kernel that has an `iterate`, check that a loop still runs to its end.
 
-    Once a thread has used up lavapipe's iterations, every loop stops after one turn, including those of float64
-    arithmetic. That can make the condition of an `iterate` false, or spoil what follows it.
+    Once a thread has used up lavapipe's iterations, every loop stops after one turn, including those inside
+    functions. That can make the condition of an `iterate` false, or spoil what follows it.
     """
     if target.current().iterations > _MOST_TURNS:
         turns, bits = integer(3).pinned(), Variable(integer(1))

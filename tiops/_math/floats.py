@@ -35,6 +35,8 @@ def bits_of(number: float | Fraction, precision: Precision) -> int:
 class Float(Value):
     """A float32 or a float64."""
 
+    overflows = True  # and underflows
+
     def __init__(self, bits: Int) -> None:
         self.bits = bits
         self.precision = SINGLE if bits.width == 32 else DOUBLE
@@ -91,6 +93,23 @@ class Float(Value):
     def mul_add(self, factor: Real, term: Real) -> Float:
         """Return `self * factor + term`, rounded once or twice. On a GPU, an exact zero may have either sign."""
         return self * factor + term
+
+    def widened(self) -> Float:
+        """Return this value in the type in which functions work: its own, unless a wider one is quicker."""
+        return self
+
+    def narrowed(self, result: Float) -> Float:
+        """Round a value of the `widened` type to this one."""
+        return result
+
+    def shortened(self) -> Float:
+        """Drop any digits that a `widened` value has beyond its precision's. The steps of exact sums rely on that."""
+        return self
+
+    def split_product(self, other: Float) -> tuple[Float, Float]:
+        """Return a rounded product and the rest of it, barring overflow and underflow."""
+        product = self * other
+        return product, self.product_error(other, product)
 
     def product_error(self, other: Float, product: Float) -> Float:
         """Return `self * other - product` exactly, given the rounded product, barring overflow and underflow."""
@@ -158,6 +177,10 @@ class Float(Value):
         """Return an integer that is ordered as the value is. Both zeros give 0."""
         magnitude = self.magnitude.signed()
         return select(self.sign_bit(), -magnitude, magnitude)
+
+    def is_smaller(self, other: Float) -> Bool:
+        """Compare sizes, with NaNs last."""
+        return self.magnitude < other.magnitude
 
     def _compare(self, operation: str, other: Real) -> Bool:
         that = self.lift(other)

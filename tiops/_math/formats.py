@@ -9,10 +9,10 @@ from tiops import _dtypes
 from tiops._dtypes import DType
 from tiops._math import target
 from tiops._math.complexes import Complex
+from tiops._math.double.soft import SoftFloat
 from tiops._math.floats import Float, bits_of
 from tiops._math.hardware import GuardedFloat, StrictFloat
 from tiops._math.precision import BRAIN, DOUBLE, HALF, SINGLE, Precision, convert_bits, integer_to_bits
-from tiops._math.soft import SoftFloat
 from tiops._math.values import Bool, Int, Value, integer, select
 from tiops._runtime import ir, processor
 
@@ -29,7 +29,7 @@ def float_from_bits(bits: Int) -> Float:
 
 
 def _pinned(value: Float) -> Float:
-    """An integer float64 needs no pin, and is left waiting, to share a loop with the arithmetic that follows."""
+    """An integer float64 needs no pin, and stays unpacked for the arithmetic that follows."""
     return value.pinned_again() if isinstance(value, GuardedFloat) else value
 
 

@@ -19,8 +19,7 @@ from tiops._math.values import Int, select
 
 # Beyond this the result is NaN. The steps needed grow as its cube root, and the leading factor's error as itself.
 LARGEST_PARAMETER = {SINGLE: 1e5, DOUBLE: 1e8}
-# A step in soft float64 is 35 loop iterations, of the 65,535 that lavapipe allows. At the mean, 1,600 steps are enough
-# for parameters up to 4e6; a standard deviation away from it, for any.
+# At the mean, 1,600 steps are enough for parameters up to 4e6; a standard deviation away from it, for any.
 _MOST_STEPS = {SINGLE: 300, DOUBLE: 1600}
 
 

@@ -24,7 +24,7 @@ def _with_signs(real: Float, imag: Float, z: Complex) -> Complex:
 
 def _drawn_in(z: Complex) -> tuple[Float, Float, Int]:
     """Return |x| and |y| over 2**shift, and the shift: 0, or what leaves them far out but safe to square."""
-    _, exponent = z.real.with_bits(z.real.magnitude.at_least(z.imag.magnitude)).split()
+    _, exponent = z.larger().split()
     shift = (exponent - far_exponent(z.real.precision)).at_least(0)
     factor = z.real.power_of_two(-shift)
     return abs(z.real) * factor, abs(z.imag) * factor, shift

@@ -4,6 +4,7 @@ from tiops._math.coefficients import inverse as fitted
 from tiops._math.constants import PI
 from tiops._math.floats import Float
 from tiops._math.log import is_tiny
+from tiops._math.overloads import overloadable
 from tiops._math.pairs import as_pair, ordered_sum
 from tiops._math.values import Bool, select
 
@@ -40,6 +41,7 @@ def acos(x: Float) -> Float:
     return _from_axis(right_angles, s.negated_if(~outer ^ x.sign_bit()), share)
 
 
+@overloadable
 def atan2(y: Float, x: Float) -> Float:
     """Measure from the nearest axis, by the smaller input over the larger. Within 2 ULP, with C99's special cases."""
     steep, left = y.magnitude > x.magnitude, x.sign_bit()

@@ -76,7 +76,7 @@ class Pair(Value):
     def __truediv__(self, other: Pair) -> Pair:
         """Divide by a pair whose size is within 2**-126 to 2**126."""
         reciprocal = other.high.constant(1.0).rough_divide(other.high)
-        quotient = self.high * reciprocal
+        quotient = (self.high * reciprocal).shortened()
         product = other * quotient
         return Pair(quotient, (((self.high - product.high) - product.low) + self.low) * reciprocal)
 
@@ -86,17 +86,16 @@ def as_pair(x: Float) -> Pair:
 
 
 def exact_sum(a: Float, b: Float) -> Pair:
-    total = a + b
-    b_part = total - a
+    total = (a + b).shortened()
+    b_part = (total - a).shortened()
     return Pair(total, (a - (total - b_part)) + (b - b_part))
 
 
 def ordered_sum(larger: Float, smaller: Float) -> Pair:
     """Add exactly, in half the steps of `exact_sum`, when `larger` is zero or has no lower an exponent."""
-    total = larger + smaller
+    total = (larger + smaller).shortened()
     return Pair(total, smaller - (total - larger))
 
 
 def exact_product(a: Float, b: Float) -> Pair:
-    product = a * b
-    return Pair(product, a.product_error(b, product))
+    return Pair(*a.split_product(b))

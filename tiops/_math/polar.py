@@ -10,6 +10,7 @@ from tiops._math.exp import exp_pair_parts
 from tiops._math.floats import Float
 from tiops._math.inverse_trigonometric import atan2
 from tiops._math.log import finite_log1p, is_tiny, log_pair
+from tiops._math.overloads import overloadable
 from tiops._math.pairs import Pair, exact_product
 from tiops._math.values import Bool, select
 
@@ -28,10 +29,9 @@ def _polar(z: Complex) -> tuple[Pair, Pair]:
     return log_size, turns.angle(near_one)
 
 
-def _rounded_log(z: Complex, log_size: Pair, angle: Pair) -> Complex:
-    real = select(z.is_zero(), -math.inf, select(z.is_nan(), math.nan, log_size.value()))
-    imag = select(z.is_nan(), math.nan, (angle * PI).value().with_sign_of(z.imag))
-    return Complex(select(z.is_infinite(), math.inf, real), imag)
+def with_special_sizes(z: Complex, log_size: Float) -> Float:
+    """Replace log |z| where z is zero or not finite."""
+    return select(z.is_infinite(), math.inf, select(z.is_zero(), -math.inf, select(z.is_nan(), math.nan, log_size)))
 
 
 def _is_beside_one(z: Complex) -> Bool:
@@ -39,28 +39,31 @@ def _is_beside_one(z: Complex) -> Bool:
     return (z.real == 1.0) & is_tiny(z.imag) & ~z.imag.is_zero()
 
 
+@overloadable
+def log_in_base(z: Complex, log_of_base: Fraction) -> Complex:
+    log_size, angle = _polar(z)
+    small = z.imag
+    if log_of_base != 1:
+        mantissa, exponent = z.imag.split()
+        log_size, angle = log_size * (1 / log_of_base), angle * (1 / log_of_base)
+        small = (mantissa * (1 / log_of_base)).scaled(exponent).with_sign_of(z.imag)
+    imag = select(z.is_nan(), math.nan, (angle * PI).value().with_sign_of(z.imag))
+    return Complex(with_special_sizes(z, log_size.value()), select(_is_beside_one(z), small, imag))
+
+
 def log(z: Complex) -> Complex:
     """Within 2 ULP of the modulus."""
-    result = _rounded_log(z, *_polar(z))
-    return Complex(result.real, select(_is_beside_one(z), z.imag, result.imag))
-
-
-def _log_in_base(z: Complex, log_of_base: Fraction) -> Complex:
-    log_size, angle = _polar(z)
-    result = _rounded_log(z, log_size * (1 / log_of_base), angle * (1 / log_of_base))
-    mantissa, exponent = z.imag.split()
-    small = (mantissa * (1 / log_of_base)).scaled(exponent).with_sign_of(z.imag)
-    return Complex(result.real, select(_is_beside_one(z), small, result.imag))
+    return log_in_base(z, Fraction(1))
 
 
 def log2(z: Complex) -> Complex:
     """Within 2 ULP of the modulus."""
-    return _log_in_base(z, LN2)
+    return log_in_base(z, LN2)
 
 
 def log10(z: Complex) -> Complex:
     """Within 2 ULP of the modulus."""
-    return _log_in_base(z, LN10)
+    return log_in_base(z, LN10)
 
 
 def log1p(z: Complex) -> Complex:
@@ -69,7 +72,7 @@ def log1p(z: Complex) -> Complex:
     Near 0 that argument is summed as 2x + x**2 + y**2, in pairs. Elsewhere the rounding of 1 + x does no harm.
     """
     precision, shifted = z.real.precision, Complex(z.real + 1.0, z.imag)
-    larger = z.real.with_bits(z.real.magnitude.at_least(z.imag.magnitude))
+    larger = z.larger()
     near = larger < 0.5
     near_one, exponent = shifted.normalised()
     w = select(near, z, near_one)
@@ -80,8 +83,14 @@ def log1p(z: Complex) -> Complex:
     return select(larger < 2.0 ** (2 * precision.digits - precision.bias), z, result)
 
 
-def power(x: Complex, y: Complex) -> Complex:
-    """exp(y log x). The logarithm is kept in pairs, so the error is only about 2 + |y| / 16 ULP of the modulus."""
+def real_zero(x: Complex, y: Complex) -> Float:
+    """Return the imaginary part of a power that is real, with the sign that makes conjugates symmetric."""
+    return x.imag.constant(0.0).negated_if(x.imag.sign_bit() ^ y.real.sign_bit())
+
+
+@overloadable
+def finite_power(x: Complex, y: Complex) -> tuple[Complex, Float]:
+    """Return exp(y log x) and log |x|, for finite operands and an x that is not zero."""
     log_size, angle = _polar(x)
     # Beyond this the products below would overflow, and the phase has lost all meaning long before.
     limit = 2.0 ** (x.real.precision.bias // 2)
@@ -89,12 +98,25 @@ def power(x: Complex, y: Complex) -> Complex:
     size, n = exp_pair_parts(log_size * real - angle * PI * imag)
     unit = turns.cis(angle * real + log_size * (1 / PI) * imag)
     result = Complex((size * unit.real).value(), (size * unit.imag).value()).scaled(n)
-    # Where an exact zero comes out of the pairs, its sign means nothing. Give it that of the conjugate symmetry.
-    imag_zero = x.imag.with_bits((x.imag.bits ^ y.real.bits) & x.imag.precision.sign)
-    result = Complex(result.real, select(unit.imag.is_zero(), imag_zero, result.imag))
+    return Complex(result.real, select(unit.imag.is_zero(), real_zero(x, y), result.imag)), log_size.high
 
-    logarithm = _rounded_log(x, log_size, angle)
-    growth = logarithm.real * y.real - select(y.imag.is_zero(), 0.0, logarithm.imag * y.imag)
-    special = select(growth == math.inf, x.constant(complex(math.inf, math.nan)), complex(math.nan, math.nan))
-    special = select(growth == -math.inf, 0.0, special)
-    return select(y.is_zero(), 1.0, select(x.is_finite() & y.is_finite() & ~x.is_zero(), result, special))
+
+def _special_power(x: Complex, y: Complex, log_size: Float) -> Complex:
+    """Return what the limit of `log |x| * real(y) - angle * imag(y)` makes of the power."""
+    extreme = x.is_zero() | x.is_infinite()
+    by_size, by_angle = extreme | y.real.is_infinite(), y.imag.is_infinite()
+    level = ~x.real.sign_bit() & (x.imag.is_zero() | (x.real.is_infinite() & x.imag.is_finite()))
+    shrinks = select(extreme, x.is_zero(), log_size.sign_bit()) ^ y.real.sign_bit()
+    turns_down = ~(x.imag.sign_bit() ^ y.imag.sign_bit())
+    undefined = y.is_nan() | (x.is_nan() & ~(extreme & y.imag.is_zero()))
+    undefined |= by_size & (y.real.is_zero() | (~extreme & log_size.is_zero()))
+    undefined |= by_angle & (level | (by_size & (shrinks ^ turns_down)))
+    limit = select(select(by_size, shrinks, turns_down), 0.0, x.constant(complex(math.inf, math.nan)))
+    return select(undefined, complex(math.nan, math.nan), limit)
+
+
+def power(x: Complex, y: Complex) -> Complex:
+    """The logarithm has extra digits, so the error is only about 2 + |y| / 16 ULP of the modulus."""
+    result, log_size = finite_power(x, y)
+    finite = x.is_finite() & y.is_finite() & ~x.is_zero()
+    return select(y.is_zero(), 1.0, select(finite, result, _special_power(x, y, log_size)))

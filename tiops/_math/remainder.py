@@ -4,9 +4,10 @@ import math
 
 from tiops._math.control import Variable, leave_if, repeat
 from tiops._math.floats import Float
+from tiops._math.hardware import GuardedFloat
 from tiops._math.precision import unpack
 from tiops._math.rounding import floor
-from tiops._math.values import Bool, select
+from tiops._math.values import Bool, integer, select
 
 
 def fmod(x: Float, y: Float) -> Float:
@@ -22,9 +23,14 @@ def fmod(x: Float, y: Float) -> Float:
     smaller = x.magnitude < y.magnitude
     rest, gap = Variable(top), Variable(select(undefined | smaller, 0, top_exponent - exponent))
     widest_gap = 2 * precision.bias + precision.fraction_bits
+    # From 16 bits of each side, a quotient is at most 1 too low. A GPU takes hundreds of instructions over a true one.
+    inverse, _ = divmod(integer(1 << 31, "u32"), (bottom >> precision.digits - 16).to("u32") + 1)
     with repeat(math.ceil(widest_gap / spare)):
         step = gap.value.at_most(spare)
-        _, rest.value = divmod(rest.value << step, bottom)
+        raised = rest.value << step
+        quotient = (raised >> precision.width - 16).to("u32") * inverse >> 31 - spare
+        left = raised - quotient.to(bottom.type) * bottom
+        rest.value = select(left < bottom, left, left - bottom)
         gap.value = gap.value - step
         leave_if(gap.value == 0)
     size = x.from_integer(rest.value.signed()).scaled(exponent - precision.fraction_bits)
@@ -32,7 +38,9 @@ def fmod(x: Float, y: Float) -> Float:
 
 
 def _sum(larger: Float, smaller: Float) -> Float:
-    """Add with one rounding. Both are scaled first, because a GPU's addition would flush subnormals."""
+    """Add with one rounding. Where a GPU's addition would flush subnormals, both are scaled first."""
+    if not isinstance(larger, GuardedFloat):
+        return larger + smaller
     _, exponent = larger.split()
     return (larger.ldexp(-exponent) + smaller.ldexp(-exponent)).ldexp(exponent)
 

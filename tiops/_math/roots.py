@@ -6,7 +6,7 @@ from tiops._math.coefficients import roots as fitted
 from tiops._math.complexes import Complex
 from tiops._math.floats import Float
 from tiops._math.pairs import exact_product
-from tiops._math.values import select
+from tiops._math.values import integer, select
 
 _OFFSET = 400  # three times this makes any exponent positive
 
@@ -30,8 +30,7 @@ def complex_sqrt(z: Complex) -> Complex:
 
     z is first scaled near 1 by a power of 4. Within 3 ULP of the modulus.
     """
-    _, exponent = z.real.with_bits(z.real.magnitude.at_least(z.imag.magnitude)).split()
-    half = exponent >> 1
+    half = z.larger().split()[1] >> 1 if z.real.overflows else integer(0)
     w = z.scaled(half * -2)
     size = w.real.mul_add(w.real, w.imag * w.imag).sqrt()
     larger = ((size + abs(w.real)) * 0.5).sqrt() * size.power_of_two(half)

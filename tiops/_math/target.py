@@ -1,9 +1,9 @@
 """What scalar code may assume about the device that it is being traced for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tiops._runtime import expressions, ir
 
@@ -28,8 +28,6 @@ class Target:
     iterations: int = 0
     repeats: int = 1
     repeated: int = 0  # the most operations that loops run beyond their first turn
-    # Weak references to values whose statements have not been emitted yet; see SoftFloat.
-    waiting: list[Callable[[], Any]] = field(default_factory=list)
 
     @contextmanager
     def faults_of(self, op: str) -> Iterator[None]:
@@ -37,12 +35,6 @@ class Target:
         before = len(self.faults)
         yield
         self.faults[before:] = [(bad, Fault(f"{op}: {text}", error)) for bad, (text, error) in self.faults[before:]]
-
-    def settle(self) -> None:
-        """Emit what waits, so that it belongs to the current block."""
-        first = next((value for reference in self.waiting if (value := reference()) is not None), None)
-        if first is not None:
-            first.settle()
 
 
 _current = Target("cpu")

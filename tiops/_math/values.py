@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from tiops._math import target
@@ -102,13 +102,16 @@ class Bool(Value):
         return select(self, integer(1, type_), 0)
 
 
-_FOLDED = {
+_FOLDED: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "sub": operator.sub,
     "bit_and": operator.and_,
     "bit_or": operator.or_,
     "bit_xor": operator.xor,
+    "mul": operator.mul,
+    "bit_shl": lambda bits, count: bits << count % 64,
 }
+_KEPT_BY_ZERO = {"add", "sub", "bit_or", "bit_xor", "bit_shl", "bit_sar"}
 
 
 class Int(Value):
@@ -142,6 +145,10 @@ class Int(Value):
     def __repr__(self) -> str:
         return self.type
 
+    def _chosen(self, condition: Bool, other: Self) -> Self:
+        same = self is other or (self.known is not None and self.known == other.known)
+        return self if same else super()._chosen(condition, other)
+
     def to(self, type_: ir.Type) -> Int:
         """Convert as C does: extend by this type's sign, or keep the low bits."""
         if type_ == self.type:
@@ -167,8 +174,13 @@ class Int(Value):
 
     def _compute(self, operation: str, other: Int | int) -> Int:
         that = self.lift(other)
-        if self.known is not None and that.known is not None and operation in _FOLDED:
-            return self.constant(_FOLDED[operation](self.known, that.known))
+        if self.known is not None and that.known is not None:
+            if operation == "bit_sar" and not self.is_signed:
+                return self.constant(self.known >> that.known)
+            if operation in _FOLDED:
+                return self.constant(_FOLDED[operation](self.known, that.known))
+        if that.known == 0 and operation in _KEPT_BY_ZERO:
+            return self
         return Int(ir.compute(operation, self.expr, that.expr), self.type)
 
     def _compare(self, operation: str, other: Int | int) -> Bool:

@@ -14,6 +14,7 @@ from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import activation as activation_math
 from tiops._math import exp as exp_math
 from tiops._math.values import select
+from tiops._math.widening import rounded_once
 from tiops._ops.comparison import either, where
 from tiops._ops.error_function import ndtr, normal_density
 from tiops._ops.exponential import exp, expm1
@@ -61,7 +62,7 @@ def relu(x: TensorLike) -> Tensor:
 SIGMOID = Elementwise(
     name="sigmoid",
     promote=promotion.inexact,
-    scalar={"f": exp_math.sigmoid},
+    scalar={"f": rounded_once(exp_math.sigmoid)},
     reference=_sigmoid_reference,
     gradients={"x": lambda g, x, out: g * (out * sigmoid(-x))},  # out * (1 - out) loses the upper tail
 )
@@ -75,7 +76,7 @@ def sigmoid(x: TensorLike) -> Tensor:
 LOG_SIGMOID = Elementwise(
     name="log_sigmoid",
     promote=promotion.inexact,
-    scalar={"f": activation_math.log_sigmoid},
+    scalar={"f": rounded_once(activation_math.log_sigmoid)},
     reference=lambda x: -np.logaddexp(0, -x),
     gradients={"x": lambda g, x: g * sigmoid(-x)},
 )
@@ -94,7 +95,7 @@ def _silu_gradient(g: Tensor, x: Tensor) -> Tensor:
 SILU = Elementwise(
     name="silu",
     promote=promotion.inexact,
-    scalar={"f": activation_math.silu},
+    scalar={"f": rounded_once(activation_math.silu)},
     reference=lambda x: _gated_reference(x, _sigmoid_reference(x)),
     gradients={"x": _silu_gradient},
 )
@@ -108,7 +109,7 @@ def silu(x: TensorLike) -> Tensor:
 GELU = Elementwise(
     name="gelu",
     promote=promotion.inexact,
-    scalar={"f": activation_math.gelu},
+    scalar={"f": rounded_once(activation_math.gelu)},
     reference=lambda x: _gated_reference(x, scipy_special("ndtr")(x)),
     gradients={"x": lambda g, x: g * (ndtr(x) + normal_density(x) * bounded(x))},
 )
@@ -132,7 +133,7 @@ def _gelu_tanh_gradient(g: Tensor, x: Tensor) -> Tensor:
 # An op of its own, because a sigmoid of the rounded cubic is hundreds of ULP off in the low tail.
 TANH_GATE = Elementwise(
     name="gelu_tanh_gate",
-    scalar={"f": activation_math.tanh_gate},
+    scalar={"f": rounded_once(activation_math.tanh_gate)},
     reference=_tanh_gate_reference,
     gradients={"x": lambda g, x, out: g * _tanh_gate_slope(bounded(x), out)},
 )
@@ -140,7 +141,7 @@ TANH_GATE = Elementwise(
 GELU_TANH = Elementwise(
     name="gelu_tanh",
     promote=promotion.inexact,
-    scalar={"f": activation_math.gelu_tanh},
+    scalar={"f": rounded_once(activation_math.gelu_tanh)},
     reference=lambda x: _gated_reference(x, _tanh_gate_reference(x)),
     gradients={"x": _gelu_tanh_gradient},
 )
@@ -172,7 +173,7 @@ SOFTPLUS = Elementwise(
     name="softplus",
     inputs=("x", "beta", "threshold"),
     promote=_with_parameters,
-    scalar={"f": activation_math.softplus},
+    scalar={"f": rounded_once(activation_math.softplus)},
     reference=_softplus_reference,
     gradients={"x": _softplus_gradient},
 )
@@ -212,7 +213,7 @@ ELU = Elementwise(
     name="elu",
     inputs=("x", "alpha"),
     promote=_with_parameters,
-    scalar={"f": activation_math.elu},
+    scalar={"f": rounded_once(activation_math.elu)},
     reference=lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)),
     gradients={"x": _elu_gradient},
 )

@@ -6,8 +6,9 @@ import numpy as np
 
 from tiops._core import promotion
 from tiops._core.apply import apply
-from tiops._core.elementwise import NUMBERS, Elementwise, identity
+from tiops._core.elementwise import NUMBERS, REALS, Elementwise, identity
 from tiops._core.tensor import Tensor, TensorLike
+from tiops._math.widening import rounded_once
 from tiops._ops.parts import adjoint
 
 ADD = Elementwise(
@@ -41,7 +42,7 @@ def subtract(x: TensorLike, y: TensorLike) -> Tensor:
 MULTIPLY = Elementwise(
     name="multiply",
     inputs=("x", "y"),
-    scalar={"b": operator.and_, NUMBERS: operator.mul},
+    scalar={"b": operator.and_, REALS: operator.mul, "c": rounded_once(operator.mul)},
     reference=np.multiply,
     gradients={"x": lambda g, y: g * adjoint(y), "y": lambda g, x: g * adjoint(x)},
 )
@@ -56,7 +57,7 @@ DIVIDE = Elementwise(
     name="divide",
     inputs=("x", "y"),
     promote=promotion.inexact,
-    scalar={"fc": operator.truediv},
+    scalar={"f": operator.truediv, "c": rounded_once(operator.truediv)},
     reference=np.divide,
     gradients={"x": lambda g, y: g / adjoint(y), "y": lambda g, y, out: -g * adjoint(out / y)},
 )
@@ -70,7 +71,7 @@ def divide(x: TensorLike, y: TensorLike) -> Tensor:
 RECIPROCAL = Elementwise(
     name="reciprocal",
     promote=promotion.inexact,
-    scalar={"fc": lambda x: x.constant(1.0) / x},
+    scalar={"f": lambda x: 1.0 / x, "c": rounded_once(lambda z: z.constant(1.0) / z)},
     reference=lambda x: 1 / x,
     gradients={"x": lambda g, out: -g * adjoint(out) * adjoint(out)},  # out * out alone may overflow or underflow
 )

@@ -10,6 +10,7 @@ from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import bessel
+from tiops._math.widening import rounded_once
 from tiops._ops.families import bessel_i, i0e_derivative
 from tiops._ops.parts import sign
 from tiops._ops.references import scipy_special
@@ -39,21 +40,21 @@ def _gap(x: NDArray[Any]) -> Any:
 I0E_SLOPE = Elementwise(
     name="i0e_slope",
     promote=promotion.inexact,
-    scalar={"f": bessel.i0e_slope},
+    scalar={"f": rounded_once(bessel.i0e_slope)},
     reference=lambda x: np.sign(-x) * _gap(x),
     gradients={"x": lambda g, x: g * i0e_derivative(x, 2)},
 )
 I1_SLOPE = Elementwise(
     name="i1_slope",
     promote=promotion.inexact,
-    scalar={"f": bessel.i1_slope},
+    scalar={"f": rounded_once(bessel.i1_slope)},
     reference=lambda x: _unscaled(_i0e(x) - _i1e_over_x(x), x),
     gradients={"x": lambda g, x: g * (bessel_i(x, 1) * 0.75 + bessel_i(x, 3) * 0.25)},
 )
 I1E_SLOPE = Elementwise(
     name="i1e_slope",
     promote=promotion.inexact,
-    scalar={"f": bessel.i1e_slope},
+    scalar={"f": rounded_once(bessel.i1e_slope)},
     reference=lambda x: -(_i1e_over_x(x) - _gap(x)),
     # i1e is sign(x) i0e + i0e'.
     gradients={"x": lambda g, x: g * (sign(x) * i0e_derivative(x, 2) + i0e_derivative(x, 3))},
@@ -62,7 +63,7 @@ I1E_SLOPE = Elementwise(
 I0 = Elementwise(
     name="i0",
     promote=promotion.inexact,
-    scalar={"f": bessel.i0},
+    scalar={"f": rounded_once(bessel.i0)},
     reference=lambda x: _unscaled(_i0e(x), x),
     gradients={"x": lambda g, x: g * i1(x)},
 )
@@ -76,7 +77,7 @@ def i0(x: TensorLike) -> Tensor:
 I0E = Elementwise(
     name="i0e",
     promote=promotion.inexact,
-    scalar={"f": bessel.i0e},
+    scalar={"f": rounded_once(bessel.i0e)},
     reference=_i0e,
     gradients={"x": lambda g, x: g * apply(I0E_SLOPE, x)},
 )
@@ -90,7 +91,7 @@ def i0e(x: TensorLike) -> Tensor:
 I1 = Elementwise(
     name="i1",
     promote=promotion.inexact,
-    scalar={"f": bessel.i1},
+    scalar={"f": rounded_once(bessel.i1)},
     reference=lambda x: _unscaled(_i1e(x), x),
     gradients={"x": lambda g, x: g * apply(I1_SLOPE, x)},
 )
@@ -104,7 +105,7 @@ def i1(x: TensorLike) -> Tensor:
 I1E = Elementwise(
     name="i1e",
     promote=promotion.inexact,
-    scalar={"f": bessel.i1e},
+    scalar={"f": rounded_once(bessel.i1e)},
     reference=_i1e,
     gradients={"x": lambda g, x: g * apply(I1E_SLOPE, x)},
 )

@@ -12,6 +12,7 @@ from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import erf as erf_math
 from tiops._math import erfc as erfc_math
 from tiops._math import erfinv as erfinv_math
+from tiops._math.widening import rounded_once
 from tiops._ops.comparison import where
 from tiops._ops.families import erfcx_ratio
 from tiops._ops.references import scipy_special
@@ -23,14 +24,14 @@ _SQRT_HALF = math.sqrt(0.5)
 # The slopes are ops of their own, because exp(-x * x) is up to x**2 ULP off.
 ERF_SLOPE = Elementwise(
     name="erf_slope",
-    scalar={"f": erfc_math.erf_slope},
+    scalar={"f": rounded_once(erfc_math.erf_slope)},
     reference=lambda x: 2 / _SQRT_PI * np.exp(-x * x),
     gradients={"x": lambda g, x, out: g * (bounded(x) * out * -2)},
 )
 
 NORMAL_DENSITY = Elementwise(
     name="normal_density",
-    scalar={"f": erfc_math.normal_density},
+    scalar={"f": rounded_once(erfc_math.normal_density)},
     reference=lambda x: _SQRT_HALF / _SQRT_PI * np.exp(-x * x / 2),
     gradients={"x": lambda g, x, out: g * (-bounded(x) * out)},
 )
@@ -43,7 +44,7 @@ def normal_density(x: Tensor) -> Tensor:
 ERF = Elementwise(
     name="erf",
     promote=promotion.inexact,
-    scalar={"f": erf_math.erf},
+    scalar={"f": rounded_once(erf_math.erf)},
     reference=scipy_special("erf"),
     gradients={"x": lambda g, x: g * apply(ERF_SLOPE, x)},
 )
@@ -57,7 +58,7 @@ def erf(x: TensorLike) -> Tensor:
 ERFC = Elementwise(
     name="erfc",
     promote=promotion.inexact,
-    scalar={"f": erfc_math.erfc},
+    scalar={"f": rounded_once(erfc_math.erfc)},
     reference=scipy_special("erfc"),
     gradients={"x": lambda g, x: -g * apply(ERF_SLOPE, x)},
 )
@@ -79,7 +80,7 @@ def _erfcx_slope_reference(x: Any) -> Any:
 
 ERFCX_SLOPE = Elementwise(
     name="erfcx_slope",
-    scalar={"f": erfc_math.erfcx_slope},
+    scalar={"f": rounded_once(erfc_math.erfcx_slope)},
     reference=_erfcx_slope_reference,
     gradients={"x": lambda g, x, out: g * (out * erfcx_ratio(x, 2))},
 )
@@ -87,7 +88,7 @@ ERFCX_SLOPE = Elementwise(
 ERFCX = Elementwise(
     name="erfcx",
     promote=promotion.inexact,
-    scalar={"f": erfc_math.erfcx},
+    scalar={"f": rounded_once(erfc_math.erfcx)},
     reference=scipy_special("erfcx"),
     gradients={"x": lambda g, x: g * apply(ERFCX_SLOPE, x)},
 )
@@ -109,7 +110,7 @@ def _exp_square(root: Tensor, complement: Tensor) -> Tensor:
 ERFINV = Elementwise(
     name="erfinv",
     promote=promotion.inexact,
-    scalar={"f": erfinv_math.erfinv},
+    scalar={"f": rounded_once(erfinv_math.erfinv)},
     reference=lambda x: np.copysign(scipy_special("erfinv")(x), x),  # SciPy drops the sign of -0
     gradients={"x": lambda g, x, out: g * (_exp_square(out, 1 - abs(x)) * (_SQRT_PI / 2))},
 )
@@ -123,7 +124,7 @@ def erfinv(x: TensorLike) -> Tensor:
 NDTR = Elementwise(
     name="ndtr",
     promote=promotion.inexact,
-    scalar={"f": erfc_math.ndtr},
+    scalar={"f": rounded_once(erfc_math.ndtr)},
     reference=scipy_special("ndtr"),
     gradients={"x": lambda g, x: g * normal_density(x)},
 )
@@ -149,7 +150,7 @@ def _log_ndtr_slope_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
 
 LOG_NDTR_SLOPE = Elementwise(
     name="log_ndtr_slope",
-    scalar={"f": erfc_math.log_ndtr_slope},
+    scalar={"f": rounded_once(erfc_math.log_ndtr_slope)},
     reference=_log_ndtr_slope_reference,
     gradients={"x": _log_ndtr_slope_gradient},
 )
@@ -157,7 +158,7 @@ LOG_NDTR_SLOPE = Elementwise(
 LOG_NDTR = Elementwise(
     name="log_ndtr",
     promote=promotion.inexact,
-    scalar={"f": erfc_math.log_ndtr},
+    scalar={"f": rounded_once(erfc_math.log_ndtr)},
     reference=scipy_special("log_ndtr"),
     gradients={"x": lambda g, x: g * apply(LOG_NDTR_SLOPE, x)},
 )
@@ -176,7 +177,7 @@ def _ndtri_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
 NDTRI = Elementwise(
     name="ndtri",
     promote=promotion.inexact,
-    scalar={"f": erfinv_math.ndtri},
+    scalar={"f": rounded_once(erfinv_math.ndtri)},
     reference=scipy_special("ndtri"),
     gradients={"x": _ndtri_gradient},
 )

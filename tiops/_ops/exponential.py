@@ -8,13 +8,14 @@ from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import complex_exp
 from tiops._math import exp as exp_math
+from tiops._math.widening import rounded_once
 from tiops._ops import exponential_references as references
 from tiops._ops.parts import adjoint
 
 EXP = Elementwise(
     name="exp",
     promote=promotion.inexact,
-    scalar={"f": exp_math.exp, "c": complex_exp.exp},
+    scalar={"f": rounded_once(exp_math.exp), "c": rounded_once(complex_exp.exp)},
     reference=references.exp,
     gradients={"x": lambda g, out: g * adjoint(out)},
 )
@@ -28,7 +29,7 @@ def exp(x: TensorLike) -> Tensor:
 EXP2 = Elementwise(
     name="exp2",
     promote=promotion.inexact,
-    scalar={"f": exp_math.exp2, "c": complex_exp.exp2},
+    scalar={"f": rounded_once(exp_math.exp2), "c": rounded_once(complex_exp.exp2)},
     reference=references.exp2,
     gradients={"x": lambda g, out: g * adjoint(out * math.log(2))},
 )
@@ -42,7 +43,7 @@ def exp2(x: TensorLike) -> Tensor:
 EXPM1 = Elementwise(
     name="expm1",
     promote=promotion.inexact,
-    scalar={"f": exp_math.expm1, "c": complex_exp.expm1},
+    scalar={"f": rounded_once(exp_math.expm1), "c": rounded_once(complex_exp.expm1)},
     reference=references.expm1,
     gradients={"x": lambda g, x: g * adjoint(exp(x))},  # out + 1 loses the lower tail
 )

@@ -10,6 +10,7 @@ from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor
 from tiops._math import families
+from tiops._math.widening import rounded_once
 from tiops._ops.comparison import where
 from tiops._ops.references import scipy_special
 from tiops._ops.rounding import ceil, floor
@@ -18,7 +19,7 @@ from tiops._ops.rules import differentiated_as
 POSITIVE_ZETA = Elementwise(
     name="positive_zeta",
     inputs=("x", "n"),
-    scalar={"f": families.hurwitz_zeta},
+    scalar={"f": rounded_once(families.hurwitz_zeta)},
     reference=lambda x, n: np.where(x == np.inf, 0.0, scipy_special("zeta")(n, x)),
 )
 _as_zeta = differentiated_as("hurwitz_zeta", x=lambda g, x, n: g * (hurwitz_zeta(x, n + 1) * -n), n=None)
@@ -46,7 +47,7 @@ def _erfcx_ratio_reference(x: NDArray[Any], n: NDArray[Any]) -> Any:
 ERFCX_RATIO = Elementwise(
     name="erfcx_ratio",
     inputs=("x", "n"),
-    scalar={"f": families.erfcx_ratio},
+    scalar={"f": rounded_once(families.erfcx_ratio)},
     reference=_erfcx_ratio_reference,
     gradients={"x": lambda g, x, n, out: g * (out * (erfcx_ratio(x, n + 1) - out))},
 )
@@ -60,7 +61,7 @@ def erfcx_ratio(x: Tensor, n: int) -> Tensor:
 BESSEL_I = Elementwise(
     name="bessel_i",
     inputs=("x", "n"),
-    scalar={"f": families.bessel_i},
+    scalar={"f": rounded_once(families.bessel_i)},
     reference=lambda x, n: scipy_special("iv")(n, x),
     gradients={"x": lambda g, x, n: g * (bessel_i(x, abs(n - 1)) * 0.5 + bessel_i(x, n + 1) * 0.5)},
 )
@@ -81,7 +82,7 @@ def _i0e_derivative_reference(x: NDArray[Any], n: NDArray[Any]) -> Any:
 I0E_DERIVATIVE = Elementwise(
     name="i0e_derivative",
     inputs=("x", "n"),
-    scalar={"f": families.i0e_derivative},
+    scalar={"f": rounded_once(families.i0e_derivative)},
     reference=_i0e_derivative_reference,
     gradients={"x": lambda g, x, n: g * i0e_derivative(x, n + 1)},
 )

@@ -12,6 +12,7 @@ from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import digamma as digamma_math
 from tiops._math import gamma as gamma_math
+from tiops._math.widening import rounded_once
 from tiops._ops.families import hurwitz_zeta
 from tiops._ops.references import scipy_special
 
@@ -47,7 +48,7 @@ def _trigamma_reference(x: NDArray[Any]) -> Any:
 GAMMA = Elementwise(
     name="gamma",
     promote=promotion.inexact,
-    scalar={"f": gamma_math.gamma},
+    scalar={"f": rounded_once(gamma_math.gamma)},
     reference=_gamma_reference,
     gradients={"x": lambda g, x, out: g * (out * digamma(x))},
 )
@@ -61,7 +62,7 @@ def gamma(x: TensorLike) -> Tensor:
 GAMMALN = Elementwise(
     name="gammaln",
     promote=promotion.inexact,
-    scalar={"f": gamma_math.gammaln},
+    scalar={"f": rounded_once(gamma_math.gammaln)},
     reference=_gammaln_reference,
     gradients={"x": lambda g, x: g * digamma(x)},
 )
@@ -78,7 +79,7 @@ def gammaln(x: TensorLike) -> Tensor:
 TRIGAMMA = Elementwise(
     name="trigamma",
     promote=promotion.inexact,
-    scalar={"f": digamma_math.trigamma},
+    scalar={"f": rounded_once(digamma_math.trigamma)},
     reference=_trigamma_reference,
     gradients={"x": lambda g, x: g * (hurwitz_zeta(x, 3) * -2)},
 )
@@ -86,7 +87,7 @@ TRIGAMMA = Elementwise(
 DIGAMMA = Elementwise(
     name="digamma",
     promote=promotion.inexact,
-    scalar={"f": digamma_math.digamma},
+    scalar={"f": rounded_once(digamma_math.digamma)},
     reference=_digamma_reference,
     gradients={"x": lambda g, x: g * apply(TRIGAMMA, x)},
 )

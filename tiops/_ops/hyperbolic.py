@@ -5,13 +5,14 @@ from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import complex_hyperbolic, hyperbolic
+from tiops._math.widening import rounded_once
 from tiops._ops import exponential_references as references
 from tiops._ops.parts import adjoint
 
 SINH = Elementwise(
     name="sinh",
     promote=promotion.inexact,
-    scalar={"f": hyperbolic.sinh, "c": complex_hyperbolic.sinh},
+    scalar={"f": rounded_once(hyperbolic.sinh), "c": rounded_once(complex_hyperbolic.sinh)},
     reference=references.sinh,
     gradients={"x": lambda g, x: g * adjoint(cosh(x))},
 )
@@ -25,7 +26,7 @@ def sinh(x: TensorLike) -> Tensor:
 COSH = Elementwise(
     name="cosh",
     promote=promotion.inexact,
-    scalar={"f": hyperbolic.cosh, "c": complex_hyperbolic.cosh},
+    scalar={"f": rounded_once(hyperbolic.cosh), "c": rounded_once(complex_hyperbolic.cosh)},
     reference=references.cosh,
     gradients={"x": lambda g, x: g * adjoint(sinh(x))},
 )
@@ -40,7 +41,7 @@ def cosh(x: TensorLike) -> Tensor:
 TANH_SLOPE = Elementwise(
     name="tanh_slope",
     promote=promotion.inexact,
-    scalar={"f": hyperbolic.tanh_slope, "c": complex_hyperbolic.tanh_slope},
+    scalar={"f": rounded_once(hyperbolic.tanh_slope), "c": rounded_once(complex_hyperbolic.tanh_slope)},
     reference=references.tanh_slope,
     gradients={"x": lambda g, x, out: g * adjoint(out * tanh(x) * -2)},
 )
@@ -48,7 +49,7 @@ TANH_SLOPE = Elementwise(
 TANH = Elementwise(
     name="tanh",
     promote=promotion.inexact,
-    scalar={"f": hyperbolic.tanh, "c": complex_hyperbolic.tanh},
+    scalar={"f": rounded_once(hyperbolic.tanh), "c": rounded_once(complex_hyperbolic.tanh)},
     reference=references.tanh,
     gradients={"x": lambda g, x: g * adjoint(apply(TANH_SLOPE, x))},
 )

@@ -13,6 +13,7 @@ from tiops._dtypes import bool_, float64
 from tiops._math import incomplete_beta, incomplete_gamma
 from tiops._math.incomplete import LARGEST_PARAMETER
 from tiops._math.precision import DOUBLE
+from tiops._math.widening import rounded_once
 from tiops._ops.comparison import where
 from tiops._ops.gamma import GAMMALN, digamma
 from tiops._ops.logarithm import log, log1p
@@ -94,7 +95,7 @@ GAMMA_DENSITY = Elementwise(
     name="gamma_density",
     inputs=("a", "x"),
     promote=promotion.inexact,
-    scalar={"f": incomplete_gamma.density},
+    scalar={"f": rounded_once(incomplete_gamma.density)},
     reference=_gamma_density,
     gradients={
         "a": lambda g, a, x, out: g * (out * (log(where(out == 0, 1, x)) - digamma(a))),
@@ -106,7 +107,7 @@ GAMMAINC = Elementwise(
     name="gammainc",
     inputs=("a", "x"),
     promote=promotion.inexact,
-    scalar={"f": incomplete_gamma.gammainc},
+    scalar={"f": rounded_once(incomplete_gamma.gammainc)},
     reference=lambda a, x: _gamma_tail("gammainc", a, x),
     gradients={"x": lambda g, a, x: g * apply(GAMMA_DENSITY, a, x)},
 )
@@ -126,7 +127,7 @@ GAMMAINCC = Elementwise(
     name="gammaincc",
     inputs=("a", "x"),
     promote=promotion.inexact,
-    scalar={"f": incomplete_gamma.gammaincc},
+    scalar={"f": rounded_once(incomplete_gamma.gammaincc)},
     reference=lambda a, x: _gamma_tail("gammaincc", a, x),
     gradients={"x": lambda g, a, x: -g * apply(GAMMA_DENSITY, a, x)},
 )
@@ -141,7 +142,7 @@ BETA_DENSITY = Elementwise(
     name="beta_density",
     inputs=("a", "b", "x"),
     promote=promotion.inexact,
-    scalar={"f": incomplete_beta.density},
+    scalar={"f": rounded_once(incomplete_beta.density)},
     reference=_beta_density,
     gradients={
         "a": lambda g, a, b, x, out: g * (out * (log(where(out == 0, 1, x)) + _beta_shift(a, b))),
@@ -154,7 +155,7 @@ BETAINC = Elementwise(
     name="betainc",
     inputs=("a", "b", "x"),
     promote=promotion.inexact,
-    scalar={"f": incomplete_beta.betainc},
+    scalar={"f": rounded_once(incomplete_beta.betainc)},
     reference=_beta_tail,
     gradients={"x": lambda g, a, b, x: g * apply(BETA_DENSITY, a, b, x)},
 )
@@ -187,7 +188,7 @@ BETAINC_FROM_EITHER_END = Elementwise(
     name="incomplete_beta",
     inputs=("flipped", "a", "b", "x"),
     promote=lambda op, given: ((bool_, float64, float64, float64), float64),
-    scalar={"f": incomplete_beta.from_either_end},
+    scalar={"f": rounded_once(incomplete_beta.from_either_end)},
     reference=_either_end,
     gradients={"flipped": None, "x": _either_end_gradient},
 )

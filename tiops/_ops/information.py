@@ -7,6 +7,7 @@ from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import information
+from tiops._math.widening import rounded_once
 from tiops._ops.activation import sigmoid
 from tiops._ops.comparison import where
 from tiops._ops.logarithm import log, log1p
@@ -18,7 +19,7 @@ expit = sigmoid
 LOGIT = Elementwise(
     name="logit",
     promote=promotion.inexact,
-    scalar={"f": information.logit},
+    scalar={"f": rounded_once(information.logit)},
     reference=scipy_special("logit"),
     gradients={"x": lambda g, x: g / x / (1 - x)},
 )
@@ -39,7 +40,7 @@ XLOGY = Elementwise(
     name="xlogy",
     inputs=("x", "y"),
     promote=promotion.inexact,
-    scalar={"f": information.xlogy},
+    scalar={"f": rounded_once(information.xlogy)},
     reference=scipy_special("xlogy"),
     gradients={"x": lambda g, x, y: g * log(_regular(g, x, y)), "y": lambda g, x, y: g * (x / _regular(g, x, y))},
 )
@@ -57,7 +58,7 @@ XLOG1PY = Elementwise(
     name="xlog1py",
     inputs=("x", "y"),
     promote=promotion.inexact,
-    scalar={"f": information.xlog1py},
+    scalar={"f": rounded_once(information.xlog1py)},
     reference=scipy_special("xlog1py"),
     gradients={
         "x": lambda g, x, y: g * log1p(_regular(g, x, y, -1)),
@@ -75,7 +76,7 @@ REL_ENTR = Elementwise(
     name="rel_entr",
     inputs=("x", "y"),
     promote=promotion.inexact,
-    scalar={"f": information.rel_entr},
+    scalar={"f": rounded_once(information.rel_entr)},
     reference=scipy_special("rel_entr"),
     gradients={
         "x": lambda g, x, y: g * (log(x / _regular(g, x, y)) + 1),
@@ -92,7 +93,7 @@ def rel_entr(x: TensorLike, y: TensorLike) -> Tensor:
 ENTR = Elementwise(
     name="entr",
     promote=promotion.inexact,
-    scalar={"f": information.entr},
+    scalar={"f": rounded_once(information.entr)},
     reference=scipy_special("entr"),
     gradients={"x": lambda g, x: g * (-1 - log(x))},
 )

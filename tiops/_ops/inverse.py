@@ -14,6 +14,7 @@ from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import inverse_complex, inverse_hyperbolic, inverse_trigonometric
+from tiops._math.widening import rounded_once
 from tiops._ops.comparison import where
 from tiops._ops.extrema import clip
 from tiops._ops.parts import adjoint, real
@@ -45,7 +46,7 @@ def _asin_gradient(g: Tensor, x: Tensor) -> Tensor:
 ASIN = Elementwise(
     name="asin",
     promote=promotion.inexact,
-    scalar={"f": inverse_trigonometric.asin, "c": inverse_complex.asin},
+    scalar={"f": rounded_once(inverse_trigonometric.asin), "c": rounded_once(inverse_complex.asin)},
     reference=np.arcsin,
     gradients={"x": _asin_gradient},
 )
@@ -59,7 +60,7 @@ def asin(x: TensorLike) -> Tensor:
 ACOS = Elementwise(
     name="acos",
     promote=promotion.inexact,
-    scalar={"f": inverse_trigonometric.acos, "c": inverse_complex.acos},
+    scalar={"f": rounded_once(inverse_trigonometric.acos), "c": rounded_once(inverse_complex.acos)},
     reference=np.arccos,
     gradients={"x": lambda g, x: _asin_gradient(-g, x)},
 )
@@ -80,7 +81,7 @@ def _atan_gradient(g: Tensor, x: Tensor) -> Tensor:
 ATAN = Elementwise(
     name="atan",
     promote=promotion.inexact,
-    scalar={"f": inverse_trigonometric.atan, "c": inverse_complex.atan},
+    scalar={"f": rounded_once(inverse_trigonometric.atan), "c": rounded_once(inverse_complex.atan)},
     reference=np.arctan,
     gradients={"x": _atan_gradient},
 )
@@ -108,7 +109,7 @@ ATAN2 = Elementwise(
     name="atan2",
     inputs=("y", "x"),
     promote=promotion.inexact,
-    scalar={"f": inverse_trigonometric.atan2},
+    scalar={"f": rounded_once(inverse_trigonometric.atan2)},
     reference=np.arctan2,
     gradients={"y": lambda g, y, x: g * _over_squares(x, y), "x": lambda g, y, x: -g * _over_squares(y, x)},
 )
@@ -129,7 +130,7 @@ def _asinh_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
 ASINH = Elementwise(
     name="asinh",
     promote=promotion.inexact,
-    scalar={"f": inverse_hyperbolic.asinh, "c": inverse_complex.asinh},
+    scalar={"f": rounded_once(inverse_hyperbolic.asinh), "c": rounded_once(inverse_complex.asinh)},
     reference=np.arcsinh,
     gradients={"x": _asinh_gradient},
 )
@@ -143,7 +144,7 @@ def asinh(x: TensorLike) -> Tensor:
 ACOSH = Elementwise(
     name="acosh",
     promote=promotion.inexact,
-    scalar={"f": inverse_hyperbolic.acosh, "c": inverse_complex.acosh},
+    scalar={"f": rounded_once(inverse_hyperbolic.acosh), "c": rounded_once(inverse_complex.acosh)},
     reference=np.arccosh,
     gradients={"x": lambda g, x: g / adjoint(sqrt(x - 1)) / adjoint(sqrt(x - -1))},
 )
@@ -161,7 +162,7 @@ def _atanh_gradient(g: Tensor, x: Tensor) -> Tensor:
 ATANH = Elementwise(
     name="atanh",
     promote=promotion.inexact,
-    scalar={"f": inverse_hyperbolic.atanh, "c": inverse_complex.atanh},
+    scalar={"f": rounded_once(inverse_hyperbolic.atanh), "c": rounded_once(inverse_complex.atanh)},
     reference=np.arctanh,
     gradients={"x": _atanh_gradient},
 )

@@ -14,13 +14,14 @@ from tiops._math import log as log_math
 from tiops._math import logaddexp as logaddexp_math
 from tiops._math import polar
 from tiops._math.values import select
+from tiops._math.widening import rounded_once
 from tiops._ops.activation import sigmoid
 from tiops._ops.parts import adjoint
 
 LOG = Elementwise(
     name="log",
     promote=promotion.inexact,
-    scalar={"f": log_math.log, "c": polar.log},
+    scalar={"f": rounded_once(log_math.log), "c": rounded_once(polar.log)},
     reference=np.log,
     gradients={"x": lambda g, x: g / adjoint(x)},
 )
@@ -34,7 +35,7 @@ def log(x: TensorLike) -> Tensor:
 LOG2 = Elementwise(
     name="log2",
     promote=promotion.inexact,
-    scalar={"f": log_math.log2, "c": polar.log2},
+    scalar={"f": rounded_once(log_math.log2), "c": rounded_once(polar.log2)},
     reference=np.log2,
     gradients={"x": lambda g, x: g / math.log(2) / adjoint(x)},
 )
@@ -48,7 +49,7 @@ def log2(x: TensorLike) -> Tensor:
 LOG10 = Elementwise(
     name="log10",
     promote=promotion.inexact,
-    scalar={"f": log_math.log10, "c": polar.log10},
+    scalar={"f": rounded_once(log_math.log10), "c": rounded_once(polar.log10)},
     reference=np.log10,
     gradients={"x": lambda g, x: g / math.log(10) / adjoint(x)},
 )
@@ -71,7 +72,7 @@ def log1p_reference(x: NDArray[Any]) -> Any:
 LOG1P = Elementwise(
     name="log1p",
     promote=promotion.inexact,
-    scalar={"f": log_math.log1p, "c": polar.log1p},
+    scalar={"f": rounded_once(log_math.log1p), "c": rounded_once(polar.log1p)},
     reference=log1p_reference,
     gradients={"x": lambda g, x: g / adjoint(x + 1)},
 )
@@ -101,7 +102,7 @@ LOGADDEXP = Elementwise(
     name="logaddexp",
     inputs=("x", "y"),
     promote=promotion.inexact,
-    scalar={"f": logaddexp_math.logaddexp},
+    scalar={"f": rounded_once(logaddexp_math.logaddexp)},
     reference=np.logaddexp,
     gradients={"x": lambda g, x, y: g * _share(x, y), "y": lambda g, x, y: g * _share(y, x)},
 )

@@ -8,11 +8,12 @@ import numpy as np
 
 from tiops._core import promotion
 from tiops._core.apply import apply
-from tiops._core.elementwise import NUMBERS, REALS, Elementwise, identity
+from tiops._core.elementwise import REALS, Elementwise, identity
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math.complexes import Complex
 from tiops._math.floats import Float
 from tiops._math.values import Int, select
+from tiops._math.widening import rounded_once
 from tiops._ops.creation import zero_gradient
 from tiops._symbols import example_of
 
@@ -28,7 +29,7 @@ def adjoint(x: Any) -> TensorLike:
 ABS = Elementwise(
     name="abs",
     promote=promotion.to_real,
-    scalar={"b": identity, NUMBERS: builtins.abs},
+    scalar={"b": identity, REALS: builtins.abs, "c": rounded_once(builtins.abs)},
     reference=np.abs,
     gradients={"x": lambda g, x: g * sign(x)},
 )
@@ -74,7 +75,7 @@ def _sign_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
 
 SIGN = Elementwise(
     name="sign",
-    scalar={"iu": _integer_sign, "f": _float_sign, "c": _complex_sign},
+    scalar={"iu": _integer_sign, "f": _float_sign, "c": rounded_once(_complex_sign)},
     reference=_sign_reference,
     gradients={"x": _sign_gradient},
 )

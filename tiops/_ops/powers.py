@@ -8,10 +8,11 @@ import numpy as np
 from tiops import _dtypes
 from tiops._core import promotion
 from tiops._core.apply import apply, as_input, device_of, spec_of
-from tiops._core.elementwise import NUMBERS, Elementwise
+from tiops._core.elementwise import REALS, Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import polar, power, roots
 from tiops._math.complexes import Complex
+from tiops._math.widening import rounded_once
 from tiops._ops.comparison import either, where
 from tiops._ops.creation import full, zero_gradient
 from tiops._ops.logarithm import log
@@ -24,7 +25,7 @@ _INTEGER_TYPES = (int, np.integer)
 SQRT = Elementwise(
     name="sqrt",
     promote=promotion.inexact,
-    scalar={"f": lambda x: x.sqrt(), "c": roots.complex_sqrt},
+    scalar={"f": lambda x: x.sqrt(), "c": rounded_once(roots.complex_sqrt)},
     reference=np.sqrt,
     gradients={"x": lambda g, out: g / adjoint(out + out)},
 )
@@ -41,7 +42,7 @@ def sqrt(x: TensorLike) -> Tensor:
 RSQRT = Elementwise(
     name="rsqrt",
     promote=promotion.inexact,
-    scalar={"f": lambda x: 1.0 / x.sqrt()},
+    scalar={"f": rounded_once(lambda x: 1.0 / x.sqrt())},
     reference=lambda x: 1 / np.sqrt(x),
     gradients={"x": lambda g, x, out: g * (out * -0.5 / x)},
 )
@@ -55,7 +56,7 @@ def rsqrt(x: TensorLike) -> Tensor:
 CBRT = Elementwise(
     name="cbrt",
     promote=promotion.inexact,
-    scalar={"f": roots.cbrt},
+    scalar={"f": rounded_once(roots.cbrt)},
     reference=np.cbrt,
     gradients={"x": lambda g, out: g / (out * 3) / out},
 )
@@ -95,7 +96,7 @@ HYPOT = Elementwise(
     name="hypot",
     inputs=("x", "y"),
     promote=promotion.inexact,
-    scalar={"f": lambda x, y: abs(Complex(x, y))},
+    scalar={"f": rounded_once(lambda x, y: abs(Complex(x, y)))},
     reference=np.hypot,
     gradients={
         "x": lambda g, x, y, out: g * hypot_slope(x, y, out),
@@ -111,7 +112,7 @@ def hypot(x: TensorLike, y: TensorLike) -> Tensor:
 
 SQUARE = Elementwise(
     name="square",
-    scalar={NUMBERS: lambda x: x * x},
+    scalar={REALS: lambda x: x * x, "c": rounded_once(lambda z: z * z)},
     reference=np.square,
     gradients={"x": lambda g, x: g * adjoint(x) * 2},
 )
@@ -180,7 +181,7 @@ POW = Elementwise(
     name="pow",
     may_fault="i",
     inputs=("x", "y"),
-    scalar={"iu": power.integer_power, "f": power.power, "c": polar.power},
+    scalar={"iu": power.integer_power, "f": rounded_once(power.power), "c": rounded_once(polar.power)},
     reference=np.power,
     gradients={"x": _base_gradient, "y": _exponent_gradient},
 )

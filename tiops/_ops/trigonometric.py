@@ -5,13 +5,14 @@ from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math import circular, complex_hyperbolic
+from tiops._math.widening import rounded_once
 from tiops._ops import exponential_references as references
 from tiops._ops.parts import adjoint
 
 SIN = Elementwise(
     name="sin",
     promote=promotion.inexact,
-    scalar={"f": circular.sin, "c": complex_hyperbolic.sin},
+    scalar={"f": rounded_once(circular.sin), "c": rounded_once(complex_hyperbolic.sin)},
     reference=references.sin,
     gradients={"x": lambda g, x: g * adjoint(cos(x))},
 )
@@ -25,7 +26,7 @@ def sin(x: TensorLike) -> Tensor:
 COS = Elementwise(
     name="cos",
     promote=promotion.inexact,
-    scalar={"f": circular.cos, "c": complex_hyperbolic.cos},
+    scalar={"f": rounded_once(circular.cos), "c": rounded_once(complex_hyperbolic.cos)},
     reference=references.cos,
     gradients={"x": lambda g, x: -g * adjoint(sin(x))},
 )
@@ -40,7 +41,7 @@ def cos(x: TensorLike) -> Tensor:
 TAN_SLOPE = Elementwise(
     name="tan_slope",
     promote=promotion.inexact,
-    scalar={"f": circular.tan_slope, "c": complex_hyperbolic.tan_slope},
+    scalar={"f": rounded_once(circular.tan_slope), "c": rounded_once(complex_hyperbolic.tan_slope)},
     reference=references.tan_slope,
     gradients={"x": lambda g, x, out: g * adjoint(out * tan(x) * 2)},
 )
@@ -48,7 +49,7 @@ TAN_SLOPE = Elementwise(
 TAN = Elementwise(
     name="tan",
     promote=promotion.inexact,
-    scalar={"f": circular.tan, "c": complex_hyperbolic.tan},
+    scalar={"f": rounded_once(circular.tan), "c": rounded_once(complex_hyperbolic.tan)},
     reference=references.tan,
     gradients={"x": lambda g, x: g * adjoint(apply(TAN_SLOPE, x))},
 )

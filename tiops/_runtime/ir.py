@@ -15,6 +15,25 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Template = ti.template()  # annotates a kernel's parameter that is a Python object, used while tracing
 
 _operations = 0
+_blocks: list[object] = []  # a token for each block that is open
+
+
+@contextmanager
+def _block() -> Iterator[None]:
+    _blocks.append(object())
+    try:
+        yield
+    finally:
+        _blocks.pop()
+
+
+def current_block() -> object:
+    return _blocks[-1]
+
+
+def is_open(block: object) -> bool:
+    """Return whether a value that was computed in a block can be used here."""
+    return block in _blocks
 
 
 def traced(function: Function) -> Function:
@@ -22,7 +41,8 @@ def traced(function: Function) -> Function:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        result = code_of(function(*arguments))  # nothing may still wait when the kernel opens or closes a block
+        with _block():
+            result = code_of(function(*arguments))  # nothing may still wait when the kernel opens or closes a block
         return None if result is None else impl.Expr(result)  # an `if` would take the bare one for a true object
 
     call._is_taichi_function = False  # type: ignore[attr-defined]  # or Taichi warns
@@ -111,7 +131,8 @@ def when(condition: Expr) -> Iterator[None]:
     """Run the statements of the block only where the condition holds."""
     builder().begin_frontend_if(code_of(condition), NOWHERE)
     builder().begin_frontend_if_true()
-    yield
+    with _block():
+        yield
     emit_waiting()
     builder().pop_scope()
     builder().begin_frontend_if_false()  # Taichi crashes on an `if` without an `else`
@@ -123,7 +144,8 @@ def loop(count: Expr) -> Iterator[Expr]:
     """Repeat the statements of the block at run time, and yield the int32 counter."""
     counter = builder().make_id_expr("")
     builder().begin_frontend_range_for(counter, constant(0, "i32"), code_of(count), NOWHERE)
-    yield checked(counter)
+    with _block():
+        yield checked(counter)
     emit_waiting()
     builder().end_frontend_range_for()
 
@@ -133,7 +155,8 @@ def forever() -> Iterator[None]:
     """Repeat the statements of the block until `leave_loop`."""
     emit_waiting()
     builder().begin_frontend_while(constant(1, "u1"), NOWHERE)
-    yield
+    with _block():
+        yield
     emit_waiting()
     builder().pop_scope()
 

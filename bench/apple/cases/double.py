@@ -1,10 +1,119 @@
-"""Elementwise ops in float64 and complex128."""
+"""Elementwise ops in float64 and complex128, and their budgets in instructions an element.
+
+Outside `_CORE`, a budget is a tenth of what the function takes with a rounding after each operation, or if that is
+more, what an M1 Max issues while it moves the operands.
+"""
 
 from apple.case import elementwise
 
+_CORE = {
+    "add": 130,
+    "multiply": 130,
+    "sqrt": 260,
+    "divide": 312,
+    "exp": 312,
+    "log": 312,
+    "sin": 416,
+    "cos": 416,
+    "tanh": 416,
+    "erf": 520,
+    "pow": 832,
+    "abs": 208,
+    "relu": 208,
+    "nextafter": 312,
+    "sigmoid": 720,
+}
+_REAL = {
+    "nn.functional.gelu": 2159,
+    "nn.functional.silu": 1422,
+    "nn.functional.softplus": 2481,
+    "nn.functional.log_sigmoid": 1739,
+    "nn.functional.elu": 1922,
+    "nn.functional.gelu:tanh": 2424,
+    "special.i0": 2405,
+    "special.i0e": 2436,
+    "special.i1": 2463,
+    "special.i1e": 2494,
+    "special.erfc": 2840,
+    "special.erfcx": 2820,
+    "special.erfinv": 2988,
+    "special.ndtr": 2107,
+    "special.log_ndtr": 4039,
+    "special.ndtri": 2989,
+    "special.logit": 1148,
+    "special.xlogy": 819,
+    "special.xlog1py": 1040,
+    "special.rel_entr": 1166,
+    "special.entr": 826,
+    "round": 208,
+    "exp2": 612,
+    "expm1": 1884,
+    "special.gamma": 8630,
+    "special.gammaln": 10968,
+    "special.digamma": 8912,
+    "asin": 1001,
+    "acos": 1005,
+    "atan": 1402,
+    "asinh": 1208,
+    "acosh": 1206,
+    "atanh": 1261,
+    "atan2": 1404,
+    "log2": 1141,
+    "log10": 1141,
+    "log1p": 1002,
+    "logaddexp": 3066,
+    "rsqrt": 208,
+    "cbrt": 1057,
+    "hypot": 312,
+    "tan": 1649,
+    "sinh": 2241,
+    "cosh": 2241,
+}
+_LOOPING = {
+    "floor_divide": 1818,
+    "remainder": 1738,
+    "fmod": 1688,
+    "special.gammainc": 48115,
+    "special.gammaincc": 58733,
+}
+_COMPLEX_CORE = {
+    "abs": 312,
+    "exp": 2438,
+    "log": 7514,
+    "sqrt": 416,
+}
+_COMPLEX = {
+    "multiply": 624,
+    "divide": 791,
+    "reciprocal": 773,
+    "sign": 416,
+    "exp2": 2258,
+    "expm1": 4481,
+    "asin": 3221,
+    "acos": 3225,
+    "atan": 3039,
+    "asinh": 3221,
+    "acosh": 3229,
+    "atanh": 3039,
+    "log2": 8211,
+    "log10": 8211,
+    "log1p": 3905,
+    "square": 241,
+    "pow": 13837,
+    "sin": 3941,
+    "cos": 3941,
+    "tan": 4609,
+    "sinh": 3941,
+    "cosh": 3941,
+    "tanh": 4609,
+}
+_TURNS = 20  # of a continued fraction or a long division; the latter then has a quotient of 2**220
+
 CASES = [
-    *(
-        elementwise(op, "float64")
-        for op in ("add", "multiply", "sqrt", "divide", "exp", "log", "sin", "tanh", "erf", "pow")
-    ),
+    *(elementwise(op, "float64", budget, fits_cache=True) for op, budget in _CORE.items()),
+    *(elementwise(op, "float64", budget) for op, budget in _REAL.items()),
+    *(elementwise(op, "float64", budget, turns=_TURNS) for op, budget in _LOOPING.items()),
+    elementwise("special.betainc", "float64", 102241, turns=_TURNS, may_spill=True),
+    *(elementwise(op, "complex128", budget, fits_cache=True) for op, budget in _COMPLEX_CORE.items()),
+    *(elementwise(op, "complex128", budget) for op, budget in _COMPLEX.items()),
 ]
