@@ -27,10 +27,10 @@ def fmod(x: Float, y: Float) -> Float:
     inverse, _ = divmod(integer(1 << 31, "u32"), (bottom >> precision.digits - 16).to("u32") + 1)
     with repeat(math.ceil(widest_gap / spare)):
         step = gap.value.at_most(spare)
-        raised = rest.value << step
+        raised = rest.value * (integer(1, "u32") << step.unsigned()).to(bottom.type)
         quotient = (raised >> precision.width - 16).to("u32") * inverse >> 31 - spare
         left = raised - quotient.to(bottom.type) * bottom
-        rest.value = select(left < bottom, left, left - bottom)
+        rest.value = select((left - bottom >> precision.width - 32).to("i32") < 0, left, left - bottom)
         gap.value = gap.value - step
         leave_if(gap.value == 0)
     size = x.from_integer(rest.value.signed()).scaled(exponent - precision.fraction_bits)

@@ -35,6 +35,6 @@ def complex_sqrt(z: Complex) -> Complex:
     size = w.real.mul_add(w.real, w.imag * w.imag).sqrt()
     larger = ((size + abs(w.real)) * 0.5).sqrt() * size.power_of_two(half)
     larger = select(z.is_infinite(), math.inf, select(z.is_zero(), 0.0, larger))
-    smaller = select(z.is_zero() | z.imag.is_infinite(), larger, abs(z.imag) / (larger + larger))
+    smaller = select(z.is_zero() | z.imag.is_infinite(), larger, abs(z.imag) / (larger * 2.0))
     left = z.real.sign_bit()
     return Complex(select(left, smaller, larger), select(left, larger, smaller).with_sign_of(z.imag))

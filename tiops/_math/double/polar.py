@@ -105,9 +105,8 @@ def _(x: Complex, y: Complex) -> tuple[Complex, Float]:
     earlier, latest = Variable(log_size), Variable(log_size)
     with repeat(2):
         earlier.value = latest.value
-        latest.value = plus(
-            times(log_size, extended(_parts(first.value))), extended(_parts(angle.value * second.value))
-        )
+        by_size, by_angle = times(log_size, extended(_parts(first.value))), _parts(angle.value * second.value)
+        latest.value = plus(by_size, extended(by_angle))
         first.value, second.value, angle.value = turn, real, rest
     growth, phase = earlier.value, latest.value
     unit, size = _cis(eighths, real.value, phase), extended_exp(growth)

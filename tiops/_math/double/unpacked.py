@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -52,9 +53,8 @@ class UnpackedFloat(Float):
     def constant(self, number: Any) -> Self:
         exact = float(number) == number or number != number
         packed = long(bits_of(number, DOUBLE))
-        return type(self)(
-            Parts.of(number), None if not exact else packed if number else packed.pinned()
-        )  # see SoftFloat
+        packed = packed if number else packed.pinned()  # see SoftFloat
+        return type(self)(Parts.of(number), packed if exact else None)
 
     def _chosen(self, condition: Bool, other: Self) -> Self:
         packed = None if self._packed is None or other._packed is None else select(condition, self.bits, other.bits)
@@ -66,6 +66,8 @@ class UnpackedFloat(Float):
         return UnpackedFloat(arithmetic.add(self.value, self.lift(other).value))
 
     def __mul__(self, other: Real) -> UnpackedFloat:
+        if isinstance(other, float) and math.frexp(other)[0] == 0.5:
+            return UnpackedFloat(self.value.scaled(math.frexp(other)[1] - 1))
         return UnpackedFloat(arithmetic.multiply(self.value, self.lift(other).value))
 
     def __truediv__(self, other: Real) -> UnpackedFloat:
