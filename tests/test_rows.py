@@ -1,13 +1,20 @@
 """Reductions and scans that a GPU's workgroups finish, and the ops that fuse with them there."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import scipy.special
-from helpers import assert_fuses_exactly, assert_same, assert_same_trees, case, launches_of
+from apple.case import CACHE_BYTES
+from apple.disassembly import kernels_in
+from helpers import ROOT, assert_fuses_exactly, assert_same, assert_same_trees, case, launches_of
 from metal.replay import AWAY_FROM_ZERO, as_metal
 
 import tiops
 from tiops import jit, to_tensor
+from tiops._core import scan
 from tiops._kernels import workgroup
 from tiops._runtime import engine
 from tiops.nn import functional
@@ -58,6 +65,13 @@ def test_a_long_sum_takes_two_launches():
     assert launches_of(tiops.sum, tiops.ones(1 << 20)) == 2
 
 
+@pytest.mark.parametrize(("shape", "count"), [((1 << 20,), 3), ((512, 768), 1)])
+def test_launches_of_a_scan(shape, count):
+    x = np.random.default_rng(0).integers(-9, 10, shape).astype(np.float32)
+    assert launches_of(tiops.cumsum, to_tensor(x), -1) == count
+    assert_same(tiops.cumsum(x, -1), x.cumsum(-1))
+
+
 def test_cross_entropy_takes_two_launches():
     x, labels = normal(512, 768), np.random.default_rng(0).integers(0, 768, 512)
     assert launches_of(functional.cross_entropy, to_tensor(x), to_tensor(labels)) == 2
@@ -91,6 +105,20 @@ def test_neighbouring_lanes_read_neighbouring_elements(function, rows, monkeypat
     x = to_tensor(np.zeros((rows, 1009), np.float32))
     function(x)
     assert (np.diff(x.numpy().view(np.int32).ravel()) == 1).mean() > 15 / 16
+
+
+@pytest.mark.full
+def test_neighbouring_lanes_of_a_scan_store_neighbouring_elements(monkeypatch):
+    """Each store adds the number of its lane. The plan is spoilt, so no other test has its shape."""
+    store = workgroup.Workgroup.store
+
+    def marking_store(group, slot, value, shift=None):
+        store(group, slot, value + group.lane, shift)
+
+    monkeypatch.setattr(engine.current(), "kernels", {})
+    monkeypatch.setattr(workgroup.Workgroup, "store", marking_store)
+    lanes = tiops.cumsum(np.zeros((7, 4096), np.int32), 1, "int32").numpy()
+    assert (np.diff(lanes.reshape(-1, 16)) == 1).all()
 
 
 def cancelling(shape, dtype):
@@ -128,6 +156,31 @@ def test_the_order_of_a_sum_is_that_of_its_passes(shape, partials, dtype):
     for count in partials:
         expected = folded(expected, count)
     assert_same(tiops.sum(x, 0), expected[0])
+
+
+def product_gradient(x, axis):
+    return tiops.grad(lambda x: tiops.cumprod(x, axis).real.sum())(x)
+
+
+@pytest.mark.parametrize(
+    ("name", "length", "dtype"),
+    [
+        case("sum", 4097, "float32", quick=True),
+        *(case("sum", length, "float32", quick=False) for length in (65, 4096, 270_001)),
+        *(case("sum", 8200, dtype, quick=False) for dtype in ("float16", "float64")),
+        case("product", 270_001, "float32", quick=False),
+        case("recurrence", 8200, "complex64", quick=False),
+    ],
+)
+def test_a_scan_in_tiles_has_the_bits_of_one_in_blocks(name, length, dtype):
+    function = {"sum": tiops.cumsum, "product": tiops.cumprod, "recurrence": product_gradient}[name]
+    if name == "sum":
+        x = to_tensor(cancelling((length, 2), "float64").astype(dtype))
+    else:
+        x = to_tensor(np.exp(normal(length, 2, dtype=dtype) / 256))
+    assert scan._takes_tiles(x.device, x.T.shape, 1)
+    assert not scan._takes_tiles(x.device, x.shape, 0)
+    assert_same(function(x[::-1].T, 1).T, function(x[::-1], 0).numpy())
 
 
 def standardised(x, axes):
@@ -202,3 +255,30 @@ def test_as_metal_source(shape):
     expected = [result.numpy() for result in standardised(to_tensor(x), 1)]
     with as_metal(AWAY_FROM_ZERO):
         assert_same_trees([*jit(standardised)(x, 1)], expected)
+
+
+@pytest.mark.vulkan_only
+@pytest.mark.full
+def test_a_scan_as_metal_source():
+    x = cancelling((270_001,), "float32")
+    expected = tiops.cumsum(x).numpy()
+    with as_metal(AWAY_FROM_ZERO):
+        assert_same(tiops.cumsum(x), expected)
+
+
+@pytest.mark.vulkan_only
+@pytest.mark.full
+def test_an_m1_holds_the_kernels_in_its_registers_and_cache():
+    program = (
+        "import tiops; from tiops.nn.functional import layer_norm; x = tiops.empty((512, 768));"
+        "x.sum(1), x.argmax(1), x.var(1), tiops.softmax(x, 1), tiops.logsumexp(x, 1), layer_norm(x, 768);"
+        "tiops.empty(1 << 20).cumsum()"
+    )
+    command = ["sh", ROOT / "scripts/on_apple_gpu.sh", sys.executable, "-c", program]
+    variables = os.environ | {"AGX_MESA_DEBUG": "shaders,shaderdb", "PYTHONPATH": str(ROOT)}
+    listing = subprocess.check_output(command, env=variables, stderr=subprocess.STDOUT, text=True)
+    kernels = [kernel for kernel in kernels_in(listing) if any(step.name == "barrier" for step in kernel.code)]
+    assert len(kernels) == 6 + 3
+    for kernel in kernels:
+        assert not kernel.spills
+        assert kernel.size <= CACHE_BYTES

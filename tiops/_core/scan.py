@@ -3,6 +3,8 @@
 A long axis is cut into blocks. One launch finds each block's total, a scan of those gives each block its starting
 state, and a last launch runs through the blocks from there. States are handed on whole, so the cuts lose nothing.
 They follow from the length alone, so strides, threads and devices do not change a result's bits.
+
+On a GPU a workgroup takes two such levels at once, so 4,096 elements take one launch, and 2**24 take three.
 """
 
 import math
@@ -18,33 +20,43 @@ from tiops._core.op import Op, Plan, Signature, Spec
 from tiops._core.reduction import check_kind
 from tiops._core.tensor import Layout, Tensor, view
 from tiops._dtypes import DType
-from tiops._kernels.map import plan_work
-from tiops._kernels.scan import ScanBlock
-from tiops._kernels.walk import Job, Operand
-from tiops._math.accumulators import MOST_TERMS, Mergeable
+from tiops._kernels.scan import ScanBlock, Scanning, ScanTile
+from tiops._kernels.walk import Operand
+from tiops._math.accumulators import Mergeable
 from tiops._runtime.buffers import allocate
 from tiops._runtime.engine import runs_kernels
+from tiops._shapes import Shape
 
 _Run = Callable[[Sequence[Tensor], Sequence[Tensor]], list[Tensor]]  # from inputs and starting states to outputs
 
+_MOST_SPARSE_TILES = 1024  # a short axis leaves most lanes idle, which beyond so many groups costs more than launches
 
-def _plan_launch(work: ScanBlock, axis: int, inputs: list[Layout], blocks: list[Layout], outputs: list[Layout]) -> _Run:
-    """`blocks` are the layouts of a state for each block."""
+
+def _takes_tiles(device: str, shape: Shape, axis: int) -> bool:
+    """Along an earlier axis, threads that each take a block already read neighbouring memory."""
+    if device == "cpu" or shape[axis] <= ScanBlock.span or math.prod(shape[axis + 1 :]) > 1:
+        return False
+    return shape[axis] >= ScanTile.span // 4 or math.prod(shape[:axis]) <= _MOST_SPARSE_TILES
+
+
+def _plan_launch(
+    work: ScanBlock | ScanTile, axis: int, inputs: list[Layout], blocks: list[Layout], outputs: list[Layout]
+) -> _Run:
+    """`blocks` are the layouts of a state for each of the work's spans."""
     device, _, shape, _ = blocks[0]
 
     def by_block(dtype: DType | None, strides: Sequence[int]) -> Operand:
-        return Operand(dtype, tuple(step * MOST_TERMS if at == axis else step for at, step in enumerate(strides)))
+        return Operand(dtype, tuple(step * work.span if at == axis else step for at, step in enumerate(strides)))
 
     whole = [Operand(layout.dtype, layout.strides) for layout in blocks]
     operands = [
         *(by_block(layout.dtype, layout.strides) for layout in inputs),
         by_block(None, [int(at == axis) for at in range(len(shape))]),
-        *(whole if work.carried else []),
-        *(whole if work.gives == "total" else [by_block(layout.dtype, layout.strides) for layout in outputs]),
+        *(whole if work.scan.carried else []),
+        *(whole if work.scan.gives == "total" else [by_block(layout.dtype, layout.strides) for layout in outputs]),
     ]
-    length = inputs[0].shape[axis]
-    numbers = [length, *(operand.strides[axis] // MOST_TERMS for operand in operands if operand.strides)]
-    launch = plan_work(device, Job(work, shape, operands, numbers, min(length, MOST_TERMS)))
+    steps = (operand.strides[axis] // work.span for operand in operands if operand.strides)
+    launch = work.plan(device, shape, operands, [inputs[0].shape[axis], *steps])
 
     def run(given: Sequence[Tensor], starts: Sequence[Tensor]) -> list[Tensor]:
         results = [view(allocate(device, layout.dtype, math.prod(layout.shape)), layout) for layout in outputs]
@@ -54,15 +66,16 @@ def _plan_launch(work: ScanBlock, axis: int, inputs: list[Layout], blocks: list[
     return run
 
 
-def _plan_scan(work: ScanBlock, axis: int, inputs: list[Layout], outputs: list[Layout]) -> _Run:
+def _plan_scan(scan: Scanning, axis: int, inputs: list[Layout], outputs: list[Layout]) -> _Run:
     device, _, shape, _ = inputs[0]
-    count, parts = -(-shape[axis] // MOST_TERMS), work.accumulator.parts
+    kernel = ScanTile if _takes_tiles(device, shape, axis) else ScanBlock
+    count, parts = -(-shape[axis] // kernel.span), scan.accumulator.parts
     blocks = [Layout.dense(device, dtype, (*shape[:axis], count, *shape[axis + 1 :])) for dtype in parts]
-    finish = _plan_launch(replace(work, carried=count > 1), axis, inputs, blocks, outputs)
+    finish = _plan_launch(kernel(replace(scan, carried=count > 1)), axis, inputs, blocks, outputs)
     if count == 1:
         return finish
-    totals = _plan_launch(replace(work, gives="total"), axis, inputs, blocks, blocks)
-    starts = _plan_scan(replace(work, inputs=parts, term=None, gives="starts"), axis, blocks, blocks)
+    totals = _plan_launch(kernel(replace(scan, gives="total")), axis, inputs, blocks, blocks)
+    starts = _plan_scan(replace(scan, inputs=parts, term=None, gives="starts"), axis, blocks, blocks)
     return lambda given, _: finish(given, starts(totals(given, ()), ()))
 
 
@@ -85,8 +98,8 @@ class Scan(Op):
             return lambda inputs: self._run_reference(inputs, axis, out.dtype)
         layouts = [spec for spec in specs if isinstance(spec, Layout)]
         accumulator = self.accumulator(_dtypes.widened(out.dtype))
-        work = ScanBlock(accumulator, tuple(layout.dtype for layout in layouts), out.dtype, False, "results")
-        run = _plan_scan(work, axis, layouts, [out])
+        scan = Scanning(accumulator, tuple(layout.dtype for layout in layouts), out.dtype, False, "results")
+        run = _plan_scan(scan, axis, layouts, [out])
         return lambda inputs: run(inputs, ())[0]
 
     def _run_reference(self, inputs: Sequence[Tensor], axis: int, dtype: DType) -> Tensor:

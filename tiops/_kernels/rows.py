@@ -15,7 +15,7 @@ from tiops._dtypes import DType
 from tiops._kernels.divisors import quotient, reciprocal
 from tiops._kernels.reduce import Fold
 from tiops._kernels.walk import Job, Launch, Operand, ScalarFunction
-from tiops._kernels.workgroup import LANES, Shared, Workgroup, loop, plan_groups, when
+from tiops._kernels.workgroup import LANES, Workgroup, loop, plan_groups, put, when
 from tiops._math import target
 from tiops._math.control import Variable
 from tiops._math.formats import format_of
@@ -182,7 +182,7 @@ class _Lane:
         """
         group, lane = self._group, self._group.lane
         arrays = [group.shared(part, LANES) for part in partials]
-        _put(arrays, (self._place << self._row_bits) + self._row, partials)
+        put(arrays, (self._place << self._row_bits) + self._row, partials)
         for number, step in enumerate(self._passes[1:], 1):
             group.barrier()
             folding, spacing = _Folding(chains, number), step.results << self._row_bits
@@ -192,7 +192,7 @@ class _Lane:
                 dtypes = (dtype for chain in chains for dtype in chain.dtypes[-1])
                 arrays = [group.shared(format_of(dtype).zero(), _MOST_ROWS) for dtype in dtypes]
             with when(lane < spacing):
-                _put(arrays, lane, [*folding.finish(group)])
+                put(arrays, lane, [*folding.finish(group)])
         group.barrier()
         return [array[self._row] for array in arrays]
 
@@ -206,11 +206,6 @@ class _Lane:
 def _turns(count: Int) -> AbstractContextManager[Int]:
     target.current().iterations += 1  # since the job's cost is that of the longest loop, not of them all
     return loop(count)
-
-
-def _put(arrays: Sequence[Shared[Value]], at: Int, values: Sequence[Value]) -> None:
-    for array, value in zip(arrays, values, strict=True):
-        array[at] = value
 
 
 @dataclass(frozen=True)

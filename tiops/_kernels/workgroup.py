@@ -5,13 +5,13 @@ reach others with shifts. Every lane must come to every barrier, so the loops an
 on the lane.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Generic
 
 from tiops._kernels import gpu
 from tiops._kernels.walk import Job, Launch
-from tiops._math.values import Bool, Int, V, integer
+from tiops._math.values import Bool, Int, V, Value, integer
 from tiops._runtime import ir
 from tiops._runtime.bindings import ti
 from tiops._runtime.engine import engine_for
@@ -46,6 +46,11 @@ class Shared(Generic[V]):
         words = [part.to(type_) for part, type_ in zip(self._model.lift(value).parts(), self._types, strict=True)]
         for place, word in zip(self._places(at), words, strict=True):
             ir.assign(place, word.expr)
+
+
+def put(arrays: Sequence[Shared[Value]], at: Int, values: Sequence[Value]) -> None:
+    for array, value in zip(arrays, values, strict=True):
+        array[at] = value
 
 
 class Workgroup(gpu.GpuWalk):
