@@ -7,7 +7,7 @@ DEVICE ?= cpu
 MINUTES ?= 1
 SEED ?= 0
 
-.PHONY: demo pictures test test-full lint test-cpu test-gpu fuzz bench bench-apple bench-arrays bench-fused bench-cold-start bench-float64 bench-soak accuracy system reference coefficients bitcode
+.PHONY: demo pictures test test-full lint test-cpu test-gpu fuzz bench bench-apple bench-host bench-arrays bench-fused bench-cold-start bench-float64 bench-soak accuracy system reference coefficients bitcode
 SELECT ?= not full
 
 # Set PYTHON to choose the interpreter.
@@ -63,6 +63,9 @@ bench: $(VENV)/.bench-installed
 bench-apple: $(VENV)/.test-installed
 	sh scripts/install_system_packages.sh test
 	PYTHONPATH=bench $(BIN)/python -m apple $(OPTIONS)
+
+bench-host: $(VENV)/.test-installed
+	PYTHONPATH=bench $(BIN)/python -m apple.host
 
 bench-arrays: $(VENV)/.bench-installed
 	sh scripts/install_system_packages.sh run

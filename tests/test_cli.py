@@ -40,6 +40,18 @@ def test_check_fails_on_a_wrong_value_a_wrong_gradient_or_a_crash(monkeypatch, c
     assert "FAILED exp float32" in capsys.readouterr().out
 
 
+def test_check_prints_a_row_before_it_starts_on_the_next(monkeypatch, capsys):
+    printed = []
+
+    def watched(x):
+        printed.append(capsys.readouterr().out)
+        return tiops.exp(x)
+
+    monkeypatch.setitem(ROWS, "exp", dataclasses.replace(ROWS["exp"], call=watched))
+    assert main(["check", "abs", "exp", "--dtype", "float32"]) == 0
+    assert printed[0].splitlines()[-1].split()[:2] == ["abs", "float32"]
+
+
 def test_sweep_finds_the_worst_error_of_a_range(capsys):
     x = np.arange(*np.float32([1, 1.03125]).view(np.uint32) + [0, 1], dtype=np.uint32).view(np.float32)
     errors = ulp_error(tiops.exp(x), np.exp(x.astype(float)))

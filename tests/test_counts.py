@@ -8,6 +8,7 @@ from helpers import ROOT, profile_of
 
 import tiops
 from tiops._kernels import gpu
+from tiops._runtime.gpu_call import GpuCall
 
 pytestmark = pytest.mark.gpu_only
 
@@ -22,6 +23,30 @@ def costs_of(function):
 @pytest.fixture
 def x():
     return tiops.to_tensor(np.full((300, 500), 0.5, np.float32))
+
+
+def test_a_warm_loop_sets_no_arguments(x, monkeypatch):
+    def loop():
+        for _ in range(8):
+            result = x * 2
+        return result[0, 0]
+
+    loop()
+    kinds = []
+    for name in "set_array", "set_number":
+        setter = getattr(GpuCall, name)
+        monkeypatch.setattr(GpuCall, name, lambda call, *rest, f=setter: (kinds.append(type(call)), f(call, *rest)))
+    assert loop().item() == 1
+    assert kinds  # of the heartbeats
+    assert GpuCall not in kinds
+
+
+def test_kept_arguments_follow_every_change_of_block_offset_and_scalar():
+    values = np.arange(60, dtype=np.float32).reshape(3, 4, 5)
+    tensors, kept = [tiops.to_tensor(part) for part in values], {}
+    for which, row, factor, place in np.random.default_rng(0).integers(0, [3, 4, 3, 7], (200, 4)).tolist():
+        kept[place] = tensors[which][row] * factor
+        assert kept[place].tolist() == (values[which, row] * factor).tolist()
 
 
 def test_copies_waits_and_allocations_are_seen(x):

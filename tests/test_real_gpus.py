@@ -89,6 +89,7 @@ def test_dropped_work_raises_at_the_next_wait_and_is_never_read(failing):
 
 @on_linux
 @pytest.mark.vulkan_only
+@pytest.mark.full
 def test_no_command_buffer_is_dropped_unnoticed(failing):
     """That includes those of copies, and the ones that Taichi commits by itself in a long run of launches."""
     source = """
@@ -117,6 +118,7 @@ def test_no_command_buffer_is_dropped_unnoticed(failing):
 
 @on_linux
 @pytest.mark.vulkan_only
+@pytest.mark.full
 def test_a_lost_device_raises_at_every_wait(failing):
     source = """
         import taichi as ti

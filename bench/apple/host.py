@@ -1,4 +1,4 @@
-"""What a warm call costs the host: `python -m apple.host` runs it on the stand-in for an M1, where no kernel executes.
+"""What a warm call costs the host: `make bench-host` runs it on the stand-in for an M1, where no kernel executes.
 
 The times are the process's CPU time, so they hold tiops, Taichi and Mesa's Vulkan driver, and the periodic waits.
 """

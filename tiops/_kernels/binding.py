@@ -15,6 +15,9 @@ from tiops._runtime.gpu_call import GpuCall
 from tiops._runtime.profiling import profiles, record
 from tiops._runtime.queue import LEAST_SHARE, queue_of
 
+# Setting an array costs a quarter of a launch. A loop's results take turns in a few blocks, so each keeps a call.
+_MOST_CALLS = 4
+
 
 class Slot(NamedTuple):
     """Where an operand goes among a kernel's numbers. One with neither `unit` nor `words` is a counter."""
@@ -47,19 +50,28 @@ def bind(
     ]
     others = [(operand, at, words) for operand, (at, unit, words) in enumerate(slots) if not unit]
     share, runtime = max(share, LEAST_SHARE), engine.runtime
-    with lock:
-        queue, call = queue_of(engine), GpuCall(engine, compiled)
+    # By the last view's block: a call, and the blocks and values that it was last given. None stands for one that is
+    # being changed, in case of a Ctrl-C.
+    calls: dict[object, tuple[GpuCall, list[object], list[object]]] = {}
+    last = views[-1][0]
+
+    def new_call() -> tuple[GpuCall, list[object], list[object]]:
+        call = GpuCall(engine, compiled)
         for at, number in enumerate(numbers):
             call.set_number(at, number)
-        queue.load(call, flag_at - 1, range(len(numbers), flag_at + bool(messages)))
-    # What the call was last given. None stands there while it is being changed, in case of a Ctrl-C.
-    blocks: list[object] = [None] * len(slots)
-    values: list[object] = [None] * len(slots)
+        return call, [None] * len(slots), [None] * len(slots)
+
+    with lock:
+        queue = queue_of(engine)
+        queue.load(new_call()[0], flag_at - 1, range(len(numbers), flag_at + bool(messages)))
 
     def launch(*arguments: Any) -> None:
         with lock:  # so that no other thread reads the flag, or stops the engine, between these steps
             if runtime.prog is None:
                 raise Stopped
+            if (key := arguments[last][0].block) not in calls:
+                calls[key] = new_call() if len(calls) < _MOST_CALLS else calls.pop(next(iter(calls)))
+            call, blocks, values = calls[key]
             flags: tuple[faults.Flag, ...] = ()
             for operand, at, unit, array_at, bound in views:
                 buffer, offset = arguments[operand]
