@@ -90,6 +90,22 @@ def test_dropped_work_raises_at_the_next_wait_and_is_never_read(failing):
 @on_linux
 @pytest.mark.vulkan_only
 @pytest.mark.full
+def test_a_jitted_function_outlives_the_loss_of_its_constants(failing):
+    source = """
+        x, weights = tiops.ones(100), np.arange(100, dtype="float32")
+        weighted = tiops.jit(lambda x: x * weights)
+        tiops.synchronize()
+        driver.drop_in = 1
+        with raises("dropped some of the work"):
+            weighted(x).numpy()
+        assert weighted(x).tolist() == weights.tolist()
+    """
+    run_silently(controlled(source), **failing)
+
+
+@on_linux
+@pytest.mark.vulkan_only
+@pytest.mark.full
 def test_no_command_buffer_is_dropped_unnoticed(failing):
     """That includes those of copies, and the ones that Taichi commits by itself in a long run of launches."""
     source = """

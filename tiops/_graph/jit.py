@@ -17,7 +17,7 @@ from tiops._errors import TraceError
 from tiops._graph.explain import describe
 from tiops._graph.graph import Graph, Node
 from tiops._graph.routine import Routine, returned, value_of
-from tiops._runtime.buffers import allocate
+from tiops._runtime.buffers import DeviceBuffer, allocate
 from tiops._runtime.devices import get_device
 from tiops._runtime.locks import Recent
 from tiops._runtime.places import Place
@@ -78,6 +78,9 @@ class _Trace:
         self._is_simple = self._is_plain and self.structure is None and bool(outputs) and not self._detached
 
     def is_current(self) -> bool:
+        """A GPU may have dropped the upload of an array that the function closed over. Tracing uploads it again."""
+        if any(type(tensor._buffer) is DeviceBuffer and tensor._buffer.is_lost for tensor in self.captured):
+            return False
         return [tensor._tracked for tensor in self.captured] == self.tracked
 
     def __call__(self, values: list[Any]) -> Any:

@@ -32,7 +32,7 @@ class Flag:
 
     def forget_if_lost(self) -> None:
         """If a GPU dropped the flag's own upload, the results that it could speak of are lost with it."""
-        if self.buffer is not None and not self.buffer.block.is_ready and self.buffer.saved is None:
+        if self.buffer is not None and self.buffer.is_lost:
             self.buffer = None
 
     def read(self) -> int:

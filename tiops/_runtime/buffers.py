@@ -106,6 +106,11 @@ class DeviceBuffer:
         """Its bytes, from when an engine stopped until its next use."""
         return None if self.block.is_ready else self.block.saved
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether its values are gone for good, as when the GPU dropped work that was to write them."""
+        return not self.block.is_ready and self.block.saved is None
+
     def at(self, offset: int) -> tuple["DeviceBuffer", int]:
         """Return what a kernel needs to find a view: here, the buffer and a byte offset."""
         return self, offset
