@@ -27,11 +27,19 @@ def test_each_op_has_a_row_and_the_rows_add_up(x):
 def test_the_table_has_the_slowest_op_first(x):
     costs = profile_of(lambda: tiops.exp(x) + x)
     for slowest, other in ("exp", "add"), ("add", "exp"):
-        costs.ops[slowest].seconds, costs.ops[other].seconds = 0.25, 0.001
+        costs.seconds, costs.ops[slowest].seconds, costs.ops[other].seconds = 0.25, 0.25, 0.001
         head, *rows, total = (line.split() for line in str(costs).splitlines())
         assert head[:6] == ["op", "calls", "launches", "copies", "waits", "allocations"]
         assert [(row[0], row[1], row[-2]) for row in rows] == [(slowest, "1", "250.000"), (other, "1", "1.000")]
         assert total[:3] == ["total", "-", "2"]
+
+
+def test_the_table_accounts_for_the_time_between_ops(x):
+    costs = profile_of(lambda: tiops.exp(x))
+    costs.seconds, costs.ops["exp"].seconds = 2.0, 0.25
+    *_, rest, _ = str(costs).splitlines()
+    assert rest.startswith("(compiling, other code)")
+    assert rest.split()[-2] == "1750.000"
 
 
 def test_allocations_are_those_of_memory_stats(x):

@@ -50,7 +50,10 @@ class Profile:
 
     def __repr__(self) -> str:
         with brief:
-            lines = [["op", *_COUNTS, "ms", "GPU ms"], *self._lines(""), self._cells("total")]
+            lines = [["op", *_COUNTS, "ms", "GPU ms"], *self._lines("")]
+            if not self.calls and (rest := self.seconds - sum(op.seconds for op in self.ops.values())) > 0:
+                lines.append(Profile(seconds=rest)._cells("(compiling, other code)"))
+            lines.append(self._cells("total"))
         first, *others = (max(map(len, column)) for column in zip(*lines, strict=True))
         return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, others)]) for name, *cells in lines)
 
