@@ -9,6 +9,7 @@ import tiops
 from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._math.control import Variable, repeat
+from tiops._math.pairs import exact_sum
 from tiops._math.values import select
 from tiops.testing import ulp_error
 from tiops.testing._samples import special_values
@@ -98,6 +99,26 @@ def test_a_chain_of_operations_rounds_each_one(pairs):
         for function in lambda x, y, choose=None: x * y + y, lambda x, y, choose=None: x + y - x, chain:
             x, y = (side[::7] for side in pairs)
             assert_same(run(function, x, y), function(x, y, np.where))
+
+
+@pytest.mark.parametrize("unpacked", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_a_sum_and_its_remainder_are_exact(pairs, unpacked):
+    def part(name):
+        def function(x, y):
+            wide = unpacked and hasattr(x, "widened")
+            result = getattr(exact_sum(x.widened(), y.widened()) if wide else exact_sum(x, y), name)
+            return x.narrowed(result) if wide else result
+
+        return run(function, x, y)
+
+    x, y = (side[np.maximum(*np.abs(pairs)) < 1e307] for side in pairs)
+    high, low, total = part("high"), part("low"), x + y
+    lost = (x - (total - (total - x))) + (y - (total - x))
+    if unpacked:  # the leading part is truncated, so the remainder may take a bit more than a float64 has
+        assert (abs((high - total) + (low - lost)) <= abs(low) * 2.0**-52).all()
+    else:
+        assert_same(high, total)
+        assert_same(low, lost)
 
 
 def test_a_select_between_constants_keeps_the_sign_of_zero():

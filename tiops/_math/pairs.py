@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tiops._math.floats import Float
+from tiops._math.overloads import overloadable
 from tiops._math.values import Bool, Int, Value, select
 from tiops._runtime import ir
 
@@ -85,12 +86,14 @@ def as_pair(x: Float) -> Pair:
     return Pair(x, x.constant(0.0))
 
 
+@overloadable
 def exact_sum(a: Float, b: Float) -> Pair:
     total = (a + b).shortened()
     b_part = (total - a).shortened()
     return Pair(total, (a - (total - b_part)) + (b - b_part))
 
 
+@overloadable
 def ordered_sum(larger: Float, smaller: Float) -> Pair:
     """Add exactly, in half the steps of `exact_sum`, when `larger` is zero or has no lower an exponent."""
     total = (larger + smaller).shortened()

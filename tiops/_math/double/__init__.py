@@ -4,6 +4,6 @@
 rounds once. The modules imported here give the elementary functions versions for it, in fixed point.
 """
 
-from tiops._math.double import error_function, exponential, logarithm, polar, trigonometric
+from tiops._math.double import error_function, exponential, logarithm, polar, trigonometric, two_sum
 
-__all__ = ["error_function", "exponential", "logarithm", "polar", "trigonometric"]
+__all__ = ["error_function", "exponential", "logarithm", "polar", "trigonometric", "two_sum"]

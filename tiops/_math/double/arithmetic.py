@@ -32,24 +32,39 @@ def is_smaller(a: Parts, b: Parts) -> Bool:
     return select(a.exponent == b.exponent, a.significand < b.significand, a.exponent < b.exponent)
 
 
+def _alike(a: Parts, b: Parts) -> bool:
+    """Return whether the signs are known to be the same."""
+    return a.sign.known is not None and b.sign.known is not None and a.sign.known ^ b.sign.known < SIGN
+
+
+def by_size(a: Parts, b: Parts) -> tuple[Parts, Parts]:
+    """Return the terms of a sum, the larger first. If they are alike in sign, only their exponents count."""
+    swap = a.exponent < b.exponent if _alike(a, b) else is_smaller(a, b)
+    return select(swap, b, a), select(swap, a, b)
+
+
 def add(a: Parts, b: Parts, *, exact: bool = False) -> Parts:
-    opposed = a.sign ^ b.sign
-    alike = opposed.known is not None and opposed.known < SIGN
-    swap = a.exponent < b.exponent if alike else is_smaller(a, b)
-    larger, smaller = select(swap, b, a), select(swap, a, b)
+    larger, smaller = by_size(a, b)
+    return add_smaller(larger, smaller, exact=exact, signs=(a.sign, b.sign))
+
+
+def add_smaller(larger: Parts, smaller: Parts, *, exact: bool = False, signs: tuple[Int, Int] | None = None) -> Parts:
+    """Add terms that are `by_size`. Given their `signs` from before that, the smaller's need not be selected."""
+    one, other = signs or (larger.sign, smaller.sign)
+    opposed, finite = one ^ other, larger.finite and smaller.finite
     gap = (larger.exponent - smaller.exponent + 1).unsigned()
     first, second = larger.significand >> 1, (jammed_right if exact else shifted_right)(smaller.significand, gap)
-    if alike:
+    if _alike(larger, smaller):
         significand, shift = normalised(first + second, TOP >> 1)
-        return Parts(a.sign, larger.exponent + 1 - shift, significand, a.finite and b.finite)
+        return Parts(one, larger.exponent + 1 - shift, significand, finite)
     significand, shift = normalised(flipped(flipped(first, opposed) + second, opposed))
     cancelled = high(significand) == 0
     exponent = select(cancelled, ZERO, larger.exponent + 1 - shift)
-    if not (a.finite and b.finite):
+    if not finite:
         # NaNs and infinities may cancel as numbers do.
         invalid = select(opposed.signed() < 0, smaller.exponent, 0) > FARTHEST
         exponent = select(larger.is_finite(), exponent, select(invalid, NAN, larger.exponent))
-    return Parts(select(cancelled, a.sign & b.sign, larger.sign), exponent, significand, a.finite and b.finite)
+    return Parts(select(cancelled, one & other, larger.sign), exponent, significand, finite)
 
 
 def _as_product(a: Parts, b: Parts, size: Int) -> Parts:

@@ -38,6 +38,9 @@ class Parts(Value):
     def parts(self) -> list[Int | Bool]:
         return [high(self.significand), low(self.significand), self.exponent, self.sign]  # words need fewer moves
 
+    def __repr__(self) -> str:
+        return "Parts"
+
     def rebuilt(self, parts: Iterator[ir.Expr]) -> "Self":
         upper, lower, exponent, sign = (Int(next(parts), type_) for type_ in ("u32", "u32", "i32", "u32"))
         return type(self)(sign, exponent, joined(upper, lower))

@@ -53,6 +53,17 @@ class SoftFloat(Float):
     def bits(self) -> Int:  # type: ignore[override]
         return self._bits()
 
+    @property
+    def value(self) -> Parts:
+        return self._value()
+
+    @classmethod
+    def exactly(cls, value: Parts) -> SoftFloat:
+        """Return a number that needs no rounding."""
+        result = cls(value)
+        result._value = lambda: value
+        return result
+
     def constant(self, number: Any) -> Self:
         value = super().constant(number)
         # Drivers rewrite a select between constants such as -1.0 and 0.0 as a float one, which loses the zero's sign.
@@ -61,7 +72,7 @@ class SoftFloat(Float):
         return result
 
     def widened(self) -> Float:
-        return UnpackedFloat(self._value(), self._source if isinstance(self._source, Int) else None)
+        return UnpackedFloat(self.value, self._source if isinstance(self._source, Int) else None)
 
     def narrowed(self, result: Float) -> Float:
         assert isinstance(result, UnpackedFloat)
@@ -70,7 +81,7 @@ class SoftFloat(Float):
     def _with_sign(self, bits: Callable[[Int], Int], sign: Callable[[Int], Int]) -> Float:
         source = self._source
         result = SoftFloat(bits(source) if isinstance(source, Int) else source.signed_by(sign(source.sign)))
-        result._value = lambda: (value := self._value()).signed_by(sign(value.sign))
+        result._value = lambda: (value := self.value).signed_by(sign(value.sign))
         return result
 
     def __neg__(self) -> Float:
@@ -80,16 +91,16 @@ class SoftFloat(Float):
         return self._with_sign(lambda bits: bits & ~DOUBLE.sign, lambda sign: word(0))
 
     def __add__(self, other: Real) -> Float:
-        return SoftFloat(arithmetic.add(self._value(), self.lift(other)._value(), exact=True))
+        return SoftFloat(arithmetic.add(self.value, self.lift(other).value, exact=True))
 
     def __mul__(self, other: Real) -> Float:
-        return SoftFloat(arithmetic.multiply(self._value(), self.lift(other)._value(), exact=True))
+        return SoftFloat(arithmetic.multiply(self.value, self.lift(other).value, exact=True))
 
     def __truediv__(self, other: Real) -> Float:
-        return SoftFloat(arithmetic.divide(self._value(), self.lift(other)._value(), exact=True))
+        return SoftFloat(arithmetic.divide(self.value, self.lift(other).value, exact=True))
 
     def sqrt(self) -> Float:
-        return SoftFloat(arithmetic.sqrt(self._value(), exact=True))
+        return SoftFloat(arithmetic.sqrt(self.value, exact=True))
 
     def from_integer(self, value: Int) -> Float:
         return SoftFloat(integer_to_bits(value, DOUBLE))
