@@ -19,7 +19,7 @@ from helpers import DTYPES, ROOT, assert_same, case
 import tiops
 
 FIXTURES = ROOT / "tests" / "fixtures"
-LACKS = {".npy": tiops.bfloat16, ".npz": None, ".safetensors": tiops.complex128}
+LACKS = {".npy": None, ".npz": None, ".safetensors": tiops.complex128}
 SUFFIXES = list(LACKS)
 KEYED = SUFFIXES[1:]
 
@@ -46,13 +46,18 @@ def noise(dtype):
     return array.reshape(4, 6)
 
 
+def with_bfloat16(array):
+    return array.view(tiops.bfloat16) if array.dtype == "V2" else array
+
+
 def read_without_tiops(path):
     if path.endswith(".npy"):
-        return np.load(path, allow_pickle=False)
+        return with_bfloat16(np.load(path, allow_pickle=False))
     if path.endswith(".safetensors"):
         return safetensors.numpy.load_file(path)["arr_0"]
     with np.load(path, allow_pickle=False) as archive:
-        return archive["arr_0"].view(json.loads(archive["__tiops__"].item())["dtypes"]["arr_0"])
+        assert list(archive) == ["arr_0"]
+        return with_bfloat16(archive["arr_0"])
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -225,12 +230,84 @@ def test_any_byte_but_zero_is_true():
     assert tiops.load("x.npy").numpy().tobytes() == b"\0\1\1\1"
 
 
-def test_a_file_that_numpy_has_edited():
-    tiops.save({"half": np.ones(2, tiops.bfloat16), "gone": ONE, "wider": np.ones(2, tiops.bfloat16)}, "x.npz")
-    with np.load("x.npz") as archive:
-        np.savez("y.npz", new=ONE, wider=ONE, half=archive["half"], __tiops__=archive["__tiops__"])
-    found = [(key, x.dtype.name) for key, x in tiops.load("y.npz").items()]
-    assert found == [("half", "bfloat16"), ("wider", "float32"), ("new", "float32")]
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_that_numpy_has_edited(version):
+    with np.load(FIXTURES / f"v{version}-dict.npz") as archive:
+        kept = {key: archive[key] for key in ("bfloat16", "__tiops__") if key in archive}
+    np.savez("y.npz", **kept, uint16=ONE, new=ONE)
+    found = {key: x.dtype.name for key, x in tiops.load("y.npz").items()}
+    assert found == {"bfloat16": "bfloat16", "uint16": "float32", "new": "float32"}
+
+
+def test_numpys_bfloat16():
+    array = noise(tiops.bfloat16)
+    np.save("x.npy", array), np.savez_compressed("x.npz", a=array.T)
+    assert_bits(tiops.load("x.npy"), array)
+    assert_bits(tiops.load("x.npz")["a"], array.T)
+    Path("x.npy").write_bytes(Path("x.npy").read_bytes().replace(b"<V2", b">V2"))
+    assert_bits(tiops.load("x.npy"), array.view("uint16").byteswap().view(array.dtype))
+
+
+@pytest.mark.parametrize("size", [0, 3, 10_000])
+def test_the_first_of_several_arrays_in_an_npy(size):
+    with open("x.npy", "wb") as file:
+        np.save(file, np.arange(size)), np.save(file, ONE)
+    assert_bits(tiops.load("x.npy"), np.load("x.npy"))
+
+
+def test_the_contents_choose_between_npy_and_npz():
+    with open("x.npy", "wb") as archive, open("x.npz", "wb") as lone:
+        np.savez(archive, a=ONE), np.save(lone, ONE)
+    assert_bits(tiops.load("x.npy")["a"], ONE)
+    assert_bits(tiops.load("x.npz"), ONE)
+
+
+def test_a_folder_that_a_zip_tool_packed():
+    os.mkdir("layer"), np.save("layer/w.npy", ONE)
+    with zipfile.ZipFile("x.npz", "w") as archive:
+        archive.comment = b"tiops made these"
+        archive.write("layer"), archive.write("layer/w.npy")
+    assert {key: x.tolist() for key, x in tiops.load("x.npz").items()} == {"layer/w": [1]}
+
+
+def test_files_that_mlx_saved():
+    lacked = ("complex128", "é/empty")
+    expected = {key: array for key, array in stored_values().items() if key not in lacked}
+    for name in ("mlx.npz", "mlx-compressed.npz", "mlx.safetensors"):
+        found = tiops.load(FIXTURES / name)
+        assert set(found) == set(expected) - ({"float64"} if name.endswith("safetensors") else set())
+        for key, x in found.items():
+            assert_bits(x, expected[key])
+    assert_bits(tiops.load(FIXTURES / "mlx-transposed.npy"), expected["bfloat16"].T)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_mlx_opens_the_arrays_and_no_others(suffix):
+    mx = pytest.importorskip("mlx.core")  # it has no build for some systems
+    lacked = ("complex128", "float64") if suffix == ".safetensors" else ("complex128",)
+    arrays = {key: array for key, array in stored_values().items() if key not in lacked}
+    tiops.save(arrays["bfloat16"] if suffix == ".npy" else arrays, f"x{suffix}")
+    found = {"bfloat16": mx.load("x.npy")} if suffix == ".npy" else mx.load(f"x{suffix}")
+    assert suffix == ".npy" or set(found) == set(arrays)
+    for key, array in found.items():
+        assert_bits(tiops.asarray(array), arrays[key])
+
+
+@pytest.mark.cpu_only
+def test_pytorchs_safetensors_both_ways():
+    import safetensors.torch
+    import torch
+
+    arrays = {key: array for key, array in stored_values().items() if key != "complex128"}
+    tiops.save(arrays, "x.safetensors")
+    theirs = safetensors.torch.load_file("x.safetensors")
+    assert (set(theirs), theirs["bfloat16"].dtype) == (set(arrays), torch.bfloat16)
+    safetensors.torch.save_file(theirs, "y.safetensors", {"format": "pt"})
+    tiops.save(theirs, "y.npz")
+    for found in tiops.load("y.safetensors"), tiops.load("y.npz"):
+        for key, array in arrays.items():
+            assert_bits(found[key], array)
 
 
 class Trap:
@@ -257,10 +334,10 @@ def test_other_dtypes_are_refused_and_nothing_is_unpickled(array):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"version": 2}', "version 2.*upgrade tiops"),
+        ('{"version": 3}', "version 3.*upgrade tiops"),
         ('{"version": 1, "lone": false, "dtypes": {"a": "float8"}}', "'a' has the dtype float8"),
         ('{"version": 1}', "corrupt"),
-        ("[", "corrupt"),
+        ("{", "corrupt"),
     ],
 )
 def test_metadata_that_is_newer_or_wrong(text, message):
@@ -269,6 +346,11 @@ def test_metadata_that_is_newer_or_wrong(text, message):
     for suffix in KEYED:
         with pytest.raises(ValueError, match=rf"x\{suffix}.*{message}"):
             tiops.load(f"x{suffix}")
+    np.savez("x.npz", a=ONE)
+    with zipfile.ZipFile("x.npz", "a") as archive:
+        archive.comment = f"tiops {text}".encode()
+    with pytest.raises(ValueError, match=message):
+        tiops.load("x.npz")
 
 
 # Damage
@@ -310,7 +392,7 @@ def test_no_damaged_byte_of_an_npz_changes_what_is_loaded(compressed):
 
 
 @pytest.mark.cpu_only
-@pytest.mark.parametrize("shape", [(2**40,), (2**62, 4), (10**30, 0), (-1,), (-1, -2), (1,)])
+@pytest.mark.parametrize("shape", [(2**40,), (2**62, 4), (10**30, 0), (-1,), (-1, -2), (3,)])
 def test_a_header_that_claims_another_size(shape):
     with open("x.npy", "wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
@@ -341,17 +423,17 @@ def stored_values():
     return {**values, "0-d": np.array(7, "int32"), "é/empty": np.zeros((0, 3), "float32")}
 
 
-@pytest.mark.parametrize("suffix", KEYED)
-def test_stored_dicts_open(suffix):
+@pytest.mark.parametrize(("version", "suffix"), [(1, ".npz"), (1, ".safetensors"), (2, ".npz")])
+def test_stored_dicts_open(version, suffix):
     expected = {key: array for key, array in stored_values().items() if array.dtype is not LACKS[suffix]}
-    found = tiops.load(FIXTURES / f"v1-dict{suffix}")
+    found = tiops.load(FIXTURES / f"v{version}-dict{suffix}")
     assert list(found) == list(expected)
     for key, array in expected.items():
         assert_bits(found[key], array)
 
 
-@pytest.mark.parametrize("suffix", SUFFIXES)
-def test_stored_tensors_open(suffix):
-    found = tiops.load(FIXTURES / f"v1-lone{suffix}")
+@pytest.mark.parametrize("name", ["v1-lone.npy", "v1-lone.npz", "v1-lone.safetensors", "v2-lone.npy", "v2-lone.npz"])
+def test_stored_tensors_open(name):
+    found = tiops.load(FIXTURES / name)
     assert type(found) is tiops.Tensor
-    assert_bits(found, np.array([[1, 2, 3], [-4, 0.5, 6]], "float64" if suffix == ".npy" else "bfloat16"))
+    assert_bits(found, np.array([[1, 2, 3], [-4, 0.5, 6]], "float64" if name == "v1-lone.npy" else "bfloat16"))

@@ -4,6 +4,7 @@ import io
 import json
 import math
 import os
+import struct
 import zipfile
 from collections.abc import Callable, Collection, Iterable
 from typing import IO, Any, NamedTuple, TypeAlias
@@ -22,7 +23,8 @@ Contents: TypeAlias = Array | dict[str, Array]
 
 LONE_KEY = "arr_0"  # as np.savez names an array without a name
 _METADATA = "__tiops__"
-_VERSION = 1
+_VERSION = 2
+_COMMENT = b"tiops "  # starts the comment of a zip file, which other readers pass over
 _HEAD_BYTES = 1 << 14  # NumPy refuses a header of over 10,000
 _CHUNK_BYTES = 1 << 22
 _SAFETENSORS_DTYPES = {"BOOL", "F16", "BF16", "F32", "F64", "C64", *(f"{k}{n}" for k in "IU" for n in (8, 16, 32, 64))}
@@ -40,9 +42,6 @@ class Metadata(NamedTuple):
     lone: bool  # whether a tensor was saved, and not a dict
     dtypes: dict[str, str]  # by key, in the dict's order
 
-    def text(self) -> str:
-        return json.dumps({"version": _VERSION, **self._asdict()})
-
     @staticmethod
     def parse(text: str) -> "Metadata":
         match json.loads(text):
@@ -50,7 +49,9 @@ class Metadata(NamedTuple):
                 raise Unsupported(f"it has version {version}, and this release reads up to {_VERSION}; upgrade tiops")
             case {"version": 1, "lone": bool(lone), "dtypes": dict(dtypes)}:
                 return Metadata(lone, dtypes)
-        raise ValueError(f"its entry {_METADATA!r} is not tiops's metadata")
+            case {"version": 2, "lone": bool(lone)}:
+                return Metadata(lone, {})
+        raise ValueError("what should be tiops's metadata is not")
 
     def restored(self, arrays: dict[str, Array]) -> Contents:
         """Return what was saved. Another program may have added, dropped or replaced arrays, and kept the metadata."""
@@ -68,24 +69,25 @@ _NO_METADATA = Metadata(False, {})
 
 
 def _read_array(stream: IO[bytes], what: str, *, text: bool = False) -> Array:
-    """Read a stream to its end. NumPy's reader would allocate whatever the header claims, and ignore what follows."""
+    """Read a stream's first array. NumPy's reader would allocate whatever the header claims."""
     head = io.BytesIO(stream.read(_HEAD_BYTES))
     version = npy.read_magic(head)
     if version not in ((1, 0), (2, 0), (3, 0)):
         raise ValueError(f"{what} has the unknown .npy version {version}")
     # Version 3 differs from 2 only in how it encodes the names of fields.
     shape, fortran, dtype = (npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0)(head)
+    if dtype == "V2":  # as MLX and NumPy write bfloat16. NumPy drops the byte order of such a dtype
+        dtype = _dtypes.bfloat16.newbyteorder(">" if b">V2" in head.getvalue()[: head.tell()] else "=")
     if text and dtype.kind != "U":
         raise ValueError(f"its entry {what} is not tiops's metadata")
     if not text and dtype.newbyteorder("=") not in _dtypes.CANONICAL:
         raise _unsupported(what, dtype)
     size, data = math.prod(shape) * dtype.itemsize, bytearray(head.read())
-    while len(data) <= size and (chunk := stream.read(_CHUNK_BYTES)):
+    while len(data) < size and (chunk := stream.read(min(size - len(data), _CHUNK_BYTES))):
         data += chunk
-    if len(data) != size or min(shape, default=0) < 0:
-        found = len(data) if len(data) <= size else "more"
-        raise ValueError(f"{what} is {dtype} of shape {shape}, which takes {size} bytes, but has {found}")
-    array = np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
+    if len(data) < size or min(shape, default=0) < 0:
+        raise ValueError(f"{what} is {dtype} of shape {shape}, which takes {size} bytes, but has {len(data)}")
+    array = np.frombuffer(data, dtype, math.prod(shape)).reshape(shape, order="F" if fortran else "C")
     return array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder("="))
 
 
@@ -98,10 +100,6 @@ def _write_array(stream: IO[bytes], array: Array) -> None:
     """NumPy's writer goes by way of C's stdio, which loses the reason for a failed write."""
     npy.write_array_header_1_0(stream, npy.header_data_from_array_1_0(array))
     stream.write(array.reshape(-1).view(np.uint8).data)
-
-
-def _read_npy(file: IO[bytes]) -> Contents:
-    return _read_array(file, "the array")
 
 
 def _npz_objection(key: str, keys: Collection[str]) -> str | None:
@@ -117,42 +115,51 @@ def _npz_objection(key: str, keys: Collection[str]) -> str | None:
 def _write_npz(file: IO[bytes], entries: Entries, metadata: Metadata) -> None:
     """np.savez takes the keys as keywords, so it cannot store one called `file` or `allow_pickle`."""
     with zipfile.ZipFile(file, "w") as archive:
-
-        def add(key: str, array: Array) -> None:
+        archive.comment = _COMMENT + json.dumps({"version": 2, "lone": metadata.lone}).encode()
+        for key, array in entries:
             member = zipfile.ZipInfo()  # dated 1980, so that equal tensors give equal files
             member.filename = f"{key}.npy"  # the constructor would change backslashes on Windows
             with archive.open(member, "w", force_zip64=True) as stream:
-                _write_array(stream, array.view(np.uint16) if array.dtype == _dtypes.bfloat16 else array)
-
-        add(_METADATA, np.array(metadata.text()))
-        for key, array in entries:
-            add(key, array)
+                _write_array(stream, array)
 
 
-def _check_count(file: IO[bytes], found: int) -> None:
-    """zipfile passes over the members that a damaged directory hides. The last 22 bytes say how many there are."""
-    file.seek(-22, os.SEEK_END)
-    end = file.read()
-    count = int.from_bytes(end[10:12], "little")
-    if end.startswith(b"PK\5\6") and count not in (found & 0xFFFF, 0xFFFF):
+def _check_end(file: IO[bytes], archive: zipfile.ZipFile) -> None:
+    """zipfile passes over a cut comment, and members that a damaged directory hides. The last record counts both."""
+    file.seek(-22 - len(archive.comment), os.SEEK_END)
+    signature, count, length = struct.unpack("<4s6xH8xH", file.read(22))
+    found = len(archive.infolist())
+    if signature == b"PK\5\6" and count not in (found & 0xFFFF, 0xFFFF):
         raise ValueError(f"its directory lists {found} of {count} entries")
+    if signature == b"PK\5\6" and length != len(archive.comment):
+        raise ValueError("its end is missing")
 
 
 def _read_npz(file: IO[bytes]) -> Contents:
     arrays: dict[str, Array] = {}
     metadata = _NO_METADATA
     with zipfile.ZipFile(file) as archive:
-        _check_count(file, len(archive.infolist()))
+        _check_end(file, archive)
+        if archive.comment.startswith(_COMMENT + b"{"):
+            metadata = Metadata.parse(archive.comment.removeprefix(_COMMENT).decode())
         for member in archive.infolist():
             key = member.orig_filename.removesuffix(".npy")
             if key in arrays:
                 raise ValueError(f"it has {key!r} twice")
             with archive.open(member) as stream:
-                if key == _METADATA:  # it is written first, so a newer version is met before what that may hold
+                if key == _METADATA:  # where version 1 has it
                     metadata = Metadata.parse(_read_array(stream, repr(key), text=True).item())
-                else:
+                elif member.file_size or not member.is_dir():  # a zip tool lists folders too
                     arrays[key] = _read_array(stream, repr(key))
+                while stream.read(_CHUNK_BYTES):  # the checksum is tested at the end
+                    pass
     return metadata.restored(arrays)
+
+
+def _read_numpy(file: IO[bytes]) -> Contents:
+    """As in `np.load`, the contents decide: given an open file, NumPy writes either format under any name."""
+    is_zip = file.read(2) == b"PK"
+    file.seek(0)
+    return _read_npz(file) if is_zip else _read_array(file, "the array")
 
 
 def _safetensors_objection(key: str, keys: Collection[str]) -> str | None:
@@ -160,7 +167,8 @@ def _safetensors_objection(key: str, keys: Collection[str]) -> str | None:
 
 
 def _write_safetensors(file: IO[bytes], entries: Entries, metadata: Metadata) -> None:
-    file.write(require("save", "safetensors.numpy").save(dict(entries), {_METADATA: metadata.text()}))
+    text = json.dumps({"version": 1, **metadata._asdict()})
+    file.write(require("save", "safetensors.numpy").save(dict(entries), {_METADATA: text}))
 
 
 def _read_safetensors(file: IO[bytes]) -> Contents:
@@ -181,7 +189,7 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    ".npy": Format(_write_npy, _read_npy, (_dtypes.bfloat16,)),
-    ".npz": Format(_write_npz, _read_npz, (), _npz_objection),
+    ".npy": Format(_write_npy, _read_numpy),
+    ".npz": Format(_write_npz, _read_numpy, (), _npz_objection),
     ".safetensors": Format(_write_safetensors, _read_safetensors, (_dtypes.complex128,), _safetensors_objection),
 }

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tiops._core import host
+from tiops._core import foreign, host
 from tiops._core.tensor import Tensor
 from tiops._interop.atomic import replacing
 from tiops._interop.formats import FORMATS, LONE_KEY, Array, Metadata, Unsupported
@@ -42,11 +42,11 @@ def _check_keys(suffix: str, tensors: Mapping[str, Any]) -> None:
 
 
 def _storable(suffix: str, what: str, value: object) -> Tensor | Array:
-    if not isinstance(value, Tensor | np.ndarray | np.generic):
+    if not isinstance(value, Tensor | np.generic) and not foreign.is_array(value):
         raise TypeError(
-            f"save: {what} is a {type(value).__name__}; a file holds a tensor or a NumPy array, or a flat dict of them"
+            f"save: {what} is a {type(value).__name__}; a file holds a tensor or an array, or a flat dict of them"
         )
-    item = value if isinstance(value, Tensor) else host.as_array("save", np.asanyarray(value))
+    item = value if isinstance(value, Tensor) else host.as_array("save", value)
     if item.dtype in FORMATS[suffix].lacks:
         raise TypeError(f"save: {what} is {item.dtype}, which {suffix} cannot hold; use .npz")
     return item
