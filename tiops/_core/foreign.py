@@ -19,8 +19,13 @@ def is_array(item: object) -> bool:
     return (offers or isinstance(item, memoryview | array.array)) and not isinstance(item, np.generic | type)
 
 
-def _is(item: object, module: str, name: str) -> bool:
+def is_instance(item: object, module: str, name: str) -> bool:
     return isinstance(item, getattr(sys.modules.get(module), name, ()))
+
+
+def check_unmasked(op: str, item: Any) -> None:
+    if isinstance(item._meta if is_instance(item, "dask.array", "Array") else item, np.ma.MaskedArray):
+        raise TypeError(f"{op}: a masked array would lose its mask; call .filled(value) on it first")
 
 
 def _from_torch(op: str, tensor: Any) -> Any:
@@ -54,13 +59,16 @@ def as_numpy(op: str, item: Any, dtype: DType | None = None) -> NDArray[Any]:
     """Return an array of any dtype, without a copy if there need be none. The caller will convert it to `dtype`."""
     if type(item) is np.ndarray:
         return item
-    if isinstance(item, np.ma.MaskedArray):
-        raise TypeError(f"{op}: a masked array would lose its mask; call .filled(value) on it first")
-    if _is(item, "torch", "Tensor"):
+    check_unmasked(op, item)
+    if is_instance(item, "scipy.sparse", "sparray") or is_instance(item, "scipy.sparse", "spmatrix"):
+        raise TypeError(f"{op}: tensors hold numbers densely, not as a {type(item).__name__}; call .toarray() on it")
+    if is_instance(item, "torch", "Tensor"):
         item = _from_torch(op, item)
+    elif is_instance(item, "mlx.core", "array") and item.dtype == (mlx := sys.modules["mlx.core"]).bfloat16:
+        item = np.asarray(item.view(mlx.uint16)).view(_dtypes.bfloat16)  # the buffer protocol has no bfloat16
     elif hasattr(getattr(item, "dtype", None), "numpy_dtype") and hasattr(item, "isna"):
         item = _from_nullable(op, item, dtype)
-    elif _is(item, "pandas", "DataFrame") and not _is_plain(set(item.dtypes)):
+    elif is_instance(item, "pandas", "DataFrame") and not _is_plain(set(item.dtypes)):
         item = _from_frame(op, item, dtype)
     return np.asarray(item)
 

@@ -37,6 +37,7 @@ def _gathered(op: str, data: Any, dtype: DType | None, leaves: set[Any], depth: 
         if data._tracked:
             raise TypeError(f"{op}: a tensor in a list would lose its gradient; .detach() it if that is meant")
         leaves.add(data.dtype)
+        return np.asarray(data)  # NumPy would read a 0-d one as a Python number, which fails for bfloat16
     elif isinstance(data, range):
         leaves.add(int)
     elif isinstance(data, WEAKS) and not isinstance(data, np.generic):

@@ -10,7 +10,7 @@ import numpy as np
 
 from tiops import _dtypes, _shapes
 from tiops._core.apply import device_of
-from tiops._core.operators import defers_to
+from tiops._core.operators import wraps_arrays
 from tiops._core.tensor import Tensor
 from tiops._core.tracing import sized
 from tiops._interop.numpy import host, reductions
@@ -233,7 +233,7 @@ def _on_device(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
 
 
 def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    wrappers = [item for item in (*inputs, *leaves(options.get("out")), options.get("where")) if defers_to(item)]
+    wrappers = [item for item in (*inputs, *leaves(options.get("out")), options.get("where")) if wraps_arrays(item)]
     # pandas cannot hold a tensor, and would decline in turn. So it is handed arrays.
     if not all(hasattr(item, "__pandas_priority__") for item in wrappers):
         return NotImplemented
