@@ -67,7 +67,7 @@ def test_what_a_tensor_cannot_take_in_is_an_error():
 
 
 def test_any_sequence_is_compared_by_its_elements():
-    assert_same(tiops.to_tensor(DENSE) == collections.deque([1, 4]), DENSE == collections.deque([1, 4]))
+    assert_same(tiops.to_tensor(DENSE) == collections.deque([1, 4]), collections.deque([1, 4]) == DENSE)
 
 
 @pytest.mark.parametrize("make", [tiops.asarray, tiops.to_tensor, tiops.array])
