@@ -35,9 +35,14 @@ def case(*values, quick):
     return pytest.param(*values, id=name, marks=[] if quick else [pytest.mark.full])
 
 
+def values_of(item):
+    """`np.asarray`, also of a tensor on the tape."""
+    return np.asarray(item.detach() if isinstance(item, tiops.Tensor) else item)
+
+
 def assert_same(actual, expected):
     """The same shape, dtype and bits, except that any NaN stands for any other."""
-    actual, expected = np.asarray(actual), np.asarray(expected)
+    actual, expected = values_of(actual), values_of(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     if actual.dtype.kind == "c":
         assert_same(actual.real, expected.real)

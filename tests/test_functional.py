@@ -4,6 +4,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
+from helpers import values_of
 
 import tiops
 from tiops import custom_vjp, grad, jvp, to_tensor, value_and_grad, vjp
@@ -13,7 +14,7 @@ Y = np.array([1.5, 0.25, -0.5], np.float32)
 
 
 def close(actual, expected):
-    np.testing.assert_allclose(np.asarray(actual), expected, rtol=2e-5, atol=1e-6)
+    np.testing.assert_allclose(values_of(actual), expected, rtol=2e-5, atol=1e-6)
 
 
 def test_every_order_of_a_derivative():

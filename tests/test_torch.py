@@ -89,7 +89,7 @@ def test_where_it_computes(device):
         where = tiops.as_torch(lambda x: (str(x.device), tiops.get_device()), device=asked)
         assert where(leaf(1)) == (expected, expected)
     x, addresses = leaf(3), []
-    tiops.as_torch(lambda x: addresses.append(np.asarray(x).ctypes.data), device="cpu")(x)
+    tiops.as_torch(lambda x: addresses.append(np.asarray(x.detach()).ctypes.data), device="cpu")(x)
     assert addresses == [x.data_ptr()]
 
 

@@ -18,6 +18,10 @@ class GradientError(RuntimeError):
     """A gradient was asked for that the tape cannot give."""
 
 
+class LostGradient(GradientError, TypeError, BufferError):
+    """A tensor that needs a gradient is refused, where NumPy's functions raise TypeError and DLPack BufferError."""
+
+
 class TraceError(TypeError, RuntimeError):
     """Something needs a value, or changes memory, where only a graph is being built."""
 

@@ -8,13 +8,18 @@ from functools import update_wrapper
 from types import MethodType
 from typing import Any
 
-from tiops import _trees
+import numpy as np
+
+from tiops import _dtypes, _trees
 from tiops._autograd.backward import origins
-from tiops._autograd.nodes import Edge, Joint, Saved, next_number
+from tiops._autograd.escapes import Watch
+from tiops._autograd.nodes import Edge, Joint, next_number, source_of
 from tiops._autograd.recording import is_recording
+from tiops._autograd.saved import Saved
 from tiops._autograd.tape import fit
 from tiops._core import tracing
 from tiops._core.apply import apply
+from tiops._core.foreign import is_array
 from tiops._core.tensor import Layout, Tensor
 from tiops._core.views import ALIAS
 from tiops._errors import GradientError
@@ -25,12 +30,33 @@ from tiops._shapes import broadcasts_to
 _in_forward: ContextVar[tuple["custom_vjp", ...]] = ContextVar("whose forward rules are running", default=())
 
 
+def _kept(leaf: Any) -> Any:
+    if not isinstance(leaf, Tensor):
+        return leaf.copy() if is_array(leaf) and hasattr(leaf, "copy") else leaf  # its owner may change it
+    if (tracer := tracing.current.get()) is not None and not isinstance(tracer, tracing.Lister):
+        leaf = tracer.lift("custom_vjp", leaf, leaf._layout.device)  # so that each run saves one from outside too
+    return Saved.of(leaf)
+
+
+def _is_inexact(leaf: Any) -> bool:
+    dtype = getattr(leaf, "dtype", None)
+    return isinstance(leaf, float | complex) or (isinstance(dtype, np.dtype) and _dtypes.is_inexact(dtype))
+
+
+def _as_result(leaf: Any, model: Tensor) -> Any:
+    """Return what a forward rule computed in NumPy or `math` as a tensor, which can have a gradient."""
+    if isinstance(leaf, Tensor) or not _is_inexact(leaf):
+        return leaf
+    dtype = getattr(leaf, "dtype", None) or _dtypes.promote("custom_vjp", [model.dtype, type(leaf)])
+    return asarray(leaf, dtype, device=model.device, copy=True)
+
+
 class _Stored:
     """A tree whose tensors must not change before they are read again."""
 
     def __init__(self, tree: Any) -> None:
         leaves, self._structure = _trees.flatten(tree)
-        self._leaves = [Saved.of(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+        self._leaves = [*map(_kept, leaves)]
         self.tensors = [leaf.tensor for leaf in self._leaves if isinstance(leaf, Saved)]
 
     def restored(self, name: str) -> Any:
@@ -88,14 +114,14 @@ class custom_vjp:
         postponed = self in _in_forward.get()
         if postponed:
             detached = (leaf.detach() if isinstance(leaf, Tensor) else leaf for leaf in leaves)
-            result, residuals = self._function(*_trees.unflatten(structure, detached)), arguments
+            result, residuals, is_cut = self._function(*_trees.unflatten(structure, detached)), arguments, False
         else:
-            result, residuals = self._forward(arguments)
+            result, residuals, is_cut = self._forward(arguments)
         if not origins(_trees.flatten(result)[0], since) <= origins(leaves, since):
             raise GradientError(f"{self._name}: it closes over a tensor that needs a gradient; make that an argument")
         if isinstance(tracer := tracing.current.get(), tracing.Lister):
-            return tracer.defer(self._name, self._attach, (arguments, result, residuals, postponed), {})
-        return self._attach(arguments, result, residuals, postponed)
+            return tracer.defer(self._name, self._attach, (arguments, result, residuals, postponed, is_cut), {})
+        return self._attach(arguments, result, residuals, postponed, is_cut)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -115,39 +141,62 @@ class custom_vjp:
         is_variadic = _most_positional(self._signature) == sys.maxsize
         return bound.args if is_variadic else bound.args[: max(needed, self._rule_takes)]
 
-    def _attach(self, arguments: Sequence[Any], result: Any, residuals: Any, postponed: bool) -> Any:
+    def _attach(self, arguments: Sequence[Any], result: Any, residuals: Any, postponed: bool, is_cut: bool) -> Any:
         """Return a result on the tape, with the backward rule as its way to the arguments."""
         assert self._rules is not None
         leaves, structure = _trees.flatten(arguments)
         edges = [Edge.to(slot, leaf) for slot, leaf in enumerate(leaves) if isinstance(leaf, Tensor) and leaf._tracked]
         kept = _Stored(residuals)
         outputs, output_structure = _trees.flatten(result)
+        outputs = [_as_result(item, leaves[edges[0].input]) for item in outputs] if edges else outputs
         layouts = [item._layout if isinstance(item, Tensor) else None for item in outputs]
         backward = self._rules[1]
 
-        def rule(given: dict[int, Tensor], edges: Sequence[Edge]) -> Iterable[Tensor | None]:
-            residuals = self._forward(kept.restored(self._name))[1] if postponed else kept.restored(self._name)
+        def rule(given: dict[int, Tensor], wanted: Sequence[Edge]) -> Iterable[Tensor | None]:
+            restored = kept.restored(self._name)
+            residuals, cut = self._forward(restored)[1:] if postponed else (restored, is_cut)
             g = [given[slot] if slot in given else _zeros(layout) for slot, layout in enumerate(layouts)]
             found = backward(residuals, _trees.unflatten(output_structure, g))
             if len(arguments) == 1 and isinstance(found, Tensor):
                 found = (found,)
             gradients = _trees.leaves_along(self._name, "the backward rule's result", structure, found)
-            return [self._fitted(gradients[edge.input], edge) for edge in edges]
+            fitted = [self._fitted(gradients[edge.input], edge) for edge in wanted]
+            return [self._last_order(item, edges) for item in fitted] if cut and is_recording() else fitted
 
         joint = Joint(self._name, edges, rule, kept.tensors)
         tracked = (joint.output(slot, item) if isinstance(item, Tensor) else item for slot, item in enumerate(outputs))
         return _trees.unflatten(output_structure, tracked)
 
-    def _forward(self, arguments: Sequence[Any]) -> tuple[Any, Any]:
+    def _last_order(self, gradient: Tensor | None, arguments: Sequence[Edge]) -> Tensor | None:
+        """Return a gradient that can be differentiated in `g`, as `jvp` does, but not in the arguments."""
+
+        def rule(given: dict[int, Tensor], edges: Sequence[Edge]) -> Iterable[Tensor]:
+            if any(edge.input != "g" for edge in edges):
+                raise GradientError(
+                    f"{self._name}: its forward rule converts a tensor to NumPy or a number, so its residuals have no "
+                    "gradient; keep the arguments as the residuals, and compute from them in the backward rule"
+                )
+            return [given[0] for _ in edges]
+
+        if gradient is None:
+            return None
+        through = [Edge.to("g", gradient)] if gradient._tracked else []
+        return Joint(self._name, [*through, *arguments], rule).output(0, gradient)
+
+    def _forward(self, arguments: Sequence[Any]) -> tuple[Any, Any, bool]:
+        """Return the result, the residuals, and whether those may have been cut from the tape by a conversion."""
         assert self._rules is not None
+        forward, leaves = self._rules[0], _trees.flatten(arguments)[0]
+        watch = Watch((source_of(x) for x in leaves if isinstance(x, Tensor) and x._tracked), has_rule=True)
         token = _in_forward.set((*_in_forward.get(), self))
         try:
-            pair = self._rules[0](*arguments)
+            pair = watch.during(lambda: forward(*arguments))
         finally:
             _in_forward.reset(token)
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"{self._name}: the forward rule must return a pair, (result, residuals)")
-        return pair[0], pair[1]
+        computed = (item for item in _trees.flatten(pair[1])[0] if not any(item is leaf for leaf in leaves))
+        return pair[0], pair[1], watch.has_converted and any(map(_is_inexact, computed))
 
     def _fitted(self, gradient: Any, edge: Edge) -> Tensor | None:
         if gradient is None:

@@ -16,7 +16,7 @@ next_number = itertools.count().__next__
 
 
 def source_of(tensor: Tensor) -> Source:
-    node: Source | None = tensor._node  # a Program's stand-in for a leaf has that leaf here
+    node: Source | None = tensor._node  # a stand-in for a leaf has that leaf here
     if isinstance(node, Node) and node.number < tensor._buffer.rewritten:
         raise GradientError(
             "gradient: a tensor was changed in place through another that shares its memory but is not its view on "
@@ -25,29 +25,8 @@ def source_of(tensor: Tensor) -> Source:
     return tensor if node is None else node
 
 
-class Saved(NamedTuple):
-    tensor: Tensor  # detached, so that a node and its output make no cycle
-    version: int
-    source: "Source | None"  # for a gradient of the gradient
-
-    @staticmethod
-    def of(tensor: Tensor) -> "Saved":
-        return Saved(tensor.detach(), tensor._buffer.version, source_of(tensor) if tensor._tracked else None)
-
-    def restored(self, what: str, op: str) -> Tensor:
-        """Return the tensor, where it was on the tape."""
-        if self.tensor._buffer.version != self.version:
-            raise GradientError(
-                f"backward: {what} of {op} was changed in place after that op ran, and its gradient needs "
-                "the old values; write `x = x * y` instead of `x *= y`"
-            )
-        if not isinstance(self.source, Node):
-            return self.tensor if self.source is None else self.source
-        return placed(self.tensor, self.source)
-
-
-def placed(tensor: Tensor, node: "Node") -> Tensor:
-    """Return a tensor with this one's memory, as the result of a node."""
+def placed(tensor: Tensor, node: Source) -> Tensor:
+    """Return a tensor with this one's memory, as the result of a node or as a stand-in for a leaf."""
     result = tensor.detach()
     result._tracked, result._node = True, node
     return result

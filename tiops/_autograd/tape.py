@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiops import _dtypes
-from tiops._autograd.nodes import Edge, Node, Saved
+from tiops._autograd.nodes import Edge, Node
 from tiops._autograd.recording import is_recording
+from tiops._autograd.saved import Saved
 from tiops._core import host
 from tiops._core.apply import Call, apply, recorders
 from tiops._core.op import Op, Rule
@@ -108,8 +109,7 @@ def _record(call: Call, out: Tensor) -> None:
         needed = {*needed, *op.inputs} - {"out"}  # rounded to 16 bits it is too coarse, so backward computes it anew
     for slot, (name, item) in enumerate(zip(op.inputs, call.inputs, strict=True)):
         if name in needed and isinstance(item, Tensor):
-            kept = host.from_array(op.name, host.to_array(item), "cpu", copy=True) if slot in call.borrowed else item
-            values[name] = _Kept(Saved.of(kept), call.signature.dtypes[slot])
+            values[name] = _Kept(Saved.of(item, any_strides=True), call.signature.dtypes[slot])
         elif name in needed:
             values[name] = _as_the_op_saw_it(item, call.signature.dtypes[slot])
     if "out" in needed:

@@ -34,7 +34,6 @@ class Call(NamedTuple):
     inputs: Sequence[Input]
     params: dict[str, Any]
     signature: Signature
-    borrowed: Sequence[int]  # the inputs that came as NumPy data, which their owner may change at any time
 
 
 class Recorder(Protocol):
@@ -82,7 +81,7 @@ def apply(op: Op, *inputs: Any, device: str | None = None, **params: Any) -> Ten
     except MemoryError as error:
         return host_pool.retry(op.name, error, partial(apply, op, *inputs, device=device, **params))
     if tracked:
-        _record(Call(op, inputs, params, signature, ()), out)
+        _record(Call(op, inputs, params, signature), out)
     return out
 
 
@@ -98,7 +97,7 @@ def _trace(tracer: tracing.Tracer, op: Op, inputs: Sequence[Any], device: str, p
         if isinstance(item, int):
             host.scalar_bytes(op.name, item, dtype)  # raises now if it does not fit
     if any(isinstance(item, Tensor) and item._tracked for item in ready):
-        _record(Call(op, ready, params, signature, ()), out)
+        _record(Call(op, ready, params, signature), out)
     return out
 
 
@@ -108,8 +107,7 @@ def _apply_to_data(op: Op, inputs: Sequence[Any], device: str, params: dict[str,
     ready = [as_input(op.name, item, device) for item in inputs]
     out = apply(op, *(item.detach() if isinstance(item, Tensor) else item for item in ready), device=device, **params)
     if any(isinstance(item, Tensor) and item._tracked for item in ready):
-        borrowed = [slot for slot, item in enumerate(inputs) if device == "cpu" and ready[slot] is not item]
-        _record(Call(op, ready, params, op.infer([spec_of(item) for item in ready], **params), borrowed), out)
+        _record(Call(op, ready, params, op.infer([spec_of(item) for item in ready], **params)), out)
     return out
 
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tiops._autograd import backward
+    from tiops._autograd import backward, escapes
     from tiops._composite import moments
     from tiops._interop import chunks, dlpack, pickling
     from tiops._interop.numpy import functions, making, ufuncs
@@ -42,6 +42,7 @@ __all__ = [
     "conversion",
     "division",
     "dlpack",
+    "escapes",
     "extrema",
     "extremes",
     "functions",
@@ -73,6 +74,7 @@ if not TYPE_CHECKING:
             "backward": "_autograd",
             "chunks": "_interop",
             "dlpack": "_interop",
+            "escapes": "_autograd",
             "moments": "_composite",
             "pickling": "_interop",
         }

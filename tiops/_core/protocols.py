@@ -8,6 +8,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, SupportsIndex, cast
 
+import numpy as np
+
 from tiops._core import late
 
 if TYPE_CHECKING:
@@ -30,6 +32,15 @@ class RegistersWithDask:
         return self._method.__get__(instance, owner)
 
 
+def _caller(depth: int, package: str) -> str | None:
+    """Return the name of the function that is some frames above the one that asks, if it is a package's."""
+    try:
+        frame = sys._getframe(depth + 1)
+    except ValueError:
+        return None
+    return frame.f_code.co_name if str(frame.f_globals.get("__name__")).startswith(f"{package}.") else None
+
+
 def _xarray_function(depth: int) -> str | None:
     """Return the name of the function that is some frames above the one that asks, if it is xarray's.
 
@@ -41,11 +52,7 @@ def _xarray_function(depth: int) -> str | None:
 
     Any other caller, and an xarray that has moved this code, gets the standard behaviour.
     """
-    try:
-        frame = sys._getframe(depth + 1)
-    except ValueError:
-        return None
-    return frame.f_code.co_name if str(frame.f_globals.get("__name__")).startswith("xarray.") else None
+    return _caller(depth + 1, "xarray")
 
 
 class _HiddenFromIndexing:
@@ -72,6 +79,9 @@ class Protocols:
 
     @RegistersWithDask
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: dict[str, Any]) -> Any:
+        if (function is np.atleast_1d or function is np.atleast_2d) and _caller(1, "scipy"):
+            # This is how SciPy's solvers turn a callback's result into the ndarray that their compiled code needs.
+            return function(*map(np.asarray, arguments))
         return late.functions.call(cast("Tensor", self), function, types, arguments, options)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:

@@ -111,7 +111,8 @@ class Tensor(Elements, Operators, Protocols, Reducing, Linked):
         return late.conversion.to_numpy(self, copy=True)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return late.conversion.to_numpy(self, dtype, copy=copy)
+        late.escapes.check("__array__", self, "use tiops's function, such as tiops.stack or `@`", on_tape=True)
+        return late.conversion.to_numpy(self, dtype, copy=copy, lent=True)
 
     def item(self) -> Any:
         """Return the only element as a Python number."""
@@ -137,9 +138,11 @@ class Tensor(Elements, Operators, Protocols, Reducing, Linked):
         return int(self.item())
 
     def __float__(self) -> float:
+        late.escapes.check("float", self, "use tiops's function, such as tiops.sin for math.sin")
         return float(self.item())
 
     def __complex__(self) -> complex:
+        late.escapes.check("complex", self, "use tiops's function, such as tiops.exp for cmath.exp")
         return complex(self.item())
 
     def __format__(self, spec: str) -> str:

@@ -6,18 +6,18 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
-from tiops import _dtypes, _shapes, _trees
+from tiops import _dtypes, _trees
 from tiops._autograd.recording import is_recording
-from tiops._core import host, tracing
+from tiops._core import tracing
 from tiops._core.apply import as_input, device_of
 from tiops._core.foreign import is_array
-from tiops._core.tensor import Tensor, view
+from tiops._core.tensor import Tensor
 from tiops._core.wrapper import Wrapper
 from tiops._errors import TraceError
 from tiops._graph.explain import describe
 from tiops._graph.graph import Graph, Node
 from tiops._graph.routine import Routine, returned, value_of
-from tiops._runtime.buffers import DeviceBuffer, allocate
+from tiops._runtime.buffers import DeviceBuffer
 from tiops._runtime.devices import get_device
 from tiops._runtime.locks import Recent
 from tiops._runtime.places import Place
@@ -143,13 +143,11 @@ class Jitted(Wrapper, Generic[P, R]):
         leaves, structure = ([*arguments], None) if flat else _trees.flatten((arguments, keywords))
         key: list[Any] = [structure, get_device(), _dtypes.get_default_dtype(), is_recording()]
         values: list[Any] = []
-        borrowed = []
         for at, leaf in enumerate(leaves):
             kind = type(leaf)
             if kind is not Tensor and kind not in _RUN_TIME_NUMBERS and is_array(leaf):
                 leaves[at] = leaf = as_input(self._name, leaf, device_of(leaves))
                 kind = Tensor
-                borrowed.append(len(values))
             if kind is Tensor:
                 key += leaf._layout, leaf._tracked
                 values.append(leaf)
@@ -167,9 +165,6 @@ class Jitted(Wrapper, Generic[P, R]):
         if trace is None or (trace.captured and not trace.is_current()):
             trace = _Trace(self._name, self._function, leaves, structure or _trees.flatten((arguments, keywords))[1])
             self._traces.add(tuple(key), trace)
-        if borrowed and trace.routine.has_gradient:  # NumPy's owner may change it before the backward pass
-            for at in borrowed:
-                values[at] = _snapshot(values[at])
         return trace, values
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -185,17 +180,6 @@ class Jitted(Wrapper, Generic[P, R]):
 class _Method(partial[Any]):
     def explain(self, *arguments: Any, **keywords: Any) -> None:
         self.func.explain(*self.args, *arguments, **keywords)  # type: ignore[attr-defined]
-
-
-def _snapshot(tensor: Tensor) -> Tensor:
-    """Return a copy with the same strides, of a tensor that may share NumPy's memory."""
-    device, dtype, shape, strides = tensor._layout
-    if device != "cpu" or not tensor.size:
-        return tensor
-    low, high = _shapes.reach(shape, strides)
-    copy = view(allocate(device, dtype, high - low + 1), tensor._layout, -low * dtype.itemsize)
-    host.to_array(copy)[...] = host.to_array(tensor)
-    return copy
 
 
 def jit(function: Callable[P, R]) -> Jitted[P, R]:

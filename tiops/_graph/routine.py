@@ -11,8 +11,9 @@ from functools import partial
 from typing import Any
 
 from tiops._autograd.backward import behind, pull_back
-from tiops._autograd.nodes import Edge, Joint, Saved, Source, source_of
+from tiops._autograd.nodes import Edge, Joint, Source, source_of
 from tiops._autograd.recording import is_recording
+from tiops._autograd.saved import Saved
 from tiops._core import tracing
 from tiops._core.apply import apply
 from tiops._core.elementwise import COPY, Elementwise
@@ -112,10 +113,6 @@ class Routine:
             return self.run(values)
         except MemoryError as error:
             return host_pool.retry("jit", error, partial(self.run, values))
-
-    @property
-    def has_gradient(self) -> bool:
-        return bool(self._sources)
 
     @property
     def is_plain(self) -> bool:

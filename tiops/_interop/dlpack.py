@@ -10,7 +10,7 @@ from tiops import _dtypes
 from tiops._core import host
 from tiops._core.links import is_read_only
 from tiops._core.tensor import Tensor
-from tiops._errors import CopyError
+from tiops._errors import CopyError, LostGradient
 from tiops._interop import capsules
 from tiops._ops.conversion import asarray, to_numpy
 from tiops._runtime.devices import is_present, resolve
@@ -33,7 +33,10 @@ def _pair(device: tuple[Any, int]) -> tuple[int, int]:
 
 def _check_untracked(op: str, x: Tensor) -> None:
     if x.requires_grad:
-        raise BufferError(f"{op}: a tensor that requires a gradient would lose it; .detach() it if that is meant")
+        raise LostGradient(
+            f"{op}: a tensor that requires a gradient would lose it; use tiops's function, or .detach() it if that is "
+            "meant"
+        )
 
 
 def export(
@@ -62,7 +65,7 @@ def export(
         raise CopyError(f"__dlpack__: copy=False, but {obstacle}")
     # PyTorch ignores the read-only flag, and would write to a JAX array, a `bytes` or a mapped file.
     copied = bool(copy or obstacle or (copy is None and not x._buffer.writable))
-    array = to_numpy(x, copy=copied or None)
+    array = to_numpy(x, copy=copied or None, lent=True)
     if x.dtype is _dtypes.bfloat16:
         array = array.view(np.uint16)  # NumPy makes no capsule of bfloat16
     # What is still negative is the stride of an axis of length 1.

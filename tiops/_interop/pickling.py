@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes
+from tiops._autograd import escapes
 from tiops._core import tracing
 from tiops._core.apply import apply
 from tiops._core.elementwise import COPY
@@ -22,6 +23,7 @@ _VERSION = 1
 
 def reduce(x: Tensor, protocol: int) -> tuple[Any, ...]:
     """Use only built-in types, so that a pickle depends on no private name of NumPy's."""
+    escapes.check("pickle", x, "keep it in this process")
     data = memoryview(np.ascontiguousarray(to_numpy(x, copy=None)).reshape(-1).view(np.uint8).data).toreadonly()
     payload = PickleBuffer(data) if protocol >= 5 else data.tobytes()
     return _restore_tensor, (_VERSION, x.dtype.name, x.shape, payload, x._layout.device, x.requires_grad)
@@ -60,7 +62,12 @@ def _landing(saved: str) -> str:
 
 
 def duplicate(x: Tensor) -> Tensor:
-    """Return a leaf with a tensor's values, device and `requires_grad`, in memory of its own."""
+    """Return a leaf with a tensor's values, device and `requires_grad`, in memory of its own.
+
+    Inside `grad` a new leaf would only cut the gradient, so there the copy stays on the tape.
+    """
+    if escapes.is_differentiated(x):
+        return apply(COPY, x)
     if tracing.current.get() is not None:  # a copy in the graph would be a leaf that cuts the gradient unseen
         return to_tensor(x.numpy(), place=x.device, requires_grad=x.requires_grad)
     twin = apply(COPY, x.detach())

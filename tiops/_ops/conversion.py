@@ -18,6 +18,7 @@ from tiops._dtypes import DTypeLike
 from tiops._kernels import faults
 from tiops._ops.creation import full
 from tiops._runtime import engine
+from tiops._runtime.buffers import HostBuffer
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
 from tiops._runtime.queue import wait
@@ -98,12 +99,15 @@ def _is_view_of(array: NDArray[Any], source: Any) -> bool:
     return bool(other.dtype == array.dtype and (array.size == 0 or np.may_share_memory(array, other)))
 
 
-def to_numpy(x: Tensor, dtype: Any = None, *, copy: bool | None) -> NDArray[Any]:
+def to_numpy(x: Tensor, dtype: Any = None, *, copy: bool | None, lent: bool = False) -> NDArray[Any]:
+    """Memory that is `lent` goes to another library, which may write to it."""
     if (tracer := tracing.current.get()) is not None:
         tracer.reading(x)
     on_cpu = x._layout.device == "cpu"
     if copy is False and not on_cpu:
         raise ValueError(f"__array__: copy=False, but a tensor on '{x.device}' must be copied to reach NumPy")
+    if lent and not copy and isinstance(x._buffer, HostBuffer) and (dtype is None or x.dtype == dtype):
+        return x._buffer.view(*x._layout[1:], x._offset, lent=True)
     return np.array(host.to_array(x), dtype, copy=copy if on_cpu else None, order="C" if copy else "K")
 
 

@@ -1,9 +1,10 @@
 """Making a tensor that has its own memory and no past on the tape."""
 
 from tiops import _dtypes
-from tiops._core import host, tracing
+from tiops._core import host, late, tracing
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._dtypes import DTypeLike
+from tiops._errors import GradientError
 from tiops._ops.conversion import asarray
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
@@ -25,6 +26,11 @@ def to_tensor(
     """
     chosen = None if dtype is None else _dtypes.parse("to_tensor", dtype)
     device = data._layout.device if isinstance(data, Tensor) and place is None else resolve("to_tensor", place)
+    if isinstance(data, Tensor) and late.escapes.is_differentiated(data):
+        raise GradientError(
+            "to_tensor: a new tensor would lose this one's gradient; use tiops.asarray or .copy(), or .detach() it if "
+            "that is meant"
+        )
     if isinstance(data, Tensor | Symbol) and tracing.current.get() is not None:
         tensor = asarray(data.detach() if isinstance(data, Tensor) else data, chosen, device=device, copy=True)
     else:

@@ -1,9 +1,12 @@
 """The memory behind tensors: NumPy's on the CPU, pooled Taichi ndarrays on a GPU."""
 
 import ctypes
+import sys
+import weakref
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from tiops._dtypes import DType
@@ -11,7 +14,7 @@ from tiops._errors import TooLarge, called, shown
 from tiops._runtime import engine as engines
 from tiops._runtime import host_pool, queue
 from tiops._runtime.limits import MAX_GPU_ELEMENTS, limits_of
-from tiops._runtime.locks import lock
+from tiops._runtime.locks import brief, lock
 from tiops._runtime.places import NAMES
 from tiops._runtime.pool import Pool, Usage
 from tiops._runtime.profiling import profiles, record
@@ -22,40 +25,99 @@ _first_byte: Any = ctypes.c_char.from_buffer  # gives an address at a third of t
 _CACHE_LINE = 64  # NumPy aligns to 16 bytes, so a 512-bit vector would always straddle two lines
 
 
+class Keeper:
+    """Stands for all who need a buffer's values to stay. Before that memory is lent, it moves to a copy."""
+
+    __slots__ = ("__weakref__", "buffer")
+
+    def __init__(self, buffer: "HostBuffer") -> None:
+        self.buffer = buffer
+
+
+class _Loan:
+    """Lives as long as any array to which a buffer's memory was lent."""
+
+
+def _references(holder: Any, name: str) -> int:
+    return sys.getrefcount(getattr(holder, name))
+
+
+_ONLY_ONE = _references(np.empty(1)[:], "base")
+
+
 class HostBuffer:
     """Memory that a NumPy array owns or borrows. Offsets are in bytes from `address`, or its first element."""
 
-    __slots__ = ("_address", "_array", "rewritten", "version")
+    __slots__ = ("_address", "_array", "_keeper", "_loan", "rewritten", "version")
+    _keeper: "weakref.ref[Keeper] | None"
+    _loan: "weakref.ref[_Loan] | None"
 
     def __init__(self, array: NDArray[Any], address: int | None = None) -> None:
         self._array = array
         self._address: int = array.ctypes.data if address is None else address
         self.version = 0  # counts the writes that tiops makes in place
         self.rewritten = 0  # the number on the tape of the last such write that is there
+        self._keeper = self._loan = None
 
     @property
     def writable(self) -> bool:
         return self._array.flags.writeable
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether an array outside tiops can reach this memory, and so change it unseen."""
+        if self._loan is not None and self._loan() is not None:
+            return True
+        if type(self) is OwnBuffer:
+            return False
+        # An array that nothing else refers to, such as one made from a list, is as good as tiops's own.
+        holder: Any = self
+        name = "_array"
+        while isinstance(getattr(holder, name), np.ndarray) and _references(holder, name) == _ONLY_ONE:
+            holder, name = getattr(holder, name), "base"
+            if holder.flags.owndata:
+                return False
+        return True
+
+    def keeper(self) -> Keeper:
+        with brief:
+            if self._keeper is None or (keeper := self._keeper()) is None:
+                self._keeper = weakref.ref(keeper := Keeper(self))
+            return keeper
+
+    def lend(self) -> _Loan:
+        """Make ready to share this memory, for as long as the result lives."""
+        with brief:
+            if self._loan is None or (loan := self._loan()) is None:
+                self._loan = weakref.ref(loan := _Loan())
+            if self._keeper is not None and (keeper := self._keeper()) is not None:
+                low, high = byte_bounds(self._array)
+                array = np.empty(high - low, np.uint8)
+                ctypes.memmove(array.ctypes.data, low, high - low)
+                copy = OwnBuffer(array, array.ctypes.data + self._address - low)
+                copy._keeper, keeper.buffer = self._keeper, copy
+                self._keeper = None
+            return loan
+
     def at(self, offset: int) -> int:
         """Return what a kernel needs to find a view: here, its address."""
         return self._address + offset
 
-    def view(self, dtype: DType, shape: Shape, strides: Strides, offset: int) -> NDArray[Any]:
-        """Return a NumPy array over this memory, which it keeps alive."""
+    def view(self, dtype: DType, shape: Shape, strides: Strides, offset: int, lent: bool = False) -> NDArray[Any]:
+        """Return a NumPy array over this memory, which it keeps alive. One that leaves tiops must be `lent`."""
         if 0 in shape:
             return np.empty(shape, dtype)
         low, high = reach(shape, strides)
         size = dtype.itemsize
-        span = np.asarray(_Span(self, self.at(offset) + low * size, (high - low + 1) * size))
+        span = np.asarray(_Span(self, self.at(offset) + low * size, (high - low + 1) * size, lent))
         return np.ndarray(shape, dtype, span, -low * size, tuple(stride * size for stride in strides))
 
 
 class _Span:
     """Bytes of a HostBuffer, in the form from which NumPy makes an array."""
 
-    def __init__(self, buffer: HostBuffer, address: int, nbytes: int) -> None:
-        self.buffer = buffer
+    def __init__(self, buffer: HostBuffer, address: int, nbytes: int, lent: bool) -> None:
+        self.buffer, self.loan = buffer, buffer.lend() if lent else None
         data = address, not buffer.writable
         self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (nbytes,), "data": data}
 
@@ -71,6 +133,7 @@ class OwnBuffer(HostBuffer):
         self._array = array
         self._address = array.ctypes.data if address is None else address
         self.version = self.rewritten = 0
+        self._keeper = self._loan = None
         usage.allocations += is_new
         if profiles and is_new:
             record(allocations=1)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._core.tensor import TensorLike
+from tiops._core.tensor import Tensor, TensorLike
 from tiops._dtypes import DType
 
 
@@ -23,7 +23,7 @@ def ulp_error(actual: TensorLike, expected: Any, *, floor: Any = 0.0) -> NDArray
     To count absolute error near a function's zeros, give `floor`, a number or an array: where the expected value
     is smaller than that, the unit is the floor's.
     """
-    got, want = np.asarray(actual), np.asarray(expected)
+    got, want = (np.asarray(item.detach() if isinstance(item, Tensor) else item) for item in (actual, expected))
     dtype = _dtypes.parse("ulp_error", got.dtype)
     if got.shape != want.shape:
         raise ValueError(f"ulp_error: the shapes {got.shape} and {want.shape} differ")

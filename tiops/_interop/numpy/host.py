@@ -6,21 +6,23 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes, _trees
-from tiops._core import tracing
+from tiops._autograd.escapes import would_lose
 from tiops._core.tensor import Tensor
 from tiops._core.views import check_writable
-from tiops._errors import TraceError
+from tiops._errors import LostGradient, TraceError
 from tiops._interop.numpy.operands import leaves, mapped, tensors
+from tiops._ops.conversion import to_numpy
 
 
 def _has_floats(tree: Any) -> bool:
-    dtypes = (np.asarray(leaf).dtype for leaf in leaves(tree) if isinstance(leaf, float) or hasattr(leaf, "__array__"))
+    numeric = (leaf for leaf in leaves(tree) if isinstance(leaf, float | complex) or hasattr(leaf, "__array__"))
+    dtypes = (leaf.dtype if isinstance(leaf, Tensor) else np.asarray(leaf).dtype for leaf in numeric)
     return any(map(_dtypes.is_inexact, dtypes))
 
 
 def _check_gradient(op: str, inputs: Any, results: Any) -> None:
-    if tracing.recording.get() and any(x.requires_grad for x in tensors(inputs)) and _has_floats(results):
-        raise TypeError(
+    if any(x.requires_grad for x in tensors(inputs)) and _has_floats(results) and any(map(would_lose, tensors(inputs))):
+        raise LostGradient(
             f"np.{op}: this call runs in NumPy, which would lose a tensor's gradient; .detach() it if that is meant"
         )
 
@@ -31,7 +33,7 @@ def run(op: str, function: Callable[..., Any], arguments: Any, options: dict[str
     for target in targets.values():
         check_writable(f"np.{op}", target)
     try:
-        arrays = {id(x): x.numpy() if id(x) in targets else np.asarray(x).view() for x in tensors(inputs)}
+        arrays = {id(x): to_numpy(x, copy=id(x) in targets or None).view() for x in tensors(inputs)}
     except TraceError as error:
         raise TraceError(f"np.{op}: this call runs in NumPy, which needs values: {error}") from None
     read = [array for key, array in arrays.items() if key not in targets]
