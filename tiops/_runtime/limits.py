@@ -4,7 +4,7 @@ import os
 from functools import cache
 from typing import NamedTuple
 
-from tiops._runtime import fenv, metal, vulkan
+from tiops._runtime import cgroups, fenv, metal, vulkan
 from tiops._runtime.engine import positive_variable
 
 # SPIR-V offsets wrap at 4 GiB, and Taichi's int32 loop counter steps past the end by up to a grid of threads.
@@ -23,6 +23,7 @@ class Limits(NamedTuple):
 def limits_of(device: str) -> Limits:
     """Metal, software Vulkan and malloc hand out the host's memory until the system kills the process."""
     host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else _UNBOUNDED
+    host = min([host, *cgroups.memory_limits()])
     if device == "cpu":
         return Limits(host, _UNBOUNDED)
     memory = buffer = _UNBOUNDED  # CUDA refuses by itself
