@@ -185,24 +185,23 @@ def test_a_tensor_of_indices_with_one_out_of_range_writes_nothing(dtype):
     for bad in {5, limits.max, limits.min or 6, min(2**32 + 1, limits.max), max(-6, limits.min) or 7}:
         indices = to_tensor([1, bad, 2], dtype)
         for call in (
-            lambda i: x[i],
+            lambda i: x[i].numpy(),
             lambda i: x.__setitem__(i, 9),
             lambda i: x.__setitem__(i, [7, 8, 9]),
             lambda i: tiops.put_along_axis(x, i, 9, 0),
-            lambda i: tiops.jit(tiops.take)(x, i),
+            lambda i: tiops.jit(tiops.take)(x, i).numpy(),
         ):
             with pytest.raises(IndexError, match="out of range"):
-                (call(indices), x.numpy())
+                call(indices)
             assert_same(x, counting(5))
 
 
 @pytest.mark.gpu_only
-def test_a_bad_index_on_a_gpu_waits_for_a_read_and_stops_no_other_write():
+def test_a_bad_index_on_a_gpu_stops_no_other_write():
     x = tiops.zeros(3)
-    x[to_tensor([0, 3])] = 1
-    x[to_tensor([2])] = 5
     with pytest.raises(IndexError, match="index: an index is out of range"):
-        x.numpy()
+        x[to_tensor([0, 3])] = 1
+    x[to_tensor([2])] = 5
     assert x.tolist() == [0, 0, 5]
     assert launches_of(x.__iadd__, 1) == 1  # with no fault pending, no flag is read
 

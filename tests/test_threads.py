@@ -95,8 +95,6 @@ def test_a_late_error_reaches_its_own_thread_and_the_readers_of_its_result_alone
 
         with ThreadPoolExecutor(1) as gone:
             right, _ = gone.submit(lambda: (tiops.take(x, good), tiops.take(x, bad))).result()
-        with pytest.raises(IndexError):
-            right.item()
         assert right.item() == 2
         for _ in range(40):
             with ThreadPoolExecutor(1) as gone:

@@ -8,6 +8,7 @@ import numpy as np
 
 import tiops
 from metal import compiler, source
+from tiops._kernels import faults
 from tiops._runtime import engine as engines
 from tiops._runtime.gpu_call import GpuCall
 from tiops._runtime.locks import lock
@@ -89,7 +90,8 @@ def as_metal(lean=EITHER_WAY):
     with lock:  # keeps out the thread that commits
         queue.wait()
         try:
-            with patch.object(GpuCall, "launch", lambda call: device.launch(call)):
+            own_flags = patch.object(faults, "_local", faults._Local())  # which lie in the stand-in's memory
+            with patch.object(GpuCall, "launch", lambda call: device.launch(call)), own_flags:
                 queue.pulse.launched = None  # the heartbeats' word moves to the stand-in's memory, and then back
                 yield
                 tiops.synchronize()  # reads the fault flag while its memory exists

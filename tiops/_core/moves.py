@@ -12,6 +12,7 @@ from tiops import _shapes
 from tiops._core import host
 from tiops._core.op import Op, Plan, Signature, Spec
 from tiops._core.tensor import Layout, Tensor, view
+from tiops._kernels import faults
 from tiops._kernels.moves import plan_gather, plan_scatter, plan_take
 from tiops._kernels.remap import plan_remap
 from tiops._kernels.walk import Launch, Operand
@@ -49,8 +50,13 @@ class Gather(Op):
         start, stop, layout = params["start"], params["stop"], self.layout(device, specs, signature)
         shape, positions, source = _walk(x, at, start, stop)
         size = math.prod(shape)
+
+        def unwritten(inputs: Sequence[Any]) -> Tensor:
+            faults.pass_on(buffer := allocate(device, x.dtype, size), inputs[1]._buffer)
+            return view(buffer, layout)
+
         if not size or 0 in x.shape:  # every index into an empty axis has faulted
-            return lambda inputs: view(allocate(device, x.dtype, size), layout)
+            return unwritten
 
         def in_numpy(inputs: Sequence[Any]) -> Tensor:
             array, where = map(host.to_array, inputs)
@@ -114,16 +120,15 @@ class Composite(Op):
 @lru_cache(maxsize=1024)
 def _plan_scatter(target: Layout, at: Layout, values: Layout, start: int, stop: int) -> Launch:
     shape, positions, written = _walk(target, at, start, stop)
-    guard = Operand(at.dtype, (0,) * len(shape))
     source = Operand(values.dtype, _shapes.broadcast_strides(values.shape, values.strides, shape))
     indexed = target.shape[start:stop], target.strides[start:stop]
-    return plan_scatter(target.device, shape, [positions, guard, source, written], *indexed)
+    return plan_scatter(target.device, shape, [positions, source, written], *indexed)
 
 
 engine.on_stop.append(_plan_scatter.cache_clear)
 
 
-def write_at(target: Tensor, at: Tensor, guard: Tensor, values: Tensor, start: int, stop: int) -> None:
+def write_at(target: Tensor, at: Tensor, values: Tensor, start: int, stop: int) -> None:
     """Write values that do not overlap the target. On a GPU, see `plan_scatter`; on the CPU, the last write wins."""
     if target._layout.device == "cpu":
         before, after = target.shape[:start], target.shape[stop:]
@@ -132,5 +137,5 @@ def write_at(target: Tensor, at: Tensor, guard: Tensor, values: Tensor, start: i
         host.to_array(target)[key] = source.reshape(*before, at.size, *after)
     else:
         launch = _plan_scatter(target._layout, at._layout, values._layout, start, stop)
-        launch(*(tensor._buffer.at(tensor._offset) for tensor in (at, guard, values, target)))
+        launch(*(tensor._buffer.at(tensor._offset) for tensor in (at, values, target)))
     target._buffer.version += 1

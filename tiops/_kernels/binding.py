@@ -40,7 +40,7 @@ def bind(
     """Return a launch of one dispatch, which fills a `share` of the queue and stores to the operands in `written`.
 
     The kernel takes the numbers; each view's array, of which the last gets the `length` that bounds its loop; and, if
-    it has `messages`, a flag's array and first code.
+    it has `messages`, the two arguments of a flag.
     """
     *array_places, flag_at = accumulate((slot.unit > 0 for slot in slots), initial=len(numbers))
     views = [
@@ -72,7 +72,7 @@ def bind(
             if (key := arguments[last][0].block) not in calls:
                 calls[key] = new_call() if len(calls) < _MOST_CALLS else calls.pop(next(iter(calls)))
             call, blocks, values = calls[key]
-            flags: tuple[faults.Flag, ...] = ()
+            flags: faults.Suspects = ()
             for operand, at, unit, array_at, bound in views:
                 buffer, offset = arguments[operand]
                 if not (block := buffer.block).is_ready:
@@ -95,7 +95,7 @@ def bind(
                     values[operand] = value
             if messages:
                 flag, array, code = faults.watch(engine.device, messages)
-                flags += (flag,)
+                flags += flag
                 call.set_array(flag_at, array)
                 call.set_number(flag_at + 1, code)
             if flags:

@@ -1,12 +1,12 @@
-"""Bad values that only a GPU kernel can see. The kernel sets a flag, and a later read from that GPU raises.
+"""Bad values that only a GPU kernel can see. The kernel sets a flag, and every read of its results raises.
 
-Each thread has a flag of its own, so that it hears of its own faults, and of no others unless it reads their results.
+Each launch that can fault has a flag of its own, and a buffer knows the flags of all launches behind its values. So a
+fault spoils what is made from it, and nothing else.
 """
 
 import threading
-from collections.abc import Sequence
-from typing import Any
-from weakref import WeakSet
+from collections.abc import Iterable
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -15,74 +15,109 @@ from tiops._math.target import Fault
 from tiops._runtime.buffers import DeviceBuffer
 from tiops._runtime.locks import lock
 
-_MOST_UNREAD = 16
+FLAGS = (
+    1 << 10
+)  # in a batch. A kernel gets one number: the first code of its messages times this, plus its flag's place
+_MOST_BATCHES = 16  # behind one buffer
 _messages = [Fault("")]  # by code; 0 is no fault
 _first_codes: dict[tuple[Fault, ...], int] = {}
 
 
-class Flag:
-    """Serves one thread's kernels until somebody reads it."""
+class Batch:
+    """The flags of one thread's launches, until somebody reads them. A set of its flags is a mask of bits."""
 
-    def __init__(self, device: str) -> None:
-        self.device = device
-        self.buffer: DeviceBuffer | None = upload(device, np.zeros(1, np.uint32))
-        self.owner = threading.current_thread()
-        self.code = 0  # once it is read; 0 again when its own thread has been told
-        self.told: WeakSet[threading.Thread] = WeakSet()
-
-    def forget_if_lost(self) -> None:
-        """If a GPU dropped the flag's own upload, the results that it could speak of are lost with it."""
-        if self.buffer is not None and self.buffer.is_lost:
-            self.buffer = None
+    def __init__(self, words: DeviceBuffer) -> None:
+        self.words, self.count = words, 0
+        self.faults: dict[int, Fault] = {}
+        self.failed = -1  # until it is read, any may have
+        self.reported = 0
 
     def read(self) -> int:
-        self.forget_if_lost()
-        if self.buffer is not None:
-            download(self.buffer, 0, code := np.empty(1, np.uint32))
-            self.buffer, self.code = None, int(code[0])
-        return self.code
+        """Return the flags that are set."""
+        if self.failed < 0:
+            words = np.zeros(self.count, np.uint32)
+            if not self.words.is_lost:  # or else the results that it could speak of are lost too
+                download(self.words, 0, words)
+            self.faults = {at: _messages[word // FLAGS] for at, word in enumerate(words.tolist()) if word}
+            self.failed = sum(1 << at for at in self.faults)
+        return self.failed
+
+
+Suspects: TypeAlias = tuple[tuple[Batch, int], ...]
 
 
 class _Local(threading.local):
-    flag: Flag | None = None
+    batches: tuple[Batch, ...] = ()  # those with a fault that nobody has heard of, and last the newest
 
 
 _local = _Local()
 
 
-def watch(device: str, messages: tuple[Fault, ...]) -> tuple[Flag, Any, int]:
-    """Return this thread's flag, and the arguments of a kernel that may fault: its array, and the first code."""
+def _batch(device: str) -> Batch:
+    words = None
+    if _local.batches:
+        last = _local.batches[-1]
+        usable = last.words.device == device and not last.words.is_lost
+        if usable and last.failed < 0 and last.count < FLAGS:
+            return last
+        if not last.read() and usable:  # its words are still zeros
+            words = last.words
+    batch = Batch(words or upload(device, np.zeros(FLAGS, np.uint32)))
+    _local.batches = *(old for old in _local.batches if old.failed & ~old.reported), batch
+    return batch
+
+
+def watch(device: str, messages: tuple[Fault, ...]) -> tuple[Suspects, Any, int]:
+    """Return a new flag, and the two arguments through which a kernel sets it."""
     if messages not in _first_codes:
-        _first_codes[messages] = len(_messages)
         _messages.extend(messages)
-    if (flag := _local.flag) is not None:
-        flag.forget_if_lost()
-    if flag is None or flag.buffer is None or flag.device != device:
-        flag = _local.flag = Flag(device)
-    assert flag.buffer is not None
-    return flag, restore(flag.buffer).ndarray, _first_codes[messages]
+        _first_codes[messages] = len(_messages) - len(messages)
+    batch = _batch(device)
+    at, batch.count = batch.count, batch.count + 1
+    return ((batch, 1 << at),), restore(batch.words).ndarray, _first_codes[messages] * FLAGS + at
 
 
-def suspect(written: Sequence[DeviceBuffer], flags: Sequence[Flag]) -> None:
-    """Note the flags on which a kernel's results depend."""
-    flags = list(dict.fromkeys(flags))
-    if len(flags) > _MOST_UNREAD:  # each thread that comes and goes leaves one
-        for flag in flags:
-            flag.read()
-    suspects = tuple(flag for flag in flags if flag.buffer is not None or flag.code)
+def suspect(written: Iterable[DeviceBuffer], suspects: Suspects) -> None:
+    """Note the flags on which some results depend."""
+    masks: dict[Batch, int] = {}
+    for batch, mask in suspects:
+        if mask & batch.failed:
+            masks[batch] = masks.get(batch, 0) | mask
+    if len(masks) > _MOST_BATCHES:  # each thread that comes and goes leaves one unread
+        masks = dict([(batch, mask) for batch, mask in masks.items() if mask & batch.read()][: _MOST_BATCHES // 2])
     for buffer in written:
-        buffer.suspects = suspects
+        buffer.suspects = (*masks.items(),)
+
+
+def pass_on(result: object, source: object) -> None:
+    """Let a result that no kernel writes fail if its source has."""
+    if isinstance(result, DeviceBuffer) and isinstance(source, DeviceBuffer):
+        result.suspects += source.suspects
+
+
+def _raise_first(found: list[tuple[Batch, int]]) -> NoReturn:
+    for batch, mask in found:
+        batch.reported |= mask
+    batch, mask = found[0]
+    message, error = batch.faults[(mask & -mask).bit_length() - 1]
+    raise error(f"{message} (in an earlier call on '{batch.words.device}', whose result is not valid)")
+
+
+def check(buffer: object) -> None:
+    """Raise for a fault behind a buffer's values. It waits only if a launch behind them can fault and is unread."""
+    if isinstance(buffer, DeviceBuffer) and buffer.suspects:
+        with lock:
+            if found := [(batch, bad) for batch, mask in buffer.suspects if (bad := mask & batch.read())]:
+                _raise_first(found)
+            buffer.suspects = ()
+
+
+def check_unreported() -> None:
+    """Raise, once, for this thread's faults that no read has raised for."""
+    with lock:
+        if found := [(batch, bad) for batch in _local.batches if (bad := batch.read() & ~batch.reported)]:
+            _raise_first(found)
 
 
 def raise_pending(device: str, buffer: object = None) -> None:
-    """Raise for a fault behind a buffer's values, or for one of this thread's that nobody has heard of."""
-    with lock:
-        own = _local.flag
-        flags = [own] if own is not None and own.buffer is not None and own.device == device else []
-        for flag in (*flags, *getattr(buffer, "suspects", ())):
-            if (code := flag.read()) and (thread := threading.current_thread()) not in flag.told:
-                flag.told.add(thread)
-                if flag.owner is thread:
-                    flag.code = 0
-                message, error = _messages[code]
-                raise error(f"{message} (in an earlier call on '{device}', whose result is not valid)")
+    return check_unreported() if buffer is None else check(buffer)

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 from tiops._dtypes import DType, uint8
 from tiops._kernels.binding import Slot, bind
 from tiops._kernels.divisors import quotient, reciprocal
+from tiops._kernels.faults import FLAGS
 from tiops._kernels.walk import Job, Launch, Walk
 from tiops._math import control, target
 from tiops._math.formats import format_of
 from tiops._math.target import Fault
-from tiops._math.values import Int, integer
+from tiops._math.values import Int
 from tiops._runtime import ir
 from tiops._runtime.compiler import Compiled, compile_kernel
 from tiops._runtime.engine import Engine
@@ -138,9 +139,10 @@ class GpuWalk(Walk):
 
     def _report(self, code: int, fault: ir.Expr) -> None:
         if self._flag is None:
-            self._flag, self._first_code = ir.array_parameter("u32"), _scalar("u32")
+            self._flag, self._flag_number = ir.array_parameter("u32"), _scalar("u32")
         with ir.when(fault):
-            ir.assign(ir.element(self._flag, integer(0).expr), (self._first_code + code).expr)
+            at = (self._flag_number & FLAGS - 1).to("i32")
+            ir.assign(ir.element(self._flag, at.expr), (self._flag_number + code * FLAGS).expr)
 
 
 def _scalar_layout(dtype: DType | None) -> struct.Struct:

@@ -81,15 +81,12 @@ class _Scatter:
     @ir.traced
     def compute(self, walk: Walk) -> None:
         position = _integer(walk, 0)
-        with ir.when(((position | _integer(walk, 1)) >= 0).expr):
-            walk.store(3, walk.load(2), _shift(walk, position))
+        with ir.when((position >= 0).expr):
+            walk.store(2, walk.load(1), _shift(walk, position))
 
 
 def plan_scatter(device: str, shape: Shape, operands: Sequence[Operand], sizes: Shape, strides: Strides) -> Launch:
-    """The operands are positions, a guard that stops all writes if negative, values and the target.
-
-    Equal positions must have equal values.
-    """
+    """The operands are positions, values and the target. Equal positions must have equal values."""
     return plan_work(device, Job(_Scatter(), shape, operands, _numbers(sizes, strides)))
 
 

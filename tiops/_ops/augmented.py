@@ -62,7 +62,7 @@ def _update_in_one_launch(target: Tensor, function: Callable[..., Tensor], other
         return False
     check_writable(f"in-place {function.__name__}", target)
     for item in inputs:
-        faults.raise_pending(device, getattr(item, "_buffer", None))
+        faults.check(getattr(item, "_buffer", None))
     apply(op, *inputs)
     return True
 

@@ -36,11 +36,7 @@ def assign(op: str, target: Tensor, result: Tensor) -> Tensor:
         raise ValueError(f"{name}: the result's shape {result.shape} is not the tensor's, {target.shape}")
     if _dtypes.kind(result.dtype) != _dtypes.kind(target.dtype):
         raise TypeError(f"{name}: a {target.dtype} tensor cannot hold the {result.dtype} result")
-    result = astype(result, target.dtype, copy=False)
-    faults.raise_pending(
-        target._layout.device, result._buffer
-    )  # waits only if a kernel that can fault is still unchecked
-    commit(name, target, result)
+    commit(name, target, astype(result, target.dtype, copy=False))
     return target
 
 
@@ -52,7 +48,6 @@ def as_values(op: str, values: Any, target: Tensor) -> Tensor:
             raise ValueError(
                 f"{op}: the tensors are on two devices, '{device}' and '{values.device}'; move one with .to(device)"
             )
-        faults.raise_pending(device, values._buffer)
         return astype(values, dtype, copy=False)
     example = example_of(values)
     array = host.as_array(op, example, dtype, device)
@@ -77,6 +72,8 @@ def put(op: str, target: Tensor, places: Places, values: Tensor) -> None:
     if isinstance(target._buffer, Placeholder) or is_taped(target, values):
         commit(op, target, scatter(target, places, values), changes=not is_empty(places.at.shape))
     else:
+        faults.check(places.at._buffer)
+        faults.check(values._buffer)
         values = values.detach()
         scatter_into(target, places, apply(COPY, values) if overlaps(target, values) else values)
 

@@ -69,15 +69,13 @@ def scatter_into(target: Tensor, places: Places, values: Tensor) -> None:
     at, start, stop, distinct = places
     if not at.size or not target.size:
         return
-    guard = at
     if target._layout.device != "cpu" and not distinct:
-        guard = -(at < 0).sum(dtype=at.dtype)
         padded = (1,) * (len(places.shape_in(target.shape)) - values.ndim) + values.shape
         if math.prod(padded[start : start + at.ndim]) > 1:
             given, at = reshape(at, -1), _empty(at, at.shape)
             order = argsort(given)
             _plan_keep_last(at._layout.device, at.dtype, at.size)(_start(given), _start(order), _start(at))
-    write_at(target, at, guard, values, start, stop)
+    write_at(target, at, values, start, stop)
 
 
 def _scattered(x: Tensor, at: Tensor, values: Tensor, **params: Any) -> Tensor:

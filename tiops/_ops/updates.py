@@ -12,6 +12,7 @@ from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Tensor, view
 from tiops._core.views import Overwrite, View, overlaps, write
 from tiops._errors import GradientError, TraceError
+from tiops._kernels import faults
 from tiops._ops.creation import zeros
 from tiops._ops.shaping import PERMUTE, RESHAPE, reshape
 from tiops._shapes import is_empty
@@ -112,6 +113,7 @@ def commit(name: str, target: Tensor, values: Tensor, *, changes: bool = True) -
 
     If nothing changes, nothing is written, so that the gradients which need the old values still have them.
     """
+    faults.check(values._buffer)  # a failed result must not spoil a valid tensor
     changes = changes and not is_empty(target.shape)
     if not is_taped(target, values):
         if changes:
