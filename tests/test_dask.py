@@ -163,11 +163,11 @@ def test_map_blocks_finds_tiopss_dtypes():
     x = da.from_array(COUNTS, chunks=CHUNKS).map_blocks(tiops.asarray)
     assert_stays(x, COUNTS)
     assert type(x.map_blocks(tiops.Tensor.numpy).compute()) is np.ndarray
-    assert_stays(x.map_blocks(tiops.divide, 2), (COUNTS / 2).astype(np.float32))
+    assert_stays(x.map_blocks(tiops.divide, 2), COUNTS / 2)
 
 
 MIXED = {
-    "divide": lambda n, x: n / 2,
+    "divide": lambda n, x: n.astype("uint8") / 2,
     "sqrt": lambda n, x: da.sqrt(n),
     "scale": lambda n, x: (n * 0.5).sum(axis=0),
     "add": lambda n, x: n + x,
@@ -188,7 +188,7 @@ def test_the_plugin_gives_dask_the_dtype_of_integers_that_meet_floats(name):
 
 @pytest.mark.xfail(reason="dask.array.core.elemwise predicts the dtype with NumPy arrays, not with the meta")
 def test_dask_alone_predicts_the_dtype_of_integers_that_meet_floats():
-    assert (chunked(COUNTS) / 2).dtype == np.float32
+    assert (chunked(COUNTS) * 0.5).dtype == np.float32
 
 
 @pytest.mark.full

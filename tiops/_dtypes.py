@@ -91,6 +91,11 @@ def widened(dtype: DType) -> DType:
     return float32 if dtype in (float16, bfloat16) else dtype
 
 
+def holding(dtype: DType) -> DType:
+    """As `widened`, and for integers the float that keeps their digits, as far as any does."""
+    return widened(dtype) if is_inexact(dtype) else float64 if dtype.itemsize > 2 else float32
+
+
 def widest(dtype: DType) -> DType:
     """Return float64 for a real float, complex128 for a complex one, and any other dtype as it is."""
     return {"f": float64, "c": complex128}.get(kind(dtype), dtype)

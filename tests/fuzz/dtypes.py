@@ -8,6 +8,7 @@ from fuzz.program import Unfit
 DEFAULT = np.dtype("float32")
 _BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 _OF_NUMBERS = {bool: np.dtype(bool), int: np.dtype("int64"), float: DEFAULT, complex: np.dtype("complex64")}
+_KEEP_DIGITS = ("add", "subtract", "floor_divide", "remainder", "fmod", "sin", "cos", "tan")
 
 
 def is_number(item):
@@ -47,6 +48,18 @@ def promoted(operands):
     if top == 1 and dtype.kind == "f":
         raise Unfit("no integer holds both")
     return dtype
+
+
+def with_integers(op, dtype, operands, integers):
+    """Return the dtype of a float result from some integer arrays, and the one in which they are read."""
+    if kind(dtype) not in "fc" or not integers:
+        return dtype, dtype
+    long = any(item.itemsize > 2 for item in integers)
+    if op == "divide" and long and all(is_number(item) or not is_inexact(item) for item in operands):
+        dtype = np.result_type(dtype, np.float64)
+    least = np.float64 if long and op in _KEEP_DIGITS else DEFAULT
+    widens = op in _KEEP_DIGITS or (op in ("multiply", "divide") and any(item.dtype != bool for item in integers))
+    return dtype, np.result_type(DEFAULT if dtype == _BFLOAT16 else dtype, least) if widens else dtype
 
 
 def converted(item, dtype):

@@ -7,7 +7,18 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
-from fuzz.dtypes import DEFAULT, converted, dtype_of, is_inexact, kind, level, promoted, widened
+from fuzz.dtypes import (
+    DEFAULT,
+    converted,
+    dtype_of,
+    is_inexact,
+    is_number,
+    kind,
+    level,
+    promoted,
+    widened,
+    with_integers,
+)
 from fuzz.program import Unfit
 from tiops.testing._row import Row
 from tiops.testing._table import ROWS
@@ -17,6 +28,7 @@ MOST_ELEMENTS = 600_000
 _MOST_RECHECKED = 40  # mpmath is slow
 _WHERE = Row("where", np.where, kinds="biufc", ulps=0, complex_ulps=0)
 _PRODUCTS = ("prod", "cumprod", "matmul")
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 
 class Expected(NamedTuple):
@@ -58,6 +70,12 @@ def _working_dtype(row, operands):
     return DEFAULT if dtype.kind in "biu" and row.kinds in ("f", "fc") else dtype
 
 
+def _compared(op, operands):
+    """Python compares its integers with its floats exactly."""
+    x, y = (widened(np.asarray(item)).astype(object) for item in operands)
+    return np.asarray(getattr(np, op)(x, y), bool)
+
+
 def elementwise(op, operands, on_gpu):
     row = _WHERE if op == "where" else ROWS[op]
     if op == "pow" and np.ndim(operands[1]) == 0 and operands[1] == 2:
@@ -66,7 +84,11 @@ def elementwise(op, operands, on_gpu):
     _check_size(shape)
     if kind(dtype) not in row.kinds:
         raise Unfit("not for this dtype")
-    arrays = [converted(item, dtype) for item in operands]
+    integers = [item for item in operands if not is_number(item) and not is_inexact(item)]
+    if op in _COMPARISONS and integers and any(map(is_inexact, operands)):
+        return Expected(_compared(op, operands))
+    dtype, inner = with_integers(op, dtype, operands, integers)
+    arrays = [converted(item, inner) for item in operands]
     if op == "pow" and dtype.kind == "i" and (arrays[1] < 0).any():
         raise Unfit("a negative power, which NumPy lets pass if the base is empty")
     if row is _WHERE:

@@ -3,43 +3,51 @@
 from typing import Any
 
 from tiops import _dtypes, _shapes
+from tiops._composite.differences import gap
 from tiops._composite.parts import fused
-from tiops._core import host
+from tiops._core import literals
 from tiops._core.apply import as_input, device_of
 from tiops._core.tensor import Tensor, TensorLike
+from tiops._dtypes import DType
 from tiops._ops import extremes
 from tiops._ops.conversion import asarray, astype
 from tiops._ops.floating import isfinite
-from tiops._symbols import example_of
 
 
 def _pair(op: str, a: Any, b: Any) -> list[Tensor]:
     """Return two arrays as tensors. Python floats keep all their digits, unless they meet narrower floats."""
-    device, typed = device_of((a, b)), [item.dtype for item in (a, b) if hasattr(item, "dtype")]
-    narrow = any(_dtypes.is_inexact(dtype) and _dtypes.widest(dtype) != dtype for dtype in typed)
+    device = device_of((a, b))
 
-    def converted(item: Any) -> Tensor:
+    def converted(item: Any, met: DType | None) -> Tensor:
         if isinstance(item, Tensor):
             return item
-        dtype = _dtypes.CANONICAL[host.as_array(op, example_of(item)).dtype]
-        return asarray(item, dtype if narrow or hasattr(item, "dtype") else _dtypes.widest(dtype), device=device)
+        if met is None and literals.is_float(own := literals.type_of(op, item)):
+            met = _dtypes.promote(op, [own, _dtypes.float64])
+        return asarray(item, met, device=device)
 
-    return [converted(a), converted(b)]
+    return [*map(converted, (a, b), literals.dtypes_of(op, (a, b)))]
+
+
+def _common(op: str, a: Tensor, b: Tensor) -> DType:
+    dtypes = [_dtypes.widened(x.dtype) if _dtypes.is_inexact(x.dtype) else _dtypes.float64 for x in (a, b)]
+    return _dtypes.promote(op, dtypes)
 
 
 @fused
 def _close(a: Tensor, b: Tensor, rtol: Any, atol: Any, equal_nan: bool, op: str) -> Tensor:
     _shapes.broadcast(op, [a.shape, b.shape])
-    dtypes = [_dtypes.widened(x.dtype) if _dtypes.is_inexact(x.dtype) else _dtypes.float64 for x in (a, b)]
-    a, b = (astype(x, _dtypes.promote(op, dtypes), copy=False) for x in (a, b))
-    close = (abs(a - b) <= atol + rtol * abs(b)) & isfinite(b) | (a == b)
+    x, y = (astype(item, _common(op, a, b), copy=False) for item in (a, b))
+    close = (
+        abs(gap(a, b) if a.dtype is b.dtype and a.dtype.kind in "iu" else x - y) <= atol + rtol * abs(y)
+    ) & isfinite(y) | (a == b)
     close = close | (a != a) & (b != b) if equal_nan else close
     return extremes.all(close) if op == "allclose" else close
 
 
 def _compare(op: str, a: Any, b: Any, tolerances: tuple[Any, Any], equal_nan: bool) -> Tensor:
     x, y = (tensor.detach() for tensor in _pair(op, a, b))
-    rtol, atol = (as_input(op, item, x._layout.device, copy=True) for item in tolerances)
+    read = literals.with_arrays(op, tolerances, _common(op, x, y))
+    rtol, atol = (as_input(op, item, x._layout.device, copy=True) for item in read)
     return _close(x, y, rtol, atol, bool(equal_nan), op)
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tiops import _dtypes
-from tiops._core import foreign, host, tracing
-from tiops._core.elementwise import FULL
+from tiops._core import foreign, host, literals, tracing
+from tiops._core.elementwise import ASTYPE, FULL, Elementwise
 from tiops._core.op import Input, Op, Plan, ScalarType, Signature, Spec
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor
@@ -91,6 +91,8 @@ def _record(call: Call, out: Tensor) -> None:
 
 
 def _trace(tracer: tracing.Tracer, op: Op, inputs: Sequence[Any], device: str, params: dict[str, Any]) -> Tensor:
+    if any(isinstance(item, list | tuple) for item in inputs):
+        return _apply_to_lists(op, inputs, device, params)
     ready = [tracer.lift(op.name, item, device) for item in inputs]
     out, signature = tracer.add(op, ready, device, params)
     for item, dtype in zip(ready, signature.dtypes, strict=True):
@@ -104,11 +106,28 @@ def _trace(tracer: tracing.Tracer, op: Op, inputs: Sequence[Any], device: str, p
 def _apply_to_data(op: Op, inputs: Sequence[Any], device: str, params: dict[str, Any]) -> Tensor:
     if any(isinstance(item, Symbol) for item in inputs):
         raise TraceError(f"{op.name}: a traced number was kept after its trace had ended; return it instead")
+    if any(isinstance(item, list | tuple) for item in inputs):
+        return _apply_to_lists(op, inputs, device, params)
     ready = [as_input(op.name, item, device) for item in inputs]
     out = apply(op, *(item.detach() if isinstance(item, Tensor) else item for item in ready), device=device, **params)
     if any(isinstance(item, Tensor) and item._tracked for item in ready):
         _record(Call(op, ready, params, op.infer([spec_of(item) for item in ready], **params)), out)
     return out
+
+
+def _apply_to_lists(op: Op, inputs: Sequence[Any], device: str, params: dict[str, Any]) -> Tensor:
+    """An elementwise op reads the floats of a list as it would read a single one, and gives the same dtype."""
+    dtypes, dtype = literals.dtypes_of(op.name, inputs), None
+    if isinstance(op, Elementwise):
+        types = [literals.type_of(op.name, item) for item in inputs]
+        wanted, dtype, _ = op.infer([*map(ScalarType, types)], **params)
+        dtypes = [chosen if literals.is_float(own) else None for own, chosen in zip(types, wanted, strict=True)]
+    ready = [
+        host.as_array(op.name, item, chosen, device) if isinstance(item, list | tuple) else item
+        for item, chosen in zip(inputs, dtypes, strict=True)
+    ]
+    out = apply(op, *ready, device=device, **params)
+    return out if dtype is None or out.dtype is dtype else apply(ASTYPE, out, dtype=dtype)
 
 
 def device_of(inputs: Sequence[object]) -> str:

@@ -66,7 +66,11 @@ class Elementwise(Op):
     def trace(self, index: Int, values: list[Value], dtypes: Sequence[DType], dtype: DType) -> Value:
         """Append the op to the kernel being traced. The values have been converted to `dtypes`."""
         function, values = self.function_for(dtypes[-1]), [value.apart(at) for at, value in enumerate(values)]
-        return function(format_of(dtype), *values) if self.on_format else function(*values)
+        result = function(format_of(dtype), *values) if self.on_format else function(*values)
+        narrows = _dtypes.is_inexact(dtype) and _dtypes.real_of(dtypes[-1]) is _dtypes.float64 is not _dtypes.real_of(
+            dtype
+        )
+        return format_of(dtype).convert(result) if narrows else result
 
     def evaluate(self, arrays: list[NDArray[Any]], signature: Signature) -> Any:
         """Compute the op with its reference. The arrays have been converted to the signature's dtypes."""

@@ -65,6 +65,13 @@ def _rectangular(op: str, data: Any) -> NDArray[Any]:
         raise ValueError(f"{op}: the data is not a rectangular array of numbers ({error})") from None
 
 
+def leaves_of(op: str, data: object) -> set[Any]:
+    """Return the number types and dtypes that data holds."""
+    leaves: set[Any] = set()
+    _gathered(op, data, None, leaves)
+    return leaves
+
+
 def read(op: str, data: object) -> tuple[NDArray[Any], set[Any]]:
     """Return data in the dtype that NumPy gives it, and the number types and dtypes that it holds."""
     leaves: set[Any] = set()

@@ -4,7 +4,11 @@ The 8- and 16-bit types need no code of their own: their answers are the low bit
 """
 
 from collections.abc import Callable
+from typing import Any
 
+from tiops._math.complexes import Complex
+from tiops._math.floats import Float
+from tiops._math.formats import converted_like
 from tiops._math.values import Bool, Int, select
 
 
@@ -53,3 +57,13 @@ def compare(relation: Callable[[Int, Int], Bool], x: Int, y: Int) -> Bool:
     # An unsigned integer stands to a negative one as 0 does.
     left, right = (x, x.constant(0)) if x.is_signed else (y.constant(0), y)
     return select((x if x.is_signed else y) < 0, relation(left, right), relation(x.unsigned(), y.unsigned()))
+
+
+def compare_with_float(relation: Callable[[Any, Any], Bool], x: Int, y: Float | Complex) -> Bool:
+    """Compare an integer with a float by value. Rounding keeps their order, unless it makes them equal."""
+    real = y.real if isinstance(y, Complex) else y
+    rounded = converted_like(real, x)
+    left: Any = Complex(rounded, real.constant(0.0)) if isinstance(y, Complex) else rounded
+    beyond = real >= 2.0 ** (x.width - x.is_signed)  # where the largest integers round to
+    tied = relation(select(beyond, 0, x), select(beyond, 1, real.truncated_to(x.type)))
+    return select(left == y, tied, relation(left, y))

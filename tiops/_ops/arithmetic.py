@@ -14,6 +14,7 @@ from tiops._ops.parts import adjoint
 ADD = Elementwise(
     name="add",
     inputs=("x", "y"),
+    promote=promotion.difference,
     scalar={"b": operator.or_, NUMBERS: operator.add},
     reference=np.add,
     gradients={"x": lambda g: g, "y": lambda g: g},
@@ -28,6 +29,7 @@ def add(x: TensorLike, y: TensorLike) -> Tensor:
 SUBTRACT = Elementwise(
     name="subtract",
     inputs=("x", "y"),
+    promote=promotion.difference,
     scalar={NUMBERS: operator.sub},
     reference=np.subtract,
     gradients={"x": lambda g: g, "y": lambda g: -g},
@@ -42,6 +44,7 @@ def subtract(x: TensorLike, y: TensorLike) -> Tensor:
 MULTIPLY = Elementwise(
     name="multiply",
     inputs=("x", "y"),
+    promote=promotion.product,
     scalar={"b": operator.and_, REALS: operator.mul, "c": rounded_once(operator.mul)},
     reference=np.multiply,
     gradients={"x": lambda g, y: g * adjoint(y), "y": lambda g, x: g * adjoint(x)},
@@ -56,7 +59,7 @@ def multiply(x: TensorLike, y: TensorLike) -> Tensor:
 DIVIDE = Elementwise(
     name="divide",
     inputs=("x", "y"),
-    promote=promotion.inexact,
+    promote=promotion.quotient,
     scalar={"f": operator.truediv, "c": rounded_once(operator.truediv)},
     reference=np.divide,
     gradients={"x": lambda g, y: g / adjoint(y), "y": lambda g, y, out: -g * adjoint(out / y)},
@@ -64,7 +67,7 @@ DIVIDE = Elementwise(
 
 
 def divide(x: TensorLike, y: TensorLike) -> Tensor:
-    """Return `x / y`. Integers are divided as the default float."""
+    """Return `x / y`. Without a float array, 32- and 64-bit integers give float64, and narrower ones the default."""
     return apply(DIVIDE, x, y)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from tiops import _dtypes
-from tiops._core import tracing
+from tiops._core import literals, tracing
 from tiops._core.apply import apply, as_input, spec_of
 from tiops._core.elementwise import COPY
 from tiops._core.inplace import InPlace
@@ -73,6 +73,8 @@ def update(target: Tensor, op: Callable[[TensorLike, TensorLike], Tensor], other
         return op(target, other)
     eager = isinstance(target._buffer, DeviceBuffer) and tracing.current.get() is None and not isinstance(other, Symbol)
     if eager and op in _IN_PLACE and target.size and not is_taped(target, target, other):
+        if isinstance(other, list | tuple):
+            (other,) = literals.with_arrays(op.__name__, [other], target.dtype)
         other = as_input(op.__name__, other, target._layout.device)
         if _update_in_one_launch(target, op, other):
             return target

@@ -1,35 +1,54 @@
 """Comparisons, and choosing by a condition. They are exact on every device, for NaNs and subnormals too."""
 
+import math
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, overload
 
 import numpy as np
 
 from tiops import _dtypes
-from tiops._core import promotion
+from tiops._core import host, literals, promotion
 from tiops._core.apply import apply, as_tensor
 from tiops._core.elementwise import ANY, Elementwise
 from tiops._core.tensor import Tensor, TensorLike
+from tiops._dtypes import DType
 from tiops._math import integers
-from tiops._math.values import select
+from tiops._math.values import Int, select
 from tiops._ops.creation import full
-from tiops._symbols import Symbol
+from tiops._symbols import Symbol, compute, example_of
+
+
+def _by_value(compare: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
+    if isinstance(x, Int):
+        return integers.compare(compare, x, y) if isinstance(y, Int) else integers.compare_with_float(compare, x, y)
+    return integers.compare_with_float(lambda a, b: compare(b, a), y, x) if isinstance(y, Int) else compare(x, y)
+
+
+def _reference(compare: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
+    """NumPy rounds an integer to float64, which matters only where that makes it equal to the float."""
+    found = compare(x, y)
+    if isinstance(x, np.ndarray) and (x.dtype.kind in "iu") != (y.dtype.kind in "iu"):
+        found, tied = np.asarray(found), x == y
+        found[tied] = compare(x[tied].astype(object), y[tied].astype(object))
+    return found
 
 
 def _comparison(name: str, compare: Callable[[Any, Any], Any], inexact_kinds: str) -> Elementwise:
-    return Elementwise(
+    def dtypes(op: str, given: promotion.Given) -> promotion.Chosen:
+        chosen = promotion.comparison(op, given)
+        made.function_for(chosen[0][0])  # the two may differ, and a complex number has no order on either side
+        return chosen
+
+    made = Elementwise(
         name=name,
         inputs=("x", "y"),
-        promote=promotion.comparison,
-        scalar={
-            "b": lambda x, y: compare(x.to("i32"), y.to("i32")),
-            "iu": partial(integers.compare, compare),
-            inexact_kinds: compare,
-        },
-        reference=compare,
+        promote=dtypes,
+        scalar={"b": lambda x, y: compare(x.to("i32"), y.to("i32")), "iu" + inexact_kinds: partial(_by_value, compare)},
+        reference=partial(_reference, compare),
     )
+    return made
 
 
 EQUAL = _comparison("equal", operator.eq, "fc")
@@ -40,12 +59,43 @@ GREATER = _comparison("greater", operator.gt, "f")
 GREATER_EQUAL = _comparison("greater_equal", operator.ge, "f")
 
 
+# Where an integer on the right may move to without changing any answer: down, up, or else to NaN.
+_DIRECTIONS = {GREATER: -1, LESS_EQUAL: -1, LESS: 1, GREATER_EQUAL: 1, EQUAL: 0, NOT_EQUAL: 0}
+EXACT = 256  # every float dtype holds the integers up to this
+
+
+@cache
+def _rounding(op: str, dtype: DType, direction: int) -> Callable[[int], float]:
+    def rounded(number: int) -> float:
+        near = np.frombuffer(host.scalar_bytes(op, number, dtype), dtype)
+        error = (float(near[0]) > number) - (float(near[0]) < number)
+        if error and error != direction:
+            with np.errstate(all="ignore"):
+                return float(np.nextafter(near, dtype.type(direction * math.inf))[0]) if direction else math.nan
+        return float(near[0])
+
+    return rounded
+
+
+def _beside_floats(op: Elementwise, item: Any, other: TensorLike, side: int) -> Any:
+    """Return a Python int as a float that all those of the other operand's dtype stand to in the same way."""
+    if not isinstance(example_of(item), int) or (isinstance(item, int) and -EXACT <= item <= EXACT):
+        return item
+    met = literals.type_of(op.name, other)
+    dtype = _dtypes.float64 if literals.is_float(met) else _dtypes.real_of(_dtypes.promote(op.name, [met]))
+    return compute(_rounding(op.name, dtype, side * _DIRECTIONS[op]), item) if _dtypes.is_inexact(dtype) else item
+
+
 def _compare(op: Elementwise, x: TensorLike, y: TensorLike) -> Tensor:
+    if type(x) is not Tensor:
+        x = _beside_floats(op, x, y, -1)
+    if type(y) is not Tensor and type(y) is not float:
+        y = _beside_floats(op, y, x, 1)
     try:
         return apply(op, x, y)
     except OverflowError:
         arrays = [as_tensor(op.name, item) for item in (x, y) if not isinstance(item, int)]
-        if any(_dtypes.is_inexact(array.dtype) for array in arrays):
+        if len(arrays) == 2:
             raise
     # A Python int is outside the other side's dtype, so every element stands to it as 0 does.
     answer = op.reference(*(item if isinstance(item, int) else 0 for item in (x, y)))

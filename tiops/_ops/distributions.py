@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from tiops import _dtypes, _shapes
-from tiops._core import promotion
+from tiops._core import literals, promotion
 from tiops._core.apply import apply, as_input, device_of, spec_of
 from tiops._core.elementwise import Elementwise
 from tiops._core.stream import Stream
@@ -25,7 +25,8 @@ def _parameters(
 ) -> tuple[list[Any], Shape, DType, str]:
     """Return two parameters as numbers or tensors, and the draw's shape, dtype and device."""
     name = device_of(given) if device is None else resolve(op, device)
-    items = [item.to(name) if isinstance(item, Tensor) else as_input(op, item, name, copy=True) for item in given]
+    read = literals.with_arrays(op, given, None if dtype is None else _dtypes.parse(op, dtype))
+    items = [item.to(name) if isinstance(item, Tensor) else as_input(op, item, name, copy=True) for item in read]
     specs = [spec_of(item) for item in items]
     # A NumPy scalar, as from `np.sqrt(2 / n)`, does not make the draw float64.
     own = promotion.inexact(op, [item.dtype for item in items if isinstance(item, Tensor)])[1]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tiops._core import promotion
 from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
@@ -20,6 +21,7 @@ def _floor_divide_reference(x: Any, y: Any) -> Any:
 FLOOR_DIVIDE = Elementwise(
     name="floor_divide",
     inputs=("x", "y"),
+    promote=promotion.difference,
     scalar={
         "iu": lambda _, x, y: integers.floored_divmod(x, y)[0],
         "f": lambda _, x, y: remainder_math.floor_divide(x, y),
@@ -41,6 +43,7 @@ def floor_divide(x: TensorLike, y: TensorLike) -> Tensor:
 REMAINDER = Elementwise(
     name="remainder",
     inputs=("x", "y"),
+    promote=promotion.difference,
     scalar={"iu": lambda x, y: integers.floored_divmod(x, y)[1], "f": remainder_math.remainder},
     reference=np.remainder,
     gradients={"x": lambda g: g, "y": lambda g, x, y: -g * floor_divide(x, y)},
@@ -55,6 +58,7 @@ def remainder(x: TensorLike, y: TensorLike) -> Tensor:
 FMOD = Elementwise(
     name="fmod",
     inputs=("x", "y"),
+    promote=promotion.difference,
     scalar={"iu": lambda x, y: integers.truncated_divmod(x, y)[1], "f": remainder_math.fmod},
     reference=np.fmod,
     # Not trunc(x / y), which is one too many where the quotient rounds up to a whole number.

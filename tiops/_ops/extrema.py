@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes
-from tiops._core import host, promotion
-from tiops._core.apply import apply, as_tensor
+from tiops._core import host, literals, promotion
+from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math.floats import Float
 from tiops._math.values import Int, select
 from tiops._ops.comparison import where
+from tiops._ops.creation import full
 from tiops._symbols import Symbol, compute, example_of
 
 
@@ -104,8 +105,10 @@ def clip(x: TensorLike, /, min: TensorLike | None = None, max: TensorLike | None
 
     Integers take only integer bounds. At a bound, the gradient goes to x.
     """
-    # Either gives a Python number a dtype.
-    value: Any = as_tensor("clip", x) if isinstance(x, Tensor | Symbol) else host.as_array("clip", x)[()]
+    value: Any = x
+    if not isinstance(x, Tensor):
+        met = literals.dtypes_of("clip", [item for item in (x, min, max) if item is not None])[0]
+        value = full((), x, met) if isinstance(x, Symbol) else host.as_array("clip", x, met)[()]
     dtype = value.dtype
     lowest, highest = -math.inf, math.inf
     if dtype.kind in "iu":

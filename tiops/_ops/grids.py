@@ -87,7 +87,7 @@ def meshgrid(
     """
     if indexing not in ("xy", "ij"):
         raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', got {indexing!r}")
-    vectors, axes = as_tensors("meshgrid", arrays) if arrays else [], list(range(len(arrays)))
+    vectors, axes = as_tensors("meshgrid", arrays, apart=True) if arrays else [], list(range(len(arrays)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]
     shape = [vectors[axis].size for axis in axes]

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from tiops import _dtypes, _shapes
-from tiops._core import foreign, host
+from tiops._core import foreign, host, literals
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._dtypes import DType, DTypeLike, Weak
 from tiops._runtime import devices
@@ -48,9 +48,8 @@ def _dtype_of(op: str, item: object) -> DType:
 
 def operand_type(op: str, item: object) -> DType | Weak:
     """Return what an array, a dtype or a number brings to promotion."""
-    item = host.as_array(op, item) if isinstance(item, list | tuple | range) else example_of(item)
-    weak = None if isinstance(item, np.generic) else next((t for t in _dtypes.WEAKS if isinstance(item, t)), None)
-    return weak or _dtype_of(op, item)
+    is_data = isinstance(example_of(item), (list, tuple, range, *_dtypes.WEAKS))
+    return literals.type_of(op, item) if is_data else _dtype_of(op, example_of(item))
 
 
 def result_type(*arrays_and_dtypes: TensorLike | DTypeLike) -> DType:

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from tiops import _dtypes, _shapes
+from tiops._core import literals
 from tiops._core.apply import apply, as_tensor, device_of
 from tiops._core.op import Op, Plan, Rule, Signature, Spec
 from tiops._core.tensor import Layout, Tensor, TensorLike, view
@@ -18,7 +17,6 @@ from tiops._core.views import write
 from tiops._ops.conversion import asarray, astype
 from tiops._ops.shaping import expand_dims, reshape, sliced
 from tiops._runtime.buffers import allocate
-from tiops._symbols import example_of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,24 +54,22 @@ def _concat_of(count: int) -> Op:
     return _Concat(name="concat", inputs=names, gradients={name: _part_gradient(at) for at, name in enumerate(names)})
 
 
-_DOUBLES: dict[type, _dtypes.DType] = {float: _dtypes.float64, complex: _dtypes.complex128}
-
-
-def as_tensors(op: str, arrays: Iterable[TensorLike]) -> list[Tensor]:
+def as_tensors(op: str, arrays: Iterable[TensorLike], *, apart: bool = False) -> list[Tensor]:
     """Return some arrays as tensors, on the device of those that are tensors already.
 
-    Beside an array of double precision, a Python number keeps its digits, as it does in arithmetic.
+    Python floats take the precision of the others. If the results stay `apart`, they never drop to 16 bits for that.
     """
     items = list(arrays)
     if not items:
         raise ValueError(f"{op}: needs at least one array")
     device = device_of(items)
-    double = any(isinstance(item, Tensor | np.ndarray) and item.dtype in _DOUBLES.values() for item in items)
-
-    def converted(item: TensorLike) -> Tensor:
-        return asarray(item, _DOUBLES.get(type(example_of(item))) if double else None, device=device)
-
-    return [item if isinstance(item, Tensor) else converted(item) for item in items]
+    dtypes = [
+        None if apart and dtype is not None and dtype.itemsize == 2 else dtype
+        for dtype in literals.dtypes_of(op, items)
+    ]
+    return [
+        x if isinstance(x, Tensor) else asarray(x, dtype, device=device) for x, dtype in zip(items, dtypes, strict=True)
+    ]
 
 
 @sized

@@ -9,19 +9,22 @@ from typing import Any, Literal
 import numpy as np
 
 from tiops import _dtypes, _shapes
-from tiops._core import host
-from tiops._core.apply import apply, as_input, as_tensor, device_of, spec_of
+from tiops._core import host, literals, promotion
+from tiops._core.apply import apply, as_input, as_tensor, device_of
 from tiops._core.op import Op, Plan, Signature, Spec
 from tiops._core.tensor import Layout, Tensor, TensorLike, view
 from tiops._core.tracing import sized
+from tiops._dtypes import DType, Weak
 from tiops._kernels import order
 from tiops._kernels.walk import Operand
 from tiops._ops import host_order
-from tiops._ops.creation import full
+from tiops._ops.comparison import EXACT, where
+from tiops._ops.conversion import asarray
 from tiops._ops.device_order import plan_sort
 from tiops._ops.shaping import reshape, swapaxes
 from tiops._runtime.buffers import allocate
 from tiops._runtime.engine import runs_kernels
+from tiops._symbols import example_of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -101,7 +104,7 @@ class _Search(Op):
     """Takes rows that are sorted along the last axis, values whose first axes are the rows' others, and `right`."""
 
     def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
-        dtype = _dtypes.promote(self.name, [spec.dtype for spec in specs])
+        dtype = _search_dtype(self.name, [spec.dtype for spec in specs])
         return Signature((dtype, dtype), _dtypes.int64, specs[1].shape)
 
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
@@ -137,17 +140,41 @@ SEARCH = _Search(name="searchsorted", inputs=("rows", "values"))
 
 
 def promoted_pair(op: str, x1: TensorLike, x2: TensorLike) -> list[Tensor]:
-    """Return two inputs as tensors on one device. Python's numbers are read in the dtype in which the two meet."""
-    device = device_of([x1, x2])
-    items = [as_input(op, item, device, copy=True) for item in (x1, x2)]
-    dtype = _dtypes.promote(op, [spec_of(item).dtype for item in items])
+    """Return two inputs as tensors on one device. Python's numbers are read as a comparison would read them."""
+    device, types = device_of([x1, x2]), [literals.type_of(op, item) for item in (x1, x2)]
+    inexact = _dtypes.is_inexact(common := _dtypes.promote(op, types))
 
-    def tensor(given: Any, item: Any) -> Tensor:
-        if isinstance(given, list | tuple) and item.dtype is not dtype and _dtypes.is_inexact(item.dtype):
-            return host.from_array(op, host.as_array(op, given, dtype), device)  # so 0.1 is not a float32 first
-        return item if isinstance(item, Tensor) else full((), item, dtype, device=device)
+    def tensor(item: Any, own: DType | Weak, compared: DType) -> Tensor:
+        if (
+            own is int and inexact and not (isinstance(item, int) and abs(item) <= EXACT)
+        ):  # a float dtype might round it
+            compared = _dtypes.int64 if abs(example_of(item)) < 2**63 else _dtypes.widest(common)
+        if isinstance(item, Tensor):
+            return item
+        return asarray(item, compared if isinstance(own, type) else None, device=device, copy=True)
 
-    return [*map(tensor, (x1, x2), items)]
+    return [*map(tensor, (x1, x2), types, promotion.comparison(op, types)[0])]
+
+
+def _search_dtype(op: str, dtypes: Sequence[DType | Weak]) -> DType:
+    first, second = promotion.comparison(op, dtypes)[0]
+    return first if first is second else _dtypes.widest(_dtypes.promote(op, dtypes))
+
+
+def search(row: Tensor, values: Tensor, *, right: bool) -> Tensor:
+    """Return where values belong in a sorted row, exactly even between floats and 64-bit integers."""
+    wide = [x.dtype.kind in "iu" and x.itemsize == 8 for x in (row, values)]
+    if not any(wide) or _dtypes.kind(_dtypes.promote("searchsorted", [row.dtype, values.dtype])) != "f":
+        return apply(SEARCH, row, values, right=right)
+    # Nothing in the row's dtype lies between a value and `near`, so only ties with that are in question.
+    if wide[0]:
+        low, high = map(row.dtype.type, (np.iinfo(row.dtype).min, np.iinfo(row.dtype).max))
+        inside = (values >= low) & (values <= high)
+        near = where(inside, where(inside, values, 0).astype(row.dtype), where(values < low, low, high))
+    else:
+        near = values.astype(row.dtype)
+    after = ~(near > values) if right else ~(near >= values)
+    return where(after, apply(SEARCH, row, near, right=True), apply(SEARCH, row, near, right=False))
 
 
 @sized
@@ -177,4 +204,4 @@ def searchsorted(
         ):
             raise ValueError(f"searchsorted: sorter must be integers of shape {row.shape}, as argsort gives")
         row = row.detach()[indices] if row.size else row
-    return apply(SEARCH, row, values, right=side == "right")
+    return search(row, values, right=side == "right")

@@ -46,9 +46,13 @@ def _last_number(rows: Tensor) -> Tensor:
     return where(count > 0, count - 1, 0)
 
 
+def _working(rows: Tensor, dtype: DType) -> DType:
+    return _dtypes.promote("quantile", [dtype, _dtypes.holding(rows.dtype)]) if _dtypes.is_inexact(dtype) else dtype
+
+
 def _pick(rows: Tensor, at: Tensor | int, dtype: DType) -> Tensor:
     found = take_along_axis(rows, at, axis=1) if isinstance(at, Tensor) else sliced(rows, {1: slice(at, at + 1)})
-    return found.astype(_dtypes.widened(dtype), copy=False)
+    return found.astype(_working(rows, dtype), copy=False)
 
 
 def _unless_nan(rows: Tensor, result: Tensor) -> Tensor:
@@ -123,7 +127,7 @@ def _quantile(
     elif method == "midpoint":
         result = _midpoint(element("lower"), element("higher"))
     else:
-        t = (position - rounding.floor(position.detach())).astype(_dtypes.widened(dtype))
+        t = (position - rounding.floor(position.detach())).astype(_working(rows, dtype))
         result = _interpolated(element("lower"), element("higher"), t)
     result = result if skip_nans else _unless_nan(rows, result)
     return reshape(result.astype(dtype, copy=False).mT, shares.shape + shape)

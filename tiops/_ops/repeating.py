@@ -51,7 +51,7 @@ def broadcast_shapes(*shapes: ShapeLike) -> Shape:
 @sized
 def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
     """Return views of some arrays in the shape to which they all broadcast."""
-    tensors = as_tensors("broadcast_arrays", arrays) if arrays else []
+    tensors = as_tensors("broadcast_arrays", arrays, apart=True) if arrays else []
     shape = _shapes.broadcast("broadcast_arrays", [tensor.shape for tensor in tensors])
     return tuple(broadcast_to(tensor, shape) for tensor in tensors)
 

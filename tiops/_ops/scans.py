@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes, _shapes
+from tiops._core import literals, promotion
 from tiops._core.apply import apply, as_input, as_tensor, spec_of
 from tiops._core.reduction import Reduction
 from tiops._core.scan import Scan
@@ -161,16 +162,20 @@ def diff(
     if order < 0:
         raise ValueError(f"diff: n must not be negative, got {order}")
 
+    types = [literals.type_of("diff", item) for item in (tensor, prepend, append) if item is not None]
+    (working, *_), dtype = promotion.difference("diff", types)
+
     def end(given: Any) -> list[Any]:
         if given is None:
             return []
-        item: Any = as_input("diff", given, tensor._layout.device, copy=True)
-        dtype, shape = spec_of(item).dtype, spec_of(item).shape
-        return [item if shape else _border(tensor, at, item, _dtypes.promote("diff", [tensor.dtype, dtype]))]
+        item: Any = as_input(
+            "diff", literals.with_arrays("diff", [given], working)[0], tensor._layout.device, copy=True
+        )
+        return [item.astype(working, copy=False) if spec_of(item).shape else _border(tensor, at, item, working)]
 
     if prepend is not None or append is not None:
         tensor = concat([*end(prepend), tensor, *end(append)], at)
     for _ in range(min(order, tensor.shape[at])):
         later, earlier = sliced(tensor, {at: slice(1, None)}), sliced(tensor, {at: slice(-1)})
         tensor = later != earlier if tensor.dtype.kind == "b" else later - earlier
-    return tensor
+    return tensor.astype(dtype, copy=False)

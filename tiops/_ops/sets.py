@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from tiops import _dtypes, _shapes
-from tiops._core.apply import apply, as_tensor
+from tiops._core.apply import as_tensor
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._ops import extremes
@@ -13,7 +13,7 @@ from tiops._ops.creation import full, ones, zeros
 from tiops._ops.floating import isnan
 from tiops._ops.gather import take
 from tiops._ops.joining import concat
-from tiops._ops.ordering import SEARCH, argsort, promoted_pair
+from tiops._ops.ordering import argsort, promoted_pair, search
 from tiops._ops.scans import cumulative_sum
 from tiops._ops.scatter import scatter_add_along_axis
 from tiops._ops.searching import flatnonzero, with_values
@@ -152,6 +152,6 @@ def isin(x1: TensorLike, x2: TensorLike | set[Any], /, assume_unique: bool = Fal
         values, members = (item.detach() for item in promoted_pair("isin", x1, members))
         if not members.size:
             return full(values.shape, bool(invert), device=values.device)
-        row = sort(members.astype(_dtypes.promote("isin", [values.dtype, members.dtype]), copy=False), None)
-        found = take(row, apply(SEARCH, sliced(row, {0: slice(-1)}), values, right=False)) == values
+        row = sort(members, None)
+        found = take(row, search(sliced(row, {0: slice(-1)}), values, right=False)) == values
     return ~found if invert else found

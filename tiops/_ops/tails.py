@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from tiops import _dtypes
-from tiops._core import promotion
+from tiops._core import literals, promotion
 from tiops._core.apply import apply, as_input, check_call, device_of, spec_of
 from tiops._core.elementwise import FULL, Elementwise, identity
 from tiops._core.tensor import Tensor, TensorLike
@@ -36,7 +36,7 @@ def _in_float64(op: str, *arguments: TensorLike) -> tuple[list[Tensor], DType]:
     The incomplete functions take seconds to compile, and so one kernel serves every mix of dtypes and numbers.
     """
     device = device_of(arguments)
-    ready = [as_input(op, item, device) for item in arguments]
+    ready = [as_input(op, item, device) for item in literals.with_arrays(op, arguments)]
     rules = Elementwise(name=op, promote=promotion.inexact, scalar={"f": identity}, reference=identity)
     _, dtype, shape = check_call(rules, device, [spec_of(item) for item in ready], {})
     return [apply(FULL, item, shape=shape, dtype=float64, device=device) for item in ready], dtype

@@ -11,7 +11,7 @@ from tiops._ops.parts import adjoint
 
 SIN = Elementwise(
     name="sin",
-    promote=promotion.inexact,
+    promote=promotion.periodic,
     scalar={"f": rounded_once(circular.sin), "c": rounded_once(complex_hyperbolic.sin)},
     reference=references.sin,
     gradients={"x": lambda g, x: g * adjoint(cos(x))},
@@ -25,7 +25,7 @@ def sin(x: TensorLike) -> Tensor:
 
 COS = Elementwise(
     name="cos",
-    promote=promotion.inexact,
+    promote=promotion.periodic,
     scalar={"f": rounded_once(circular.cos), "c": rounded_once(complex_hyperbolic.cos)},
     reference=references.cos,
     gradients={"x": lambda g, x: -g * adjoint(sin(x))},
@@ -40,7 +40,7 @@ def cos(x: TensorLike) -> Tensor:
 # The derivative of tan is an op of its own, because 1 + out**2 cancels far from the real axis.
 TAN_SLOPE = Elementwise(
     name="tan_slope",
-    promote=promotion.inexact,
+    promote=promotion.periodic,
     scalar={"f": rounded_once(circular.tan_slope), "c": rounded_once(complex_hyperbolic.tan_slope)},
     reference=references.tan_slope,
     gradients={"x": lambda g, x, out: g * adjoint(out * tan(x) * 2)},
@@ -48,7 +48,7 @@ TAN_SLOPE = Elementwise(
 
 TAN = Elementwise(
     name="tan",
-    promote=promotion.inexact,
+    promote=promotion.periodic,
     scalar={"f": rounded_once(circular.tan), "c": rounded_once(complex_hyperbolic.tan)},
     reference=references.tan,
     gradients={"x": lambda g, x: g * adjoint(apply(TAN_SLOPE, x))},

@@ -11,7 +11,7 @@ import numpy as np
 from tiops import _dtypes, _trees
 from tiops._autograd.functional import vjp
 from tiops._autograd.recording import recording
-from tiops._core import host, tracing
+from tiops._core import host, literals, tracing
 from tiops._core.apply import apply, as_input, spec_of
 from tiops._core.elementwise import ANY, identity
 from tiops._core.foreign import is_array
@@ -130,7 +130,16 @@ class Vectorized(Wrapper):
         values: list[Any] = []
         types: list[DType | Weak] = []
         options = []
-        for at, item in enumerate((*arguments, *keywords.values())):
+        given = [*arguments, *keywords.values()]
+        if any(isinstance(item, list | tuple) for item in given):
+            data = {
+                at: item
+                for at, item in enumerate(given)
+                if isinstance(item, list | tuple | np.generic) or is_array(item)
+            }
+            for at, item in zip(data, literals.with_arrays(self._name, [*data.values()]), strict=True):
+                given[at] = item
+        for at, item in enumerate(given):
             if type(item) in _KNOWN or isinstance(item, Symbol | int | float | complex | np.generic):
                 values.append(ready := as_input(self._name, item, "cpu"))
                 types.append(spec_of(ready).dtype)
