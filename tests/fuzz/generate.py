@@ -26,7 +26,7 @@ def programs(seed):
     results = tuple(
         name for name in made if name not in writer.used or rng.random() < (0.6 if name in written else 0.15)
     )
-    gradient = rng.choice(["", "jit(vjp)", "vjp(jit)"])
+    gradient = rng.choice(["", "jit(vjp)", "vjp(jit)"]) * (not writer.takes_parts)
     first = Program(tuple(writer.steps), results or (made[-1],), SIZES, seed, 0.0, gradient, writer.fuses)
 
     def sizes(*special):

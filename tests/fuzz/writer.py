@@ -71,6 +71,8 @@ class Writer:
         self.maps = [*self.operators, *ranked[:3]]
         self.comparison, self.folds = family.choice([*_COMPARISONS]), family.sample(_FOLDS, 2)
         self.fuses = self.rng.random() < 0.8
+        # The gradients' mirror numbers whole elements, so it cannot follow a view of half of each.
+        self.takes_parts = "c" in kinds and seed % 2 == 1
         self.mirror, self.steps = Mirror(Program((), (), SIZES)), []
 
     def add(self, step):
@@ -163,6 +165,8 @@ class Writer:
 
     def view(self):
         name, x = self.pick()
+        if x.dtype.kind == "c" and self.takes_parts and self.rng.random() < 0.5:
+            return self.add(Step("view", self.rng.choice(["{0}.real", "{0}.imag"]), (name,)))
         texts = [f"{{0}}[{self.basic_key(x)}]"] * 6 + ["{0}.reshape(-1)", "{0}.reshape({0}.shape[::-1])"]
         texts += ["xp.broadcast_to({0}, (2, *{0}.shape))"] * (x.ndim < 3)
         if x.ndim:
@@ -200,6 +204,7 @@ class Writer:
         if op != "clip":
             self.rng.shuffle(operands)
         call = f"xp.{op}({', '.join(f'{{{at}}}' for at in range(len(operands)))})"
+        call += ".copy()" * (ROWS[op].runs == "view")
         self.add(Step("map", f"{{0}} {OPERATORS[op]} {{1}}" if op in OPERATORS else call, tuple(operands), op))
 
     def choose(self):

@@ -58,7 +58,7 @@ def gradient_of(leaf: Tensor) -> Tensor | None:
 @tracing.sized
 def like(op: str, what: str, given: Any, model: Tensor) -> Tensor:
     """Return a gradient or a tangent that a caller gave for a tensor, in that tensor's dtype."""
-    if op != "backward" and model.dtype.kind != "c" and host.is_complex(op, example_of(given)):
+    if model.dtype.kind != "c" and host.is_complex(op, example_of(given)):
         raise TypeError(f"{op}: {what} is complex, but the tensor is {model.dtype}")
     if isinstance(given, Symbol):
         given = asarray(given, model.dtype, device=model.device)

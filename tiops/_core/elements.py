@@ -34,6 +34,22 @@ class Elements:
     def __contains__(self, value: object) -> bool:
         return late.indexing.contains(cast("Tensor", self), value)
 
+    @property
+    def real(self) -> Tensor:
+        return late.parts.real(cast("Tensor", self))
+
+    @real.setter
+    def real(self, values: TensorLike) -> None:
+        late.indexing.set_part(cast("Tensor", self), "real", values)
+
+    @property
+    def imag(self) -> Tensor:
+        return late.parts.imag(cast("Tensor", self))
+
+    @imag.setter
+    def imag(self, values: TensorLike) -> None:
+        late.indexing.set_part(cast("Tensor", self), "imag", values)
+
     def fill(self, value: TensorLike) -> None:
         """Set every element to a value."""
         self[...] = value

@@ -37,7 +37,7 @@ class Layout(NamedTuple):
 class Tensor(Elements, Operators, Protocols, Reducing, Linked):
     """An array on a device. Make one with `to_tensor` or `asarray`; every op returns one."""
 
-    __slots__ = ("_buffer", "_grad", "_layout", "_node", "_offset", "_tracked")
+    __slots__ = ("_buffer", "_grad", "_is_element", "_layout", "_node", "_offset", "_tracked")
     __module__ = "tiops"
 
     _buffer: Buffer | Placeholder
@@ -46,6 +46,7 @@ class Tensor(Elements, Operators, Protocols, Reducing, Linked):
     _tracked: bool  # whether gradients flow to it
     _node: Any  # the tape's record of the op that made it; None for a leaf
     _grad: Tensor | None
+    _is_element: bool  # only set in the copy that `x[i, j]` gives
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("Tensor: make one with tiops.to_tensor(data) or tiops.asarray(data)")
@@ -240,16 +241,9 @@ class Tensor(Elements, Operators, Protocols, Reducing, Linked):
     def mT(self) -> Tensor:
         return late.shaping.matrix_transpose(self)
 
-    @property
-    def real(self) -> Tensor:
-        return late.parts.real(self)
-
-    @property
-    def imag(self) -> Tensor:
-        return late.parts.imag(self)
-
     def conj(self) -> Tensor:
-        return late.parts.conj(self)
+        """Return the complex conjugate. As in NumPy, a real tensor is returned as it is."""
+        return late.parts.conj(self) if self.dtype.kind == "c" else self
 
     conjugate = conj
 

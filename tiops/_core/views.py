@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tiops import _shapes
+from tiops import _dtypes, _shapes
 from tiops._core import host, tracing
-from tiops._core.elementwise import COPY, FULL
+from tiops._core.elementwise import COPY, FULL, Elementwise
 from tiops._core.links import Step, attach, is_read_only, root_of
 from tiops._core.op import Op, Plan, ScalarType, Signature, Spec
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor, view
+from tiops._dtypes import DType
 from tiops._errors import TraceError
 from tiops._runtime import engine
 from tiops._shapes import Shape, Strides
@@ -75,6 +76,10 @@ class View(Op):
     read_only: bool = False
     apart: bool = False  # whether the output is a root of its own on the tape
 
+    def dtype_for(self, dtype: DType) -> DType:
+        """Return the output's dtype, in whose elements `restride` and `start` count."""
+        return dtype
+
     def link(self, out: Tensor, x: Tensor, params: dict[str, Any]) -> None:
         link_traced(out, x, Step(self, params), read_only=self.read_only, apart=self.apart)
 
@@ -82,18 +87,18 @@ class View(Op):
         (x,) = specs
         assert isinstance(x, Layout)
         shape, _ = self.restride(x.shape, _shapes.contiguous_strides(x.shape), **params)
-        return Signature((x.dtype,), x.dtype, shape)
+        return Signature((x.dtype,), self.dtype_for(x.dtype), shape)
 
     def layout(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Layout:
         (x,) = specs
         assert isinstance(x, Layout)
-        return Layout(device, x.dtype, *self.restride(x.shape, x.strides, **params))
+        return Layout(device, self.dtype_for(x.dtype), *self.restride(x.shape, x.strides, **params))
 
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
         layout = self.layout(device, specs, signature, **params)
         (x,) = specs
         assert isinstance(x, Layout)
-        skip = self.start(x.shape, x.strides, **params) * x.dtype.itemsize
+        skip = self.start(x.shape, x.strides, **params) * layout.dtype.itemsize
         step = Step(self, params)
 
         def run(inputs: Sequence[Any]) -> Tensor:
@@ -103,6 +108,16 @@ class View(Op):
             return out
 
         return run
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ComplexPart(View):
+    """The real or the imaginary parts of a complex tensor."""
+
+    copy: Elementwise  # gives the same values, so that a kernel can take them from a number that it has just computed
+
+    def dtype_for(self, dtype: DType) -> DType:
+        return _dtypes.real_of(dtype)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -138,7 +153,7 @@ class Overwrite(Embed):
     def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
         x = specs[0]
         assert isinstance(x, Layout)
-        return Signature((x.dtype, x.dtype), x.dtype, x.shape)
+        return Signature((x.dtype, params["view"].dtype_for(x.dtype)), x.dtype, x.shape)
 
     def _background(self, device: str, specs: Sequence[Spec], signature: Signature) -> Plan:
         copy = COPY.plan(device, specs[:1], COPY.infer(specs[:1]))

@@ -6,9 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tiops._core.elementwise import COPY
+from tiops._core.elementwise import COPY, Elementwise
+from tiops._core.reduction import Reduction
 from tiops._core.tensor import Layout
-from tiops._core.views import View
+from tiops._core.views import ComplexPart, View
 from tiops._graph.graph import Call, Node, in_order
 from tiops._symbols import Symbol
 
@@ -43,7 +44,7 @@ def base_at_start(call: Call) -> Node | None:
     """Return the input of a view that starts at the same element."""
     if not isinstance(call.op, View) or not isinstance(base := call.inputs[0], Node):
         return None
-    return None if call.op.start(*base.layout[2:], **call.params) else base
+    return None if isinstance(call.op, ComplexPart) or call.op.start(*base.layout[2:], **call.params) else base
 
 
 def _copy_of(node: Node) -> Call:
@@ -63,11 +64,20 @@ def simplified(outputs: Sequence[Value], known: Collection[Value]) -> list[Value
         found = (new[item] if isinstance(item, Node | Symbol) else item for item in items)
         return tuple(original.get(item, item) if through_copies and isinstance(item, Node) else item for item in found)
 
+    def fusible(item: Any) -> Any:
+        """Return a view of a complex part as an elementwise op, since a view would end a fused group."""
+        if not isinstance(item, Call) or not isinstance(item.op, ComplexPart) or item in known:
+            return item
+        copy = replace(item, op=item.op.copy, layout=Layout.dense(*item.layout[:3]))
+        return first.setdefault((copy.op, id(item)), copy)
+
     for value in needed(outputs, known):
         if value in known:
             new[value] = value
         elif isinstance(value, Call):
             inputs = renewed(value.inputs, through_copies=not isinstance(value.op, View))
+            if isinstance(value.op, Elementwise | Reduction):
+                inputs = tuple(map(fusible, inputs))
             key = value.op, value.device, tuple(value.params.items()), *map(_identity, inputs)
             new[value] = same = first.setdefault(key, replace(value, inputs=inputs))
             if value in returned:

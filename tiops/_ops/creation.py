@@ -32,8 +32,18 @@ class _Converted:
         return host.as_array(self.op, number, self.dtype)[()]
 
 
+def check_holds(op: str, dtype: DType, values: Any) -> None:
+    """Raise if values that are to be stored in a dtype would lose their imaginary part."""
+    if type(example := example_of(values)) in (bool, int, float, range) or dtype.kind in "cb":
+        return
+    if example.dtype.kind == "c" if isinstance(example, np.ndarray | np.generic) else host.is_complex(op, example):
+        raise TypeError(f"{op}: a {dtype} tensor cannot hold a complex number; take its .real, or use a complex dtype")
+
+
 def _fill(op: str, shape: ShapeLike, value: Any, dtype: DTypeLike | None, device: DeviceLike | None) -> Tensor:
     sizes, chosen = _shapes.parse_shape(op, shape), None if dtype is None else _dtypes.parse(op, dtype)
+    if chosen is not None:
+        check_holds(op, chosen, value)
     if isinstance(value, Tensor):
         value = value if device is None else value.to(resolve(op, device))
         return apply(FULL, value, shape=sizes, dtype=value.dtype if chosen is None else chosen)

@@ -50,7 +50,10 @@ def getitem(x: Tensor, key: Any) -> Tensor:
     part = parsed.view_of(x)
     if parsed.arrays:
         return gather_by_index("index", *_chosen(part, parsed), distinct=_is_one_mask(parsed))
-    return apply(COPY, part) if parsed.is_element else part  # as in NumPy, so that `a[0], a[1] = a[1], a[0]` swaps
+    if parsed.is_element:  # as in NumPy, so that `a[0], a[1] = a[1], a[0]` swaps
+        part = apply(COPY, part)
+        part._is_element = True
+    return part
 
 
 def _selected(part: Tensor, key: Key, values: Tensor) -> Tensor | None:
@@ -85,6 +88,15 @@ def _set(x: Tensor, key: Any, given: Any) -> None:
 
 def setitem(x: Tensor, key: Any, values: Any) -> None:
     modify(_ASSIGNMENT, x, _set, key, values)
+
+
+def set_part(x: Tensor, name: str, values: Any) -> None:
+    """Assign to `x.real` or `x.imag`."""
+    if hasattr(x, "_is_element"):
+        raise AttributeError(f"{name}: `z[i]` is a copy, so z would not change; write `z.{name}[i] = value`")
+    if name == "imag" and x.dtype.kind != "c":
+        raise TypeError(f"imag: a {x.dtype} tensor has no imaginary part to set; convert it with .astype first")
+    setitem(getattr(x, name), ..., values)
 
 
 def rows(x: Tensor) -> Iterator[Tensor]:

@@ -14,7 +14,7 @@ from tiops._core.tensor import Layout, Tensor, view
 from tiops._core.views import ALIAS, check_writable, overlaps
 from tiops._kernels import faults
 from tiops._ops.conversion import astype
-from tiops._ops.creation import full
+from tiops._ops.creation import check_holds, full
 from tiops._ops.moving import scatter, scatter_into
 from tiops._ops.places import Places
 from tiops._ops.shaping import reshape
@@ -43,16 +43,14 @@ def assign(op: str, target: Tensor, result: Tensor) -> Tensor:
 def as_values(op: str, values: Any, target: Tensor) -> Tensor:
     """Return what is assigned to a tensor in that tensor's dtype, converted as NumPy does."""
     device, dtype, _, _ = target._layout
+    check_holds(op, dtype, values)
     if isinstance(values, Tensor):
         if values._layout.device != device and not tracing.only_device():
             raise ValueError(
                 f"{op}: the tensors are on two devices, '{device}' and '{values.device}'; move one with .to(device)"
             )
         return astype(values, dtype, copy=False)
-    example = example_of(values)
-    array = host.as_array(op, example, dtype, device)
-    if dtype.kind not in "cb" and type(example) in (complex, list, tuple) and host.is_complex(op, example):
-        raise TypeError(f"{op}: a {dtype} tensor cannot hold a complex number")
+    array = host.as_array(op, example_of(values), dtype, device)
     if array.ndim:
         return host.from_array(op, array, device, copy=tracing.current.get() is not None)
     return full((), values if isinstance(values, Symbol) else array, dtype, device=device)

@@ -2,14 +2,18 @@
 
 import builtins
 import math
+import operator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tiops._core import promotion
-from tiops._core.apply import apply
+from tiops._core.apply import apply, as_tensor
 from tiops._core.elementwise import REALS, Elementwise, identity
+from tiops._core.op import Rule
 from tiops._core.tensor import Tensor, TensorLike
+from tiops._core.views import ALIAS, ComplexPart
 from tiops._math.complexes import Complex
 from tiops._math.floats import Float
 from tiops._math.values import Int, select
@@ -96,29 +100,36 @@ def conj(x: TensorLike) -> Tensor:
     return apply(CONJ, x)
 
 
-REAL = Elementwise(
-    name="real",
-    promote=promotion.to_real,
-    scalar={"biuf": identity, "c": lambda z: z.real},
-    reference=np.real,
-    gradients={"x": lambda g: g},
-)
+def _part(name: str, place: int, gradient: Rule) -> ComplexPart:
+    scalar = {"c": operator.attrgetter(name)}
+    return ComplexPart(
+        name=name,
+        restride=lambda shape, strides: (shape, tuple(2 * stride for stride in strides)),
+        start=lambda shape, strides: 0 if 0 in shape else place,
+        gradients={"x": gradient},
+        copy=Elementwise(
+            name=name, promote=promotion.to_real, scalar=scalar, reference=getattr(np, name), gradients={"x": gradient}
+        ),
+    )
+
+
+REAL = _part("real", 0, lambda g: g)
 
 
 def real(x: TensorLike) -> Tensor:
-    """Return a copy of the real part."""
-    return apply(REAL, x)
+    """Return a view of the real part. A real tensor is returned as it is."""
+    tensor = as_tensor("real", x)
+    return apply(REAL, tensor) if tensor.dtype.kind == "c" else tensor
 
 
-IMAG = Elementwise(
-    name="imag",
-    promote=promotion.to_real,
-    scalar={"biuf": lambda x: x.constant(0), "c": lambda z: z.imag},
-    reference=np.imag,
-    gradients={"x": lambda g: g * 1j},
+IMAG = _part("imag", 1, lambda g: g * 1j)
+_NO_IMAG = Elementwise(
+    name="imag", scalar={"biuf": lambda x: x.constant(0)}, reference=np.imag, gradients={"x": zero_gradient}
 )
+_READ_ONLY = replace(ALIAS, name="imag", apart=False, read_only=True)
 
 
 def imag(x: TensorLike) -> Tensor:
-    """Return a copy of the imaginary part."""
-    return apply(IMAG, x)
+    """Return a view of the imaginary part. That of a real tensor is zeros, which cannot be written to."""
+    tensor = as_tensor("imag", x)
+    return apply(IMAG, tensor) if tensor.dtype.kind == "c" else apply(_READ_ONLY, apply(_NO_IMAG, tensor))

@@ -19,7 +19,7 @@ from tiops._shapes import is_empty
 
 
 def _covered_gradient(g: Tensor, view: View, arguments: Any) -> Tensor:
-    hole = zeros(apply(view, g, **dict(arguments)).shape, g.dtype, device=g.device)
+    hole = zeros(apply(view, g, **dict(arguments)).shape, view.dtype_for(g.dtype), device=g.device)
     return apply(OVERWRITE, g, hole, view=view, arguments=arguments)
 
 

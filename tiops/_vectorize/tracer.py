@@ -13,7 +13,7 @@ from tiops._core.elementwise import ASTYPE, Elementwise
 from tiops._core.op import Input, Op, Scalar, Signature, Spec
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor, view
-from tiops._core.views import View
+from tiops._core.views import ComplexPart, View
 from tiops._dtypes import DType, bool_
 from tiops._errors import TraceError
 from tiops._graph.graph import in_order
@@ -193,6 +193,7 @@ class ScalarTracer(tracing.Tracer):
         operands = [self.operand(item) for item in inputs]
         if isinstance(op, Draw):
             self.effect(lambda: None)
+        op = op.copy if isinstance(op, ComplexPart) else op
         signature = op.infer([spec_of(item) for item in inputs], **params)
         dtypes, dtype, shape = signature
         if shape or not isinstance(op, Elementwise | View):

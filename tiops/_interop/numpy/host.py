@@ -48,8 +48,10 @@ def run(op: str, function: Callable[..., Any], arguments: Any, options: dict[str
     owners = {id(arrays[key]): target for key, target in targets.items()}
 
     def returned(item: Any) -> Tensor | Any:
-        shared = isinstance(item, np.ndarray) and any(np.may_share_memory(item, array) for array in read)
-        return owners.get(id(item), item.copy() if shared and not item.flags.writeable else item)
+        if isinstance(item, np.ndarray) and any(np.may_share_memory(item, array) for array in read):
+            item = item.copy()
+            item.flags.writeable = False  # NumPy's is a view, so a write to it is meant for the tensor
+        return owners.get(id(item), item)
 
     items, structure = _trees.flatten(result)
     return _trees.unflatten(structure, map(returned, items))

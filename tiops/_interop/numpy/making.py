@@ -28,7 +28,8 @@ def in_order(op: str, x: Tensor, order: str | None) -> Tensor:
         raise ValueError(f"np.{op}: order must be 'C', 'F', 'A' or 'K', got {order!r}")
     if order == "F":
         return in_order(op, x.T, "C").T
-    return x.copy() if order == "C" and x._layout.strides != contiguous_strides(x.shape) else x
+    steps = zip(x.shape, x._layout.strides, contiguous_strides(x.shape), strict=True)
+    return x.copy() if order == "C" and any(step != dense and size != 1 for size, step, dense in steps) else x
 
 
 def cast(x: Tensor, converted: Tensor, order: str = "K", casting: str = "unsafe", subok: bool = True) -> Tensor:
@@ -72,12 +73,13 @@ def _made(like: Tensor, name: str, arguments: Any, options: dict[str, Any]) -> A
         return _full(like.device, *arguments, **options)
     if name in ("empty", "zeros", "ones") and arguments:
         return _full(like.device, arguments[0], float(name == "ones"), *arguments[1:], **options)
-    if name in ("array", "asarray", "asanyarray", "ascontiguousarray") and any(True for _ in tensors(arguments[:1])):
-        options = {"copy": name in ("array", "ascontiguousarray") or None, "device": like.device} | options
+    implied = {"ascontiguousarray": "C", "asfortranarray": "F"}.get(name)
+    if (implied or name in ("array", "asarray", "asanyarray")) and any(True for _ in tensors(arguments[:1])):
+        options = {"copy": name == "array" or None, "device": like.device} | options
         options |= dict(zip(["dtype", "order"], arguments[1:], strict=False))
-        order, _ = options.pop("order", None), options.pop("subok", None)
+        order, _ = options.pop("order", implied), options.pop("subok", None)
         check_dtype(options.get("dtype"))
-        return in_order(name, xp.array(arguments[0], **options, **({"ndmin": 1} if "contig" in name else {})), order)
+        return in_order(name, xp.array(arguments[0], **options, **({"ndmin": 1} if implied else {})), order)
     raise NotOnDevice
 
 
@@ -89,6 +91,21 @@ def create(like: Tensor, function: Any, arguments: Any, options: dict[str, Any])
         return attempt(lambda: check_data(array) or xp.asarray(array, device=like.device), lambda: array, ())  # type: ignore[func-returns-value]
 
     return attempt(lambda: _made(like, function.__name__, arguments, options), on_host, ())
+
+
+def _trim_zeros(filt: Tensor, trim: str = "fb") -> Tensor:
+    if filt.ndim != 1 or trim.lower() not in ("f", "b", "fb", "bf"):
+        raise NotOnDevice
+    kept = np.flatnonzero((filt != 0).numpy()).tolist()
+    if not kept:
+        return filt[:0]
+    return filt[kept[0] if "f" in trim.lower() else None : kept[-1] + 1 if "b" in trim.lower() else None]
+
+
+def _real_if_close(a: Tensor, tol: float = 100) -> Tensor:
+    if a.dtype.kind != "c":
+        return a
+    return a.real if (abs(a.imag) < (tol * np.finfo(a.dtype).eps if tol > 1 else tol)).all() else a
 
 
 def _by_dtype(function: Any, *arguments: Any, **options: Any) -> Any:
@@ -111,6 +128,8 @@ def _shares(function: Any, a: Any, b: Any, *arguments: Any, **options: Any) -> A
 ADAPTERS: dict[str, Callable[..., Any]] = {
     **{f"{name}_like": partial(_filled_like, int(name == "ones")) for name in ("empty", "zeros", "ones")},
     "full_like": _full_like,
+    "real_if_close": _real_if_close,
+    "trim_zeros": _trim_zeros,
     "copy": lambda a, order="K": in_order("copy", a.copy(), order),
 }
 # These need no values. They follow NumPy's promotion, not tiops's.

@@ -91,7 +91,7 @@ def store(op: str, out: Tensor | None, result: Tensor, casting: str = "same_kind
     free = any(isinstance(size, FreeSize) for size in (*result.shape, *out.shape))  # then the assignment checks
     if not free and result.shape != out.shape:
         raise ValueError(f"np.{op}: the result has shape {result.shape}, but `out` has {out.shape}")
-    out[...] = result
+    out[...] = xp.astype(result, out.dtype, copy=False)
     return out
 
 

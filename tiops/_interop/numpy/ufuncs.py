@@ -28,6 +28,7 @@ from tiops._interop.numpy.operands import (
     tensors,
     xp,
 )
+from tiops._ops.creation import check_holds
 from tiops._ops.moving import scatter_add
 from tiops._ops.places import Places
 from tiops._symbols import example_of
@@ -197,6 +198,8 @@ def _added_at(x: Tensor, key: Any, values: Any) -> Any:
 
 
 def _at(ufunc: np.ufunc, x: Any, key: Any, values: Any = None) -> None:
+    if isinstance(x, Tensor) and values is not None:
+        check_holds(f"np.{ufunc.__name__}.at", x.dtype, values)
     if ufunc is not np.add or not isinstance(x, Tensor) or x.dtype == bool:
         raise NotOnDevice
     values = operand(values, x.device)

@@ -17,6 +17,8 @@ WRITERS = {"copyto", "put", "putmask", "place", "fill_diagonal", "put_along_axis
 def _copyto(dst: Tensor, src: Any, casting: str = "same_kind", where: Any = True) -> None:
     src = operand(src, dst.device)
     check_cast("copyto", getattr(src, "dtype", None) or xp.result_type(dst, example_of(src)), dst.dtype, casting)
+    if casting == "unsafe" and hasattr(src, "dtype") and src.dtype.kind == "c":
+        src = src if dst.dtype.kind in "cb" else src.real
     values = fitted("np.copyto", as_values("np.copyto", src, dst), dst.shape)
     if where is not True:
         values = xp.where(xp.broadcast_to(mask("copyto", where, dst.device), dst.shape), values, dst)

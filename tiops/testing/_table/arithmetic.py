@@ -58,8 +58,8 @@ ROWS = [
     Row("abs", np.abs, kinds="b" + NUMBERS, complex_ulps=1.5, exact=lambda mp, x: abs(x)),
     Row("sign", _complex_sign, kinds=NUMBERS, complex_ulps=3, exact=lambda mp, x: mp.sign(x)),
     Row("conj", np.conj, kinds=NUMBERS, complex_ulps=0),
-    Row("real", np.real, kinds=NUMBERS, complex_ulps=0),
-    Row("imag", np.imag, kinds=NUMBERS, complex_ulps=0),
+    Row("real", np.real, kinds=NUMBERS, complex_ulps=0, runs="view"),
+    Row("imag", np.imag, kinds=NUMBERS, complex_ulps=0, runs="view"),
     Row("relu", lambda x: np.maximum(x, 0) + 0, kinds="iuf"),
     # Between two zeros this is C's rule, which NumPy before 2.5 does not follow in float16.
     Row("nextafter", lambda x, y: np.where(x == y, y, np.nextafter(x, y)), BOTH, ulps=0, widens=False),
