@@ -11,7 +11,7 @@ from typing import Any
 
 from tiops._dtypes import DType
 from tiops._kernels import staging
-from tiops._kernels.tasks import FIELDS, ROOM, Kernel, plan_tasks
+from tiops._kernels.tasks import FIELDS, ROOM, Kernel, is_stopped, plan_tasks
 from tiops._kernels.walk import Job, Launch, Operand, Walk
 from tiops._kernels.words import LINE, Called, Words, index
 from tiops._math.control import Variable
@@ -25,6 +25,7 @@ _MEMORY_OPERATIONS = 16  # what an element's loads and stores count for
 _STREAM_BYTES, _AHEAD_BYTES = 512, 3072
 _SHORT_BODY, _STREAMED_BODY = 20, 40  # operations
 _LONGEST_RUN = 1 << 30
+_TURNS_A_LOOK = 1 << 14  # of all of a thread's loops, between two looks for Ctrl-C
 
 
 class Motion(Enum):
@@ -49,6 +50,7 @@ class CpuWalk(Walk, Called):
         self.motions, self._together = motions, together
         self.room_bytes = -(-8 * (len(ROOM) + len(motions)) // LINE) * LINE
         self.operations = 0
+        self.may_not_end = False
 
     def number(self, which: int) -> Int:
         return self._numbers[which]
@@ -77,9 +79,21 @@ class CpuWalk(Walk, Called):
         self._row_addresses = {slot: Variable(room[slot]) for slot in views}
         self._position, self._column, self._length = map(Variable, (room["start"], room["column"], index(0)))
         self._faults = Variable(integer(0))
+        self._turns_left, self.target.each_turn = Variable(integer(0)), self._leave_if_stopped
         for slot in views:
             if self.motions[slot] is Motion.STAGED:
                 self._stage(slot, block[last_axis + 1 + slot])
+
+    def _leave_if_stopped(self) -> None:
+        self.may_not_end, left = True, self._turns_left
+        left.value -= 1
+        with ir.when((left.value < 0).expr):
+            with ir.when((left.value == -1).expr):
+                stopped = is_stopped(self._block, self._room.address == self._block["rooms"])
+                left.value = select(stopped, -2, integer(_TURNS_A_LOOK))
+            with ir.when((left.value < 0).expr):
+                left.value = integer(-1)  # so that every later loop ends too, without another look
+                ir.leave_loop()
 
     def _stage(self, slot: int, stride: Int) -> None:
         """Copy the rows that the part touches, and read those from now on."""
@@ -225,7 +239,7 @@ def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
 
     def build() -> Kernel:
         address = load_kernel(engine, kernel, walk := CpuWalk(*form), job.work)
-        return Kernel(address, walk.room_bytes, walk.messages(), walk.operations)
+        return Kernel(address, walk.room_bytes, walk.messages(), walk.operations, walk.may_not_end)
 
     built = engine.cached((kernel, job.work, form), build)
     work = math.prod(shape) * job.cost * (built.operations + _MEMORY_OPERATIONS)

@@ -7,6 +7,7 @@ the next job for a moment before it sleeps, and lets any other thread have its c
 
 import ctypes
 import sys
+from collections.abc import Callable
 from enum import IntEnum
 
 from tiops._kernels.words import LINE, Called, Words, index
@@ -40,11 +41,12 @@ def offer(seats: Int, number: Int, block: Int) -> None:
         seat.call("ring", seat["bell"])
 
 
-def withdraw(seats: Int, number: Int) -> None:
+def withdraw(seats: Int, number: Int, meanwhile: Callable[[], object]) -> None:
     """In a kernel, take back an offer, or else wait until the helper has done what it took."""
     seat = Words(seats + number * _SEAT_BYTES, SEAT)
     with ir.forever():
         leave_if(seat.swap_if("state", _State.OFFERED, _State.LOOKING) != _State.WORKING)
+        meanwhile()
         seat.call("pause")
 
 

@@ -16,12 +16,12 @@ from tiops._kernels.walk import SCALAR_BYTES, Launch, Operand
 from tiops._kernels.words import LINE, Called, Words, each, index
 from tiops._math.control import Variable, leave_if
 from tiops._math.target import Fault
-from tiops._math.values import Int, select
+from tiops._math.values import Bool, Int, select
 from tiops._runtime import fenv, intrinsics, ir
 from tiops._runtime.bindings import ti
 from tiops._runtime.engine import Engine
 from tiops._runtime.ir import Template
-from tiops._runtime.launch import CpuLaunch, load_kernel
+from tiops._runtime.launch import STOPPED, CpuLaunch, InterruptibleLaunch, load_kernel
 from tiops._runtime.locks import lock
 from tiops._shapes import Shape
 
@@ -31,11 +31,23 @@ _STRETCHES = 8  # in a share, so that a thread that wakes late, or runs on a slo
 # address or its value; the job's numbers; and for each axis, last first, its size and every operand's stride in bytes.
 FIELDS = (
     *("block", "thread", "kernel", "size", "stretch", "threads", "seats", "rooms", "room_bytes"),
-    *("rank", "operands", "axes_at", "fegetenv", "fesetenv", "default_env", "faults"),
+    *("rank", "operands", "axes_at", "fegetenv", "fesetenv", "default_env", "interrupted", "faults"),
 )
 # Each thread has a room, which is the argument of the job's kernel: these words, and then the address of each
 # operand's row. What follows is the kernel's own, but for the thread's floating-point environment at the end.
 ROOM = ("block", "start", "stop", "column", "taken")
+
+
+def _look_for_ctrl_c(block: Words, is_caller: Bool) -> None:
+    """Only the caller's thread can ask Python."""
+    with ir.when((is_caller & (block["interrupted"] != 0)).expr), ir.when((block.call("interrupted") != 0).expr):
+        block.set_bits("faults", index(STOPPED))
+
+
+def is_stopped(block: Words, is_caller: Bool) -> Bool:
+    """In a kernel, return whether Ctrl-C has stopped the job."""
+    _look_for_ctrl_c(block, is_caller)
+    return block.add("faults", index(0)) & STOPPED != 0
 
 
 class _Tasks(Called):
@@ -71,7 +83,7 @@ class _Tasks(Called):
         block.call("fesetenv", saved_env)
 
         with each(helpers) as helper:
-            crew.withdraw(block["seats"], helper)
+            crew.withdraw(block["seats"], helper, lambda: _look_for_ctrl_c(block, me == 0))
 
     def _run_part(self, room: Words, start: Int, stop: Int) -> Int:
         """Run the job from a position to the end of its plane or of its stretch, and return that end."""
@@ -114,6 +126,7 @@ class Kernel(NamedTuple):
     room_bytes: int
     faults: list[Fault]  # that it can report, by code
     operations: int  # for one element, or for each of its terms
+    may_not_end: bool
 
 
 def plan_tasks(
@@ -149,7 +162,9 @@ def plan_tasks(
         "fegetenv": fenv.GET_ADDRESS,
         "fesetenv": fenv.SET_ADDRESS,
         "default_env": fenv.DEFAULT_ADDRESS,
+        "interrupted": 0,
     }
     changing = "".join(f"{SCALAR_BYTES}s" if operand.strides is None else "q8x" for operand in operands)
     before, after = [fields[name] for name in FIELDS[1:-1]], [*numbers, *(word for axis in axes for word in axis)]
-    return CpuLaunch(engine, address, before, changing, after, kernel.faults).run
+    launch = InterruptibleLaunch if kernel.may_not_end else CpuLaunch
+    return launch(engine, address, before, changing, after, kernel.faults).run

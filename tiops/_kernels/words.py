@@ -59,9 +59,9 @@ class Words:
     def _place(self, name: str) -> ir.Expr:
         return (self.address + 8 * self._names.index(name)).expr
 
-    def call(self, name: str, pointer: Int | int = 0, number: int = 0) -> None:
+    def call(self, name: str, pointer: Int | int = 0, number: int = 0) -> Int:
         """Call the C function whose address a word holds."""
-        intrinsics.call_c(self[name].expr, (pointer + index(0)).expr, integer(number).expr)
+        return Int(intrinsics.call_c(self[name].expr, (pointer + index(0)).expr, integer(number).expr), "i64")
 
 
 class Called:

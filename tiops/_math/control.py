@@ -121,6 +121,7 @@ def iterate(
         keep_faults()
         ended.value = ~going | (failed.value != 0)
         leave_if(ended.value)
+        target.current().each_turn()
         for variable, value in zip(variables, step(now), strict=False):
             variable.value = value
         keep_faults()

@@ -1,6 +1,6 @@
 """What scalar code may assume about the device that it is being traced for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -28,6 +28,7 @@ class Target:
     iterations: int = 0
     repeats: int = 1
     repeated: int = 0  # the most operations that loops run beyond their first turn
+    each_turn: Callable[[], None] = lambda: None  # of a loop that only its data ends. It may leave the loop
 
     @contextmanager
     def faults_of(self, op: str) -> Iterator[None]:

@@ -285,6 +285,8 @@ define void @tiops_call(i64* %function, i64* %pointer, i32* %number) {
   %argument = inttoptr i64 %p to i8*
   %n = load i32, i32* %number
   %status = call i32 %callee(i8* %argument, i32 %n)
+  %wide = sext i32 %status to i64
+  store i64 %wide, i64* %function
   ret void
 }
 

@@ -56,9 +56,9 @@ def fma(bits: int, a: ir.Expr, b: ir.Expr, c: ir.Expr) -> ir.Expr:
     return _call(f"fma{bits}", a, b, c)
 
 
-def call_c(function: ir.Expr, pointer: ir.Expr, number: ir.Expr) -> None:
+def call_c(function: ir.Expr, pointer: ir.Expr, number: ir.Expr) -> ir.Expr:
     """Call `int function(void *, int)`, or one that takes less. A cached kernel cannot know its address."""
-    _call("call", function, pointer, number)
+    return _call("call", function, pointer, number)
 
 
 def call_kernel(kernel: ir.Expr, argument: ir.Expr) -> None:

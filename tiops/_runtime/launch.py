@@ -1,7 +1,10 @@
 """Launches compiled CPU kernels."""
 
 import ctypes
+import signal
 import struct
+import sys
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -9,6 +12,10 @@ from typing import Any
 from tiops._runtime.compiler import compile_kernel
 from tiops._runtime.engine import Engine, Stopped, lock
 from tiops._runtime.profiling import profiles, record
+from tiops._runtime.threads import address_of
+
+STOPPED = 1 << 62  # among a job's faults: Ctrl-C came, and its results are not valid
+_INTERRUPT_OCCURRED = address_of(ctypes.pythonapi.PyOS_InterruptOccurred)
 
 
 def load_kernel(engine: Engine, kernel: Any, *templates: object) -> int:
@@ -68,5 +75,28 @@ class CpuLaunch:
             if profiles:
                 record(launches=1)
             if self._faults and (bits := self._block[self._faults_at]):
+                if bits & STOPPED:  # the kernel took the signal. If its handler raises nothing, the job starts again
+                    if callable(handler := signal.getsignal(signal.SIGINT)):
+                        handler(signal.SIGINT, sys._getframe())
+                    return self.run(*changing)
                 message, error = self._faults[(bits & -bits).bit_length() - 1]
                 raise error(message)
+
+
+class InterruptibleLaunch(CpuLaunch):
+    """Of a kernel that may never end. The last word `before` is the C function that tells it of Ctrl-C, or 0.
+
+    Only Python's main thread hears of signals. Any other gives up the GIL, so that the main thread can.
+    """
+
+    def __init__(self, engine: Engine, address: int, *arguments: Any) -> None:
+        super().__init__(engine, address, *arguments)
+        block, at, with_gil = self._block, self._faults_at - 1, self._call
+        without_gil = partial(ctypes.CFUNCTYPE(None)(address), context_of(block[0]))
+
+        def call() -> None:
+            is_main = threading.current_thread() is threading.main_thread()
+            block[at] = _INTERRUPT_OCCURRED if is_main else 0
+            (with_gil if is_main else without_gil)()
+
+        self._call = call
