@@ -17,7 +17,7 @@ from tiops._errors import TraceError
 from tiops._kernels.remap import LONGEST_AXIS, Boundary, Move
 from tiops._ops import extremes, rounding
 from tiops._ops.conversion import asarray
-from tiops._ops.creation import full, positions
+from tiops._ops.creation import check_holds, full, positions
 from tiops._ops.gather import take
 from tiops._ops.joining import as_tensors, concat
 from tiops._ops.moving import is_on_gpu
@@ -232,6 +232,8 @@ def pad(
         raise ValueError(f"pad: pad_width {pad_width!r} has a negative width; slice to shorten an axis")
     shape = tuple(size + sum(pair) for size, pair in zip(tensor.shape, widths, strict=True))
     values = _pairs(keyword, 0 if given[keyword] is None and mode not in _STATISTICS else given[keyword], tensor.ndim)
+    for value in (value for pair in values for value in pair if keyword != "stat_length"):
+        check_holds("pad", tensor.dtype, value)
     if (padded := _remapped(tensor, shape, widths, mode, values)) is not None:
         return padded
     if mode == "constant" and constant_values is None:
