@@ -6,6 +6,7 @@ return to the input's device. They compute 16-bit floats in float32, and take in
 
 from numpy.linalg import LinAlgError
 
+from tiops._composite.norms import matrix_norm, norm, vector_norm
 from tiops._core.apply import as_tensor
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._dtypes import DTypeLike
@@ -14,7 +15,6 @@ from tiops._ops.joining import as_tensors
 from tiops._ops.linalg.determinants import det, slogdet
 from tiops._ops.linalg.eigen import eig, eigh, eigvals, eigvalsh
 from tiops._ops.linalg.lapack import check_matrices
-from tiops._ops.linalg.norms import matrix_norm, norm, vector_norm
 from tiops._ops.linalg.singular import lstsq, matrix_rank, pinv, svd, svdvals
 from tiops._ops.linalg.solving import inv, matrix_power, solve
 from tiops._ops.linalg.triangular import cholesky, qr

@@ -1,10 +1,13 @@
 """Layers of neural networks, with PyTorch's arguments."""
 
+import math
 from typing import Any
 
 from tiops import _dtypes, _shapes
 from tiops._composite import softmax as scipy_like
+from tiops._composite.moments import recentred
 from tiops._composite.parts import as_float, beside, check_share, fused, widened
+from tiops._composite.scaling import binade
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._ops import extremes, reduction
 from tiops._ops.comparison import where
@@ -14,9 +17,6 @@ from tiops._ops.powers import sqrt
 from tiops._ops.sampling import rand
 from tiops._shapes import AxisLike, Shape, ShapeLike
 from tiops._symbols import compute
-
-# The range beyond which a row's squares might overflow, and a factor that brings any such row back.
-_RESCALING = {_dtypes.float32: (2.0**44, 2.0**-84), _dtypes.float64: (2.0**480, 2.0**-560)}
 
 
 def _axis(op: str, axis: AxisLike, dim: AxisLike) -> AxisLike:
@@ -58,17 +58,16 @@ def _layer_norm(x: Tensor, sizes: Shape, weight: Tensor | None, bias: Tensor | N
     for name, given in ("weight", weight), ("bias", bias):
         if given is not None and given.shape != sizes:
             raise ValueError(f"layer_norm: {name} must have the normalized shape {sizes}, got {given.shape}")
-    (x, dtype), axes = widened(x), range(x.ndim - len(sizes), x.ndim)
-    distance = x - reduction.mean(x.detach(), axes, keepdims=True)
-    if x.size:
-        limit, factor = _RESCALING[x.dtype]
-        is_wide = extremes.ptp(x.detach(), axes, keepdims=True) > limit
-        scale = where(is_wide, factor, astype(~is_wide, x.dtype))
-        distance, eps = distance * scale, eps * scale * scale
-    # What the first mean rounded off, which matters when it is far larger than the spread.
-    offset = reduction.mean(distance, axes, keepdims=True)
-    variance = maximum(reduction.mean(distance * distance, axes, keepdims=True) - offset * offset, 0)
-    out = (distance - offset) / sqrt(variance + eps)
+    (x, dtype), axes = widened(x), tuple(range(x.ndim - len(sizes), x.ndim))
+    count, centre = math.prod(sizes), reduction.mean(x.detach(), axes, keepdims=True)
+    highest, lowest = (
+        fold(x.detach(), axes, keepdims=True) if x.size else centre for fold in (extremes.max, extremes.min)
+    )
+    is_even, span = highest == lowest, highest * 0.125 - lowest * 0.125
+    scale = where(is_even, 1, 1 / binade(maximum(span, abs(eps) ** 0.5)))
+    centre = where(is_even, highest, centre * scale)
+    distance, squares = recentred(x * scale - centre, centre, axes, count)
+    out = distance / sqrt(maximum(squares, 0) / count + eps * scale * scale)
     out = out if weight is None else out * weight
     return astype(out if bias is None else out + bias, dtype, copy=False)
 

@@ -1,49 +1,153 @@
-"""Variances, from the distances to a mean that is found first."""
+"""Variances and covariances, from the distances to a mean that is found first. Scaled rows lose no square."""
 
 import math
 import numbers
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from tiops import _dtypes, _shapes
+from tiops._autograd.custom import custom_vjp
 from tiops._composite.parts import fused, widened
+from tiops._composite.scaling import from_parts, parts_of, unit_of, with_slopes
 from tiops._core.apply import as_tensor
 from tiops._core.reduction import check_kind, reduced_shape
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._dtypes import DType, DTypeLike
+from tiops._math.accumulators import RoughSum
 from tiops._ops import reduction
 from tiops._ops.comparison import where
 from tiops._ops.conversion import astype
+from tiops._ops.extrema import clip, maximum, minimum
+from tiops._ops.matmul import hermitian
 from tiops._ops.powers import sqrt
+from tiops._ops.shaping import broadcast_to, diagonal
 from tiops._shapes import AxisLike
 from tiops._symbols import Symbol, compute
+
+Axes = tuple[int, ...]
+
+_ROUGH_SUM = replace(reduction.SUM, accumulator=RoughSum, kinds="f")
 
 
 def _freedom(count: int, correction: float) -> float:
     return float(count - correction) if count > correction else math.nan
 
 
+def recentred(distance: Tensor, centre: Tensor, axes: Axes, count: Any) -> tuple[Tensor, Tensor]:
+    """Given the distances to a rounded mean, return those to the true one, and the sum of their squares.
+
+    The rounding matters where the mean is far larger than the spread. The sums then are of small multiples of its last
+    place, so they move exactly to the float nearest the true mean, and from there at most half of the squares cancels.
+    """
+    first = reduction.reduce_with(_ROUGH_SUM, distance, axes, None, True)
+    second, offset = reduction.sum(distance * distance, axes, keepdims=True), first / count
+    step = (centre + offset.detach()) - centre
+    rest = first - step * count
+    return (distance - step) - rest / count, (second - step * (first + rest)) - rest * (rest / count)
+
+
+class _Deviations(NamedTuple):
+    """Each row's distances to its mean, and the sum of their squared sizes, both in the row's own unit."""
+
+    parts: list[Tensor]
+    squares: Tensor
+    unit: Tensor
+    count: Any
+
+
+def _deviations(x: Tensor, axes: Axes, chosen: Tensor | None = None, mean: Tensor | None = None) -> _Deviations:
+    def kept(values: Tensor) -> Tensor:
+        return values if chosen is None else where(chosen, values, 0)
+
+    size = math.prod(x.shape[axis] for axis in axes)
+    count = size if chosen is None else reduction.sum(chosen, axes, _dtypes.real_of(x.dtype), keepdims=True)
+    parts = [*map(kept, parts_of(x))]
+    centres = [part.detach().mean(axes, keepdims=True) for part in parts] if mean is None else parts_of(mean)
+    unit = unit_of(
+        parts if mean is None else [*parts, *(kept(broadcast_to(centre, x.shape)) for centre in centres)], axes
+    )
+    scale, found, squares = 1 / unit, [], []
+    for part, centre in zip(parts, centres, strict=True):
+        centre = centre * scale if chosen is None or mean is not None else centre * scale * (size / count)
+        distance = kept(part * scale - centre)
+        if mean is None:
+            distance, total = recentred(distance, centre, axes, count)
+        else:
+            total = reduction.sum(distance * distance, axes, keepdims=True)
+        found.append(kept(distance))
+        squares.append(total)
+    total = sum(squares[1:], squares[0])
+    return _Deviations(found, where(total < 0, 0, total), unit, count)
+
+
 @fused
-def _spread(
-    x: Tensor, axes: tuple[int, ...], dtype: DType | None, correction: float, keepdims: bool, root: bool, skip: bool
+def spread(
+    x: Tensor,
+    axes: Axes,
+    dtype: DType | None,
+    correction: float,
+    keepdims: bool,
+    root: bool,
+    skip: bool,
+    chosen: Tensor | None = None,
+    mean: Tensor | None = None,
 ) -> Tensor:
+    """Return a variance, or its root. It may skip NaNs, take the elements of a mask, and be given the mean."""
     freedom: Any
     if dtype is not None:
         x = astype(x, _dtypes.complex_of(dtype) if x.dtype.kind == "c" else dtype, copy=False)
     x, dtype = widened(x)
     if skip:
-        present = x == x
-        x, count = where(present, x, 0), reduction.sum(present, axes, _dtypes.real_of(x.dtype), keepdims=True)
-        distance = where(present, x - reduction.sum(x, axes, keepdims=True) / where(count == 0, 1, count), 0)
-        freedom = where(count > correction, count - correction, math.nan)
+        chosen = x == x if chosen is None else chosen & (x == x)
+    parts, squares, unit, count = _deviations(x, axes, chosen, mean)
+    if chosen is None:
+        freedom = compute(_freedom, count, correction)
     else:
-        distance = x - reduction.mean(x, axes, keepdims=True)
-        freedom = compute(_freedom, math.prod(x.shape[axis] for axis in axes), correction)
-    parts = (distance.real, distance.imag) if x.dtype.kind == "c" else (distance,)
-    first, *rest = (part * part for part in parts)
-    result = reduction.sum(sum(rest, first), axes, keepdims=True) / freedom
-    if root:  # with no gradient where all are equal, rather than 0 / 0
-        result = where(result == 0, 0, sqrt(where(result == 0, 1, result)))
+        freedom = where(count > correction, count - correction, math.nan)
+    variance = squares / freedom
+    result = (sqrt(variance) * unit if root else variance * unit * unit).detach()
+    if x._tracked or (mean is not None and mean._tracked):
+        if root:  # with no gradient where all are equal, rather than 0 / 0
+            factor = where(variance == 0, 0, 1 / (sqrt(where(variance == 0, 1, variance)) * freedom))
+        slope = from_parts([part * factor if root else part * (2 / freedom) * unit for part in parts])
+        slope = slope if chosen is None else where(chosen, slope, 0)
+        result = with_slopes(result, [x if mean is None else x - mean], [slope])
     return astype(result, _dtypes.real_of(dtype), copy=False).reshape(reduced_shape(x.shape, axes, keepdims))
+
+
+@custom_vjp
+def _as_covariance(value: Tensor, rows: Tensor, shares: Tensor) -> Tensor:
+    """As `with_slopes`. The shares are the distances to the means, over the degrees of freedom."""
+    return value
+
+
+_as_covariance.defvjp(
+    lambda value, rows, shares: (value, shares), lambda shares, g: (None, (g + hermitian(g)) @ shares, None)
+)
+
+
+@fused
+def covariance(rows: Tensor, correction: float) -> Tensor:
+    """Return the covariance of each pair of a matrix's rows."""
+    rows, dtype = widened(rows)
+    parts, _, unit, count = _deviations(rows, (1,))
+    distances, freedom = from_parts(parts), compute(max, count - correction, 0.0)
+    products = parts_of((distances @ hermitian(distances)).detach())
+    value = from_parts([part / freedom * minimum(unit, unit.T) * maximum(unit, unit.T) for part in products])
+    if rows._tracked:
+        value = _as_covariance(value, rows, from_parts([part / freedom * unit for part in parts]))
+    return astype(value, dtype, copy=False)
+
+
+@fused
+def correlation(rows: Tensor) -> Tensor:
+    """Return Pearson's coefficient for each pair of a matrix's rows."""
+    rows, dtype = widened(rows)
+    distances = from_parts(_deviations(rows, (1,)).parts)
+    products = distances @ hermitian(distances)
+    lengths = sqrt(diagonal(products).real)
+    parts = [clip(part / lengths[:, None] / lengths, -1, 1) for part in parts_of(products)]
+    return astype(from_parts(parts), dtype, copy=False)
 
 
 def _moment(
@@ -59,7 +163,7 @@ def _moment(
     if not isinstance(correction, Symbol | numbers.Real):
         raise TypeError(f"{op}: correction must be a real number, got {correction!r}")
     axes, correction = _shapes.parse_axes(op, axis, tensor.ndim), compute(float, correction)
-    return _spread(tensor, axes, chosen, correction, bool(keepdims), op.endswith("std"), op.startswith("nan"))
+    return spread(tensor, axes, chosen, correction, bool(keepdims), op.endswith("std"), op.startswith("nan"))
 
 
 def var(

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 from tiops import _dtypes, _shapes
-from tiops._composite.parts import as_real, fused, widened
+from tiops._composite.means import NANMEAN
+from tiops._composite.parts import as_real, fused
 from tiops._core.apply import as_tensor
-from tiops._core.reduction import check_kind, check_not_empty
+from tiops._core.reduction import check_not_empty
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._dtypes import DType, DTypeLike
 from tiops._ops import extremes, reduction, scans
 from tiops._ops.checks import checked
 from tiops._ops.comparison import where
-from tiops._ops.conversion import astype
 from tiops._shapes import AxisLike
 
 _ALL_NAN = "a slice holds nothing but NaNs"
@@ -52,21 +52,11 @@ def nancumsum(x: TensorLike, /, axis: int | None = None, dtype: DTypeLike | None
     return scans.cumsum(_filled(as_tensor("nancumsum", x), 0), axis, dtype)
 
 
-@fused
-def _mean(x: Tensor, axes: tuple[int, ...], dtype: DType | None, keepdims: bool) -> Tensor:
-    x, dtype = widened(x if dtype is None else astype(x, dtype, copy=False))
-    count = reduction.sum(x == x, axes, keepdims=keepdims)
-    return astype(reduction.sum(_filled(x, 0), axes, keepdims=keepdims) / count, dtype, copy=False)
-
-
 def nanmean(
     x: TensorLike, /, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """Return `mean` of the elements that are not NaN, or NaN if there are none."""
-    tensor, axes, chosen = _parsed("nanmean", x, axis, dtype)
-    if chosen is not None:
-        check_kind("nanmean", chosen, "fc")
-    return _mean(tensor, axes, chosen, bool(keepdims))
+    return reduction.reduce_with(NANMEAN, x, axis, dtype, keepdims)
 
 
 @fused

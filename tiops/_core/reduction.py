@@ -16,7 +16,6 @@ from tiops._dtypes import DType
 from tiops._kernels.reduce import Arity
 from tiops._kernels.walk import Operand
 from tiops._math.accumulators import Accumulator, Largest, Location, Mergeable, as_term
-from tiops._math.complexes import Complex
 from tiops._math.values import Value
 from tiops._runtime.engine import runs_kernels
 from tiops._shapes import Shape, Strides
@@ -24,7 +23,7 @@ from tiops._shapes import Shape, Strides
 
 @dataclass(frozen=True)
 class _Fold:
-    """An accumulator's work in one pass. It takes terms, or the states of the pass before; a scalar divides it."""
+    """An accumulator's work in one pass. It takes terms, or the states of the pass before. A mean has a scalar."""
 
     accumulator: Accumulator
     stored: DType
@@ -43,12 +42,9 @@ class _Fold:
 
     def finish(self, state: Sequence[Value], scalars: Sequence[Any]) -> Sequence[Value]:
         if self.arity.outputs > 1:
-            return state
-        result: Any = self.accumulator.finish(state)
-        for divisor in scalars:
-            is_complex = isinstance(result, Complex)
-            result = Complex(result.real / divisor, result.imag / divisor) if is_complex else result / divisor
-        return [result]
+            assert isinstance(self.accumulator, Mergeable)
+            return self.accumulator.stored(state)
+        return [self.accumulator.finish(state, *scalars)]
 
 
 def check_kind(op: str, dtype: DType, kinds: str) -> None:
@@ -81,8 +77,10 @@ class Reduction(Op):
     empty: float | None  # the result for no elements, if there is one
     dtype_rule: Callable[[DType], DType]  # gives the output's dtype when the caller does not
     kinds: str  # of the dtypes that a caller may ask for
-    averages: bool = False
+    averages: bool = False  # whether the accumulator is given the count
+    skips_nans: bool = False  # whether it averages over a count of its own
     merges: bool = False  # whether a pass hands on whole states, of a `Mergeable`, rather than finished results
+    first: Callable[[DType], Accumulator] | None = None  # a quicker accumulator, for a pass that merges nothing
     counts: ClassVar[bool] = False  # whether a term comes with its position, in C order over the axes
 
     def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
@@ -109,19 +107,24 @@ class Reduction(Op):
 
     def stage(self, stored: tuple[Any, ...], dtype: DType, count: int, *, first: bool, last: bool) -> Stage:
         wide = _dtypes.widened(dtype)
-        accumulator, real = self.accumulator(wide), _dtypes.real_of(wide)
+        accumulator, real = (self.first if first and self.first else self.accumulator)(wide), _dtypes.real_of(wide)
         divisor = [(real, host.scalar_bytes(self.name, count, real))] if self.averages and last else []
         partial = accumulator.parts if self.merges and isinstance(accumulator, Mergeable) else (wide,)
         outputs = (dtype,) if last else partial
         arity = Arity(len(stored), len(divisor), len(outputs))
         return Stage(_Fold(accumulator, stored[0], dtype if first else wide, arity, len(stored) > 1), outputs, divisor)
 
-    def _run_reference(self, x: Tensor, axes: tuple[int, ...], count: int, out: Layout) -> Tensor:
+    def _run_reference(self, x: Tensor, axes: tuple[int, ...], count: Any, out: Layout) -> Tensor:
         """Serve CPU tensors beside a GPU engine, when Taichi can run no CPU kernel."""
         with np.errstate(all="ignore"):
             terms = host.converted(host.to_array(x), out.dtype)
-            total = self.reference.reduce(terms, axes, _dtypes.widest(out.dtype))
-            result = np.asarray(total / count if self.averages else total).reshape(out.shape)
+            if self.skips_nans:
+                terms, count = np.where(terms == terms, terms, 0), (terms == terms).sum(axes, keepdims=True)
+            total = self.reference.reduce(terms, axes, _dtypes.widest(out.dtype), keepdims=True)
+            if self.averages or self.skips_nans:
+                fits = np.isfinite(total).all()
+                total = total / count if fits else (terms.astype(total.dtype) / count).sum(axes, keepdims=True)
+            result = np.asarray(total).reshape(out.shape)
         return host.from_array(self.name, host.converted(result, out.dtype), "cpu", copy=True)
 
 

@@ -116,12 +116,12 @@ class _Fusion:
         return list(reads), [call for call in calls if call in self.returned or not inside.issuperset(self.users[call])]
 
     def _join_all(self, groups: Sequence[Group]) -> None:
-        latest: dict[object, Call] = {}  # one try a group, or a tensor with many users would take quadratic time
+        latest: dict[object, list[Call]] = defaultdict(list)
         for call in [group.calls[0] for group in groups]:
-            group = self.group_of[call]
-            if (other := latest.get(group.shape)) is not None:
-                self._join(group, self.group_of[other])
-            latest[group.shape] = call
+            earlier = latest[self.group_of[call].shape]
+            for other in earlier[:-3:-1]:  # two tries a group, or a tensor with many users would take quadratic time
+                self._join(self.group_of[call], self.group_of[other])
+            earlier.append(call)
 
     def _join(self, one: Group, other: Group) -> None:
         """Move one group's calls into another, if the two can be one kernel."""

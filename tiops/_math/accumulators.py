@@ -9,16 +9,19 @@ import numpy as np
 
 from tiops import _dtypes
 from tiops._dtypes import DType
-from tiops._math import summation
+from tiops._math import summation, target
 from tiops._math.complexes import Complex
 from tiops._math.floats import Float
 from tiops._math.formats import format_of
 from tiops._math.values import Bool, Int, Value, integer, select
+from tiops._math.widening import each_float
 
 State: TypeAlias = Sequence[Any]
 
 MOST_TERMS = 64  # that one state takes in before it is finished or merged into another
 _FAR = 1 << 20  # an exponent beyond which every product is zero or infinite
+_HEADROOM = 48  # in binades: no tensor has as many as 2**48 elements
+_SHIFT = MOST_TERMS.bit_length()
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,10 @@ class Mergeable(Accumulator):
     def parts(self) -> tuple[DType, ...]:
         """The dtypes in which the state is stored."""
 
+    def stored(self, state: State) -> State:
+        """Return what another state's `merge` takes."""
+        return state
+
     @abstractmethod
     def merge(self, state: State, later: State) -> State: ...
 
@@ -66,6 +73,130 @@ class Sum(Mergeable):
 
     def finish(self, state: State) -> Value:
         return summation.finish(tuple(state))
+
+
+class RoughSum(Accumulator):
+    """A plain sum of floats, for a correction that needs few digits."""
+
+    def start(self) -> State:
+        return (format_of(self.dtype).zero(),)
+
+    def step(self, state: State, terms: Sequence[Any]) -> State:
+        return (state[0] + terms[0],)
+
+    def finish(self, state: State) -> Value:
+        return state[0]  # type: ignore[no-any-return]
+
+
+class LargestSize(RoughSum):
+    """The maximum of floats whose sign bits are clear. Those are ordered as their bits are, with NaNs last."""
+
+    def step(self, state: State, terms: Sequence[Any]) -> State:
+        return (state[0].with_bits(state[0].bits.at_least(terms[0].bits)),)
+
+
+def _lowered(x: Float, drop: Int) -> Float:
+    """Take `drop` off the bits of a finite value, which divides it by a power of two. What underflows is lost."""
+    return x.with_bits(x.bits - x.magnitude.at_most(drop))
+
+
+def _drop_for(x: Float | Complex, binades: int = 0) -> Int:
+    """Return what to take off the bits of `x * 2**binades` so that no sum of such terms overflows: 0 unless huge."""
+    size = x.larger() if isinstance(x, Complex) else x
+    precision, magnitude = size.precision, size.magnitude
+    is_huge = magnitude >= precision.infinity - (_HEADROOM + binades << precision.fraction_bits)
+    return select(is_huge, magnitude.constant(_HEADROOM << precision.fraction_bits), 0)
+
+
+class Mean(Mergeable):
+    """A `Sum` that cannot overflow: from the first huge term on, it goes on at a smaller scale.
+
+    The state ends with what has been taken off the exponent field. With no huge term, the bits are those of `Sum`.
+    """
+
+    @property
+    def parts(self) -> tuple[DType, ...]:
+        return self.dtype, np.dtype(f"u{_dtypes.real_of(self.dtype).itemsize}")
+
+    def start(self) -> State:
+        return *Sum(self.dtype).start(), format_of(self.parts[1]).zero()
+
+    def _added(self, state: State, term: Any, own: Int | int, drop: Int) -> State:
+        total = tuple(each_float(lambda x: _lowered(x, drop - state[2]), part) for part in state[:2])
+        return *summation.step(
+            total, each_float(lambda x: _lowered(x, select(x.is_finite(), drop - own, 0)), term)
+        ), drop
+
+    def step(self, state: State, terms: Sequence[Any]) -> State:
+        return self._added(state, terms[0], 0, state[2] | _drop_for(terms[0]))
+
+    def stored(self, state: State) -> State:
+        return summation.finish(tuple(state[:2])), state[2]
+
+    def merge(self, state: State, later: State) -> State:
+        return self._added(state, later[0], later[1], state[2] | later[1])
+
+    def finish(self, state: State, count: Any = 1.0) -> Value:
+        total, drop = self.stored(state)
+        return each_float(lambda x: x / count * x.with_bits(drop + x.precision.one), total)  # type: ignore[no-any-return]
+
+
+class FirstMean(Mean):
+    """The same, for a first pass. On the CPU that takes no more steps than `Sum`, thanks to fused multiply-adds.
+
+    There the total is always scaled down, enough for `MOST_TERMS`. What it loses is not, so tiny terms still count.
+    """
+
+    def start(self) -> State:
+        return super().start()[: 2 if target.current().device == "cpu" else 3]
+
+    def step(self, state: State, terms: Sequence[Any]) -> State:
+        def rounded_off(before: Float, term: Float, after: Float) -> Float:
+            taken = after - before
+            return (before - (after - taken)).mul_add(2.0**_SHIFT, taken.mul_add(-(2.0**_SHIFT), term))
+
+        if len(state) == 3:
+            return super().step(state, terms)
+        total = each_float(lambda before, term: term.mul_add(2.0**-_SHIFT, before), state[0], terms[0])
+        return total, state[1] + each_float(rounded_off, state[0], terms[0], total)
+
+    def stored(self, state: State) -> State:
+        if len(state) == 3:
+            return super().stored(state)
+        drop = _drop_for(state[0], _SHIFT)
+        total = each_float(lambda x: x * (x.with_bits(x.precision.one - drop) * 2.0**_SHIFT), state[0])
+        return summation.finish((total, each_float(lambda x: x * x.with_bits(x.precision.one - drop), state[1]))), drop
+
+
+@dataclass(frozen=True)
+class NanMean(Mergeable):
+    """The mean of the terms that are not NaN. The state ends with their count."""
+
+    kind: type[Mean] = Mean
+
+    @property
+    def _mean(self) -> Mean:
+        return self.kind(self.dtype)
+
+    @property
+    def parts(self) -> tuple[DType, ...]:
+        return *self._mean.parts, _dtypes.int64
+
+    def start(self) -> State:
+        return *self._mean.start(), integer(0, "i32" if self.kind is FirstMean else "i64")
+
+    def step(self, state: State, terms: Sequence[Any]) -> State:
+        absent = terms[0].is_nan()
+        return *self._mean.step(state[:-1], [select(absent, 0.0, terms[0])]), state[-1] + (~absent).to(state[-1].type)
+
+    def stored(self, state: State) -> State:
+        return *self._mean.stored(state[:-1]), state[-1].to("i64")
+
+    def merge(self, state: State, later: State) -> State:
+        return *self._mean.merge(state[:-1], later[:-1]), state[-1] + later[-1]
+
+    def finish(self, state: State) -> Value:
+        return self._mean.finish(state[:-1], format_of(_dtypes.real_of(self.dtype)).convert(state[-1]))
 
 
 def _normalised(x: Float | Complex) -> tuple[Any, Int]:

@@ -9,18 +9,20 @@ from tiops._math.floats import Float
 from tiops._math.values import Value
 
 
-def _each_float(change: Callable[[Float], Float], value: Value) -> Value:
-    if isinstance(value, Complex):
-        return Complex(change(value.real), change(value.imag))
-    return change(value) if isinstance(value, Float) else value
+def each_float(change: Callable[..., Float], *values: Any) -> Any:
+    """Apply a function of floats to some floats, or to their real parts and then to their imaginary ones."""
+    if isinstance(values[0], Complex):
+        return Complex(change(*(value.real for value in values)), change(*(value.imag for value in values)))
+    return change(*values) if isinstance(values[0], Float) else values[0]
 
 
 def rounded_once(function: Callable[..., Value]) -> Callable[..., Value]:
     """Return a function that works in the `widened` type of its floats, and rounds its result once."""
 
     @wraps(function)
-    def widened(*operands: Any) -> Value:
+    def widened(*operands: Any) -> Any:
         model = getattr(operands[-1], "real", operands[-1])
-        return _each_float(model.narrowed, function(*(_each_float(lambda x: x.widened(), item) for item in operands)))
+        wide = function(*(each_float(lambda x: x.widened(), item) for item in operands))
+        return each_float(model.narrowed, wide)
 
     return widened

@@ -11,7 +11,7 @@ from tiops._core.reduction import Reduction
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.views import View
 from tiops._dtypes import DType, DTypeLike
-from tiops._math.accumulators import Sum
+from tiops._math.accumulators import FirstMean, Mean, Sum
 from tiops._shapes import AxisLike, Shape, Strides
 
 
@@ -69,7 +69,16 @@ SUM = Reduction(
     name="sum", accumulator=Sum, reference=np.add, empty=0, dtype_rule=sum_dtype, kinds="iufc", gradients={"x": spread}
 )
 MEAN = replace(
-    SUM, name="mean", empty=math.nan, dtype_rule=mean_dtype, kinds="fc", averages=True, gradients={"x": _mean_gradient}
+    SUM,
+    name="mean",
+    accumulator=Mean,
+    first=FirstMean,
+    empty=math.nan,
+    dtype_rule=mean_dtype,
+    kinds="fc",
+    averages=True,
+    merges=True,
+    gradients={"x": _mean_gradient},
 )
 
 
@@ -89,5 +98,8 @@ def sum(x: TensorLike, axis: AxisLike = None, dtype: DTypeLike | None = None, *,
 
 
 def mean(x: TensorLike, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
-    """Return the mean over some axes, or all of them: NaN if they are empty. Integers give the default float."""
+    """Return the mean over some axes, or all of them: NaN if they are empty. Integers give the default float.
+
+    It is finite even where the sum would overflow.
+    """
     return reduce_with(MEAN, x, axis, dtype, keepdims)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes, _shapes
+from tiops._composite.means import weighted_mean
+from tiops._composite.moments import correlation, covariance
 from tiops._core.apply import device_of
 from tiops._core.tensor import Tensor
 from tiops._core.tracing import sized
@@ -50,29 +52,28 @@ def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fal
         weights = xp.moveaxis(weights[(..., *[None] * (a.ndim - len(axes)))], range(len(axes)), axes)
     dtype = xp.result_type(a, weights, 1.0)
     weights = xp.broadcast_to(weights.astype(_dtypes.widened(dtype), copy=False), a.shape)
-    total = weights.sum(axis, keepdims=keepdims)
-    mean = ((a * weights).sum(axis, keepdims=keepdims) / total).astype(dtype, copy=False)
-    return (mean, total.astype(dtype, copy=False)) if returned else mean
+    axes = _shapes.parse_axes("average", axis, a.ndim)
+    mean = weighted_mean(a.astype(weights.dtype, copy=False), weights, axes, bool(keepdims)).astype(dtype, copy=False)
+    return (mean, weights.sum(axis, keepdims=keepdims).astype(dtype, copy=False)) if returned else mean
+
+
+def _variables(op: str, x: Any, y: Any, rowvar: bool, dtype: Any) -> Tensor:
+    """Return a matrix with a row for each variable."""
+    given = _together(x) if y is None else _together(x, y)
+    if any(x.ndim > 2 for x in given):
+        raise ValueError(f"np.{op}: takes vectors and matrices, got shapes {[x.shape for x in given]}")
+    rows: Tensor = xp.concat([xp.atleast_2d(x if rowvar else x.T) for x in given])
+    return rows if dtype is None else rows.astype(dtype, copy=False)
 
 
 @sized
 def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None, dtype: Any = None) -> Any:
-    given = _together(m) if y is None else _together(m, y)
-    if any(x.ndim > 2 for x in given):
-        raise ValueError(f"np.cov: takes vectors and matrices, got shapes {[x.shape for x in given]}")
-    rows = xp.concat([xp.atleast_2d(x if rowvar else x.T) for x in given])
-    rows = _floats(rows) if dtype is None else rows.astype(dtype, copy=False)
-    rows = rows - rows.mean(1, keepdims=True)
-    return (rows @ rows.T.conj() / max(rows.shape[1] - (int(not bias) if ddof is None else ddof), 0)).squeeze()
+    return covariance(_variables("cov", m, y, rowvar, dtype), float(not bias if ddof is None else ddof)).squeeze()
 
 
+@sized
 def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Any:
-    c = _cov(x, y, rowvar, dtype=dtype)
-    if not c.ndim:
-        return c / c
-    spread = xp.sqrt(xp.diagonal(c).real)
-    r = c / spread[:, None] / spread
-    return r if r.dtype.kind == "c" else r.clip(-1, 1)
+    return correlation(_variables("corrcoef", x, y, rowvar, dtype)).squeeze()
 
 
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:

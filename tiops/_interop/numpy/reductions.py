@@ -1,6 +1,5 @@
 """NumPy's `where`, `initial` and `mean`, on tiops's reductions."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes, _shapes
+from tiops._composite.means import weighted_mean
+from tiops._composite.moments import spread
 from tiops._core import tracing
 from tiops._core.reduction import reduced_shape
 from tiops._core.tensor import Tensor
 from tiops._core.tracing import sized
 from tiops._interop.numpy.operands import NotOnDevice, mask, operand, xp
+from tiops._symbols import compute
 
 # A reduction: what joins it to `initial`, and what leaves it unchanged, if anything does in every dtype.
 _FOLDS = {
@@ -84,8 +86,8 @@ def _mean(op: str, a: Tensor, axis: Any = None, dtype: Any = None, keepdims: boo
     if where is True and (dtype is None or _dtypes.is_inexact(_dtypes.parse(op, dtype))):
         return getattr(xp, op)(a, axis, dtype, keepdims=keepdims)
     a, chosen, dtype = _counted(op, a, dtype, where)
-    total = xp.where(chosen, a, 0).sum(axis, keepdims=keepdims)
-    return (total / chosen.sum(axis, keepdims=keepdims)).astype(dtype, copy=False)
+    axes = _shapes.parse_axes(op, axis, a.ndim)
+    return weighted_mean(xp.where(chosen, a, 0), chosen.astype(a.dtype), axes, bool(keepdims)).astype(dtype, copy=False)
 
 
 @sized
@@ -106,12 +108,9 @@ def _spread(
     if where is True and mean is None:
         return getattr(xp, op)(a, axis, dtype, correction=ddof, keepdims=keepdims)
     a, chosen, dtype = _counted(op, a, dtype, where)
-    centre = _mean("mean", a, axis, None, True, chosen) if mean is None else operand(mean, a.device)
-    distance, count = xp.where(chosen, a - centre, 0), chosen.sum(axis, _dtypes.real_of(a.dtype), keepdims=keepdims)
-    total = (distance * distance.conj()).real.sum(axis, keepdims=keepdims)
-    result = total / xp.where(count > ddof, count - ddof, math.nan)
-    if op.endswith("std"):  # with no gradient where all are equal, as tiops.std has
-        result = xp.where(result == 0, 0, xp.sqrt(xp.where(result == 0, 1, result)))
+    centre = None if mean is None else xp.asarray(operand(mean, a.device), a.dtype, device=a.device)
+    axes, root = _shapes.parse_axes(op, axis, a.ndim), op.endswith("std")
+    result = spread(a, axes, None, compute(float, ddof), bool(keepdims), root, False, chosen, centre)
     return result.astype(_dtypes.real_of(dtype), copy=False)
 
 

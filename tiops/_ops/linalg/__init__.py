@@ -1,1 +1,1 @@
-"""Linear algebra: LAPACK on the host, with gradients and norms in tiops ops."""
+"""Linear algebra: LAPACK on the host, with gradients in tiops ops."""

@@ -4,21 +4,19 @@ import math
 import numbers
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
-
 from tiops import _shapes
+from tiops._composite.parts import fused
+from tiops._composite.scaling import from_parts, parts_of, unit_of, with_slopes
 from tiops._core.apply import apply, as_tensor
-from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._errors import TraceError
-from tiops._math.floats import Float
-from tiops._math.values import select
 from tiops._ops import extremes
 from tiops._ops.comparison import where
 from tiops._ops.floating import isfinite
 from tiops._ops.linalg.lapack import as_floats, check_matrices, narrowed
 from tiops._ops.linalg.singular import SVDVALS
+from tiops._ops.parts import sign
 from tiops._ops.powers import sqrt
 from tiops._ops.shaping import expand_dims, moveaxis, squeeze
 from tiops._shapes import AxisLike
@@ -26,25 +24,6 @@ from tiops._symbols import Symbol
 
 MatrixOrder: TypeAlias = float | Literal["fro", "nuc"] | None
 Axes: TypeAlias = tuple[int, ...]
-
-
-def _binade(x: Float) -> Float:
-    power = (x.bits & x.precision.infinity).at_least(x.precision.smallest_normal)
-    return select(x.is_finite(), x.with_bits(power), 1.0)
-
-
-def _binade_reference(x: Any) -> Any:
-    return np.where(np.isfinite(x), np.ldexp(x.dtype.type(0.5), np.frexp(np.fmax(x, np.finfo(x.dtype).tiny))[1]), 1)
-
-
-# The power of two at or below a size, within the normal range. A division by it is exact.
-BINADE = Elementwise(
-    name="norm",
-    scalar={"f": lambda _, x: _binade(x)},
-    on_format=True,
-    reference=_binade_reference,
-    gradients={"x": None},
-)
 
 
 def _largest(sizes: Tensor, axes: Axes) -> Tensor:
@@ -58,19 +37,38 @@ def _smallest(op: str, sizes: Tensor, axes: Axes) -> Tensor:
     return extremes.min(sizes, axes, keepdims=True)
 
 
+@fused
 def _euclidean(x: Tensor, axes: Axes) -> Tensor:
-    # A norm is homogeneous, so a scale that is held constant leaves all its derivatives right.
-    scale = apply(BINADE, _largest(abs(x.detach()), axes))
-    parts = [part / scale for part in ((x.real, x.imag) if x.dtype.kind == "c" else (x,))]
-    squares = [part * part for part in parts]
-    total = sum(squares[1:], squares[0]).sum(axes, keepdims=True)
-    return where(total == 0, 0, sqrt(where(total == 0, 1, total))) * scale  # at 0 the gradient is 0
+    # A norm is homogeneous, so a unit that is held constant leaves all its derivatives right.
+    unit = unit_of(parts_of(x), axes)
+    parts = [part / unit for part in parts_of(x)]
+    first, *rest = (part * part for part in parts)
+    total = sum(rest, first).sum(axes, keepdims=True)
+    value = (sqrt(total) * unit).detach()
+    if not x._tracked:
+        return value
+    root = sqrt(where(total == 0, 1, total))
+    return with_slopes(value, [x], [where(total == 0, 0, from_parts([part / root for part in parts]))])
 
 
-def _power(sizes: Tensor, exponent: float) -> Tensor:
-    """Raise to a power, with no slope at 0."""
-    zero = sizes == 0
-    return where(zero, 0 if exponent > 0 else math.inf, where(zero, 1, sizes) ** exponent)
+def _power(sizes: Tensor, scale: Tensor, exponent: float) -> Tensor:
+    """Return `(sizes / scale) ** exponent`. A root only brings sizes nearer to 1, so it is taken first."""
+    return sizes**exponent / scale**exponent if abs(exponent) < 1 else (sizes / scale) ** exponent
+
+
+def _power_norm(op: str, x: Tensor, axes: Axes, p: float) -> Tensor:
+    sizes = abs(x)
+    scale = _largest(sizes.detach(), axes) if p > 0 or not x.size else _smallest(op, sizes.detach(), axes)
+    ordinary = isfinite(scale) & (scale != 0)
+    scale = where(ordinary, scale, 1)
+    value = _power(sizes.detach(), scale, p).sum(axes, keepdims=True) ** (1 / p) * scale
+    if not x._tracked:
+        return value
+    flat = (sizes == 0) | ~ordinary & (value == 0)
+    sizes = where(flat, scale, sizes)
+    total = where(flat, 0, _power(sizes, scale, p)).sum(axes, keepdims=True)
+    slope = sign(x) * (_power(sizes, scale, p - 1) * where(total == 0, 1, total) ** (1 / p - 1))
+    return with_slopes(value, [x], [where(flat, 0, slope)])
 
 
 def _vector_norm(op: str, x: Tensor, axes: Axes, order: Any) -> Tensor:
@@ -80,18 +78,13 @@ def _vector_norm(op: str, x: Tensor, axes: Axes, order: Any) -> Tensor:
         raise ValueError(f"{op}: the ord of a vector norm must be a number, got {order!r}")
     if order == 2:
         return _euclidean(x, axes)
-    sizes, p = abs(x), float(order)
+    p = float(order)
+    if p not in (0, 1) and math.isfinite(p):
+        return _power_norm(op, x, axes, p)
+    sizes = abs(x)
     if p in (0, 1):
         return (sizes if p else where(sizes == 0, sizes, 1)).sum(axes, keepdims=True)
-    if math.isinf(p):
-        return _largest(sizes, axes) if p > 0 else _smallest(op, sizes, axes)
-    if abs(p) < 1 or not x.size:  # such powers only bring the sizes nearer to 1
-        return _power(_power(sizes, p).sum(axes, keepdims=True), 1 / p)
-    scale = _largest(sizes.detach(), axes) if p > 0 else _smallest(op, sizes.detach(), axes)
-    scale = where(isfinite(scale) & (scale != 0), scale, 1)
-    ratios = sizes / scale
-    powers = ratios**p if p > 0 else _power(ratios, p)
-    return _power(powers.sum(axes, keepdims=True), 1 / p) * scale
+    return _largest(sizes, axes) if p > 0 else _smallest(op, sizes, axes)
 
 
 def _matrix_norm(op: str, x: Tensor, axes: Axes, order: Any) -> Tensor:

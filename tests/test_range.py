@@ -1,0 +1,193 @@
+"""Composite functions and their gradients keep range and digits: huge, tiny, equal and offset inputs against mpmath."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import ml_dtypes
+import mpmath as mp
+import numpy as np
+import pytest
+from helpers import case, is_our_turn
+
+import tiops
+from tiops import linalg, to_tensor
+from tiops.nn import functional
+
+FIRST = np.array([0.83, -0.97, 0.31, 0.64, -0.12, 0.95])
+SECOND = np.array([0.45, 0.99, 0.71, 0.26, 0.88, 0.57])
+MASK = np.array([True, True, False, True, True, True])
+
+
+def inputs(dtype):
+    """Return pairs of vectors by name. The second of each is positive."""
+    info = ml_dtypes.finfo(dtype)
+    most, least, whole = float(info.max), float(info.smallest_normal), 2.0**info.nmant
+    ordinary, ones, steps = (FIRST, SECOND), np.ones(6), np.array([0, 1, 3, 1, 0, 2])
+    sizes = {"ordinary": 1, "huge": most, "large": most**0.5 * 8, "small": least**0.5 / 64, "tiny": least * 256}
+    pairs = {
+        **{name: (FIRST * size, SECOND * size) for name, size in sizes.items()},
+        "huge and ordinary": (SECOND * most, ordinary[1]),
+        "huge and tiny": (FIRST * most, SECOND * least * 256),
+        "tiny and huge": (FIRST * least * 256, SECOND * most),
+        "equal": (ones * 0.1, ones * 0.7),
+        "equal and huge": (ones * most * 0.9, ones * most * 0.7),
+        "offset": (whole + steps, whole + steps[::-1]),
+        "offset and huge": ((whole + steps) / whole * (most * 0.75), SECOND),
+        "wide": (FIRST * most ** np.array([0.9, -0.9, 0, 0.4, -0.4, 0.1]), SECOND),
+    }
+    if np.dtype(dtype).kind == "c":
+        pairs = {name: (x + 0.5j * x[::-1], y) for name, (x, y) in pairs.items()}
+    return {name: (x.astype(dtype), y.astype(dtype)) for name, (x, y) in pairs.items()}
+
+
+class Row(NamedTuple):
+    call: Callable
+    exact: Callable  # of arrays of mpmath's numbers. It gives None where nothing is promised.
+    ulps: float = 4
+    floor: Callable | None = None  # the size of which an error is a share, if that is more than the result's
+    gradient_ulps: float = 8  # of the largest element of a gradient
+    gradient_floors: Callable | None = None  # gives a floor for each input
+    takes_complex: bool = False
+
+
+def mean(x):
+    return sum(x) / len(x)
+
+
+def covariance(x, y, correction=0):
+    x, y = x - mean(x), y - mean(y)
+    return sum(a * mp.conj(b) for a, b in zip(x, y, strict=True)) / (len(x) - correction)
+
+
+def variance(x, correction=0):
+    return mp.re(covariance(x, x, correction))
+
+
+def deviation(x, correction=0):
+    return mp.sqrt(variance(x, correction))
+
+
+def norm(x, p=2):
+    return sum(abs(x) ** mp.mpf(p)) ** (1 / mp.mpf(p))
+
+
+def with_nan(x):
+    return tiops.where(MASK, x, np.nan)
+
+
+def one(*_):
+    return 1
+
+
+ROWS = {
+    "mean": Row(tiops.mean, mean, 2, takes_complex=True),
+    "nanmean": Row(lambda x: tiops.nanmean(with_nan(x)), lambda x: mean(x[MASK]), 2, takes_complex=True),
+    "mean:where": Row(lambda x: np.mean(x, where=MASK), lambda x: mean(x[MASK]), takes_complex=True),
+    "average": Row(
+        lambda x, w: np.average(x, weights=w),
+        lambda x, w: sum(x * w) / sum(w),
+        8,
+        gradient_floors=lambda x, w: (0, 1e-6 * abs(x[0]) / sum(w)),
+        takes_complex=True,
+    ),
+    "var": Row(tiops.var, variance, takes_complex=True),
+    "std": Row(lambda x: tiops.std(x, ddof=1), lambda x: deviation(x, 1), takes_complex=True),
+    "nanvar": Row(lambda x: tiops.nanvar(with_nan(x)), lambda x: variance(x[MASK])),
+    "nanstd": Row(lambda x: tiops.nanstd(with_nan(x)), lambda x: deviation(x[MASK]), takes_complex=True),
+    "std:where": Row(lambda x: np.std(x, where=MASK), lambda x: deviation(x[MASK])),
+    "std:mean": Row(lambda x, y: np.std(x, mean=y[:1]), lambda x, y: norm(x - y[0]) / mp.sqrt(6)),
+    "cov": Row(
+        lambda x, y: np.cov(x, y)[0, 1],
+        lambda x, y: covariance(x, y, 1),
+        floor=lambda x, y: deviation(x) * deviation(y),
+        takes_complex=True,
+    ),
+    "corrcoef": Row(
+        lambda x, y: np.corrcoef(x, y)[0, 1],
+        lambda x, y: covariance(x, y) / deviation(x) / deviation(y) if variance(x) else None,
+        floor=one,
+        gradient_floors=lambda x, y: (1 / deviation(x) / 6, 1 / deviation(y) / 6),
+        takes_complex=True,
+    ),
+    "norm": Row(linalg.norm, norm, 2, takes_complex=True),
+    **{
+        f"norm:{p}": Row(lambda x, p=p: linalg.norm(x, p), lambda x, p=p: norm(x, p), 8, gradient_ulps=16)
+        for p in (1, 3, 0.5, -1, -2.5, -0.5)
+    },
+    "layer_norm": Row(
+        lambda x: functional.layer_norm(x, 6),
+        lambda x: (x - mean(x)) / mp.sqrt(variance(x) + 1e-5),
+        floor=lambda x: deviation(x) / mp.sqrt(variance(x) + 1e-5),
+    ),
+    "layer_norm:eps=0": Row(
+        lambda x: functional.layer_norm(x, 6, eps=0.0),
+        lambda x: (x - mean(x)) / deviation(x) if variance(x) else None,
+        floor=one,
+    ),
+}
+
+
+def as_exact(array):
+    array = np.asarray(array).astype(complex if array.dtype.kind == "c" else float).ravel()
+    return np.array([mp.mpmathify(item.item()) for item in array], object)
+
+
+def faults(found, exact, ulps, floor=0):
+    """Describe the elements that are further from the exact ones than a bound. Those out of range must be infinite."""
+    info = ml_dtypes.finfo(found.dtype)
+    flushes = tiops.get_device() != "cpu" and info.maxexp == 128
+    least = float(info.smallest_normal) * (4 if flushes else float(info.eps) * ulps)
+    ulps = ulps if info.bits > 16 else 1  # such a result is rounded once
+    for got, right in zip(as_exact(found.numpy()), np.ravel(exact), strict=True):
+        bound = max(abs(right), floor) * ulps * float(info.eps) + least
+        overflowed = abs(right) + bound > float(info.max) and mp.isinf(got) and mp.re(got * mp.conj(right)) != -mp.inf
+        if not (overflowed or abs(got - right) <= bound):
+            yield f"{mp.nstr(got, 9)} for {mp.nstr(right, 9)}"
+
+
+def exact_gradient(function, arguments, which):
+    def slope(at, direction):
+        step = (abs(arguments[which][at]) or 1) * mp.mpf(2) ** (-mp.mp.prec // 4)
+        ends = []
+        for sign in 1, -1:
+            moved = [argument.copy() for argument in arguments]
+            moved[which][at] += sign * step * direction
+            ends.append(function(*moved))
+        return mp.chop((ends[0] - ends[1]) / (2 * step), mp.mpf(2) ** (-mp.mp.prec // 3))
+
+    is_complex = isinstance(arguments[which][0], mp.mpc)
+    return [slope(at, 1) + (1j * slope(at, 1j) if is_complex else 0) for at in range(len(arguments[which]))]
+
+
+def sweep(row, arrays):
+    arguments = [as_exact(array) for array in arrays]
+    if (exact := row.exact(*arguments)) is None:
+        return
+    tensors = [*map(to_tensor, arrays)]
+    result = row.call(*tensors)
+    assert result.real.dtype == tensors[0].real.dtype
+    yield from faults(result, exact, row.ulps, row.floor(*arguments) if row.floor else 0)
+
+    weights = np.resize([1, 0.25, -0.5, 0.125], result.shape)
+    pullback = tiops.vjp(lambda *tensors: row.call(*tensors).real, *tensors)[1]
+    for which, found in enumerate(pullback(to_tensor(weights, result.real.dtype))):
+        right = exact_gradient(lambda *x: mp.re(np.sum(row.exact(*x) * weights)), arguments, which)
+        floor = row.gradient_floors(*arguments)[which] if row.gradient_floors else 0
+        for fault in faults(found, right, row.gradient_ulps, max(floor, *map(abs, right))):
+            yield f"gradient {which}: {fault}"
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        case(name, dtype, quick=dtype == "float32" and ":" not in name and is_our_turn(number))
+        for number, (name, row) in enumerate(ROWS.items())
+        for dtype in ("float32", "float64", "float16", "bfloat16", *("complex64", "complex128") * row.takes_complex)
+    ],
+)
+def test_against_mpmath(name, dtype):
+    row, dtype = ROWS[name], getattr(tiops, dtype)
+    count = row.exact.__code__.co_argcount - len(row.exact.__defaults__ or ())
+    with mp.workprec(5 * max(ml_dtypes.finfo(dtype).maxexp, 128)):  # for difference quotients across the whole range
+        found = {kind: [*sweep(row, pair[:count])][:2] for kind, pair in inputs(dtype).items()}
+    assert not any(found.values()), "\n".join(f"{kind}: {faults}" for kind, faults in found.items() if faults)

@@ -1,0 +1,78 @@
+"""Brings rows to a size at which no square or sum of theirs overflows or underflows. The scales are powers of two."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from tiops._autograd.custom import custom_vjp
+from tiops._core.apply import apply
+from tiops._core.elementwise import Elementwise
+from tiops._core.tensor import Tensor
+from tiops._math.accumulators import LargestSize
+from tiops._math.floats import Float
+from tiops._math.values import select
+from tiops._ops.extrema import maximum
+from tiops._ops.reduction import SUM, reduce_with
+from tiops._ops.rules import strong_product
+
+_SCALED_SIZE = 2.0**20  # of a row's largest element; over 1, so that the squares of far smaller ones are still normal
+
+
+def _binade(x: Float) -> Float:
+    power = (x.bits & x.precision.infinity).at_least(x.precision.smallest_normal)
+    return select(x.is_finite(), x.with_bits(power), 1.0)
+
+
+def _binade_reference(x: Any) -> Any:
+    return np.where(np.isfinite(x), np.ldexp(x.dtype.type(0.5), np.frexp(np.fmax(x, np.finfo(x.dtype).tiny))[1]), 1)
+
+
+_BINADE = Elementwise(
+    name="binade",
+    scalar={"f": lambda _, x: _binade(x)},
+    on_format=True,
+    reference=_binade_reference,
+    gradients={"x": None},
+)
+_PEAK = replace(SUM, name="max", accumulator=LargestSize, reference=np.maximum, kinds="f", gradients={"x": None})
+
+
+def binade(size: Tensor) -> Tensor:
+    """Return the power of two at or below a size, within the normal range, as a constant. It is 1 if not finite."""
+    return apply(_BINADE, size)
+
+
+def parts_of(x: Tensor) -> list[Tensor]:
+    return [x.real, x.imag] if x.dtype.kind == "c" else [x]
+
+
+def from_parts(parts: Sequence[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else parts[0] + parts[1] * 1j
+
+
+def peak_of(parts: Sequence[Tensor], axes: Sequence[int]) -> Tensor:
+    """Return the largest size in each row of some real tensors, as a constant. The axes are kept."""
+    return reduce(maximum, (reduce_with(_PEAK, abs(part), axes, None, True) for part in parts))
+
+
+def unit_of(parts: Sequence[Tensor], axes: Sequence[int]) -> Tensor:
+    """Return what to divide each row by. Its reciprocal is normal too."""
+    return binade(peak_of(parts, axes) / _SCALED_SIZE)
+
+
+@custom_vjp
+def with_slopes(value: Tensor, inputs: list[Tensor], slopes: list[Any]) -> Tensor:
+    """Put a function's value for each row on the tape, given its gradients there, which are differentiated in turn.
+
+    The chain rule would multiply by a row's unit first and divide by it last, and could leave the range in between.
+    """
+    return value
+
+
+with_slopes.defvjp(
+    lambda value, inputs, slopes: (value, slopes),
+    lambda slopes, g: (None, [strong_product(g, slope) for slope in slopes], None),
+)
