@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -64,15 +64,19 @@ def unit_of(parts: Sequence[Tensor], axes: Sequence[int]) -> Tensor:
 
 
 @custom_vjp
+def _sloped(value: Tensor, inputs: list[Tensor], slopes: list[Any]) -> Tensor:
+    return value
+
+
+_sloped.defvjp(
+    lambda value, inputs, slopes: (value, slopes),
+    lambda slopes, g: (None, [strong_product(g, slope) for slope in slopes], None),
+)
+
+
 def with_slopes(value: Tensor, inputs: list[Tensor], slopes: list[Any]) -> Tensor:
     """Put a function's value for each row on the tape, given its gradients there, which are differentiated in turn.
 
     The chain rule would multiply by a row's unit first and divide by it last, and could leave the range in between.
     """
-    return value
-
-
-with_slopes.defvjp(
-    lambda value, inputs, slopes: (value, slopes),
-    lambda slopes, g: (None, [strong_product(g, slope) for slope in slopes], None),
-)
+    return cast("Tensor", _sloped(value, inputs, slopes))
