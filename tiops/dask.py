@@ -1,5 +1,6 @@
 """Extras for Dask arrays of tensors. Tensors work as chunks without this module, which imports Dask."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ try:
     import dask.array as da
     from dask.array.core import normalize_chunks
     from dask.blockwise import Blockwise, blockwise_token
+    from dask.core import get
 except ImportError as error:
     raise ImportError("tiops.dask: needs Dask's arrays; install them with `pip install 'tiops[dask]'`") from error
 
@@ -77,21 +79,25 @@ def _random_chunk(draw: str, seed: int, options: dict[str, Any], block_info: Any
 def match_dtype(array: da.Array) -> None:
     """A plugin that gives each new array the dtype that its tensors will have: `dask.config.set(array_plugins=[...])`.
 
-    Dask predicts an elementwise op's dtype with NumPy arrays, so it says float64 for an integer divided by 2.
+    Dask predicts an operator's dtype with NumPy arrays, so it says float64 for integers times float32.
     """
     meta, layers = array._meta, array.dask.layers
     layer = layers.get(array.name)
     if not (isinstance(meta, Tensor) and _dtypes.is_inexact(meta.dtype) and isinstance(layer, Blockwise)):
         return
+    operands = {}
+    for slot, (item, axes) in enumerate(layer.indices):
+        if axes is not None:
+            known = layers[item].collection_annotations if isinstance(item, str) and item in layers else None
+            if not known or known["dtype"] not in _dtypes.CANONICAL:  # such as a chunk's `block_info`
+                return
+            item = zeros((0,) * len(known["shape"]), known["dtype"], device=meta.device)
+        operands[blockwise_token(slot)] = item
+    # Older releases keep a layer's work as a graph.
+    run = layer.task if hasattr(layer, "task") else partial(get, layer.dsk, layer.output)
     try:
-        operands = [item if axes is None else _empty_chunk(layers[item], meta) for item, axes in layer.indices]
-        result = layer.task({blockwise_token(slot): operand for slot, operand in enumerate(operands)})
-    except Exception:  # as in Dask's own inference: a function need not work on empty chunks
+        result = run(operands)
+    except Exception:  # from the user's function alone, which need not work on empty chunks
         return
     if isinstance(result, Tensor):
         array._meta = meta.astype(result.dtype, copy=False)
-
-
-def _empty_chunk(layer: Any, like: Tensor) -> Tensor:
-    known = layer.collection_annotations
-    return zeros((0,) * len(known["shape"]), known["dtype"], device=like.device)
