@@ -108,8 +108,41 @@ def test_a_list_is_rounded_as_a_number_is():
 def test_gradients_keep_the_digits_of_lists():
     x = tiops.to_tensor(X)
     assert_same(tiops.grad(lambda x: (x * LIST).sum())(x), np.array(LIST))
+    assert_same(tiops.grad(lambda w, x: (w * w * x).sum())(0.1, x[1:2] * 0 + 1), np.float64(0.2))
     assert_same(tiops.vjp(lambda x: -x, x)[1](LIST)[0], -np.array(LIST))
     assert_same(tiops.jvp(lambda x: -x, (x,), (LIST,))[1], -np.array(LIST))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        case(name, quick=name == "astype")
+        for name in (
+            "astype",
+            "cumsum",
+            "cumprod",
+            "prod",
+            "sum",
+            "mean",
+            "var",
+            "nansum",
+            "nancumsum",
+            "trace",
+            "einsum",
+        )
+        if name in ("astype", "cumsum", "cumprod", "trace", "einsum")
+    ],
+)
+def test_python_floats_keep_their_digits_for_a_dtype_that_is_asked_for(name):
+    def call(xp, data):
+        function = getattr(xp, name)
+        return (
+            function(data, "float64")
+            if name == "astype"
+            else function(*["ij->j"] * (name == "einsum"), data, dtype="float64")
+        )
+
+    np.testing.assert_allclose(call(tiops, SQUARE), call(np, np.array(SQUARE)), rtol=1e-14)
 
 
 @pytest.mark.full

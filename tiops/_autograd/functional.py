@@ -12,7 +12,7 @@ from tiops._autograd.backward import like, origins, pull_back
 from tiops._autograd.escapes import Watch
 from tiops._autograd.nodes import next_number, source_of, watched
 from tiops._autograd.recording import is_recording, recording
-from tiops._core import host, tracing
+from tiops._core import host, literals, tracing
 from tiops._core.apply import apply, as_tensor, device_of
 from tiops._core.elementwise import COPY
 from tiops._core.foreign import is_array
@@ -40,7 +40,10 @@ class _Linearised:
         """Primals that are not tensors go to the device of those that are, or else of the function's `others`."""
         self._op, self._since = op, next_number()
         leaves, self.input_structure = _trees.flatten(tuple(primals))
-        device = device_of([*leaves, *_trees.flatten(others)[0]])
+        given = [*leaves, *_trees.flatten(others)[0]]
+        device = device_of(given)
+        dtypes = {x.dtype for x in given if isinstance(x, Tensor | np.ndarray)}
+        self._double = not dtypes.isdisjoint([_dtypes.float64, _dtypes.complex128])
         self.inputs = [None if leaf is None else self._watched(leaf, device) for leaf in leaves]
         self._targets = [source_of(tensor) for tensor in self.inputs if tensor is not None]
         with recording(True):
@@ -66,8 +69,10 @@ class _Linearised:
         return watched(apply(ALIAS, tensor))
 
     def _copied(self, leaf: Any, device: str) -> Tensor:
-        data = leaf if isinstance(leaf, Symbol) else host.as_array(self._op, leaf, device=device)
-        return asarray(data, device=device, copy=True)
+        """A Python float keeps its digits if an array of double precision is among the arguments."""
+        dtype = literals.exact_dtype(self._op, leaf) if self._double else None
+        data = leaf if isinstance(leaf, Symbol) else host.as_array(self._op, leaf, dtype, device)
+        return asarray(data, dtype, device=device, copy=True)
 
     def _reaches_outside(self, tensors: Sequence[Any]) -> bool:
         """Return whether some tensors depend on a tracked one other than the arguments' stand-ins."""

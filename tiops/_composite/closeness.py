@@ -21,9 +21,7 @@ def _pair(op: str, a: Any, b: Any) -> list[Tensor]:
     def converted(item: Any, met: DType | None) -> Tensor:
         if isinstance(item, Tensor):
             return item
-        if met is None and literals.is_float(own := literals.type_of(op, item)):
-            met = _dtypes.promote(op, [own, _dtypes.float64])
-        return asarray(item, met, device=device)
+        return asarray(item, literals.exact_dtype(op, item) if met is None else met, device=device)
 
     return [*map(converted, (a, b), literals.dtypes_of(op, (a, b)))]
 

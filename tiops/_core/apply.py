@@ -14,6 +14,7 @@ from tiops._core.op import Input, Op, Plan, ScalarType, Signature, Spec
 from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor
 from tiops._core.views import View
+from tiops._dtypes import DTypeLike
 from tiops._errors import TraceError
 from tiops._runtime import engine, host_pool
 from tiops._runtime.buffers import check_addressable, check_fits
@@ -146,13 +147,15 @@ def as_input(op: str, item: Any, device: str, *, copy: bool = False) -> Input:
     return host.from_array(op, host.as_array(op, item, device=device), device, copy=copy)
 
 
-def as_tensor(op: str, item: Any) -> Tensor:
+def as_tensor(op: str, item: Any, bound_for: DTypeLike | None = None) -> Tensor:
+    """Python floats that the caller will convert to a dtype keep their digits until then."""
     if isinstance(item, Tensor):
         return item
+    dtype = None if bound_for is None else literals.exact_dtype(op, item)
     if isinstance(item, Symbol):
-        return apply(FULL, item, shape=(), dtype=_dtypes.promote(op, [spec_of(item).dtype]))
+        return apply(FULL, item, shape=(), dtype=_dtypes.promote(op, [spec_of(item).dtype]) if dtype is None else dtype)
     device = get_device()
-    return host.from_array(op, host.as_array(op, item, device=device), device, copy=_tracer() is not None)
+    return host.from_array(op, host.as_array(op, item, dtype, device), device, copy=_tracer() is not None)
 
 
 def spec_of(item: Input) -> Spec:

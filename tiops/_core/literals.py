@@ -31,6 +31,11 @@ def type_of(op: str, data: object) -> DType | Weak:
     return dtype
 
 
+def exact_dtype(op: str, data: object) -> DType | None:
+    """Return the dtype that keeps every digit of data, if it is made of Python floats."""
+    return _dtypes.promote(op, [own, _dtypes.float64]) if is_float(own := type_of(op, data)) else None
+
+
 def dtypes_of(op: str, items: Sequence[Any]) -> list[DType | None]:
     """Return the dtype to read each operand in, if it is made of Python floats and meets an array of floats."""
     if all(isinstance(item, Tensor) for item in items):

@@ -30,7 +30,7 @@ def astype(x: TensorLike, dtype: DTypeLike, *, copy: bool = True, device: Device
 
     With `copy=False`, a tensor that has the dtype, and is on the device if one is given, is returned as it is.
     """
-    tensor, chosen = as_tensor("astype", x), _dtypes.parse("astype", dtype)
+    tensor, chosen = as_tensor("astype", x, dtype), _dtypes.parse("astype", dtype)
     if device is not None:
         return asarray(tensor, chosen, device=resolve("astype", device), copy=copy or None)
     return tensor if chosen is tensor.dtype and not copy else apply(ASTYPE, tensor, dtype=chosen)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tiops import _dtypes, _shapes
+from tiops._core import literals
 from tiops._core.tensor import Tensor
 from tiops._core.tracing import sized
 from tiops._dtypes import DTypeLike
@@ -158,7 +159,7 @@ def einsum(*operands: Any, dtype: DTypeLike | None = None, optimize: object = Tr
     pairs, in a greedy order, whatever `optimize` is. With one operand and nothing to add up, the result is a view.
     """
     subscripts, arrays = _subscripts_and_arrays(operands)
-    tensors = as_tensors("einsum", arrays)
+    tensors = as_tensors("einsum", arrays if dtype is None else literals.with_arrays("einsum", arrays, _dtypes.float64))
     if dtype is not None:
         tensors = [astype(tensor, _dtypes.parse("einsum", dtype), copy=False) for tensor in tensors]
     result_dtype = tensors[0].dtype

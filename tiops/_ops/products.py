@@ -114,7 +114,7 @@ def kron(a: TensorLike, b: TensorLike) -> Tensor:
 @sized
 def trace(x: TensorLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None) -> Tensor:
     """Return the sum along a diagonal of two axes, in the dtype that `sum` gives."""
-    tensor = as_tensor("trace", x)
+    tensor = as_tensor("trace", x, dtype)
     return diagonal(tensor, offset, *_shapes.ordered_axes("trace", (axis1, axis2), tensor.ndim)).sum(-1, dtype)
 
 

@@ -113,7 +113,7 @@ def _scan(name: str, op: Scan, x: Tensor, axis: int | None, dtype: DTypeLike | N
 
 
 def _along(op: Scan, x: TensorLike, axis: int | None, dtype: DTypeLike | None, initial: int | None) -> Tensor:
-    tensor = as_tensor(op.name, x)
+    tensor = as_tensor(op.name, x, dtype)
     if axis is None and tensor.ndim > 1:
         raise ValueError(f"{op.name}: a tensor of shape {tensor.shape} needs an axis")
     return _scan(op.name, op, tensor, axis, dtype, initial)
@@ -141,12 +141,12 @@ def cumulative_prod(
 
 def cumsum(x: TensorLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """Return `cumulative_sum` along an axis, or of the flattened tensor."""
-    return _scan("cumsum", CUMULATIVE_SUM, as_tensor("cumsum", x), axis, dtype, None)
+    return _scan("cumsum", CUMULATIVE_SUM, as_tensor("cumsum", x, dtype), axis, dtype, None)
 
 
 def cumprod(x: TensorLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """Return `cumulative_prod` along an axis, or of the flattened tensor."""
-    return _scan("cumprod", CUMULATIVE_PROD, as_tensor("cumprod", x), axis, dtype, None)
+    return _scan("cumprod", CUMULATIVE_PROD, as_tensor("cumprod", x, dtype), axis, dtype, None)
 
 
 @sized
