@@ -366,7 +366,7 @@ def test_numpy_never_loses_a_gradient():
         np.negative.at(x * 1, 0)
     assert not array.any()
     assert_same(np.digitize(x, [0.0]), np.digitize(ARRAYS["v"], [0.0]))  # integers have none to lose
-    np.testing.assert_allclose(x, ARRAYS["v"])
+    np.testing.assert_allclose(x.detach(), ARRAYS["v"])
     with tiops.no_grad():
         array += x
     assert type(array) is np.ndarray

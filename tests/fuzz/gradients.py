@@ -4,6 +4,8 @@ Every element that a step computes gets a number. Views, gathers and writes just
 slope comes with its doubt, which is large at a kink or a jump, so only the elements that meet one are excused.
 """
 
+from contextlib import contextmanager
+
 import ml_dtypes
 import numpy as np
 
@@ -26,6 +28,20 @@ def _has_gradient(item):
     return not is_number(item) and is_inexact(item)
 
 
+@contextmanager
+def _overwritten(items):
+    """Write to some tensors through NumPy, which the tape must not notice, and then put their values back."""
+    arrays = [np.asarray(item.detach()) for item in items if isinstance(item, tiops.Tensor)]
+    kept = [(array, array.copy()) for array in arrays if array.flags.writeable]
+    for array, _ in kept:
+        array[...] = 0
+    try:
+        yield
+    finally:
+        for array, values in kept:
+            array[...] = values
+
+
 def pulled_back(way, program, inputs):
     """Return the gradient in each float input, of a fixed weighting of the float results."""
     chosen = [at for at, item in enumerate(inputs) if _has_gradient(item)]
@@ -37,7 +53,8 @@ def pulled_back(way, program, inputs):
             return [result for result in inner(*given.values()) if is_inexact(result)]
 
         results, pullback = tiops.vjp(floats, *(inputs[at] for at in chosen))
-        return pullback([tiops.to_tensor(weight) for weight in _weights(results)])
+        with _overwritten([] if way == "jit(vjp)" else [*inputs, *results]):
+            return pullback([tiops.to_tensor(weight) for weight in _weights(results)])
 
     return (tiops.jit(gradients) if way == "jit(vjp)" else gradients)(*inputs)
 

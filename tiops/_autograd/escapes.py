@@ -66,7 +66,7 @@ def would_lose(x: Tensor, *, on_tape: bool = True) -> bool:
     return flows
 
 
-def check(op: str, x: Tensor, instead: str, *, on_tape: bool = False) -> None:
+def check(op: str, x: object, instead: str, *, on_tape: bool = False) -> None:
     """Raise if a conversion loses a gradient. That of a traced tensor is left to fail for lack of values."""
-    if x._tracked and not isinstance(x._buffer, Placeholder) and would_lose(x, on_tape=on_tape):
+    if isinstance(x, Tensor) and not isinstance(x._buffer, Placeholder) and would_lose(x, on_tape=on_tape):
         raise GradientError(f"{op}: the tensor would lose its gradient; {instead}, or .detach() it if that is meant")

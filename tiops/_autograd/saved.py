@@ -71,6 +71,6 @@ class Saved(NamedTuple):
                 f"backward: {what} of {op} was changed in place after that op ran, and its gradient needs "
                 "the old values; write `x = x * y` instead of `x *= y`"
             )
-        if isinstance(source, Tensor) and not is_copy:
+        if isinstance(source, Tensor) and (keeper is None or keeper.buffer is source._buffer):
             return source
         return values if source is None else placed(values, source)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from tiops import _dtypes
+from tiops._autograd import escapes
 from tiops._core.apply import as_input, as_tensor
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
@@ -57,4 +58,5 @@ def check_share(op: str, name: str, share: float) -> Any:
             raise ValueError(f"{op}: {name} must be in [0, 1], got {value}")
         return float(value)
 
+    escapes.check(f"{op}: {name}", share, "pass a number", on_tape=True)
     return compute(checked, share)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes, _errors
-from tiops._core import foreign, tracing
+from tiops._core import foreign, late, tracing
 from tiops._core.tensor import Layout, Tensor, view
 from tiops._dtypes import WEAKS, DType
 from tiops._kernels import faults
@@ -34,8 +34,10 @@ def _gathered(op: str, data: Any, dtype: DType | None, leaves: set[Any], depth: 
             return [_gathered(op, item, dtype, leaves, depth + 1) for item in data]
         leaves |= kinds
     elif isinstance(data, Tensor):
-        if data._tracked:
-            raise TypeError(f"{op}: a tensor in a list would lose its gradient; .detach() it if that is meant")
+        if late.escapes.would_lose(data):
+            raise _errors.LostGradient(
+                f"{op}: a tensor in a list would lose its gradient; use tiops.array, or .detach() it if that is meant"
+            )
         leaves.add(data.dtype)
         return np.asarray(data)  # NumPy would read a 0-d one as a Python number, which fails for bfloat16
     elif isinstance(data, range):

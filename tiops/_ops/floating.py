@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from tiops import _dtypes
-from tiops._core import promotion
+from tiops._core import late, promotion
 from tiops._core.apply import apply, as_tensor
 from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor, TensorLike
@@ -128,6 +128,8 @@ def nan_to_num(
         return astype(tensor, tensor.dtype, copy=copy)
     largest = float(ml_dtypes.finfo(tensor.dtype).max)
     given = nan, largest if posinf is None else posinf, -largest if neginf is None else neginf
+    for number in given:
+        late.escapes.check("nan_to_num", number, "use tiops.where", on_tape=True)
     try:
         numbers = [compute(float, number) for number in given]
     except (TypeError, ValueError):

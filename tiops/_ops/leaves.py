@@ -2,6 +2,7 @@
 
 from tiops import _dtypes
 from tiops._core import host, late, tracing
+from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._dtypes import DTypeLike
 from tiops._errors import GradientError
@@ -9,6 +10,12 @@ from tiops._ops.conversion import asarray
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
 from tiops._symbols import Symbol
+
+
+def _is_differentiated(x: Tensor) -> bool:
+    """A jitted function's trace serves `grad` and `backward` alike, so there any gradient counts."""
+    is_jitted = isinstance(x._buffer, Placeholder) and not isinstance(tracing.current.get(), tracing.Lister)
+    return late.escapes.would_lose(x, on_tape=is_jitted)
 
 
 def to_tensor(
@@ -23,10 +30,11 @@ def to_tensor(
 
     NumPy data keeps its dtype, and Python floats take the default one. The place defaults to that of a tensor,
     and otherwise to the default device. `stop_gradient=False`, or `requires_grad=True`, asks for its gradient.
+    Inside `grad` or `jit`, a tensor that would lose a gradient is refused.
     """
     chosen = None if dtype is None else _dtypes.parse("to_tensor", dtype)
     device = data._layout.device if isinstance(data, Tensor) and place is None else resolve("to_tensor", place)
-    if isinstance(data, Tensor) and late.escapes.is_differentiated(data):
+    if isinstance(data, Tensor) and _is_differentiated(data):
         raise GradientError(
             "to_tensor: a new tensor would lose this one's gradient; use tiops.asarray or .copy(), or .detach() it if "
             "that is meant"

@@ -20,6 +20,7 @@ from tiops._ops.conversion import asarray, astype
 from tiops._ops.creation import full, positions
 from tiops._ops.inspection import ndim, operand_type, result_type, shape
 from tiops._ops.rounding import floor
+from tiops._ops.rules import differentiated_as
 from tiops._ops.shaping import moveaxis
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
@@ -69,10 +70,23 @@ def arange(
 ) -> Tensor:
     """Return the numbers from start, or 0, up to but without stop, a step apart.
 
-    Integers give int64, exactly, and Python floats the default dtype. A 0-d tensor is read, and gets no gradient.
+    Integers give int64, exactly, and Python floats the default dtype. A 0-d tensor is read; start and step get
+    gradients.
     """
     start, stop = (None, start) if stop is None else (start, stop)
     given = [0 if start is None else start, stop, 1 if step is None else step]
+    values = _range(given, dtype, device)
+    if not _dtypes.is_inexact(values.dtype) or not any(isinstance(x, Tensor) and x._tracked for x in given[::2]):
+        return values
+    first, stride = (asarray(item, _dtypes.float64, device=values.device) for item in given[::2])
+    line = first + positions(values.shape, _dtypes.float64, values.device) * stride
+    return _along(values, astype(line, values.dtype, copy=False))
+
+
+_along = differentiated_as("arange", line=lambda g: g)
+
+
+def _range(given: list[Any], dtype: DTypeLike | None, device: DeviceLike | None) -> Tensor:
     name, (first, end, stride) = _device("arange", device, *given), map(_real_number, given)
     floats = [item for item, number in zip(given, (first, end, stride), strict=True) if isinstance(number, float)]
     default = _dtypes.promote("arange", [int, *(operand_type("arange", item) for item in floats)])

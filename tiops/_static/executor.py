@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes
+from tiops._autograd import escapes
 from tiops._autograd.recording import recording
 from tiops._core import host, tracing
 from tiops._core.tensor import Layout, Tensor, view
@@ -70,6 +71,8 @@ class Executor:
             raise TypeError(f"{_NAME}: feed must be a dict from names to arrays, got {type(feed).__name__}")
         listed = [] if fetch_list is None else fetch_list if isinstance(fetch_list, list | tuple) else [fetch_list]
         fetches, device = [_fetched(program, item) for item in listed], str(self.place)
+        for name, data in (feed or {}).items():
+            escapes.check(f"{_NAME}: the feed for '{name}'", data, "use static.gradients")
         with tracing.traced_by(None), recording(False), device_guard(device):
             feeds = {name: _fed(program, name, data, device) for name, data in (feed or {}).items()}
             layouts = {name: tensor._layout for name, tensor in feeds.items()}

@@ -1,0 +1,110 @@
+"""Calls that give a number or an array to each argument that can take one, beyond the inputs in the table of ops.
+
+`T` is tiops, and `F` its `nn.functional`. The float literals and the names in ARRAYS are what tests replace.
+"""
+
+import ast
+
+import numpy as np
+
+import tiops
+
+ARRAYS = {
+    "v": np.array([0.7, -1.3, 2.1]),
+    "w": np.array([0.9, 0.4, 1.7]),
+    "t": np.array([0.5, 1.25, 3.0]),  # ascending
+    "q": np.array([0.2, 0.45, 0.35]),  # shares
+    "gaps": np.array([np.nan, np.inf, -np.inf]),
+    "m": np.array([[2.1, 0.3, -0.6], [0.4, 1.6, 0.2], [-0.5, 0.1, 3.3]]),
+    "i": np.array([2, 0, 1]),
+    "mask": np.array([True, False, True]),
+}
+
+CALLS = """
+T.arange(0.5, 3.2, 0.75)
+T.array([[v[0], 1.5], (2.5, w[1])])
+T.asarray([v, w]), T.asarray([1.5, 2.5])
+T.bincount(i, weights=w)
+T.clip(v, -0.5, 1.5), T.clip(v, q, w + 1)
+T.concat([v, [1.5]]), T.stack([v, w]), T.hstack([v, 1.5]), T.vstack([v, w]), T.column_stack([v, w])
+T.cross(v, w), T.dot(v, w), T.dot(1.5, v), T.inner(v, w), T.outer(v, w), T.kron(v, w), T.vdot(v, w)
+T.diff(v, prepend=1.5, append=[2.5]), T.diff(v, prepend=w)
+T.einsum("ij,j,->i", m, v, 1.5), T.tensordot(m, v, 1), T.vecdot(m, v), T.matmul(m, v)
+T.full((2,), 1.5), T.full((2, 3), w), T.full_like(v, 1.5)
+T.gradient(v, 0.5), T.gradient(v, t), T.gradient(m, 0.5, t, edge_order=2)
+T.linspace(0.5, 2.5, 4), T.linspace(v, w, 3)
+T.logsumexp(v, b=w), T.logsumexp(v, b=1.5)
+T.meshgrid(v, w), T.broadcast_arrays(v, 1.5), T.atleast_2d(v, 1.5)
+T.nan_to_num(gaps, nan=0.5, posinf=1.5, neginf=-2.5)
+T.normal(0.5, 1.5, (3,)), T.normal(loc=v, scale=w), T.uniform((3,), min=0.5, max=1.5), T.random.uniform(v, w + 3)
+T.bernoulli(q), T.bernoulli(v, p=0.5), T.multinomial(w), T.permutation(v), T.random.choice(v, 2, p=q / q.sum())
+T.pad(v, 1, constant_values=1.5), T.pad(m, 1, constant_values=((0.5, 1.5), (2.5, 3.5)))
+T.pad(v, 1, constant_values=w[:2]), T.pad(v, 2, "linear_ramp", end_values=(0.5, 1.5))
+T.quantile(v, 0.3), T.quantile(v, q), T.quantile(v, [0.3, 0.6]), T.nanquantile(v, 0.3)
+T.var(v, correction=0.5), T.std(v, ddof=0.5), T.nanvar(v, correction=0.5), T.nanstd(v, ddof=0.5)
+T.where(mask, v, 1.5), T.where(mask, 1.5, w)
+T.take(v, i), T.take_along_axis(v, i), T.repeat(v, i), T.asarray(v)[i], T.asarray(v)[mask], T.asarray(m)[i, i]
+T.linalg.solve(m, v), T.linalg.lstsq(m, v, rcond=0.01)[0], T.linalg.pinv(m, rtol=0.01), T.linalg.pinv(m, rcond=0.01)
+T.linalg.norm(v, 2.5), T.linalg.vector_norm(v, ord=2.5)
+T.fft.fftfreq(4, 0.5), T.fft.rfftfreq(4, d=0.5)
+T.special.gammainc(1.5, w), T.special.betainc(1.5, 2.5, q), T.special.stdtr(2.5, v)
+F.cross_entropy(m, i, weight=w, label_smoothing=0.25), F.cross_entropy(v, q, weight=w)
+F.dropout(v, p=0.25), F.elu(v, alpha=1.5), F.leaky_relu(v, negative_slope=0.25)
+F.layer_norm(m, 3, weight=w, bias=v, eps=0.25), F.softplus(v, beta=1.5, threshold=20.5)
+written(v, lambda x: x.fill(1.5)), written(v, lambda x: x.__setitem__(0, 1.5)), written(v, lambda x: x.__imul__(w))
+written(v, lambda x: x.__setitem__(i, w)), written(v, lambda x: x.__setitem__(mask, [1.5, 2.5]))
+written(v, lambda x: T.put_along_axis(x, i, w, 0)), written(v, lambda x: x.put(i, w))
+written(v, lambda x: np.copyto(x, w, where=mask)), written(v, lambda x: np.putmask(x, mask, w))
+written(v, lambda x: np.place(x, mask, w)), written(m, lambda x: np.fill_diagonal(x, 1.5))
+written(v, lambda x: np.add.at(x, i, w)), written(v, lambda x: np.multiply(w, 1.5, out=x, where=mask))
+np.append(v, 1.5), np.block([v, 1.5]), np.concatenate([v, w]), np.dstack([v, w]), np.union1d(v, w), np.insert(v, 1, 1.5)
+np.average(v, weights=w), np.cov(v, w), np.cov(m, aweights=w), np.cov(m, ddof=0.5), np.corrcoef(v, w)
+np.clip(v, -0.5, 1.5), np.where(mask, v, 1.5), np.select([mask], [v], 1.5), np.choose(i, [v, w, t])
+np.compress(mask, v), np.extract(mask, v), np.delete(v, i[:1]), np.take(v, i), np.repeat(v, i)
+np.diff(v, prepend=1.5), np.ediff1d(v, to_end=1.5), np.gradient(v, t), np.trapezoid(v, t), np.trapezoid(v, dx=0.5)
+np.full_like(v, 1.5), np.full(2, 1.5, like=v), np.array([1.5, 2.5], like=v), np.arange(0.5, 3.2, like=v)
+np.linspace(v, 2.5, 3), np.logspace(v, 2.5, 3), np.interp(w, t, v), np.convolve(v, w), np.polyval(v, w)
+np.nan_to_num(gaps, nan=0.5, posinf=1.5, neginf=-2.5), np.pad(v, 1, constant_values=1.5), np.heaviside([0, 1, -1], 0.5)
+np.percentile(v, 30.5), np.quantile(v, [0.3, 0.6]), np.histogram(v, 2, weights=w)[0], np.bincount(i, w)
+np.sum(v, initial=1.5, where=mask), np.prod(v, initial=1.5), np.max(v, initial=3.5), np.mean(v, where=mask)
+np.nansum(v, initial=1.5), np.nanprod(v, initial=1.5), np.min(v, initial=-3.5), np.nanmin(v, initial=-3.5)
+np.amax(v, initial=3.5), np.amin(v, initial=-3.5), np.nanmax(v, initial=3.5), np.nanmean(v, where=mask)
+np.nanvar(v, mean=0.25), np.nanstd(v, mean=0.25), np.nanpercentile(v, 30.5)
+np.var(v, mean=0.25), np.std(v, ddof=0.5, where=mask), np.add.reduce(v, initial=1.5), np.multiply.outer(v, w)
+np.linalg.multi_dot([m, m, v]), np.linalg.norm(v, 2.5), np.float_power(w, 1.5), np.fmax(v, 1.5)
+"""
+
+
+def split(lines):
+    """Return each of the calls that commas divide."""
+    trees = (ast.parse(line, mode="eval").body for line in lines.strip().splitlines())
+    return [ast.unparse(call) for tree in trees for call in (tree.elts if isinstance(tree, ast.Tuple) else [tree])]
+
+
+class Call(ast.NodeTransformer):
+    """A call as a function of its `values`: the floats and arrays that it names."""
+
+    def __init__(self, source):
+        self.source, self.values, self.names = source, [], []
+        tree = self.visit(ast.parse(source, mode="eval"))
+        self._code = compile(ast.fix_missing_locations(tree), source, "eval")
+
+    def _slot(self, name, value):
+        self.values.append(value)
+        self.names.append(name)
+        return ast.Name(f"_{len(self.values) - 1}", ast.Load())
+
+    def visit_Constant(self, node):
+        return self._slot(str(node.value), node.value) if isinstance(node.value, float) else node
+
+    def visit_Name(self, node):
+        return self._slot(node.id, ARRAYS[node.id]) if node.id in ARRAYS else node
+
+    def __call__(self, *values):
+        names = {"T": tiops, "F": tiops.nn.functional, "np": np, "written": written}
+        return eval(self._code, names | {f"_{at}": value for at, value in enumerate(values)})
+
+
+def written(x, write):
+    write(copy := tiops.array(x))
+    return copy
