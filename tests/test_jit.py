@@ -11,7 +11,7 @@ from helpers import assert_fuses_exactly, assert_same, assert_same_trees, launch
 
 import tiops
 from tiops import GradientError, TraceError, grad, jit, to_tensor
-from tiops._graph.jit import MOST_TRACES
+from tiops._graph.guards.cache import MOST_TRACES
 
 X = np.array([0.3, -1.2, 2.0], np.float32)
 Y = np.array([1.5, 0.25, -0.5], np.float32)
@@ -167,7 +167,7 @@ def test_bad_functions_arguments_and_results():
     with pytest.raises(TypeError, match="or hashable"):
         jit(lambda x: x)({1})
     with pytest.raises(TypeError, match="cannot return a set"):
-        jit(lambda x: {x})(X)
+        jit(lambda x: {x.ndim})(X)
     with pytest.raises(ValueError, match=r"add: shapes \(3,\) and \(2,\)"):
         jit(tiops.add)(X, Y[:2])
     with pytest.raises(OverflowError, match="300 does not fit int8"):
@@ -200,8 +200,8 @@ def test_a_tensor_from_outside_is_read_at_each_call():
     function = jit(lambda x: (x * w + table, to_tensor([1.0])))
     function(X)[1].__iadd__(1)
     w += 1
-    table += 1  # NumPy data is copied when it is traced
-    assert_same_trees(function(X), (X * (Y + 1) + Y, np.float32([1])))
+    table += 1
+    assert_same_trees(function(X), (X * (Y + 1) + (Y + 1), np.float32([1])))
 
 
 def test_empty_arrays_and_ops_that_do_not_fuse():

@@ -6,6 +6,7 @@ Arithmetic between them is recorded, and done by Python at each run. So it round
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
@@ -14,6 +15,20 @@ import numpy as np
 from tiops._errors import TraceError
 
 _NUMBERS = (bool, int, float, complex, np.generic)
+
+
+def is_asked_by_user() -> bool:
+    """Whether the method that calls this was itself called for the user's code, and not for tiops's.
+
+    tiops keys its own tables by traced values, and must be able to tell them from real ones.
+    """
+    frame = sys._getframe(1).f_back
+    while frame is not None:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in ("abc", "weakref", "_weakrefset"):
+            return package != "tiops"
+        frame = frame.f_back
+    return True
 
 
 def _binary(function: Callable[[Any, Any], Any], *, swapped: bool = False) -> Callable[[Symbol, Any], Any]:
@@ -60,7 +75,18 @@ class Symbol:
     def __ne__(self, other: object) -> Any:
         return _binary(operator.ne)(self, other)
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        return self._unknown() if is_asked_by_user() else object.__hash__(self)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance` answers as it would for the real number."""
+        return type(self.example) if is_asked_by_user() else type(self)
+
+    def __deepcopy__(self, memo: object = None) -> Symbol:
+        return self
+
+    __copy__ = __deepcopy__
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "__call__" and not options and all(isinstance(item, (Symbol, *_NUMBERS)) for item in inputs):
@@ -71,8 +97,8 @@ class Symbol:
 
     def _unknown(self, *arguments: object, **options: object) -> NoReturn:
         raise TraceError(
-            "a float argument is traced, so its value cannot be read, as `if`, `float` and `math` do; choose with "
-            "tiops.where, use tiops's functions or NumPy's ufuncs on it, or close over it to make it a constant"
+            "a float argument is traced, so its value cannot be read, as `if`, `float`, `math` and sets do; choose "
+            "with tiops.where, use tiops's functions or NumPy's ufuncs on it, or close over it to make it a constant"
         )
 
     def __bool__(self) -> NoReturn:

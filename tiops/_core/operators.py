@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from tiops._core import late
 from tiops._core.foreign import is_array, is_instance
-from tiops._symbols import Symbol
+from tiops._core.placeholder import Placeholder
+from tiops._symbols import Symbol, is_asked_by_user
 
 if TYPE_CHECKING:
     from tiops._core.tensor import Tensor, TensorLike
@@ -200,7 +201,12 @@ class Operators:
     def __ne__(self, other: TensorLike) -> Tensor:  # type: ignore[override]
         return _deferred(self, "ne", other) if _is_foreign(other) else late.comparison.not_equal(self, other)
 
-    __hash__ = object.__hash__  # by identity, as in PyTorch, so that a parameter can key a dict
+    def __hash__(self) -> int:
+        """By identity, as in PyTorch, so that a parameter can key a dict."""
+        buffer = self._buffer  # type: ignore[attr-defined]
+        if isinstance(buffer, Placeholder) and is_asked_by_user():
+            buffer.check_hashable()
+        return id(self) >> 4
 
 
 _OWN = (Operators, float, int, Symbol)

@@ -23,6 +23,13 @@ class Placeholder(Linked):
     def truth(self) -> bool:
         raise TraceError(self.owner.unreadable())
 
+    def check_hashable(self) -> None:
+        if not hasattr(self.node, "name"):  # a Program's variable stands for nothing but itself
+            raise TraceError(
+                f"{self.owner.name}: a traced value is unhashable, since a set or a dict would not find the real one; "
+                "compare it with ==, or key by a name or a position"
+            )
+
     def at(self, offset: int) -> NoReturn:
         raise TraceError(self.owner.unreadable())
 

@@ -15,6 +15,7 @@ from tiops._core.placeholder import Placeholder
 from tiops._core.tensor import Layout, Tensor, view
 from tiops._core.views import View
 from tiops._errors import TraceError
+from tiops._graph.guards.watch import active
 from tiops._symbols import Symbol
 
 T = TypeVar("T")
@@ -81,6 +82,11 @@ class Graph(tracing.Tracer):
             f"{self.name}: a traced tensor has no values to read, as `if`, `.item()` and `.numpy()` do; choose between "
             "values with tiops.where, or branch on each element in a tiops.vectorize function"
         )
+
+    def reading(self, tensor: Tensor) -> None:
+        watch = active.get()
+        while watch is not None and not isinstance(tensor._buffer, Placeholder):
+            watch.read_tensors[id(tensor)], watch = tensor, watch.outer
 
     def input(self, layout: Layout, *, tracked: bool = False, constant: Tensor | None = None) -> Tensor:
         fixed = "an argument" if constant is None else "a tensor from outside it"

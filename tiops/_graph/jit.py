@@ -1,7 +1,8 @@
 """Functions that are traced once for each kind of arguments, and then run as fused kernels."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial, update_wrapper
+from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -16,19 +17,22 @@ from tiops._core.wrapper import Wrapper
 from tiops._errors import TraceError
 from tiops._graph.explain import describe
 from tiops._graph.graph import Graph, Node
+from tiops._graph.guards.cache import EXACT, Guard, Traces
+from tiops._graph.guards.cache import MOST_TRACES as MOST_TRACES
+from tiops._graph.guards.values import package_of, same
+from tiops._graph.guards.watch import Watch
 from tiops._graph.routine import Routine, returned, value_of
 from tiops._runtime.buffers import DeviceBuffer
 from tiops._runtime.devices import get_device
-from tiops._runtime.locks import Recent
 from tiops._runtime.places import Place
 from tiops._symbols import Symbol
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-MOST_TRACES = 128  # for each function
-
+_tracer, _is_recording = tracing.current.get, tracing.recording.get
 _RUN_TIME_NUMBERS = {float, complex, *(dtype.type for dtype in (*_dtypes.FLOATS, *_dtypes.COMPLEXES))}
+_NOT_ARRAYS = {Tensor, *_RUN_TIME_NUMBERS, *EXACT}  # that need converting
 _FLAT = {Tensor, np.ndarray, float, int}
 _PLAIN_RESULTS = (type(None), bool, int, float, complex, str, bytes, np.generic, np.dtype, Place, range, slice)
 
@@ -37,7 +41,10 @@ class _Trace:
     """What a function did for one kind of arguments."""
 
     @tracing.keeping_modes
-    def __init__(self, name: str, function: Callable[..., Any], leaves: list[Any], structure: Any) -> None:
+    def __init__(
+        self, name: str, function: Callable[..., Any], leaves: list[Any], structure: Any, *, fixes_numbers: bool
+    ) -> None:
+        """With `fixes_numbers`, the function gets its real floats, and the trace serves only those."""
         graph, recording = Graph(name), is_recording()
 
         def stand_in(leaf: Any) -> Any:
@@ -48,7 +55,9 @@ class _Trace:
         stand_ins = [*map(stand_in, leaves)]
         inputs = [item for item in stand_ins if isinstance(item, Tensor | Symbol)]
         tracked = [isinstance(item, Tensor) and item._tracked for item in inputs]
-        arguments, keywords = _trees.unflatten(structure, stand_ins)
+        self._numbers = {at: x.example for at, x in enumerate(inputs) if fixes_numbers and isinstance(x, Symbol)}
+        given = (x.example if fixes_numbers and isinstance(x, Symbol) else x for x in stand_ins)
+        arguments, keywords = _trees.unflatten(structure, given)
         with tracing.traced_by(graph):
             results, self.structure = _trees.flatten(function(*arguments, **keywords))
             for result in results:
@@ -61,9 +70,12 @@ class _Trace:
 
         # A tensor that the function closed over is an input too, so that it can get a gradient.
         self.captured = [tensor for tensor, _ in graph.captured.values()]
-        self.tracked = [tensor._tracked for tensor in self.captured]
+        self._tracked = [(tensor, tensor._tracked) for tensor in self.captured]
+        self._on_gpu = [tensor._buffer for tensor in self.captured if type(tensor._buffer) is DeviceBuffer]
+        self.has_conditions = bool(self.captured or self._numbers)
         inputs += (traced for _, traced in graph.captured.values())
-        leaves_of_tape = {slot: inputs[slot] for slot, flag in enumerate([*tracked, *self.tracked]) if flag}
+        tracked += (tensor._tracked for tensor in self.captured)
+        leaves_of_tape = {slot: inputs[slot] for slot, flag in enumerate(tracked) if flag}
         outputs = list({id(item): item for item in results if isinstance(item, Tensor | Symbol)}.values())
         self.routine = Routine(graph, [*map(value_of, inputs)], leaves_of_tape if recording else {}, outputs)  # type: ignore[arg-type]
         place = {id(item): at for at, item in enumerate(outputs)}
@@ -77,11 +89,15 @@ class _Trace:
         self._is_plain = self.routine.is_plain
         self._is_simple = self._is_plain and self.structure is None and bool(outputs) and not self._detached
 
-    def is_current(self) -> bool:
-        """A GPU may have dropped the upload of an array that the function closed over. Tracing uploads it again."""
-        if any(type(tensor._buffer) is DeviceBuffer and tensor._buffer.is_lost for tensor in self.captured):
-            return False
-        return [tensor._tracked for tensor in self.captured] == self.tracked
+    def serves(self, values: list[Any]) -> bool:
+        """Check what neither the key nor the guard tells."""
+        for buffer in self._on_gpu:  # a GPU may have dropped an array's upload, which tracing makes again
+            if buffer.is_lost:
+                return False
+        for tensor, tracked in self._tracked:
+            if tensor._tracked is not tracked:
+                return False
+        return not self._numbers or all(same(values[at], number) for at, number in self._numbers.items())
 
     def __call__(self, values: list[Any]) -> Any:
         values += self.captured
@@ -94,30 +110,52 @@ class _Trace:
         return _trees.unflatten(self.structure, [item if at is None else outputs[at] for at, item in self._results])
 
 
+def _odd_keys(structure: _trees.Structure) -> list[Any]:
+    """Return the keys of its dicts that could be equal to other ones, as 1 is to 1.0."""
+    _, keys, children = structure or (None, (), ())
+    return [*(key for key in keys if type(key) is not str), *(key for child in children for key in _odd_keys(child))]
+
+
 class Jitted(Wrapper, Generic[P, R]):
     """What `jit` returns."""
 
-    def __init__(self, function: Callable[P, R]) -> None:
+    def __init__(self, function: Callable[P, R], *, is_own: bool = False) -> None:
+        """A function that `is_own` is tiops's, and reads nothing that could change."""
         update_wrapper(self, function, updated=())
         self._function: Callable[P, R] = function
         self._name = f"jit({getattr(function, '__name__', type(function).__name__)})"
-        self._traces: Recent[Hashable, _Trace] = Recent(MOST_TRACES)
+        self._is_own = is_own
+        self._traces: Traces[_Trace] = Traces()
+        self._has_odd_keys = False  # whether any call so far had
+        self._kinds: set[type] = set()  # of the arguments so far that were neither arrays, nor nested, nor EXACT
 
     def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> R:
-        if (tracer := tracing.current.get()) is not None:
+        if (tracer := _tracer()) is not None:
             return self._inline(tracer, arguments, keywords)
-        # The usual call, with tensors and floats alone. A small one spends all its time in Python.
-        key: list[object] = [None, get_device(), _dtypes.get_default_dtype(), is_recording()]
+        # The usual call, with no nesting. A small one spends all its time in Python.
+        key: list[object] = [None, get_device(), _dtypes.get_default_dtype(), _is_recording()]
+        values: list[Any] = []
+        objects = []
         for leaf in arguments:
             if type(leaf) is Tensor:
                 key += leaf._layout, leaf._tracked
-            elif type(leaf) is float:
+                values.append(leaf)
+            elif (kind := type(leaf)) is float:
                 key.append(float)
+                values.append(leaf)
+            elif kind in EXACT:
+                key.append((kind, leaf))
+            elif kind in self._kinds:
+                key.append((kind, hash(leaf)))
+                objects.append(leaf)
             else:
                 break
         else:
-            if not keywords and (trace := self._traces.get(tuple(key))) is not None and not trace.captured:
-                return trace([*arguments])  # type: ignore[no-any-return]
+            for guard, trace in () if keywords else self._traces.get(tuple(key), ()):
+                if (guard.is_empty or guard.holds(self._function, objects)) and (
+                    not trace.has_conditions or trace.serves(values)
+                ):
+                    return trace(values)  # type: ignore[no-any-return]
         trace, values = self._find(arguments, keywords)
         return trace(values)  # type: ignore[no-any-return]
 
@@ -143,9 +181,10 @@ class Jitted(Wrapper, Generic[P, R]):
         leaves, structure = ([*arguments], None) if flat else _trees.flatten((arguments, keywords))
         key: list[Any] = [structure, get_device(), _dtypes.get_default_dtype(), is_recording()]
         values: list[Any] = []
+        objects = []
         for at, leaf in enumerate(leaves):
             kind = type(leaf)
-            if kind is not Tensor and kind not in _RUN_TIME_NUMBERS and is_array(leaf):
+            if kind not in _NOT_ARRAYS and is_array(leaf):
                 leaves[at] = leaf = as_input(self._name, leaf, device_of(leaves))
                 kind = Tensor
             if kind is Tensor:
@@ -154,18 +193,55 @@ class Jitted(Wrapper, Generic[P, R]):
             elif kind in _RUN_TIME_NUMBERS:
                 key.append(kind)
                 values.append(leaf)
-            else:
+            elif kind in EXACT:
                 key.append((kind, leaf))
+            else:
+                key.append((kind, self._hash(leaf)))
+                objects.append(leaf)
+                self._kinds.add(kind)
+        if structure and not keywords and all(child is None for child in structure[2][0][2]):  # type: ignore[index]
+            key[0] = None
+        if self._has_odd_keys:
+            objects += _odd_keys(structure)
+        for trace in self._traces.current(tuple(key), self._function, objects):
+            if not trace.has_conditions or trace.serves(values):
+                return trace, values
+        if not self._has_odd_keys and _odd_keys(structure):
+            self._has_odd_keys = True
+            return self._find(arguments, keywords)
+        structure = structure or _trees.flatten((arguments, keywords))[1]
+        guard, trace = self._trace(leaves, structure, objects, fixes_numbers=False)
+        self._traces.keep(tuple(key), guard, trace, self._function, objects)
+        return trace, values
+
+    def _hash(self, leaf: object) -> int:
         try:
-            trace = self._traces.get(tuple(key))
+            return hash(leaf)
         except TypeError as error:
             raise TypeError(
                 f"{self._name}: an argument must be an array, a tuple, list or dict, or hashable ({error})"
             ) from None
-        if trace is None or (trace.captured and not trace.is_current()):
-            trace = _Trace(self._name, self._function, leaves, structure or _trees.flatten((arguments, keywords))[1])
-            self._traces.add(tuple(key), trace)
-        return trace, values
+
+    def _trace(
+        self, leaves: list[Any], structure: Any, objects: list[Any], *, fixes_numbers: bool
+    ) -> tuple[Guard, _Trace]:
+        watch = Watch()
+
+        def watched(*arguments: Any, **keywords: Any) -> Any:
+            return watch.run(partial(self._function, *arguments, **keywords), is_own=self._is_own and not objects)
+
+        def was_misled() -> bool:  # `type` is the one test that a traced number cannot pass as a real one
+            has_symbols = not fixes_numbers and any(type(leaf) in _RUN_TIME_NUMBERS for leaf in leaves)
+            return has_symbols and any(not isinstance(item, Tensor) for item, _ in watch.types_asked())
+
+        try:
+            trace = _Trace(self._name, watched, leaves, structure, fixes_numbers=fixes_numbers)
+        except Exception:
+            if not was_misled():
+                raise
+        if was_misled():
+            return self._trace(leaves, structure, objects, fixes_numbers=True)
+        return Guard(watch, self._function, objects, {*map(id, trace.captured)}), trace
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
@@ -186,8 +262,9 @@ def jit(function: Callable[P, R]) -> Jitted[P, R]:
     """Return a function that gives the same bits, with each chain of elementwise ops fused into one kernel.
 
     It is traced once for each combination of its arrays' shapes, strides and dtypes and of its other arguments'
-    values. Floats are the exception: they are passed at run time.
+    values, and again when anything else that it read has changed. Float arguments are passed at run time.
     """
     if not callable(function):
         raise TypeError(f"jit: needs a function, got {type(function).__name__}")
-    return Jitted(function)
+    is_own = type(function) is FunctionType and not function.__closure__ and package_of(function.__globals__) == "tiops"
+    return Jitted(function, is_own=is_own)

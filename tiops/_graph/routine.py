@@ -6,7 +6,7 @@ traffic, and reuses the results of all other ops.
 """
 
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,11 +20,13 @@ from tiops._core.elementwise import COPY, Elementwise
 from tiops._core.tensor import Tensor
 from tiops._core.views import View
 from tiops._graph.graph import Call, Graph, argument_of, in_order
+from tiops._graph.guards.cache import Guard, Traces
+from tiops._graph.guards.watch import Watch
 from tiops._graph.schedule import Schedule, replay
 from tiops._graph.simplify import Value, inputs_of, needed, owner_of
 from tiops._runtime import engine, host_pool
 from tiops._runtime.fenv import TINY, exact, exactly
-from tiops._runtime.locks import Recent, once
+from tiops._runtime.locks import once
 from tiops._runtime.profiling import profiles, section
 from tiops._symbols import Symbol
 
@@ -73,7 +75,7 @@ class Routine:
         self._results = [*map(value_of, outputs)]
         self._kept = self._worth_keeping()
         self._schedule: Schedule | None = None
-        self._gradients: Recent[Hashable, tuple[Routine, list[bool]]] = Recent(_MOST_GRADIENTS)
+        self._gradients: Traces[tuple[Routine, list[bool]]] = Traces(_MOST_GRADIENTS)
 
     def _worth_keeping(self) -> list[Value]:
         """Return the results that the gradient may read, other than those that it can compute in its own kernels."""
@@ -149,11 +151,17 @@ class Routine:
             kinds = tuple((position, g._layout, again and g._tracked) for position, g in given.items())
             key = kinds, tuple(edge.input for edge in edges), again
             with engine.lock:
-                routine, flows = self._gradients.get(key) or self._gradients.add(key, self._trace_gradient(*key))
+                routine, flows = next(self._gradients.current(key, None, ()), None) or self._watched_gradient(key)
             found = iter(routine([*saved, *given.values()]))
             return [next(found) if flow else None for flow in flows]
 
         return rule
+
+    def _watched_gradient(self, key: tuple[Any, ...]) -> tuple["Routine", list[bool]]:
+        """The user's own backward rules run only now, and may read what has changed since the last time."""
+        watch = Watch(keeps_callers=True)
+        traced = watch.run(partial(self._trace_gradient, *key))
+        return self._gradients.keep(key, Guard(watch, None, ()), traced, None, ())
 
     @tracing.keeping_modes
     def _trace_gradient(self, kinds: Sequence[Any], slots: Sequence[int], again: bool) -> tuple["Routine", list[bool]]:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
@@ -25,8 +25,8 @@ class Argument:
 
 
 @dataclass(frozen=True)
-class _Literal:
-    value: Any
+class Literal:
+    value: Any = field(compare=False)
     text: str  # tells 1 from 1.0, and 0.0 from -0.0
 
     def __call__(self, arguments: Sequence[Any]) -> Any:
@@ -125,7 +125,7 @@ def _power(base: Any, exponent: Any) -> Any:
 
 def recipe_of(item: Any) -> Recipe:
     if not isinstance(item, Symbol):
-        return _Literal(item, repr(item))
+        return Literal(item, f"{type(item).__name__} {item.tobytes() if isinstance(item, np.generic) else item!r}")
     if not isinstance(item, Number) or item.owner is not tracing.current.get():
         raise TraceError("vectorize: the function closes over a traced number; pass it as an argument")
     return item.recipe

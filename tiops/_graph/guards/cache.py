@@ -1,0 +1,96 @@
+"""A function's traces, each with the guard that says whether it may serve a call."""
+
+import weakref
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from functools import lru_cache
+from types import CodeType, MethodType
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from tiops import _dtypes
+from tiops._graph.guards import values
+from tiops._graph.guards.watch import Watch, active
+from tiops._graph.guards.writer import Writer
+from tiops._runtime.locks import Recent
+from tiops._runtime.places import Place
+
+T = TypeVar("T")
+
+MOST_TRACES = 128  # kinds of arguments, for each function
+MOST_VERSIONS = 8  # traces for one kind of arguments, as for a flag that goes back and forth
+
+# Equal values of these types cannot be told apart, so an argument can be its own key. Any other has its hash in the
+# key, which does not keep it alive, and is among the `objects` that the guard looks into.
+EXACT = {type(None), bool, int, str, bytes, Place, *map(type, _dtypes.ALL), *map(type, map(np.dtype, "ilq"))}
+
+_HELPERS = {
+    name: getattr(values, name)
+    for name in ("MISSING", "attribute", "entries", "fits", "on_class", "own_attributes", "same")
+}
+
+
+@lru_cache(256)
+def _compiled(lines: tuple[str, ...]) -> CodeType:
+    body = "".join(f"        {line}\n" for line in (*lines, "return True"))
+    source = f"def holds(function, objects):\n    try:\n{body}    except Exception:\n        return False\n"
+    return compile(source, "<tiops guard>", "exec")
+
+
+class Guard:
+    """`holds(function, objects)` says whether all that a watched call of the function read is as it was then."""
+
+    holds: Callable[[Any, Sequence[Any]], bool]
+
+    def __init__(self, watch: Watch, function: Any, objects: Sequence[Any], captured: Collection[int] = ()) -> None:
+        """`captured` has the ids of the tensors from outside that the trace's ops use."""
+        writer = Writer(watch, captured)
+        if watch.is_blind:
+            writer.require("False")
+        writer.escape(writer.given("function", function))
+        for at, item in enumerate(objects):
+            writer.escape(writer.reach(f"objects[{at}]", item))
+        for item in watch.callers:
+            writer.escape(writer.constant(item))
+        for tensor in watch.read_tensors.values():
+            writer.read_tensor(tensor)
+        writer.finish()
+        namespace = {**_HELPERS, **writer.constants, "__name__": __name__}
+        exec(_compiled(tuple(writer.lines)), namespace)
+        self.holds = namespace.pop("holds")
+        self.is_empty, self.is_blind = not writer.lines, watch.is_blind
+        self.seen_by = watch.outer and watch.outer.token
+        self.held = writer.held  # the ids of the tensors and the copies of arrays that it keeps
+        self.finalizers: list[weakref.ref[Any]] = []
+
+
+class Traces(Recent[Hashable, tuple[tuple[Guard, T], ...]], Generic[T]):
+    def __init__(self, most: int = MOST_TRACES) -> None:
+        super().__init__(most)
+
+    def current(self, key: Hashable, function: Any, objects: Sequence[Any]) -> Iterator[T]:
+        """Within another trace, a function must run once under that one's watch, which has to learn what it reads."""
+        watch = active.get()
+        for guard, trace in self.get(key, ()):
+            if guard.is_empty or ((watch is None or watch.token is guard.seen_by) and guard.holds(function, objects)):
+                yield trace
+
+    def keep(self, key: Hashable, guard: Guard, trace: T, function: Any, objects: Sequence[Any]) -> T:
+        """Add a trace. Older versions stay, unless they would keep memory that the function no longer uses."""
+        older = [
+            (old, version)
+            for old, version in self.get(key, ())
+            if old.held <= guard.held and not old.is_blind and not old.holds(function, objects)
+        ]
+        self.add(key, ((guard, trace), *older[: MOST_VERSIONS - 1]))
+        own = weakref.ref(self)
+
+        def forget(_: object) -> None:
+            if (traces := own()) is not None:
+                traces.pop(key, None)
+
+        for item in objects:
+            item = item.__self__ if type(item) is MethodType else item
+            if type(item).__hash__ is object.__hash__ and type(item).__weakrefoffset__:
+                guard.finalizers.append(weakref.ref(item, forget))
+        return trace
