@@ -7,7 +7,7 @@ DEVICE ?= cpu
 MINUTES ?= 1
 SEED ?= 0
 
-.PHONY: demo pictures test test-full lint test-cpu test-gpu fuzz bench bench-apple bench-host bench-arrays bench-fused bench-cold-start bench-float64 bench-soak accuracy system reference coefficients bitcode
+.PHONY: demo pictures test test-full test-newest test-floors lint test-cpu test-gpu fuzz bench bench-apple bench-host bench-arrays bench-fused bench-cold-start bench-float64 bench-soak accuracy system reference coefficients bitcode
 SELECT ?= not full
 
 # Set PYTHON to choose the interpreter.
@@ -15,7 +15,7 @@ $(BIN)/pip:
 	sh scripts/make_venv.sh $(VENV) $(PYTHON)
 
 $(VENV)/.%-installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet $(PIP_OPTIONS) --editable '.[$*]'
 	touch $@
 
 .PRECIOUS: $(VENV)/.%-installed
@@ -49,6 +49,14 @@ test: system lint
 
 test-full:
 	$(MAKE) test SELECT='full or not full'
+	$(MAKE) test-newest test-floors
+
+# These need their Pythons on the PATH, or in pyenv.
+test-newest:
+	PYENV_VERSION=3.13 $(MAKE) test VENV=.venv-newest PYTHON=python3.13 PIP_OPTIONS='--upgrade --upgrade-strategy eager'
+
+test-floors:
+	PYENV_VERSION=3.10 $(MAKE) test VENV=.venv-floors PYTHON=python3.10 PIP_OPTIONS='--constraint tests/floors.txt'
 
 fuzz: $(VENV)/.test-installed
 	sh scripts/install_system_packages.sh run

@@ -1,6 +1,7 @@
 """The suite tests the default device, so `make test` runs it once for each value of TIOPS_DEVICE."""
 
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,6 +11,9 @@ import tiops
 from tiops._runtime import cache, engine
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # read once, when SciPy is imported, which none of the above does
+
+# Their support for other arrays than NumPy's needs releases that Python 3.10 does not have.
+collect_ignore = ["test_scipy.py", "test_sklearn.py"] if sys.version_info < (3, 11) else []
 
 settings.register_profile(
     "tiops", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -23,6 +23,8 @@ sys.exit(doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_of_a_page(page, monkeypatch):
     """In this process, whose kernels are mostly compiled already."""
+    if sys.version_info < (3, 11) and page.stem in ("scipy", "sklearn"):
+        pytest.skip("the page says that it needs Python 3.11")
     monkeypatch.setattr(sys, "argv", ["", str(page)])
     gc.collect()  # a page counts memory
     with sklearn.config_context(), pytest.raises(SystemExit, match=r"^0$"):

@@ -1,16 +1,24 @@
 """The package as users get it: built, installed, and run away from the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
 from email import message_from_bytes
+from importlib.metadata import PathDistribution
 
 import pytest
 from helpers import ROOT
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+import tiops
 
 pytestmark = pytest.mark.cpu_only
+INFO = f"tiops-{tiops.__version__}.dist-info"
 
 
 def run(*command, cwd, **environment):
@@ -53,6 +61,17 @@ def test_the_wheel_holds_the_whole_package_with_its_licence_and_extras(source, w
     assert {name for name in names if ".dist-info/" not in name} == files >= {"tiops/py.typed"}
     assert any(name.endswith("/licenses/LICENSE") for name in names)
     assert set(metadata.get_all("Provides-Extra")) >= {"dask", "jax", "safetensors", "sklearn", "torch", "xarray"}
+
+
+def test_the_floors_that_are_tested_are_those_declared(wheel):
+    declared = {
+        canonicalize_name(requirement.name): Version(bound.version)
+        for requirement in map(Requirement, PathDistribution(zipfile.Path(wheel, f"{INFO}/")).requires)
+        for bound in requirement.specifier
+        if bound.operator == ">=" and not re.search("test|bench|darwin|sklearn", str(requirement.marker))
+    }
+    pins = re.findall(r"(?m)^(\S+)==(\S+)", (ROOT / "tests/floors.txt").read_text())
+    assert {name: Version(version) for name, version in pins} == declared
 
 
 def test_the_installed_wheel_passes_its_check(wheel, tmp_path):
