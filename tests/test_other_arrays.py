@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from helpers import assert_same
+from helpers import assert_same, run_silently
 
 import tiops
 
@@ -62,6 +62,8 @@ def test_what_a_tensor_cannot_take_in_is_an_error():
         x += MASKED
     with pytest.raises(TypeError, match="mask"):
         tiops.asarray(da.from_array(MASKED))
+    with pytest.raises(TypeError, match="from_dlpack: a masked array"):
+        tiops.from_dlpack(MASKED)
     with pytest.raises(TypeError, match="Fraction"):
         operator.eq(x, fractions.Fraction(1))
 
@@ -85,3 +87,18 @@ def test_mlxs_arrays(dtype):
     for view in (lambda a: a, lambda a: a.T, lambda a: a[::-1, 1], lambda a: a[1, 1], lambda a: a[:0]):
         assert_same(tiops.asarray(view(theirs)), view(expected))
     assert_same(tiops.to_tensor([theirs[0, 1], theirs[1, 1]]), expected[:, 1])
+
+
+@pytest.mark.full_on_gpu
+def test_an_old_pickle_of_bfloat16_spoils_nothing():
+    """Opening it changes the hash of NumPy's object for the dtype, for the rest of the process."""
+    run_silently(
+        """
+        import pickle, pathlib
+        tiops.ones(1, 'bfloat16') + 1
+        old = pickle.loads(pathlib.Path("tests/fixtures/ml_dtypes-0.5.0.pickle").read_bytes())
+        x = tiops.ones(1, dtype="bfloat16") + tiops.asarray(old)
+        assert x.dtype is tiops.bfloat16 and x.dtype == old.dtype
+        assert np.add(x, old, dtype=old.dtype).tolist() == pickle.loads(pickle.dumps(x + old)).tolist() == [3, -4]
+        """
+    )

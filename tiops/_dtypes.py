@@ -22,7 +22,8 @@ uint16: DType = np.dtype("uint16")
 uint32: DType = np.dtype("uint32")
 uint64: DType = np.dtype("uint64")
 float16: DType = np.dtype("float16")
-bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+# A copy: unpickling an array from ml_dtypes before 0.5.4 changes the flags of NumPy's one object, and so its hash.
+bfloat16: DType = np.dtype(ml_dtypes.bfloat16).newbyteorder("=")
 float32: DType = np.dtype("float32")
 float64: DType = np.dtype("float64")
 complex64: DType = np.dtype("complex64")
@@ -34,8 +35,21 @@ COMPLEXES = (complex64, complex128)
 ALL = (bool_, *INTEGERS, *FLOATS, *COMPLEXES)
 WEAKS: tuple[Weak, ...] = (bool, int, float, complex)
 
+
+class _Canonical(dict[DType, DType]):
+    """Finds bfloat16 whatever its hash has become."""
+
+    def __contains__(self, dtype: object) -> bool:
+        return super().__contains__(dtype) or dtype == bfloat16
+
+    def __missing__(self, dtype: DType) -> DType:
+        if dtype != bfloat16:
+            raise KeyError(dtype)
+        return bfloat16
+
+
 # Maps each dtype to the one object above, so that `is` compares them ("q" and "l" are both int64).
-CANONICAL = {dtype: dtype for dtype in ALL}
+CANONICAL = _Canonical({dtype: dtype for dtype in ALL})
 KIND_NAMES = {"b": "bool", "i": "signed integer", "u": "unsigned integer", "f": "real float", "c": "complex"}
 _LEVELS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _WEAK_LEVELS = {bool: 0, int: 1, float: 2, complex: 3}

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._core import host
+from tiops._core import foreign, host
 from tiops._core.links import is_read_only
 from tiops._core.tensor import Tensor
 from tiops._errors import CopyError, LostGradient
@@ -96,6 +96,7 @@ def host_array(op: str, x: Any, *, device: str | None = None, copy: bool | None 
     """Return another library's array as NumPy's. It is read-only unless that library says that it may be written."""
     if getattr(x, "is_neg", bool)():  # PyTorch would export the memory, and leave out the sign
         raise BufferError(f"{op}: this tensor is a lazily negated view; call .resolve_neg() on it first")
+    foreign.check_unmasked(op, x)
     source: Any = _Source(x)
     try:
         array = np.from_dlpack(source, device=device, copy=copy)  # type: ignore[arg-type]

@@ -54,6 +54,12 @@ def _reshape(a: Tensor, shape: Any, order: str = "C", copy: bool | None = None) 
     return xp.reshape(a, shape, copy=copy)
 
 
+def _ravel(a: Tensor, order: str = "C") -> Any:
+    """NumPy's is dense, so it is no view of a column."""
+    flat = (a.T if _is_fortran("ravel", a, order) else a).ravel()
+    return flat if flat._layout.strides == (1,) or flat.shape == (1,) else flat.copy()
+
+
 def bounded(op: str, indices: Any, a: Tensor, size: int, mode: str) -> Any:
     """Return indices as a tensor, wrapped or clipped to a size if the mode asks for that."""
     if mode not in ("raise", "wrap", "clip"):
@@ -65,7 +71,7 @@ def bounded(op: str, indices: Any, a: Tensor, size: int, mode: str) -> Any:
 
 @sized
 def _take(a: Any, indices: Any, axis: Any = None, mode: str = "raise") -> Any:
-    if mode != "raise" or getattr(indices, "dtype", None) == np.dtype(bool):
+    if mode != "raise" or getattr(indices, "dtype", type(indices)) == np.dtype(bool):
         a = xp.asarray(a, device=device_of([a, indices]))
         indices = bounded("take", indices, a, xp.size(a, axis), mode)
     return xp.take(a, indices, axis)
@@ -88,6 +94,8 @@ def _quantile(
 ) -> Any:
     if method not in ("linear", "lower", "higher", "midpoint", "nearest"):
         raise NotOnDevice
+    if scale == 1 and method == "linear" and (isinstance(q, int) or getattr(q, "dtype", _dtypes.float64).kind in "biu"):
+        method = "lower"  # at the very ends nothing is interpolated, and integers stay so
     if isinstance(q, Tensor) and not _dtypes.is_inexact(q.dtype):
         q = q.astype(_dtypes.float64)  # the default dtype would move the point that is read
     q = q if scale == 1 else (np.asarray(q) if isinstance(q, list | tuple | range) else q) / scale
@@ -128,7 +136,13 @@ def _isin(element: Any, test_elements: Any, assume_unique: bool = False, invert:
 
 def _mirrored(a: Tensor, hermitian: bool) -> Any:
     """Return the matrices as NumPy reads them if it is told that they are Hermitian: by their lower triangles."""
-    return xp.tril(a) + xp.tril(a, -1).mT.conj() if hermitian else a
+    if not hermitian:
+        return a
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise NotOnDevice  # for NumPy's error
+    a = a.astype(xp.result_type(a, 1.0), copy=False)
+    below = xp.tril(a, -1)
+    return below + below.mT.conj() + xp.triu(xp.tril(a.real))
 
 
 def _pinv(a: Tensor, rcond: Any = None, hermitian: bool = False, rtol: Any = ...) -> Any:
@@ -138,6 +152,8 @@ def _pinv(a: Tensor, rcond: Any = None, hermitian: bool = False, rtol: Any = ...
 
 
 def _nan_to_num(x: Tensor, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if any(np.ndim(example_of(item)) for item in (nan, posinf, neginf)):
+        raise NotOnDevice
     result = xp.nan_to_num(x if copy else x.copy(), nan=nan, posinf=posinf, neginf=neginf)
     if not copy:
         x[...] = result
@@ -156,7 +172,7 @@ ADAPTERS: dict[str, Callable[..., Any]] = {
     "linspace": _linspace,
     "nan_to_num": _nan_to_num,
     "pad": _pad,
-    "ravel": lambda a, order="C": (a.T if _is_fortran("ravel", a, order) else a).ravel(),
+    "ravel": _ravel,
     "reshape": _reshape,
     "take": _take,
     "where": _where,

@@ -10,9 +10,11 @@ import numpy as np
 from tiops import _dtypes, _shapes
 from tiops._composite.means import weighted_mean
 from tiops._composite.moments import correlation, covariance
+from tiops._core import tracing
 from tiops._core.apply import device_of
 from tiops._core.tensor import Tensor
 from tiops._core.tracing import sized
+from tiops._interop.numpy.conventions import strong
 from tiops._interop.numpy.operands import NotOnDevice, leaves, operand, xp
 
 
@@ -44,7 +46,8 @@ def _rollaxis(a: Tensor, axis: int, start: int = 0) -> Any:
 
 @sized
 def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, keepdims: bool = False) -> Any:
-    a, weights = _together(a, True if weights is None else weights)
+    weighted = weights is not None
+    a, weights = _together(a, weights if weighted else True)
     if weights.ndim and weights.shape != a.shape:
         axes = () if axis is None else _shapes.ordered_axes("average", axis, a.ndim)
         if weights.shape != tuple(a.shape[at] for at in axes):
@@ -53,6 +56,8 @@ def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fal
     dtype = xp.result_type(a, weights, 1.0)
     weights = xp.broadcast_to(weights.astype(_dtypes.widened(dtype), copy=False), a.shape)
     axes = _shapes.parse_axes("average", axis, a.ndim)
+    if weighted and tracing.current.get() is None and (weights.detach().sum(axes) == 0).any():
+        raise ZeroDivisionError("np.average: the weights add up to zero")
     mean = weighted_mean(a.astype(weights.dtype, copy=False), weights, axes, bool(keepdims)).astype(dtype, copy=False)
     return (mean, weights.sum(axis, keepdims=keepdims).astype(dtype, copy=False)) if returned else mean
 
@@ -132,7 +137,7 @@ def _sinc(x: Tensor) -> Any:
 
 def _polyval(p: Any, x: Any) -> Any:
     device = device_of([p, x])
-    p, x = xp.asarray(operand(p, device), device=device), operand(x, device)
+    p, x = strong([xp.asarray(operand(p, device), device=device), operand(x, device)])
     return reduce(lambda y, c: y * x + c, p, xp.zeros(xp.shape(x), xp.result_type(p, x), device=device))
 
 
@@ -164,7 +169,6 @@ def _is_infinite(sign: int, x: Tensor) -> Any:
 ADAPTERS: dict[str, Callable[..., Any]] = {
     "angle": lambda z, deg=False: xp.atan2(z.imag, z.real) * (180 / math.pi if deg else 1),
     "append": lambda arr, values, axis=None: xp.concat(_together(arr, values), axis),
-    "around": lambda a, decimals=0: xp.round(a, decimals),
     "atleast_3d": _atleast_3d,
     "average": _average,
     "block": _block,

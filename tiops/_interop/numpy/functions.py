@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tiops import _dtypes
 from tiops._core.tensor import Tensor
-from tiops._interop.numpy import adapters, composed, host, making, reductions, writing
+from tiops._interop.numpy import adapters, composed, conventions, host, making, reductions, writing
 from tiops._interop.numpy.operands import (
     NotOnDevice,
     attempt,
@@ -26,7 +27,11 @@ from tiops._interop.numpy.operands import (
     xp,
 )
 
-ADAPTERS = {**adapters.ADAPTERS, **composed.ADAPTERS, **making.ADAPTERS, **reductions.ADAPTERS, **writing.ADAPTERS}
+ADAPTERS = {
+    name: adapter
+    for module in (adapters, composed, conventions, making, reductions, writing)
+    for name, adapter in module.ADAPTERS.items()
+}
 _MODULES = {"numpy": "", "numpy.linalg": "linalg.", "numpy.fft": "fft.", "numpy.lib.stride_tricks": ""}
 # A tensor has no subclasses, and leave to overwrite an input need not be used.
 _PERMISSIONS = ("subok", "overwrite_input")
@@ -34,6 +39,11 @@ _PERMISSIONS = ("subok", "overwrite_input")
 _WEAK = {"where", "select", "linspace", "isclose", "allclose", "polyval", "copyto", "full_like"}
 _UNLIKE = {"save"}  # tiops has the name, with another meaning
 _NO_VALUE = np._NoValue
+# These take axis 0 or -1 of a 0-d array, as if it had one element along that.
+_AXIS_OF_0D = {"all", "any", "amax", "amin", "count_nonzero", "ptp", "squeeze", "nanmean", "nanstd", "nanvar"}
+_AXIS_OF_0D |= {nan + name for nan in ("", "nan") for name in ("sum", "prod", "max", "min", "argmax", "argmin")}
+# Before NumPy 2.4, those written in C have no signature. The others' adapters have NumPy's.
+_SIGNATURES = {np.dot: inspect.signature(lambda a, b, out=None: None)}
 
 
 class _Route(NamedTuple):
@@ -46,8 +56,8 @@ class _Route(NamedTuple):
 def _signature(function: Any) -> inspect.Signature | None:
     try:
         return inspect.signature(function)
-    except (TypeError, ValueError):  # before NumPy 2.4, those written in C have none
-        return None
+    except (TypeError, ValueError):
+        return _SIGNATURES.get(function)
 
 
 @cache
@@ -99,6 +109,19 @@ def _data(item: Any, strong: bool = False) -> Any:
     return type(item)(_data(part, strong) for part in item)
 
 
+def _respell(name: str, first: Any, named: dict[str, Any]) -> None:
+    """Change the keywords that only NumPy takes into those that mean the same to tiops."""
+    if isinstance(named.get("order"), str):
+        named["order"] = named["order"].upper()
+    if name in _AXIS_OF_0D and getattr(first, "shape", None) == () and named.get("axis") in (0, -1):
+        del named["axis"]
+    if name in reductions.ACCUMULATING or name in ("linalg.trace", "cov", "corrcoef"):
+        kind = "" if named.get("dtype") is None else _dtypes.kind(np.dtype(named["dtype"]))
+        centred = name.endswith(("var", "std", "cov", "corrcoef"))
+        if kind == "b" or (kind and centred and (kind != "f" or np.iscomplexobj(first))):
+            raise NotOnDevice  # NumPy's answer depends on each step that it takes in that dtype
+
+
 def _on_device(found: _Route, bound: inspect.BoundArguments | None, like: Tensor) -> Any:
     if found.callee is None or bound is None:
         raise NotOnDevice
@@ -119,8 +142,11 @@ def _on_device(found: _Route, bound: inspect.BoundArguments | None, like: Tensor
             raise NotOnDevice
     elif isinstance(positional[0], np.ndarray):
         positional[0] = operand(positional[0], like.device)
+    _respell(found.name, positional[0] if positional else None, named)
     if out is None:
         return found.callee(*positional, **named)
+    if found.name.startswith("fft.") or found.name.endswith(("median", "quantile", "percentile")):
+        positional[0] = conventions.with_digits_for(out, positional[0])
     if found.name in reductions.ACCUMULATING:
         named["dtype"] = reductions.accumulator(positional[0], named.get("dtype"), out)
     positional, named = spared((positional, named), out)

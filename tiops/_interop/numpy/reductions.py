@@ -1,5 +1,6 @@
 """NumPy's `where`, `initial` and `mean`, on tiops's reductions."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from tiops._core import tracing
 from tiops._core.reduction import reduced_shape
 from tiops._core.tensor import Tensor
 from tiops._core.tracing import sized
+from tiops._interop.numpy.conventions import ordered
 from tiops._interop.numpy.operands import NotOnDevice, mask, operand, xp
 from tiops._symbols import compute
 
@@ -105,6 +107,21 @@ def _spread(
     if ddof is not None and correction is not None:
         raise ValueError(f"np.{op}: ddof and correction are one argument; give only one of them")
     ddof = next(given for given in (ddof, correction, 0) if given is not None)
+    result = _deviation(op, a, axis, dtype, ddof, keepdims, where, mean)
+    if (
+        not isinstance(ddof, int | float | np.number)
+        or ddof <= (mean is None)
+        or (op.startswith("nan") and _dtypes.is_inexact(a.dtype))
+    ):
+        return result
+    if where is True and ddof < math.prod(a.shape[at] for at in _shapes.parse_axes(op, axis, a.ndim)):
+        return result
+    # With no degrees of freedom, NumPy divides the sum of squares by zero.
+    varies = _deviation(op, a, axis, dtype, 0, keepdims, where, mean) > 0
+    return xp.where(varies & (result != result), math.inf, result)
+
+
+def _deviation(op: str, a: Tensor, axis: Any, dtype: Any, ddof: Any, keepdims: bool, where: Any, mean: Any) -> Any:
     if where is True and mean is None:
         return getattr(xp, op)(a, axis, dtype, correction=ddof, keepdims=keepdims)
     a, chosen, dtype = _counted(op, a, dtype, where)
@@ -121,9 +138,9 @@ def _locate(op: str, a: Tensor, axis: Any = None, keepdims: bool = False) -> Any
     return getattr(xp, op)(a, axis, keepdims=keepdims)
 
 
-def _partition(op: str, a: Tensor, kth: Any, axis: Any = -1) -> Any:
+def _partition(op: str, a: Tensor, kth: Any, axis: Any = -1, descending: bool = False) -> Any:
     """A sorted array is partitioned at every place."""
-    result = getattr(xp, op)(a.ravel() if axis is None else a, axis=axis or 0)
+    result = ordered(op, a.ravel() if axis is None else a, axis or 0, descending=descending)
     size, places = result.shape[axis or 0], np.asarray(kth)
     if places.dtype.kind not in "iu" or places.ndim > 1 or ((places < -size) | (places >= size)).any():
         raise NotOnDevice  # for NumPy's error

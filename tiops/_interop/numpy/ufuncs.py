@@ -13,7 +13,7 @@ from tiops._core.apply import device_of
 from tiops._core.operators import wraps_arrays
 from tiops._core.tensor import Tensor
 from tiops._core.tracing import sized
-from tiops._interop.numpy import host, reductions
+from tiops._interop.numpy import conventions, host, reductions
 from tiops._interop.numpy.operands import (
     NotOnDevice,
     attempt,
@@ -45,6 +45,18 @@ def _modf(x: Tensor) -> Any:
     return xp.copysign(xp.where(xp.isinf(x), 0, x - whole), whole), whole
 
 
+def _heaviside(x: Any, y: Any) -> Any:
+    x, y = _real(x), _real(y)
+    x = x if isinstance(x, Tensor) else xp.asarray(x, y.dtype, device=y.device)
+    return xp.where(x == 0, y, xp.where(x != x, x, x > 0))
+
+
+def _matrix(op: str, x: Tensor) -> Tensor:
+    if np.ndim(x) < 2:
+        raise ValueError(f"np.{op}: needs a matrix, got shape {np.shape(x)}")
+    return x
+
+
 def _float_power(x: Any, y: Any) -> Any:
     dtype = _dtypes.widest(xp.result_type(example_of(x), example_of(y), _dtypes.float64))
     return xp.pow(*(xp.asarray(item, dtype, device=device_of([x, y])) for item in (x, y)))
@@ -54,19 +66,22 @@ def _float_power(x: Any, y: Any) -> Any:
 _COMPOSED: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["deg2rad", "radians"], lambda x: _real(x) * (math.pi / 180)),
     **dict.fromkeys(["rad2deg", "degrees"], lambda x: _real(x) * (180 / math.pi)),
-    "divmod": lambda x, y: (xp.floor_divide(x, y), xp.remainder(x, y)),
+    "divmod": lambda x, y: (conventions.floor_divide(x, y), xp.remainder(x, y)),
     "fabs": lambda x: xp.abs(_real(x)),
     "float_power": _float_power,
+    "floor_divide": conventions.floor_divide,
     "fmax": lambda x, y: xp.maximum(xp.where(x != x, y, x), xp.where(y != y, x, y)),
     "fmin": lambda x, y: xp.minimum(xp.where(x != x, y, x), xp.where(y != y, x, y)),
-    "heaviside": lambda x, y: xp.where(x == 0, y, xp.where(x != x, x, _real(x) > 0)),
+    "heaviside": _heaviside,
     "logaddexp2": lambda x, y: xp.logaddexp(x * math.log(2), y * math.log(2)) / math.log(2),
-    "matvec": lambda x, y: (x @ y[..., None])[..., 0],
+    "matvec": lambda x, y: (_matrix("matvec", x) @ y[..., None])[..., 0],
     "modf": _modf,
     "reciprocal": lambda x: xp.reciprocal(x).astype(x.dtype if x.dtype.kind != "b" else "int8", copy=False),
     "rint": lambda x: xp.round(x if _dtypes.is_inexact(x.dtype) else _real(x)),
-    "vecmat": lambda x, y: (x.conj()[..., None, :] @ y)[..., 0, :],
+    "vecmat": lambda x, y: (x.conj()[..., None, :] @ _matrix("vecmat", y))[..., 0, :],
 }
+_BOOLS_AS_INT8 = {"square", "conjugate", "power", "floor_divide", "remainder", "fmod", "divmod"}
+_BOOLS_AS_INT8 |= {"left_shift", "right_shift"}
 _REDUCTIONS = {
     **{"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min", "fmax": "nanmax", "fmin": "nanmin"},
     **{"logical_and": "all", "logical_or": "any"},
@@ -79,7 +94,8 @@ def _find(ufunc: np.ufunc) -> Any:
     """Return tiops's function for a ufunc, or None. Another library's may have the same name and another meaning."""
     name = ufunc.__name__
     if getattr(np, name, None) is ufunc:
-        return _COMPOSED.get(name) or getattr(xp, name, None)
+        found = _COMPOSED.get(name) or getattr(xp, name, None)
+        return conventions.counting_bools(found) if name in _BOOLS_AS_INT8 else found  # type: ignore[arg-type]
     if getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is ufunc:
         return getattr(xp.special, {"psi": "digamma"}.get(name, name), None) or getattr(xp, name, None)
     return None
@@ -105,7 +121,7 @@ def _loop(ufunc: np.ufunc, inputs: list[Any], dtype: Any, signature: Any, castin
 def _widens(inputs: list[Any], out: tuple[Any, ...]) -> bool:
     """Return whether integers go to a float64 `out`, which the default dtype would leave with seven digits."""
     doubles = any(target.dtype in (_dtypes.float64, _dtypes.complex128) for target in tensors(out))
-    return doubles and not any(_dtypes.is_inexact(item.dtype) for item in tensors(inputs))
+    return doubles and {_dtypes.is_inexact(item.dtype) for item in tensors(inputs)} != {True}
 
 
 def _call(

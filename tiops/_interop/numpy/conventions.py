@@ -1,0 +1,132 @@
+"""Where a namesake takes NumPy's arguments but answers some otherwise, as the Array API standard or PyTorch does."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tiops import _dtypes, _shapes
+from tiops._composite.parts import fused
+from tiops._core import tracing
+from tiops._core.apply import device_of
+from tiops._core.tensor import Tensor
+from tiops._interop.numpy.operands import NotOnDevice, check_cast, xp
+from tiops._symbols import example_of
+
+
+def strong(items: Any) -> list[Any]:
+    """Return operands with Python's integers as int64 tensors, which do not take on a narrower dtype and wrap."""
+    device = device_of(items)
+    return [xp.asarray(item, device=device) if type(example_of(item)) is int else item for item in items]
+
+
+def with_digits_for(out: Tensor, item: Any) -> Any:
+    """Return integers as float64 if `out` has that precision, which the default dtype would not fill."""
+    is_integral = isinstance(item, Tensor) and not _dtypes.is_inexact(item.dtype)
+    return item.astype(_dtypes.float64) if is_integral and _dtypes.real_of(out.dtype) is _dtypes.float64 else item
+
+
+def _product(op: str, a: Any, b: Any, **options: Any) -> Any:
+    return getattr(xp, op)(*strong([a, b]), **options)
+
+
+def _einsum(*operands: Any, dtype: Any = None, casting: str = "safe", optimize: Any = False) -> Any:
+    for item in operands:
+        if dtype is not None and isinstance(item, Tensor | np.ndarray):
+            check_cast("einsum", item.dtype, np.dtype(dtype), casting)
+    return xp.einsum(*strong(operands), dtype=dtype)
+
+
+def ordered(
+    op: str, a: Tensor, axis: Any = -1, kind: Any = None, stable: Any = None, descending: bool | None = None
+) -> Any:
+    """NumPy puts NaNs last in either direction."""
+    if not descending or not _dtypes.is_inexact(a.dtype):
+        return getattr(xp, op)(a, axis, kind, descending=bool(descending))
+    result = getattr(xp, op)(-a, axis, kind)
+    return -result if op == "sort" else result
+
+
+def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    _, prepend, append = strong([a, prepend, append])
+    return a if n == 0 else xp.diff(a, n, axis, prepend, append)
+
+
+def _round(a: Tensor, decimals: int = 0) -> Any:
+    return xp.round(a.astype(_dtypes.float16) if a.dtype == bool else a, decimals)
+
+
+def _cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None) -> Any:
+    for x, at in (a, axisa if axis is None else axis), (b, axisb if axis is None else axis):
+        if np.shape(x)[_shapes.parse_axis("cross", at, np.ndim(x))] == 2:
+            raise NotOnDevice  # a vector in the plane, which older releases take
+    return xp.cross(a, b, axisa, axisb, axisc, axis)
+
+
+def _over_axes(op: str, a: Tensor, **options: Any) -> Any:
+    """NumPy takes any list of axes, and goes through it."""
+    axes = options.get("axes")
+    if not a.ndim or (np.ndim(axes) == 1 and not 0 < len({axis % a.ndim for axis in axes}) == len(axes)):  # type: ignore[arg-type, union-attr]
+        raise NotOnDevice
+    return getattr(xp.fft, op)(a, **options)
+
+
+def _qr(a: Tensor, mode: str = "reduced") -> Any:
+    if mode == "raw":
+        raise NotOnDevice
+    return xp.linalg.qr(a, mode=mode)
+
+
+def _lstsq(a: Tensor, b: Any, rcond: Any = None) -> Any:
+    """A matrix of lower rank has no residuals. In a graph no shape can depend on that."""
+    found = xp.linalg.lstsq(a, b, rcond)
+    lacks_rank = tracing.current.get() is None and found.residuals.size and found.rank < a.shape[1]
+    return found._replace(residuals=found.residuals[:0]) if lacks_rank else found
+
+
+def counting_bools(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a ufunc's function, for one that computes in int8 if all its inputs are bools."""
+
+    def call(*inputs: Any) -> Any:
+        for item in inputs:
+            if getattr(item, "dtype", None) != _dtypes.bool_ and type(item) is not bool:
+                return function(*inputs)
+        return function(*(xp.asarray(item, _dtypes.int8, device=device_of(inputs)) for item in inputs))
+
+    return call
+
+
+@fused
+def _at_infinities(quotient: Tensor, x: Tensor, y: Tensor) -> Any:
+    quotient = xp.where(xp.isinf(y) & (quotient == 0) & (x != 0) & xp.signbit(quotient), -1, quotient)
+    return xp.where(xp.isinf(x) & (y != 0), math.nan, quotient)
+
+
+def floor_divide(x: Any, y: Any) -> Any:
+    """As Python's, which agrees with the remainder: `inf // 2` is NaN, and `-1 // inf` is -1."""
+    quotient = xp.floor_divide(x, y)
+    if not _dtypes.is_inexact(quotient.dtype):
+        return quotient
+    dtypes = (getattr(item, "dtype", quotient.dtype) for item in (x, y))
+    return _at_infinities(quotient, *map(partial(xp.asarray, device=quotient.device), (x, y), dtypes))
+
+
+ADAPTERS: dict[str, Callable[..., Any]] = {
+    **{name: partial(_product, name) for name in ("dot", "vdot", "inner", "outer", "kron", "tensordot")},
+    **{name: partial(ordered, name) for name in ("sort", "argsort")},
+    **{
+        f"fft.{way}{name}": partial(_over_axes, way + name) for way in ("", "i", "r", "ir") for name in ("fft2", "fftn")
+    },
+    **{f"fft.{name}": partial(_over_axes, name) for name in ("fftshift", "ifftshift")},
+    **dict.fromkeys(["round", "around"], _round),
+    "cross": _cross,
+    "diff": _diff,
+    "einsum": _einsum,
+    "linalg.lstsq": _lstsq,
+    "linalg.qr": _qr,
+    "linalg.vector_norm": lambda x, axis=None, keepdims=False, ord=None: xp.linalg.vector_norm(
+        x, axis=axis, keepdims=keepdims, ord=2 if ord is None else ord
+    ),
+}
