@@ -18,7 +18,6 @@ from tiops._errors import TraceError
 from tiops._graph.explain import describe
 from tiops._graph.graph import Graph, Node
 from tiops._graph.guards.cache import EXACT, Guard, Traces
-from tiops._graph.guards.cache import MOST_TRACES as MOST_TRACES
 from tiops._graph.guards.values import package_of, same
 from tiops._graph.guards.watch import Watch
 from tiops._graph.routine import Routine, returned, value_of

@@ -1,9 +1,11 @@
 """Records the ops that a scalar function calls, on one path through its branches at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
 
 from tiops import _dtypes
 from tiops._core import host, tracing
@@ -21,19 +23,27 @@ from tiops._graph.group import MOST_BUFFERS
 from tiops._math.values import Int, Value
 from tiops._ops.comparison import WHERE
 from tiops._runtime.devices import get_device
-from tiops._symbols import Symbol
-from tiops._vectorize.numbers import Recipe, recipe_of
+from tiops._symbols import Symbol, is_asked_by_user
+from tiops._vectorize.numbers import Literal, Recipe, recipe_of
 from tiops._vectorize.program import Apply, Array, Constant, Guarded, Instruction, Program
 
 MOST_PATHS = 256
+_NUMBERS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 _MOST_QUESTIONS = 16 * MOST_PATHS  # on one path, counting repeated ones
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Traced(Elementwise):
-    """The op that gives one result of a vectorized function."""
+    """The op that gives one result of a vectorized function. Those of equal programs share their kernels."""
 
-    program: Program
+    program: Program  # the first of those that are equal to it
+    dtypes: tuple[DType, ...]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Traced and self.program is other.program and self.dtypes == other.dtypes
+
+    def __hash__(self) -> int:
+        return id(self.program)
 
     def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
         # One op cannot be split as a group is, and with too many buffers Vulkan gives garbage or crashes.
@@ -93,11 +103,36 @@ class _Element(Placeholder):
         return bool(self.owner.decide(self.owner.tensor(self.node)))
 
 
+class Element(Tensor):
+    """To the user's `isinstance` it is also the Python number that it stands for."""
+
+    __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return _NUMBERS[_dtypes.kind(self.dtype)] if is_asked_by_user() else Tensor
+
+    def detach(self) -> Tensor:
+        return _as_element(super().detach())
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        kinds = [Tensor if kind is Element else kind for kind in types]
+        return super().__array_function__(function, kinds, arguments, options)
+
+
+def _as_element(tensor: Tensor) -> Tensor:
+    tensor.__class__ = Element
+    return tensor
+
+
 class ScalarTracer(tracing.Tracer):
     """Its tensors are all 0-d, and claim to be on the default device. What it records can run on any."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, fixed: Container[Constant] | None) -> None:
+        """Only the `fixed` constants are built into the kernel, if they are given. The others are its arguments."""
         self.name = name
+        self.constants: set[Constant] = set()
+        self._fixed = fixed
         self.scopes = [Scope()]
         self.numbers: dict[tuple[Recipe, DType], Term] = {}  # the inputs that the host computes
         self._device = get_device()
@@ -125,7 +160,8 @@ class ScalarTracer(tracing.Tracer):
             self.scopes.pop()
 
     def tensor(self, term: Term) -> Tensor:
-        return view(_Element(self, term, "a value in a vectorized function"), Layout(self._device, term.dtype, (), ()))
+        buffer = _Element(self, term, "a value in a vectorized function")
+        return _as_element(view(buffer, Layout(self._device, term.dtype, (), ())))
 
     def operand(self, item: Input) -> Operand:
         if not isinstance(item, Tensor):
@@ -154,8 +190,15 @@ class ScalarTracer(tracing.Tracer):
         if isinstance(item, Symbol):
             return self.numbers.setdefault((recipe_of(item), dtype), Term(self.scopes[0], dtype))
         if not isinstance(item, Term):
-            return self.term(Constant(host.scalar_bytes(op or self.name, item, dtype), dtype), (), dtype)
+            return self._constant(host.scalar_bytes(op or self.name, item, dtype), dtype)
         return item if item.dtype is dtype else self.term(Apply(ASTYPE, (item.dtype,), (dtype,), dtype), [item], dtype)
+
+    def _constant(self, data: bytes, dtype: DType) -> Term:
+        self.constants.add(constant := Constant(data, dtype))
+        if self._fixed is None or constant in self._fixed or dtype == bool_:
+            return self.term(constant, (), dtype)
+        recipe = Literal(np.frombuffer(data, dtype)[0], data.hex())
+        return self.numbers.setdefault((recipe, dtype), Term(self.scopes[0], dtype))
 
     def select(self, condition: Term, yes: Term, no: Term) -> Term:
         dtypes = bool_, yes.dtype, no.dtype
@@ -184,7 +227,7 @@ class ScalarTracer(tracing.Tracer):
 
     def literal(self, array: Array) -> Tensor | None:
         dtype = _dtypes.CANONICAL[array.dtype]
-        return None if array.ndim else self.tensor(self.term(Constant(array.tobytes(), dtype), (), dtype))
+        return None if array.ndim else self.tensor(self._constant(array.tobytes(), dtype))
 
     def lift(self, op: str, item: Any, device: str) -> Input:
         return as_input(op, item, "cpu")
