@@ -95,7 +95,7 @@ def test_the_parts_of_any_layout_under_jit(key):
     def parts(z):
         z, wide = z[key], np.broadcast_to(z[0, 1, ...], (2, 3))
         spread = np.broadcast_to(z.real, (2, *z.shape))
-        return [z.real, z.imag, spread + 1, wide.real + 1, (z * z).imag[None] * 2, z.sum().real[None] * z.imag]
+        return [z.real, z.imag, spread.sum(0), wide.real + 1, (z * z).imag[None] * 2, z.sum().real[None] * z.imag]
 
     z = Z.astype("complex64")
     for actual, expected in zip(tiops.jit(parts)(z), parts(z), strict=True):

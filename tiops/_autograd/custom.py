@@ -25,6 +25,7 @@ from tiops._core.views import ALIAS
 from tiops._errors import GradientError
 from tiops._ops.conversion import asarray
 from tiops._ops.creation import zeros
+from tiops._runtime.settings import Setting
 from tiops._shapes import broadcasts_to
 
 _in_forward: ContextVar[tuple["custom_vjp", ...]] = ContextVar("whose forward rules are running", default=())
@@ -188,11 +189,8 @@ class custom_vjp:
         assert self._rules is not None
         forward, leaves = self._rules[0], _trees.flatten(arguments)[0]
         watch = Watch((source_of(x) for x in leaves if isinstance(x, Tensor) and x._tracked), has_rule=True)
-        token = _in_forward.set((*_in_forward.get(), self))
-        try:
+        with Setting(_in_forward, (*_in_forward.get(), self)):
             pair = watch.during(lambda: forward(*arguments))
-        finally:
-            _in_forward.reset(token)
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"{self._name}: the forward rule must return a pair, (result, residuals)")
         computed = (item for item in _trees.flatten(pair[1])[0] if not any(item is leaf for leaf in leaves))

@@ -20,6 +20,7 @@ from tiops._math.formats import format_of
 from tiops._math.values import Int, Value
 from tiops._runtime.buffers import allocate
 from tiops._runtime.engine import runs_kernels
+from tiops._runtime.settings import quietly
 from tiops._shapes import Shape
 
 ANY = "biufc"
@@ -120,7 +121,7 @@ class Elementwise(Op):
             for item, dtype in zip(inputs, signature.dtypes, strict=True)
         ]
         try:
-            with np.errstate(all="ignore"):
+            with quietly():
                 result = host.converted(np.asarray(self.evaluate(arrays, signature)), signature.dtype)
         except ValueError as error:
             raise ValueError(f"{self.name}: {error}") from None

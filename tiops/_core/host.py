@@ -19,6 +19,7 @@ from tiops._kernels.transfer import download, upload
 from tiops._kernels.walk import Launch, Operand
 from tiops._runtime import engine, fenv, host_pool
 from tiops._runtime.buffers import DeviceBuffer, HostBuffer, OwnBuffer, allocate, check_fits
+from tiops._runtime.settings import quietly
 from tiops._shapes import MAX_RANK, reach
 
 _FEW_GAPS = 1 << 14  # unwanted elements that are quicker to download than to leave out with a kernel
@@ -115,7 +116,7 @@ def converted(array: NDArray[Any], dtype: DType) -> NDArray[Any]:
         return array
     if array.dtype.kind == "c" and dtype.kind not in "cb":
         array = array.real
-    with np.errstate(all="ignore"):
+    with quietly():
         return array.astype(dtype)
 
 
@@ -211,7 +212,7 @@ def scalar_bytes(op: str, value: Any, dtype: DType) -> bytes:
     try:
         if type(value) is int and value.bit_length() > 63 and _dtypes.is_inexact(dtype):
             return converted(np.array(float(value)), dtype).tobytes()  # bfloat16 takes no such integer
-        with np.errstate(all="ignore"):  # a float that is too large becomes infinite, as quietly as in a kernel
+        with quietly():  # a float that is too large becomes infinite, as quietly as in a kernel
             return bytes(dtype.type(value).tobytes())
     except OverflowError:
         raise OverflowError(f"{op}: the integer {_errors.shown(value)} does not fit {dtype}") from None

@@ -9,6 +9,7 @@ import numpy as np
 from tiops._core import host
 from tiops._core.op import Op, Plan, Signature, Spec
 from tiops._core.tensor import Tensor
+from tiops._runtime.settings import quietly
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -24,7 +25,7 @@ class Hosted(Op):
             arrays = [
                 host.converted(host.to_array(x), dtype) for x, dtype in zip(inputs, signature.dtypes, strict=True)
             ]
-            with np.errstate(all="ignore"):
+            with quietly():
                 result = host.converted(np.asarray(self.function(*arrays, **params)), signature.dtype)
             return host.from_result(self.name, result.reshape(signature.shape), device, arrays)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import sys
 from collections.abc import Callable
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, SupportsIndex, cast
+from types import MethodType, ModuleType
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, cast
 
 import numpy as np
 
@@ -15,21 +15,26 @@ from tiops._core import late
 if TYPE_CHECKING:
     from tiops._core.tensor import Tensor
 
+F = TypeVar("F", bound=Callable[..., Any])
 
-class RegistersWithDask:
-    """A method whose look-up registers Tensor as a chunk type, once something else has imported Dask's arrays.
 
-    Dask has no entry point or lazy registry for chunk types. But `__array_ufunc__` or `__array_function__` is always
-    looked up, by Dask or by NumPy, just before Dask asks whether it knows the type.
+def _meet_dask() -> bool:
+    """Register Tensor as a chunk type, once something else has imported Dask's arrays. Return whether that is new."""
+    return "dask.array" in sys.modules and "chunks" not in vars(late) and bool(late.chunks)
+
+
+def registers_with_dask(method: F) -> F:
+    """Mark a method whose look-up on a tensor meets Dask.
+
+    Dask has no entry point or lazy registry for chunk types, but looks for these methods before it asks about a type.
+    NumPy looks them up on the class and swallows any error, Ctrl-C too. There a property runs no Python.
     """
 
-    def __init__(self, method: Callable[..., Any]) -> None:
-        self._method = method
+    def bound(tensor: object) -> MethodType:
+        _meet_dask()
+        return MethodType(method, tensor)
 
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        if "dask.array" in sys.modules:
-            late.chunks  # noqa: B018  # imports it
-        return self._method.__get__(instance, owner)
+    return cast(F, type(method.__name__, (property,), {"__call__": staticmethod(method)})(bound))
 
 
 def _caller(depth: int, package: str) -> str | None:
@@ -73,12 +78,15 @@ class Protocols:
     __slots__ = ()
     __array_priority__ = 1.0  # Dask reads it to choose among chunk types. NumPy's arrays have 0, and Dask's 11
 
-    @RegistersWithDask
+    @registers_with_dask
     def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
+        _meet_dask()
         return late.ufuncs.call(ufunc, method, inputs, options)
 
-    @RegistersWithDask
+    @registers_with_dask
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: dict[str, Any]) -> Any:
+        if _meet_dask() and len(types) > 1:  # Dask may have declined the call for a type that it did not know yet
+            return function(*arguments, **options)
         if (function is np.atleast_1d or function is np.atleast_2d) and _caller(1, "scipy"):
             # This is how SciPy's solvers turn a callback's result into the ndarray that their compiled code needs.
             return function(*map(np.asarray, arguments))

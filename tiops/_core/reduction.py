@@ -18,6 +18,7 @@ from tiops._kernels.walk import Operand
 from tiops._math.accumulators import Accumulator, Largest, Location, Mergeable, as_term
 from tiops._math.values import Value
 from tiops._runtime.engine import runs_kernels
+from tiops._runtime.settings import quietly
 from tiops._shapes import Shape, Strides
 
 
@@ -116,7 +117,7 @@ class Reduction(Op):
 
     def _run_reference(self, x: Tensor, axes: tuple[int, ...], count: Any, out: Layout) -> Tensor:
         """Serve CPU tensors beside a GPU engine, when Taichi can run no CPU kernel."""
-        with np.errstate(all="ignore"):
+        with quietly():
             terms = host.converted(host.to_array(x), out.dtype)
             if self.skips_nans:
                 terms, count = np.where(terms == terms, terms, 0), (terms == terms).sum(axes, keepdims=True)
@@ -144,7 +145,7 @@ class Locating(Reduction):
     def _run_reference(self, x: Tensor, axes: tuple[int, ...], count: int, out: Layout) -> Tensor:
         terms = host.to_array(x)
         positions = np.arange(count).reshape([size if axis in axes else 1 for axis, size in enumerate(terms.shape)])
-        with np.errstate(all="ignore"):
+        with quietly():
             found = (terms == self.reference.reduce(terms, axes, keepdims=True)) | (terms != terms)
         first = np.asarray(np.where(found, positions, count).min(axes))
         return host.from_array(self.name, first.reshape(out.shape), "cpu", copy=True)

@@ -12,8 +12,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from tiops import _dtypes
 from tiops._core import host
 from tiops._core.op import Op, Plan, Signature, Spec
@@ -25,6 +23,7 @@ from tiops._kernels.walk import Operand
 from tiops._math.accumulators import Mergeable
 from tiops._runtime.buffers import allocate
 from tiops._runtime.engine import runs_kernels
+from tiops._runtime.settings import quietly
 from tiops._shapes import Shape
 
 _Run = Callable[[Sequence[Tensor], Sequence[Tensor]], list[Tensor]]  # from inputs and starting states to outputs
@@ -104,6 +103,6 @@ class Scan(Op):
 
     def _run_reference(self, inputs: Sequence[Tensor], axis: int, dtype: DType) -> Tensor:
         arrays = [host.converted(host.to_array(x), dtype) for x in inputs]
-        with np.errstate(all="ignore"):
+        with quietly():
             result = self.reference(*arrays, axis=axis, dtype=_dtypes.widest(dtype))
         return host.from_result(self.name, host.converted(result, dtype), "cpu", arrays)

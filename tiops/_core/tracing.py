@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 from tiops import _trees
 from tiops._core.op import Input, Op, Signature
 from tiops._core.tensor import Tensor
+from tiops._runtime.settings import Setting
 from tiops._shapes import FreeSize
 
 P = ParamSpec("P")
@@ -52,19 +53,6 @@ class Lister(Tracer):
 
 current: ContextVar[Tracer | None] = ContextVar("tracer", default=None)
 recording: ContextVar[bool] = ContextVar("recording", default=True)  # whether calls go on the tape
-
-
-class Setting:
-    """Sets a variable for a `with` block. A generator that Ctrl-C left suspended would reset it at any later time."""
-
-    def __init__(self, variable: ContextVar[Any], value: object) -> None:
-        self._variable, self._value = variable, value
-
-    def __enter__(self) -> None:
-        self._token = self._variable.set(self._value)
-
-    def __exit__(self, *exception: object) -> None:
-        self._variable.reset(self._token)
 
 
 def traced_by(tracer: Tracer | None) -> Setting:

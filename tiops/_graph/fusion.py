@@ -19,7 +19,7 @@ from tiops._core.views import View
 from tiops._graph.graph import Argument, Call, Node, in_order
 from tiops._graph.group import MOST_BUFFERS, Group, Load, tensors_of
 from tiops._graph.rows import joined_by_rows
-from tiops._graph.simplify import Value, needed
+from tiops._graph.simplify import Value, base_at_start, needed
 from tiops._kernels.cost import Cost, cost_of
 from tiops._kernels.rows import shared_bytes
 from tiops._runtime.engine import runs_kernels
@@ -31,9 +31,7 @@ def _is_broadcast(call: Call) -> bool:
     (base,) = call.inputs
     assert isinstance(base, Node)
     _, _, shape, strides = call.layout
-    if not isinstance(call.op, View) or not _shapes.broadcasts_to(base.layout.shape, shape):
-        return False
-    if call.op.start(*base.layout[2:], **call.params):
+    if base_at_start(call) is None or not _shapes.broadcasts_to(base.layout.shape, shape):
         return False
     stretched = _shapes.broadcast_strides(base.layout.shape, base.layout.strides, shape)
     return stretched == _shapes.broadcast_strides(shape, strides, shape)

@@ -1,4 +1,4 @@
-"""Tensors as the chunks of Dask arrays. Importing this module registers them, which `RegistersWithDask` does.
+"""Tensors as the chunks of Dask arrays. Importing this module registers them, which `protocols.py` does.
 
 Dask's other dispatches (concatenate, tensordot, einsum, take, divide, numel) default to NumPy's functions, which stay
 on the device. So a worker can run a task on tensors before anything is registered there.

@@ -17,6 +17,7 @@ from tiops._dtypes import DType
 from tiops._math import integers
 from tiops._math.values import Int, select
 from tiops._ops.creation import full
+from tiops._runtime.settings import quietly
 from tiops._symbols import Symbol, compute, example_of
 
 
@@ -70,7 +71,7 @@ def _rounding(op: str, dtype: DType, direction: int) -> Callable[[int], float]:
         near = np.frombuffer(host.scalar_bytes(op, number, dtype), dtype)
         error = (float(near[0]) > number) - (float(near[0]) < number)
         if error and error != direction:
-            with np.errstate(all="ignore"):
+            with quietly():
                 return float(np.nextafter(near, dtype.type(direction * math.inf))[0]) if direction else math.nan
         return float(near[0])
 

@@ -22,6 +22,7 @@ from tiops._ops.parts import adjoint
 from tiops._ops.reduction import SUM, sum_to
 from tiops._ops.shaping import expand_dims, matrix_transpose, reshape
 from tiops._runtime.buffers import allocate, check_fits
+from tiops._runtime.settings import quietly
 from tiops._shapes import Shape
 
 _MOST_PARTIALS = 1 << 24  # elements; a product with more is done as two halves of the inner axis
@@ -135,7 +136,9 @@ def _suits_blas(layout: Layout) -> bool:
     return all(step > 0 for step, _ in axes) and (len(axes) < 2 or (axes[0][0] == 1 and axes[1][0] >= axes[0][1]))
 
 
-_quiet_matmul = np.errstate(all="ignore")(np.matmul)
+def _quiet_matmul(*arrays: Any, **options: Any) -> Any:
+    with quietly():
+        return np.matmul(*arrays, **options)
 
 
 def _needs_copy(layout: Layout, work: DType) -> bool:

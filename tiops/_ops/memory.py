@@ -1,7 +1,7 @@
 """How much memory tensors use, and giving back what they do not."""
 
 from tiops._runtime import host_pool
-from tiops._runtime.buffers import pools, usages
+from tiops._runtime.buffers import host_bytes, pools, usages
 from tiops._runtime.devices import resolve
 from tiops._runtime.locks import lock
 from tiops._runtime.places import DeviceLike
@@ -18,7 +18,7 @@ def memory_stats(device: DeviceLike | None = None) -> dict[str, int]:
     with lock:
         if name in pools:
             pools[name].collect()
-        usages["cpu"].cached = host_pool.cached()
+        usages["cpu"].in_use, usages["cpu"].cached = host_bytes.tell(), host_pool.cached()
         return {key: getattr(usages[name], key) for key in ("in_use", "peak", "cached", "allocations")}
 
 

@@ -24,6 +24,7 @@ from tiops._ops.shaping import reshape
 from tiops._ops.updates import is_taped
 from tiops._runtime import engine
 from tiops._runtime.buffers import allocate
+from tiops._runtime.settings import quietly
 from tiops._shapes import Shape
 
 _plan_keep_last = lru_cache(maxsize=256)(moves.plan_keep_last)
@@ -135,7 +136,7 @@ def _added(at: Tensor, values: Tensor, *, to: Shape, start: int, stop: int, dist
             return view(out._buffer, Layout.dense(device, dtype, to))
     sums = np.zeros((outer, size, inner), _dtypes.widest(dtype))  # integers add exactly in any order
     index, array = host.to_array(keys), host.converted(host.to_array(terms), sums.dtype)
-    with np.errstate(all="ignore"):
+    with quietly():
         if outer == inner == 1:  # NumPy's fast path
             np.add.at(sums.reshape(-1), index, array.reshape(-1))
         else:

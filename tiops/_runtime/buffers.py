@@ -1,8 +1,11 @@
 """The memory behind tensors: NumPy's on the CPU, pooled Taichi ndarrays on a GPU."""
 
 import ctypes
+import io
 import sys
 import weakref
+from functools import partial
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -122,10 +125,23 @@ class _Span:
         self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (nbytes,), "data": data}
 
 
-class OwnBuffer(HostBuffer):
-    """Memory that was allocated for a tensor, and that `memory_stats` counts."""
+class _Total(io.BytesIO):
+    """A number that one call of C adds to: the position in an empty stream."""
 
-    __slots__ = ()
+    def __del__(self) -> None:
+        """Stay open for the tensors that die at exit."""
+
+
+host_bytes = _Total()
+
+
+class OwnBuffer(HostBuffer):
+    """Memory that was allocated for a tensor, and that `memory_stats` counts.
+
+    A buffer's finaliser is a C function, since Python swallows a Ctrl-C that lands in one of its own.
+    """
+
+    __slots__ = ("__del__",)
 
     def __init__(
         self, array: NDArray[Any], address: int | None = None, is_new: bool = True, usage: Usage = usages["cpu"]
@@ -137,12 +153,9 @@ class OwnBuffer(HostBuffer):
         usage.allocations += is_new
         if profiles and is_new:
             record(allocations=1)
-        usage.in_use += array.nbytes
-        if usage.in_use > usage.peak:
-            usage.peak = usage.in_use
-
-    def __del__(self, usage: Usage = usages["cpu"]) -> None:  # at exit, the module's names may be gone
-        usage.in_use -= self._array.nbytes
+        self.__del__ = partial(host_bytes.seek, -array.nbytes, io.SEEK_CUR)
+        if (in_use := host_bytes.seek(array.nbytes, io.SEEK_CUR)) > usage.peak:
+            usage.peak = in_use
 
 
 class DeviceBuffer:
@@ -154,15 +167,13 @@ class DeviceBuffer:
     def __init__(self, device: str, nbytes: int) -> None:
         self.device, self.nbytes = device, nbytes
         self.version = self.rewritten = 0
-        self.suspects: tuple[Any, ...] = ()  # the unread flags of the kernels behind its values; see faults.py
+        self.suspects: tuple[Any, ...] = ()  # the flags of the kernels behind its values; see faults.py
         with lock:
             if device not in pools:
                 pools[device] = Pool(engines.engine_for(device), usages[device])
             self.block = pools[device].take(nbytes)
 
-    def __del__(self) -> None:
-        if (block := getattr(self, "block", None)) is not None and block.ndarray is not None:
-            block.pool.returned.append(block)
+    __del__ = property(attrgetter("block.give_back"))
 
     @property
     def saved(self) -> NDArray[np.uint8] | None:
@@ -186,7 +197,7 @@ def _forget_memory() -> None:
     for device, pool in pools.items():
         while pool.blocks:
             block = pool.blocks.pop()
-            block.ndarray, block.is_ready = None, False
+            block.forget()
         usages[device].in_use = usages[device].cached = 0
     pools.clear()
 

@@ -2,20 +2,19 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
 from tiops._errors import DeviceError
-from tiops._runtime import cuda, engine, fenv, metal
+from tiops._runtime import cuda, engine, fenv, interrupts, metal
 from tiops._runtime.bindings import core, quiet, ti
 from tiops._runtime.locks import lock
 from tiops._runtime.places import GPUS, NAMES, DeviceLike, canonical
+from tiops._runtime.settings import Guard
 
 _default: str | None = None
-_guarded: ContextVar[str | None] = ContextVar("device", default=None)
+guarded: ContextVar[str | None] = ContextVar("device", default=None)
 
 
 @cache
@@ -26,7 +25,7 @@ def is_present(name: str) -> bool:
         return True
     probe = {"mps": metal.has_gpu, "cuda": cuda.has_gpu, "vulkan": core.with_vulkan}[name]
     try:
-        with lock, quiet(), fenv.preserved():
+        with lock, interrupts.deferred(), quiet(), fenv.preserved():
             found = bool(probe())
     except (RuntimeError, OSError):
         return False
@@ -59,7 +58,7 @@ def get_device() -> str:
     Until one is set, that is `TIOPS_DEVICE`, else Metal, else CUDA, else the CPU.
     """
     global _default
-    name = _guarded.get() or _default
+    name = guarded.get() or _default
     if name is None:
         if chosen := os.environ.get("TIOPS_DEVICE"):
             name = resolve("TIOPS_DEVICE", chosen)
@@ -73,20 +72,15 @@ def set_device(device: DeviceLike) -> None:
     """Set the device on which new tensors are made. Inside a `device_guard`, it lasts until the guard ends."""
     global _default
     name = resolve("set_device", device)
-    if _guarded.get() is None:
+    if guarded.get() is None:
         _default = name
     else:
-        _guarded.set(name)
+        guarded.set(name)
 
 
-@contextmanager
-def device_guard(place: DeviceLike | None) -> Iterator[None]:
+def device_guard(place: DeviceLike | None) -> Guard:
     """Make `place` the default device of this thread for the length of a `with` block."""
-    token = _guarded.set(resolve("device_guard", place))
-    try:
-        yield
-    finally:
-        _guarded.reset(token)
+    return Guard((guarded,), lambda: [resolve("device_guard", place)])
 
 
 def is_compiled_with_mps() -> bool:

@@ -57,9 +57,12 @@ else:
 
 def exactly(function: Callable[P, R], /, *arguments: P.args, **keywords: P.kwargs) -> R:
     """Call a function in the default environment."""
-    with preserved():
+    env = _snapshot()
+    try:  # and no `with`, whose exit a Ctrl-C could skip
         _libc.fesetenv(ctypes.c_void_p(DEFAULT_ADDRESS))
         return function(*arguments, **keywords)
+    finally:
+        _libc.fesetenv(env)
 
 
 def exact(function: Callable[P, R]) -> Callable[P, R]:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from tiops._errors import out_of_memory
 from tiops._runtime.limits import limits_of
 from tiops._runtime.locks import brief
+from tiops._runtime.settings import Setting
 
 T = TypeVar("T")
 
@@ -75,8 +76,5 @@ def retry(op: str, error: MemoryError, call: Callable[[], T]) -> T:
         raise out_of_memory(op, error) from None
     traceback.clear_frames(error.__traceback__)  # which hold what the call had made so far
     empty()
-    token = _is_short.set(True)
-    try:
+    with Setting(_is_short, True):
         return call()
-    finally:
-        _is_short.reset(token)

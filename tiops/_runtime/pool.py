@@ -6,13 +6,15 @@ returned one can be handed out again at once.
 
 import gc
 from collections import defaultdict, deque
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tiops._runtime import interrupts
 from tiops._runtime.bindings import quiet, ti
 from tiops._runtime.engine import Engine
 from tiops._runtime.limits import GRAIN, limits_of
@@ -35,7 +37,7 @@ class Usage:
 class Block:
     """A Taichi ndarray, and the state of the tensor that has it now."""
 
-    __slots__ = ("capacity", "epoch", "is_ready", "nbytes", "ndarray", "pool", "returned_at", "saved")
+    __slots__ = ("capacity", "epoch", "give_back", "is_ready", "nbytes", "ndarray", "pool", "returned_at", "saved")
 
     def __init__(self, pool: "Pool", ndarray: Any, capacity: int) -> None:
         self.pool, self.capacity = pool, capacity
@@ -45,6 +47,11 @@ class Block:
         self.nbytes = 0  # of that tensor
         self.epoch = -1  # the queue's, at the last write
         self.returned_at = 0  # the number of a request
+        self.give_back: Callable[[], object] = partial(pool.returned.append, self)
+
+    def forget(self) -> None:
+        """Note that its ndarray is gone."""
+        self.ndarray, self.is_ready, self.give_back = None, False, bool
 
 
 @lru_cache(maxsize=1024)
@@ -100,7 +107,7 @@ class Pool:
 
     def _create(self, capacity: int) -> Block | None:
         if self._usage.in_use + capacity <= self._most:
-            with suppress(RuntimeError), quiet():
+            with interrupts.deferred(), suppress(RuntimeError), quiet():
                 block = Block(self, self.engine.program().create_ndarray(ti.u32, [capacity // 4]), capacity)
                 self.blocks.add(block)
                 self._usage.allocations += 1
@@ -137,3 +144,4 @@ class Pool:
             self.blocks.remove(block)
             self._usage.cached -= block.capacity
             self.engine.program().delete_ndarray(block.ndarray)
+            block.forget()

@@ -13,6 +13,7 @@ from time import perf_counter
 from typing import Any, TypeVar
 
 from tiops._runtime.locks import brief
+from tiops._runtime.settings import Setting
 
 T = TypeVar("T")
 
@@ -91,12 +92,12 @@ def record(*, launches: int = 0, copies: int = 0, waits: int = 0, allocations: i
 def section(name: str, function: Callable[..., T], *arguments: Any) -> T:
     """Call a function, and charge a row of that name with all that it does."""
     path = (*_path.get(), name.replace("jit(_", "jit("))  # a function such as `softmax` jits a private namesake
-    token, start = _path.set(path), perf_counter()
+    start = perf_counter()
     try:
-        return function(*arguments)
+        with Setting(_path, path):
+            return function(*arguments)
     finally:
         seconds = perf_counter() - start
-        _path.reset(token)
         with brief:
             for profile in [*profiles]:
                 row = profile._along(path)[-1]

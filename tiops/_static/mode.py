@@ -1,13 +1,12 @@
 """Which mode a thread is in, and which Programs it adds to."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 
 from tiops._core import tracing
 from tiops._errors import TraceError
-from tiops._runtime.devices import device_guard, set_device
+from tiops._runtime.devices import guarded, resolve, set_device
 from tiops._runtime.places import DeviceLike
+from tiops._runtime.settings import Guard
 from tiops._static.program import Program
 
 _DEFAULTS = Program(), Program()
@@ -48,27 +47,24 @@ def disable_static(place: DeviceLike | None = None) -> None:
     tracing.current.set(None)
 
 
-@contextmanager
-def program_guard(main_program: Program, startup_program: Program | None = None) -> Iterator[None]:
+def program_guard(main_program: Program, startup_program: Program | None = None) -> Guard:
     """Add this thread's ops to a Program for the length of a `with` block, which is in static mode."""
     if not isinstance(main_program, Program) or not isinstance(startup_program, Program | None):
         got = f"{type(main_program).__name__} and {type(startup_program).__name__}"
         raise TypeError(f"program_guard: needs a Program, and a startup Program or None, got {got}")
-    _check_not_traced("program_guard")
-    before = tracing.current.get()
-    token = _programs.set((main_program, startup_program or default_startup_program()))
-    tracing.current.set(main_program)
-    try:
-        yield
-    finally:
-        _programs.reset(token)
-        if not in_dynamic_mode():  # a `disable_static` in the block outlasts it
-            tracing.current.set(before)
+
+    def values() -> list[object]:
+        _check_not_traced("program_guard")
+        return [(main_program, startup_program or default_startup_program()), main_program]
+
+    return Guard((_programs, tracing.current), values, lasting={tracing.current: None})  # as `disable_static` sets it
 
 
-@contextmanager
-def guard(place: DeviceLike | None = None) -> Iterator[None]:
+def guard(place: DeviceLike | None = None) -> Guard:
     """Put this thread in eager mode on a place, for the length of a `with` block."""
-    _check_not_traced("dygraph.guard")
-    with device_guard(place), tracing.traced_by(None):
-        yield
+
+    def values() -> list[object]:
+        _check_not_traced("dygraph.guard")
+        return [resolve("dygraph.guard", place), None]
+
+    return Guard((guarded, tracing.current), values)

@@ -1,0 +1,105 @@
+"""`with` blocks that set context variables, such as the tracer or the device, and that Ctrl-C cannot leave half done.
+
+Python may raise KeyboardInterrupt at the start of any Python function, and so before the first line of an `__exit__`.
+It never does inside C, nor between a `with` statement's own steps. So these enter and exit by one call of C each.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ContextDecorator
+from contextvars import Context, ContextVar
+from functools import cache, partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+Values: TypeAlias = Mapping[ContextVar[Any], object]
+
+_EMPTY_TEXT = "{0[0].__class__.__name__:.0}".format
+
+
+def _as_exit(action: Callable[[], object]) -> Callable[..., object]:
+    """Return a C function that takes any arguments, calls another with none, and returns something false.
+
+    `format` is the one that ignores what it does not need, and its lookup in a defaultdict makes the call.
+    """
+    return partial(_EMPTY_TEXT, defaultdict(action))
+
+
+class Setting:
+    """Sets one variable. It is made in the `with` statement that uses it."""
+
+    __slots__ = ("__enter__", "__exit__")
+    __enter__: Callable[[], object]
+    __exit__: Callable[..., None]
+
+    def __init__(self, variable: ContextVar[Any], value: object) -> None:
+        self.__enter__ = partial(variable.set, value)
+        self.__exit__ = _as_exit(partial(variable.set, variable.get()))  # type: ignore[assignment]
+
+
+def _numpy_errors_ignored() -> tuple[ContextVar[Any], object]:
+    (context := Context()).run(np.seterr, all="ignore")
+    (item,) = context.items()
+    return item
+
+
+# As `np.errstate(all="ignore")`.
+quietly = partial(Setting, *_numpy_errors_ignored())
+
+
+class _Prepared:
+    """A method that is written as a function which changes nothing, and returns the C function that does."""
+
+    def __init__(self, prepare: Callable[[Any], Callable[..., object]]) -> None:
+        self._prepare = prepare
+
+    def __get__(self, guard: object, owner: type | None = None) -> Callable[..., object]:
+        if guard is None:  # as ExitStack has it
+            return lambda guard, *exception: self._prepare(guard)(*exception)
+        return self._prepare(guard)
+
+
+@cache
+def _undoing(variables: tuple[ContextVar[Any], ...]) -> ContextVar[Iterable[object]]:
+    """Return what holds the steps that end the innermost guard of some variables."""
+    return ContextVar("undoing", default=())
+
+
+class Guard(ContextDecorator):
+    """Sets variables to values that are found on entry. Users may keep one, nest it and share it among threads.
+
+    A variable that the block itself sets to its value in `lasting` keeps that.
+    """
+
+    def __init__(
+        self,
+        variables: tuple[ContextVar[Any], ...],
+        values: Callable[[], Iterable[object]],
+        lasting: Values | None = None,
+    ) -> None:
+        self._variables, self._values, self._lasting = variables, values, lasting or {}
+
+    def _outside(self, variable: ContextVar[Any]) -> Iterable[object]:
+        if variable not in self._lasting:
+            return [variable.get()]
+        kept = self._lasting[variable]
+        return map({kept: kept}.get, iter(variable.get, object()), [variable.get()])
+
+    def _entry(self) -> Callable[[], None]:
+        variables = *self._variables, _undoing(self._variables)
+        undo = map(ContextVar.set, variables, chain(*map(self._outside, variables)))
+        return partial(deque(maxlen=0).extend, map(ContextVar.set, variables, [*self._values(), undo]))
+
+    def _exit(self) -> Callable[..., object]:
+        return _as_exit(partial(next, map(list, iter(_undoing(self._variables).get, None))))
+
+    if TYPE_CHECKING:
+
+        def __enter__(self) -> None: ...
+
+        def __exit__(self, *exception: object) -> None: ...
+
+    else:
+        __enter__, __exit__ = _Prepared(_entry), _Prepared(_exit)
