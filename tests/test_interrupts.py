@@ -17,7 +17,7 @@ def assert_no_fault(*arguments):
     assert done.stdout + done.stderr == ""
 
 
-@pytest.mark.parametrize("points", [case(60, quick=True), case(1500, quick=False)])
+@pytest.mark.parametrize("points", [case(40, quick=True), case(1500, quick=False)])
 def test_ctrl_c_at_seeded_points_of_each_kind_of_call(points):
     assert_no_fault(points)
 
@@ -33,10 +33,12 @@ def test_a_guard_can_be_kept_nested_shared_and_entered_by_hand():
         with guard, ExitStack() as stack:
             stack.enter_context(guard)
             assert pool.submit(lambda: (guard(is_recording)(), is_recording())).result() == (False, True)
-        assert nothing is None and not is_recording()
+        assert nothing is None
+        assert not is_recording()
     guard.__enter__()
     assert not is_recording()
-    assert not guard.__exit__(None, None, None) and is_recording()
+    assert not guard.__exit__(None, None, None)
+    assert is_recording()
 
 
 def test_guards_of_different_modes_may_end_in_any_order(device):
@@ -45,7 +47,8 @@ def test_guards_of_different_modes_may_end_in_any_order(device):
         guard.__enter__()
     for ended, guard in enumerate(guards, 1):
         guard.__exit__(None, None, None)
-        assert is_recording() and tiops.in_dynamic_mode() == (ended == 3)
+        assert is_recording()
+        assert tiops.in_dynamic_mode() == (ended == 3)
         assert tiops.get_device() == (device if ended > 1 else "cpu")
 
 

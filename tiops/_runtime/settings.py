@@ -27,16 +27,24 @@ def _as_exit(action: Callable[[], object]) -> Callable[..., object]:
     return partial(_EMPTY_TEXT, defaultdict(action))
 
 
-class Setting:
+class _Block:
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        def __enter__(self) -> None: ...
+
+        def __exit__(self, *exception: object) -> None: ...
+
+
+class Setting(_Block):
     """Sets one variable. It is made in the `with` statement that uses it."""
 
     __slots__ = ("__enter__", "__exit__")
-    __enter__: Callable[[], object]
-    __exit__: Callable[..., None]
 
     def __init__(self, variable: ContextVar[Any], value: object) -> None:
-        self.__enter__ = partial(variable.set, value)
-        self.__exit__ = _as_exit(partial(variable.set, variable.get()))  # type: ignore[assignment]
+        self.__enter__ = partial(variable.set, value)  # type: ignore[method-assign, assignment]
+        self.__exit__ = _as_exit(partial(variable.set, variable.get()))  # type: ignore[method-assign, assignment]
 
 
 def _numpy_errors_ignored() -> tuple[ContextVar[Any], object]:
@@ -67,7 +75,7 @@ def _undoing(variables: tuple[ContextVar[Any], ...]) -> ContextVar[Iterable[obje
     return ContextVar("undoing", default=())
 
 
-class Guard(ContextDecorator):
+class Guard(_Block, ContextDecorator):
     """Sets variables to values that are found on entry. Users may keep one, nest it and share it among threads.
 
     A variable that the block itself sets to its value in `lasting` keeps that.
@@ -95,11 +103,5 @@ class Guard(ContextDecorator):
     def _exit(self) -> Callable[..., object]:
         return _as_exit(partial(next, map(list, iter(_undoing(self._variables).get, None))))
 
-    if TYPE_CHECKING:
-
-        def __enter__(self) -> None: ...
-
-        def __exit__(self, *exception: object) -> None: ...
-
-    else:
+    if not TYPE_CHECKING:
         __enter__, __exit__ = _Prepared(_entry), _Prepared(_exit)
