@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial, update_wrapper
 from types import FunctionType
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -36,14 +36,24 @@ _FLAT = {Tensor, np.ndarray, float, int}
 _PLAIN_RESULTS = (type(None), bool, int, float, complex, str, bytes, np.generic, np.dtype, Place, range, slice)
 
 
+class _Real(NamedTuple):
+    """Where stand-ins would mislead a function, which has asked what only the real arguments can answer."""
+
+    numbers: bool = False  # it has called `type`, so it gets its real floats
+    tensors: dict[int, Any] | None = None  # it has used `is`, and has these from outside, by id
+
+    def aliases(self, values: list[Any]) -> list[int]:
+        """Return for each value its id if it is one from outside, and otherwise the position of its first use."""
+        first: dict[int, int] = {}
+        ids = [id(value) if type(value) is Tensor else ~at for at, value in enumerate(values)]
+        return [key if key in (self.tensors or ()) else first.setdefault(key, at) for at, key in enumerate(ids)]
+
+
 class _Trace:
     """What a function did for one kind of arguments."""
 
     @tracing.keeping_modes
-    def __init__(
-        self, name: str, function: Callable[..., Any], leaves: list[Any], structure: Any, *, fixes_numbers: bool
-    ) -> None:
-        """With `fixes_numbers`, the function gets its real floats, and the trace serves only those."""
+    def __init__(self, name: str, function: Callable[..., Any], leaves: list[Any], structure: Any, real: _Real) -> None:
         graph, recording = Graph(name), is_recording()
 
         def stand_in(leaf: Any) -> Any:
@@ -54,8 +64,11 @@ class _Trace:
         stand_ins = [*map(stand_in, leaves)]
         inputs = [item for item in stand_ins if isinstance(item, Tensor | Symbol)]
         tracked = [isinstance(item, Tensor) and item._tracked for item in inputs]
-        self._numbers = {at: x.example for at, x in enumerate(inputs) if fixes_numbers and isinstance(x, Symbol)}
-        given = (x.example if fixes_numbers and isinstance(x, Symbol) else x for x in stand_ins)
+        self._numbers = {at: x.example for at, x in enumerate(inputs) if real.numbers and isinstance(x, Symbol)}
+        given = [x.example if real.numbers and isinstance(x, Symbol) else x for x in stand_ins]
+        self.real = real
+        if real.tensors is not None:
+            given = [real.tensors[at] if at in real.tensors else given[at] for at in real.aliases(leaves)]
         arguments, keywords = _trees.unflatten(structure, given)
         with tracing.traced_by(graph):
             results, self.structure = _trees.flatten(function(*arguments, **keywords))
@@ -72,6 +85,7 @@ class _Trace:
         self._tracked = [(tensor, tensor._tracked) for tensor in self.captured]
         self._on_gpu = [tensor._buffer for tensor in self.captured if type(tensor._buffer) is DeviceBuffer]
         self.has_conditions = bool(self.captured or self._numbers)
+        self._aliases: list[int] | None = None
         inputs += (traced for _, traced in graph.captured.values())
         tracked += (tensor._tracked for tensor in self.captured)
         leaves_of_tape = {slot: inputs[slot] for slot, flag in enumerate(tracked) if flag}
@@ -88,8 +102,13 @@ class _Trace:
         self._is_plain = self.routine.is_plain
         self._is_simple = self._is_plain and self.structure is None and bool(outputs) and not self._detached
 
+    def expect_aliases(self, real: _Real, values: list[Any]) -> None:
+        self.real, self._aliases, self.has_conditions = real, real.aliases(values), True
+
     def serves(self, values: list[Any]) -> bool:
         """Check what neither the key nor the guard tells."""
+        if self._aliases is not None and self.real.aliases(values) != self._aliases:
+            return False
         for buffer in self._on_gpu:  # a GPU may have dropped an array's upload, which tracing makes again
             if buffer.is_lost:
                 return False
@@ -209,8 +228,8 @@ class Jitted(Wrapper, Generic[P, R]):
             self._has_odd_keys = True
             return self._find(arguments, keywords)
         structure = structure or _trees.flatten((arguments, keywords))[1]
-        guard, trace = self._trace(leaves, structure, objects, fixes_numbers=False)
-        self._traces.keep(tuple(key), guard, trace, self._function, objects)
+        guard, trace = self._trace(leaves, structure, values, objects, _Real())
+        self._traces.keep(tuple(key), guard, trace, self._function, objects, replaces=trace.real.tensors is None)
         return trace, values
 
     def _hash(self, leaf: object) -> int:
@@ -222,25 +241,33 @@ class Jitted(Wrapper, Generic[P, R]):
             ) from None
 
     def _trace(
-        self, leaves: list[Any], structure: Any, objects: list[Any], *, fixes_numbers: bool
+        self, leaves: list[Any], structure: Any, values: list[Any], objects: list[Any], real: _Real
     ) -> tuple[Guard, _Trace]:
         watch = Watch()
 
         def watched(*arguments: Any, **keywords: Any) -> Any:
             return watch.run(partial(self._function, *arguments, **keywords), is_own=self._is_own and not objects)
 
-        def was_misled() -> bool:  # `type` is the one test that a traced number cannot pass as a real one
-            has_symbols = not fixes_numbers and any(type(leaf) in _RUN_TIME_NUMBERS for leaf in leaves)
+        def was_misled() -> bool:
+            has_symbols = not real.numbers and any(type(value) is not Tensor for value in values)
             return has_symbols and any(not isinstance(item, Tensor) for item, _ in watch.types_asked())
 
         try:
-            trace = _Trace(self._name, watched, leaves, structure, fixes_numbers=fixes_numbers)
+            trace = _Trace(self._name, watched, leaves, structure, real)
         except Exception:
             if not was_misled():
                 raise
         if was_misled():
-            return self._trace(leaves, structure, objects, fixes_numbers=True)
-        return Guard(watch, self._function, objects, {*map(id, trace.captured)}), trace
+            return self._trace(leaves, structure, values, objects, real._replace(numbers=True))
+        guard = Guard(watch, self._function, objects, {*map(id, trace.captured)})
+        if watch.compares_identities():
+            more = real._replace(tensors={**(real.tensors or {}), **guard.held})
+            if more.aliases(values) != (real.aliases(values) if real.tensors is not None else [*range(len(values))]):
+                return self._trace(leaves, structure, values, objects, more)
+            trace.expect_aliases(more, values)
+        elif real.tensors is not None:
+            trace.expect_aliases(real, values)
+        return guard, trace
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)

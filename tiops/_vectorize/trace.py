@@ -95,7 +95,9 @@ class Trace:
             paths = watch.run(partial(Paths, tracer, "the result", run))
             results = paths.merged([_dtypes.promote(name, [item]) for item in paths.types])
         if any(item is not None and has_run for item, has_run in watch.types_asked()):
-            raise TraceError(f"{name}: `type` cannot tell what a traced value stands for; use isinstance")
+            raise TraceError(
+                f"{name}: `type` and `is` cannot tell what a traced value stands for; use isinstance or =="
+            )
         self.guard = Guard(watch, callee.function, callee.objects)
         if kind not in constants:
             constants.add(kind, tracer.constants)

@@ -39,12 +39,13 @@ class Step(NamedTuple):
 class Read(NamedTuple):
     """A chain. It starts at a parameter or a closed-over variable ("local"), a "global", an "import", or at a value
     that is not known ("any"). Its `use` may be only to "reach" a place to store in, or to ask for its "type". A
-    "probe" may find nothing, to "reflect" is to read by a computed name, and a "store" binds a closed-over variable."""
+    "probe" may find nothing, to "reflect" is to read by a computed name, a "store" binds a closed-over variable, and
+    "is" compares two objects' identities."""
 
     scope: str
     name: str
     steps: tuple[Step, ...]
-    use: Literal["escape", "reach", "type", "probe", "reflect", "store"]
+    use: Literal["escape", "reach", "type", "probe", "reflect", "store", "is"]
     line: int | None
 
 
@@ -129,6 +130,12 @@ class _Reader:
             self._add(Read("any", "", (Step("attribute", argument),), "escape", line))
         elif name == "store" and argument in self._given - self._locals:
             self.reads.append(Read("any", argument, (), "store", line))
+        elif name == "IS_OP":
+            left, right = self._code[max(self._at - 3, 0)], self._code[self._at - 2]
+            if right.name != "constant":
+                self.reads.append(Read("any", "", (), "is", line))
+            elif left.name == "local" and type(right.argument) is bool:  # as much a test of type as of value
+                self.reads += [read._replace(use="type") for read in self._start(left) if read.scope == "local"]
         elif name == "MATCH_CLASS":
             self.reads.append(Read("any", "", (), "reflect", line))
 

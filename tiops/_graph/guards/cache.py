@@ -60,7 +60,7 @@ class Guard:
         self.holds = namespace.pop("holds")
         self.is_empty, self.is_blind = not writer.lines, watch.is_blind
         self.seen_by = watch.outer and watch.outer.token
-        self.held = writer.held  # the ids of the tensors and the copies of arrays that it keeps
+        self.held = writer.held
         self.finalizers: list[weakref.ref[Any]] = []
 
 
@@ -75,12 +75,16 @@ class Traces(Recent[Hashable, tuple[tuple[Guard, T], ...]], Generic[T]):
             if guard.is_empty or ((watch is None or watch.token is guard.seen_by) and guard.holds(function, objects)):
                 yield trace
 
-    def keep(self, key: Hashable, guard: Guard, trace: T, function: Any, objects: Sequence[Any]) -> T:
-        """Add a trace. Older versions stay, unless they would keep memory that the function no longer uses."""
+    def keep(
+        self, key: Hashable, guard: Guard, trace: T, function: Any, objects: Sequence[Any], *, replaces: bool = True
+    ) -> T:
+        """Add a trace. Older versions stay, unless they would keep memory that the function no longer uses, or
+        their guards hold too and this one `replaces` them."""
         older = [
             (old, version)
             for old, version in self.get(key, ())
-            if old.held <= guard.held and not old.is_blind and not old.holds(function, objects)
+            if old.held.keys() <= guard.held.keys()
+            and not (old.is_blind or (replaces and old.holds(function, objects)))
         ]
         self.add(key, ((guard, trace), *older[: MOST_VERSIONS - 1]))
         own = weakref.ref(self)

@@ -157,6 +157,10 @@ class Watch:
         call is known to have run."""
         return [(item, code.lines is not None) for code, read, item in self._typed if code.has_run(read)]
 
+    def compares_identities(self) -> bool:
+        users = (code for code in self.codes.values() if not code.is_library)
+        return any(read.use == "is" and code.has_run(read) for code in users for read in code.all_reads)
+
     def _hooked(self, get_hook: Callable[[], Any], set_hook: Callable[[Any], None], function: Callable[[], R]) -> R:
         try:
             set_hook(_on_call)

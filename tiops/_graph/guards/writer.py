@@ -77,7 +77,7 @@ class Writer:
     def __init__(self, watch: Watch, captured: Collection[int]) -> None:
         self.lines: list[str] = []
         self.constants: dict[str, Any] = {}
-        self.held: set[int] = set()
+        self.held: dict[int, Any] = {}  # by id: the tensors, and the copies of arrays, that the check keeps
         self._watch, self._captured = watch, captured
         self._variables: dict[int, tuple[str, Any]] = {}
         self._steps: dict[tuple[int, Step | None], Any] = {}
@@ -180,7 +180,7 @@ class Writer:
         kind = type(value)
         is_kind = f"type({variable}) is {self.name(kind)}"
         if is_a(value, Tensor):
-            self.held.add(id(value))
+            self.held[id(value)] = value
             return f"{variable} is {self.name(value)} and {variable}._tracked is {value._tracked}"
         if is_a(value, type | ModuleType) or (kind is FunctionType and not value.__closure__ and not _is_users(value)):
             return f"{variable} is {self.name(value)}"
@@ -401,7 +401,7 @@ class Writer:
 
     def _contents(self, source: str, data: Any) -> None:
         snapshot = contents.snapshot_of(data)
-        self.held.add(id(snapshot))
+        self.held[id(snapshot)] = snapshot
         self.require(f"{self.name(snapshot.matches)}({source})")
 
     def _loosen(self, steps: Sequence[Step]) -> None:
