@@ -16,7 +16,6 @@ from tiops._runtime.locks import lock
 from tiops._symbols import Symbol, example_of
 
 
-@tracing.keeping_modes
 def backward(root: Tensor, grad: TensorLike | None, *, retain_graph: bool) -> None:
     if tracing.current.get() is not None:
         raise TraceError("backward: a graph cannot set `.grad`; use tiops.grad, or static.gradients in static mode")

@@ -33,7 +33,6 @@ def _zeros_like(model: Tensor) -> Tensor:
 class _Linearised:
     """A call of a function on the tape, from which gradients can be pulled back to its arguments."""
 
-    @tracing.keeping_modes
     def __init__(
         self, op: str, function: Callable[..., Any], primals: Sequence[Any], *, has_aux: bool, others: Any = ()
     ) -> None:
@@ -153,7 +152,6 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
     return (call.value(), call.pull, call.aux()) if has_aux else (call.value(), call.pull)
 
 
-@tracing.keeping_modes
 def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
     """Return `function(*primals)` and its derivative in the direction of `tangents`, which match the primals."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):

@@ -59,21 +59,6 @@ def traced_by(tracer: Tracer | None) -> Setting:
     return Setting(current, tracer)
 
 
-def keeping_modes(function: Callable[P, R]) -> Callable[P, R]:
-    """Mark a function that changes the tracer or the recording. Ctrl-C can fall between a `with` and its exit."""
-
-    @wraps(function)
-    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
-        tracer, recorded = current.get(), recording.get()
-        try:
-            return function(*arguments, **keywords)
-        finally:
-            current.set(tracer)
-            recording.set(recorded)
-
-    return call
-
-
 def perform(action: Callable[[], Any]) -> Any:
     """Do something on the host now, or at each run of the graph that is being traced."""
     tracer = current.get()

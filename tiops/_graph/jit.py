@@ -52,7 +52,6 @@ class _Real(NamedTuple):
 class _Trace:
     """What a function did for one kind of arguments."""
 
-    @tracing.keeping_modes
     def __init__(self, name: str, function: Callable[..., Any], leaves: list[Any], structure: Any, real: _Real) -> None:
         graph, recording = Graph(name), is_recording()
 

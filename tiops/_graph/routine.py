@@ -32,12 +32,13 @@ from tiops._symbols import Symbol
 
 _MOST_GRADIENTS = 16
 
-_planned: "weakref.WeakSet[Routine]" = weakref.WeakSet()
+_planned: set["weakref.ref[Routine]"] = set()  # a WeakSet runs Python as a member dies, where Ctrl-C is swallowed
 
 
 def _forget_schedules() -> None:
-    for routine in list(_planned):
-        routine._schedule = None
+    for reference in _planned.copy():
+        if (routine := reference()) is not None:
+            routine._schedule = None
 
 
 engine.on_stop.append(_forget_schedules)
@@ -94,14 +95,13 @@ class Routine:
 
     @property
     @exact
-    @tracing.keeping_modes
     def schedule(self) -> Schedule:
         with engine.lock:
             if self._schedule is None:
                 with tracing.traced_by(None):
                     schedule = Schedule(self._known, [*self._results, *self._kept])
+                _planned.add(weakref.ref(self, _planned.discard))
                 self._schedule = schedule  # only now, since planning may have moved the engine
-                _planned.add(self)
             return self._schedule
 
     def run(self, values: list[Any]) -> Sequence[Any]:
@@ -163,7 +163,6 @@ class Routine:
         traced = watch.run(partial(self._trace_gradient, *key))
         return self._gradients.keep(key, Guard(watch, None, ()), traced, None, ())
 
-    @tracing.keeping_modes
     def _trace_gradient(self, kinds: Sequence[Any], slots: Sequence[int], again: bool) -> tuple["Routine", list[bool]]:
         graph, first = self._graph, len(self._known) + len(self._kept)
         graph.effects = []  # a rule that raised may have left some

@@ -15,7 +15,7 @@ from tiops._autograd.backward import pull_back
 from tiops._autograd.escapes import Watch
 from tiops._autograd.nodes import Source, next_number, source_of, watched
 from tiops._autograd.recording import is_recording, recording
-from tiops._core import host, tracing
+from tiops._core import host
 from tiops._core.tensor import Tensor
 from tiops._core.wrapper import Wrapper
 from tiops._interop.dlpack import host_array
@@ -63,7 +63,6 @@ def _pull(tape: _Tape, inputs: Sequence[Any], gradients: Sequence[Any]) -> list[
     further, differentiating = _Tape(tape.device, tape.since, list(tape.inputs)), _torch().is_grad_enabled()
     reached: list[int] = []
 
-    @tracing.keeping_modes
     def run() -> list[Any]:
         seeds = [(root, further.take(g, differentiating)) for root, g in given]
         with device_guard(tape.device), recording(differentiating):
@@ -119,7 +118,6 @@ class _ForTorch(Wrapper):
         tape = _Tape(resolve("as_torch", self._device))
         returned: list[Any] = []
 
-        @tracing.keeping_modes
         def run() -> list[Any]:
             taken = [tape.take(x, differentiating) if isinstance(x, torch.Tensor) else x for x in leaves]
             positional, named = _trees.unflatten(structure, taken)

@@ -98,7 +98,7 @@ class Guard(_Block, ContextDecorator):
     def _entry(self) -> Callable[[], None]:
         variables = *self._variables, _undoing(self._variables)
         undo = map(ContextVar.set, variables, chain(*map(self._outside, variables)))
-        return partial(deque(maxlen=0).extend, map(ContextVar.set, variables, [*self._values(), undo]))
+        return partial(deque[object](maxlen=0).extend, map(ContextVar.set, variables, [*self._values(), undo]))
 
     def _exit(self) -> Callable[..., object]:
         return _as_exit(partial(next, map(list, iter(_undoing(self._variables).get, None))))

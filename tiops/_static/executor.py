@@ -28,7 +28,6 @@ _KINDS = "buifc"  # each can hold the numbers of those before it, range apart
 class _Run:
     """A Program's graph for some fetches, and for feeds of given shapes on one device."""
 
-    @tracing.keeping_modes
     def __init__(self, program: Program, device: str, feeds: Mapping[str, Layout], fetches: list[Any]) -> None:
         graph = Replay(device, feeds, program._made)
         with tracing.traced_by(graph):
@@ -56,7 +55,6 @@ class Executor:
     def __init__(self, place: DeviceLike | None = None) -> None:
         self.place = PLACES[resolve("Executor", place)]
 
-    @tracing.keeping_modes
     def run(
         self, program: Program | None = None, feed: Mapping[str, Any] | None = None, fetch_list: Any = None
     ) -> list[NDArray[Any]]:

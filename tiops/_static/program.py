@@ -96,7 +96,6 @@ class Program(tracing.Lister):
     def defer(self, name: str, function: Callable[..., R], arguments: Sequence[Any], keywords: dict[str, Any]) -> R:
         listed = self._arguments(name, arguments, keywords)
 
-        @tracing.keeping_modes
         def attempt(size_of: Callable[[Size], int]) -> Trial:
             graph = OnDevice(name, "cpu")
 

@@ -13,6 +13,7 @@ from tiops._dtypes import DTypeLike
 from tiops._errors import TraceError
 from tiops._ops import powers
 from tiops._ops.conversion import asarray
+from tiops._runtime.settings import quietly
 from tiops._symbols import Symbol, _binary, _unary, compute, example_of
 
 
@@ -46,7 +47,7 @@ class _Total:
                 return result
         except (ArithmeticError, ValueError):
             pass
-        with np.errstate(all="ignore"):
+        with quietly():
             return self.kind(self.function(*map(np.asarray, operands)))
 
 

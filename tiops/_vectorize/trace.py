@@ -70,7 +70,6 @@ class Constants(Recent[Hashable, set[Constant]]):
 class Trace:
     """An op for each result. Its inputs are the arguments, and then the Python numbers that its kernel needs."""
 
-    @tracing.keeping_modes
     def __init__(
         self, name: str, body: Body, callee: Callee, types: Sequence[DType | Weak], constants: Constants, kind: Hashable
     ) -> None:
