@@ -74,7 +74,7 @@ def arange(
     gradients.
     """
     start, stop = (None, start) if stop is None else (start, stop)
-    given = [0 if start is None else start, stop, 1 if step is None else step]
+    given: list[Any] = [0 if start is None else start, stop, 1 if step is None else step]
     values = _range(given, dtype, device)
     if not _dtypes.is_inexact(values.dtype) or not any(isinstance(x, Tensor) and x._tracked for x in given[::2]):
         return values
