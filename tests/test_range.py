@@ -33,6 +33,7 @@ def inputs(dtype):
         "equal and huge": (ones * most * 0.9, ones * most * 0.7),
         "offset": (whole + steps, whole + steps[::-1]),
         "offset and huge": ((whole + steps) / whole * (most * 0.75), SECOND),
+        "saturated": (np.array([24, 0, 1, -1, 2, 0.5]), SECOND),
         "wide": (FIRST * most ** np.array([0.9, -0.9, 0, 0.4, -0.4, 0.1]), SECOND),
     }
     if np.dtype(dtype).kind == "c":
@@ -48,6 +49,7 @@ class Row(NamedTuple):
     gradient_ulps: float = 8  # of the largest element of a gradient
     gradient_floors: Callable | None = None  # gives a floor for each input
     takes_complex: bool = False
+    inputs: int = 1
 
 
 def mean(x):
@@ -71,6 +73,37 @@ def norm(x, p=2):
     return sum(abs(x) ** mp.mpf(p)) ** (1 / mp.mpf(p))
 
 
+def exps(x):
+    """Return the largest element, and the exponentials of the others' distances to it."""
+    return max(x), np.array([mp.exp(max(item - max(x), -20_000)) for item in x])
+
+
+def logsumexp(x, weights=1):
+    peak, terms = exps(x)
+    return peak + mp.log(sum(terms * weights))
+
+
+def log_softmax(x):
+    return x - logsumexp(x)
+
+
+def logaddexp2(x, y):
+    return np.array([logsumexp(np.array(pair) * mp.ln2) / mp.ln2 for pair in zip(x, y, strict=True)])
+
+
+def quantile(x, q):
+    (low, share), x = divmod(q * (len(x) - 1), 1), sorted(x)
+    return x[int(low)] * (1 - mp.mpf(share)) + x[int(low) + 1] * share if len(set(x)) == len(x) else None
+
+
+def trapezoid(y, x):
+    return sum((y[1:] + y[:-1]) * (x[1:] - x[:-1])) / 2
+
+
+def differences(f, h):
+    return np.array([f[1] - f[0], *(f[2:] - f[:-2]) / 2, f[-1] - f[-2]]) / h
+
+
 def with_nan(x):
     return tiops.where(MASK, x, np.nan)
 
@@ -89,18 +122,20 @@ ROWS = {
         8,
         gradient_floors=lambda x, w: (0, 1e-6 * abs(x[0]) / sum(w)),
         takes_complex=True,
+        inputs=2,
     ),
     "var": Row(tiops.var, variance, takes_complex=True),
     "std": Row(lambda x: tiops.std(x, ddof=1), lambda x: deviation(x, 1), takes_complex=True),
     "nanvar": Row(lambda x: tiops.nanvar(with_nan(x)), lambda x: variance(x[MASK])),
     "nanstd": Row(lambda x: tiops.nanstd(with_nan(x)), lambda x: deviation(x[MASK]), takes_complex=True),
     "std:where": Row(lambda x: np.std(x, where=MASK), lambda x: deviation(x[MASK])),
-    "std:mean": Row(lambda x, y: np.std(x, mean=y[:1]), lambda x, y: norm(x - y[0]) / mp.sqrt(6)),
+    "std:mean": Row(lambda x, y: np.std(x, mean=y[:1]), lambda x, y: norm(x - y[0]) / mp.sqrt(6), inputs=2),
     "cov": Row(
         lambda x, y: np.cov(x, y)[0, 1],
         lambda x, y: covariance(x, y, 1),
         floor=lambda x, y: deviation(x) * deviation(y),
         takes_complex=True,
+        inputs=2,
     ),
     "corrcoef": Row(
         lambda x, y: np.corrcoef(x, y)[0, 1],
@@ -108,6 +143,7 @@ ROWS = {
         floor=one,
         gradient_floors=lambda x, y: (1 / deviation(x) / 6, 1 / deviation(y) / 6),
         takes_complex=True,
+        inputs=2,
     ),
     "norm": Row(linalg.norm, norm, 2, takes_complex=True),
     **{
@@ -123,6 +159,34 @@ ROWS = {
         lambda x: functional.layer_norm(x, 6, eps=0.0),
         lambda x: (x - mean(x)) / deviation(x) if variance(x) else None,
         floor=one,
+    ),
+    "softmax": Row(tiops.softmax, lambda x: exps(x)[1] / sum(exps(x)[1]), 12),
+    "log_softmax": Row(tiops.log_softmax, log_softmax),
+    "logsumexp": Row(tiops.logsumexp, logsumexp),
+    "logsumexp:weighted": Row(
+        lambda a, b: tiops.logsumexp(a, b=b),
+        logsumexp,
+        floor=lambda a, b: abs(mp.log(max(b))) + 1,
+        gradient_ulps=512,  # exponents as large as the weights' logarithms are rounded
+        inputs=2,
+    ),
+    "cross_entropy": Row(
+        lambda x: functional.cross_entropy(tiops.stack([x, x, x]), [0, 0, 0]), lambda x: -log_softmax(x)[0]
+    ),
+    "logaddexp2": Row(np.logaddexp2, logaddexp2, inputs=2),
+    "sinc": Row(np.sinc, lambda x: np.array([*map(mp.sincpi, x)])),
+    "prod": Row(tiops.prod, np.prod, 8, takes_complex=True),
+    "cumprod": Row(tiops.cumprod, np.cumprod, 8, takes_complex=True),
+    "median": Row(tiops.median, lambda x: quantile(x, 0.5)),
+    **{
+        f"quantile:{q}": Row(lambda x, q=q: tiops.quantile(x, q), lambda x, q=q: quantile(x, q))
+        for q in (0.25, 0.4 - 2**-30)
+    },
+    "trapezoid": Row(
+        lambda y, dx: np.trapezoid(y, dx=dx[0] / 8), lambda y, dx: trapezoid(y, np.arange(6) * dx[0] / 8), 8, inputs=2
+    ),
+    "gradient": Row(
+        lambda f, h: tiops.gradient(f, h[0]), lambda f, h: differences(f, h[0]), gradient_ulps=16, inputs=2
     ),
 }
 
@@ -173,8 +237,9 @@ def sweep(row, arrays):
     for which, found in enumerate(pullback(to_tensor(weights, result.real.dtype))):
         right = exact_gradient(lambda *x: mp.re(np.sum(row.exact(*x) * weights)), arguments, which)
         floor = row.gradient_floors(*arguments)[which] if row.gradient_floors else 0
-        for fault in faults(found, right, row.gradient_ulps, max(floor, *map(abs, right))):
-            yield f"gradient {which}: {fault}"
+        if max(map(abs, right)) < float(ml_dtypes.finfo(found.dtype).max):
+            for fault in faults(found, right, row.gradient_ulps, max(floor, *map(abs, right))):
+                yield f"gradient {which}: {fault}"
 
 
 @pytest.mark.parametrize(
@@ -187,7 +252,6 @@ def sweep(row, arrays):
 )
 def test_against_mpmath(name, dtype):
     row, dtype = ROWS[name], getattr(tiops, dtype)
-    count = row.exact.__code__.co_argcount - len(row.exact.__defaults__ or ())
     with mp.workprec(5 * max(ml_dtypes.finfo(dtype).maxexp, 128)):  # for difference quotients across the whole range
-        found = {kind: [*sweep(row, pair[:count])][:2] for kind, pair in inputs(dtype).items()}
+        found = {kind: [*sweep(row, pair[: row.inputs])][:2] for kind, pair in inputs(dtype).items()}
     assert not any(found.values()), "\n".join(f"{kind}: {faults}" for kind, faults in found.items() if faults)

@@ -23,13 +23,20 @@ def gap(x: Tensor, y: Tensor) -> Tensor:
     return where(x < y, -size, size)
 
 
+def _half_gaps(x: Tensor, lag: int) -> Tensor:
+    """Return half the differences along the last axis, which cannot overflow."""
+    if not _dtypes.is_inexact(x.dtype):
+        return gap(x[..., lag:], x[..., :-lag]) * 0.5
+    return x[..., lag:] * 0.5 - x[..., :-lag] * 0.5
+
+
 def _steps(spacing: Any, f: Tensor) -> Tensor:
-    """Return the distances between neighbours along the last axis. They are taken in float64, and then rounded."""
+    """Return half the distances between neighbours along the last axis. They are taken in float64, and then rounded."""
     whole = not _dtypes.is_inexact(result_type(spacing))
     given, count = asarray(spacing, None if whole else _dtypes.float64, device=f.device), f.shape[-1]
     if given.shape not in ((), (count,)):
         raise ValueError(f"gradient: a spacing is a number, or {count} coordinates, got shape {given.shape}")
-    steps = gap(given[1:], given[:-1]) if given.ndim else given
+    steps = _half_gaps(given, 1) if given.ndim else given.astype(_dtypes.float64, copy=False) * 0.5
     return broadcast_to(steps.astype(_dtypes.real_of(_dtypes.holding(f.dtype)), copy=False), (count - 1,))
 
 
@@ -37,15 +44,13 @@ def _along_last(f: Tensor, spacing: Any, edge_order: int) -> Tensor:
     if f.shape[-1] <= edge_order:
         raise ValueError(f"gradient: edge_order={edge_order} needs {edge_order + 1} elements, got {f.shape[-1]}")
     h = _steps(spacing, f)
-    slopes, spans = gap(f[..., 1:], f[..., :-1]) / h, h[:-1] + h[1:]
-    before, after, first, last = slopes[..., :-1], slopes[..., 1:], slopes[..., :1], slopes[..., -1:]
+    slopes, spans = _half_gaps(f, 1) / h, h[:-1] + h[1:]
+    first, last = slopes[..., :1], slopes[..., -1:]
     # The parabola through three neighbours. With equal steps the middle one drops out, even if it is NaN.
-    bend = (after - before) / spans
-    central = gap(f[..., 2:], f[..., :-2]) / spans
+    bend, uneven = _half_gaps(slopes, 1), (h[:-1] - h[1:]) / spans * 2
     if edge_order == 2:
-        first, last = first - bend[..., :1] * h[:1], last + bend[..., -1:] * h[-1:]
-    uneven = h[:-1] - h[1:]
-    return concat([first, central + where(uneven == 0, 0, bend) * uneven, last], -1)
+        first, last = first - bend[..., :1] * (h[:1] / spans[:1] * 2), last + bend[..., -1:] * (h[-1:] / spans[-1:] * 2)
+    return concat([first, _half_gaps(f, 2) / spans + where(uneven == 0, 0, bend) * uneven, last], -1)
 
 
 @sized

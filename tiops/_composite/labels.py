@@ -65,13 +65,13 @@ def _cross_entropy(x: Tensor, target: Tensor, weight: Any, ignored: int, reducti
         labels = checked("cross_entropy", _BAD_TARGET, ~counted | (labels >= 0) & (labels < count), labels)
         target = astype(counted & (labels == positions(along, _dtypes.int64, x.device)), x.dtype)
         # Whatever an ignored row holds, it adds nothing, and gets no gradient.
-        x, divisor, weight = where(counted, x, 0), (target * weight).sum(axis).sum(), weight * astype(counted, x.dtype)
+        x, divisor, weight = where(counted, x, 0), (target * weight).sum(axis).mean(), weight * astype(counted, x.dtype)
     else:
-        target, divisor = astype(target, x.dtype, copy=False), x.size // max(count, 1)
+        target, divisor = astype(target, x.dtype, copy=False), 1
     shares = (target * (1 - smoothing) + smoothing / max(count, 1)) * weight
     losses = 0 - strong_product(shares, log_shares(x, (axis,))).sum(axis)
     if reduction != "none":
-        losses = losses.sum() if reduction == "sum" else losses.sum() / divisor
+        losses = losses.sum() if reduction == "sum" else losses.mean() / divisor
     return astype(losses, dtype, copy=False)
 
 

@@ -1,10 +1,13 @@
 """Sums of exponentials, with SciPy's arguments. The largest exponent is taken out first, so none overflows."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal, overload
 
 from tiops import _dtypes, _shapes
+from tiops._autograd.custom import custom_vjp
 from tiops._composite.parts import as_real, beside, fused, widened
+from tiops._composite.scaling import with_slopes
 from tiops._core.reduction import reduced_shape
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._ops import extremes, reduction
@@ -14,9 +17,10 @@ from tiops._ops.exponential import exp
 from tiops._ops.floating import isfinite
 from tiops._ops.logarithm import log, log1p
 from tiops._ops.parts import sign
+from tiops._ops.shaping import broadcast_to
 from tiops._shapes import AxisLike
 
-_MOST_EXPONENT = 80.0  # whose exponential fits a float32
+_LARGEST_EXPONENT = {_dtypes.float32: 128, _dtypes.float64: 1024}
 
 
 def _peak(x: Tensor, axes: tuple[int, ...]) -> Tensor:
@@ -34,25 +38,58 @@ def _shifted_again(x: Tensor, peak: Tensor) -> Tensor:
     return -(peak - x)
 
 
-def _log_total(shifted: Tensor, axes: tuple[int, ...]) -> Tensor:
-    """Return `log(sum(exp(shifted)))`. Terms of 1 are counted apart, so that tiny others keep their digits."""
+def _surplus(shifted: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """Return `sum(exp(shifted)) - 1`. Terms of 1 are counted apart, so that tiny others keep their digits."""
     ones = astype(shifted == 0, shifted.dtype)
-    rest = reduction.sum(exp(shifted) - ones, axes, keepdims=True) + (reduction.sum(ones, axes, keepdims=True) - 1)
-    return where(rest == -1, -math.inf, log1p(where(rest == -1, 0, rest)))
+    return reduction.sum(exp(shifted) - ones, axes, keepdims=True) + (reduction.sum(ones, axes, keepdims=True) - 1)
 
 
-def log_shares(x: Tensor, axes: tuple[int, ...]) -> Tensor:
-    """Return `log_softmax` of a float32 or float64 tensor."""
+def _log_total(surplus: Tensor) -> Tensor:
+    return where(surplus == -1, -math.inf, log1p(where(surplus == -1, 0, surplus)))
+
+
+# The chain rule would give a share near 1 the gradient `1 - share`, which cancels. These rules take the 1 off first.
+
+
+def _log_shares(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Any]:
     peak = _finite_peak(x, axes)
-    return (x - peak) - _log_total(_shifted_again(x, peak), axes)
+    surplus = _surplus(_shifted_again(x, peak), axes)
+    return (x - peak) - _log_total(surplus), (x, peak, surplus, axes)
+
+
+def _log_shares_gradient(kept: Any, g: Tensor) -> tuple[Tensor, None]:
+    x, peak, surplus, axes = kept
+    ones, total = astype(x == peak, x.dtype), g.sum(axes, keepdims=True)
+    return (g - total * ones) - total / (1 + surplus) * ((exp(x - peak) - ones) - ones * surplus), None
+
+
+def _shares(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Any]:
+    peak = _peak(x, axes)
+    shares = exp(x - peak) / reduction.sum(exp(_shifted_again(x, peak)), axes, keepdims=True)
+    return shares, (shares, axes)
+
+
+def _shares_gradient(kept: Any, g: Tensor) -> tuple[Tensor, None]:
+    """The shares add up to 1, so any constant may be taken off g. This is g at the one that is most of its row."""
+    shares, axes = kept
+    g = g - where(shares > 0.75, g, 0).sum(axes, keepdims=True)
+    return shares * (g - (shares * g).sum(axes, keepdims=True)), None
+
+
+def _with_rule(forward: Any, backward: Any) -> Callable[[Tensor, tuple[int, ...]], Tensor]:
+    function = custom_vjp(lambda x, axes: forward(x, axes)[0])
+    function.defvjp(forward, backward)
+    return function
+
+
+# `log_softmax` and `softmax`, of a float32 or float64 tensor.
+log_shares, _plain_shares = _with_rule(_log_shares, _log_shares_gradient), _with_rule(_shares, _shares_gradient)
 
 
 @fused
 def _softmax(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     x, dtype = widened(x)
-    peak = _peak(x, axes)
-    total = reduction.sum(exp(_shifted_again(x, peak)), axes, keepdims=True)
-    return astype(exp(x - peak) / total, dtype, copy=False)
+    return astype(_plain_shares(x, axes), dtype, copy=False)
 
 
 def softmax(x: TensorLike, axis: AxisLike = None) -> Tensor:
@@ -73,6 +110,30 @@ def log_softmax(x: TensorLike, axis: AxisLike = None) -> Tensor:
     return _log_softmax(tensor, _shapes.parse_axes("log_softmax", axis, tensor.ndim))
 
 
+def _weighted(a: Tensor, b: Tensor, axes: tuple[int, ...], signed: bool) -> tuple[Tensor, Tensor]:
+    """Return `log(sum(b * exp(a)))`, and a number with the sum's sign.
+
+    Only a huge or a tiny weight has a say in what is taken out, so that ordinary ones that cancel do so exactly.
+    """
+    most = _LARGEST_EXPONENT[a.dtype] * math.log(2)
+    size, limit = abs(b.detach()), math.exp(most / 4)
+    say = astype(size > limit, a.dtype) - astype(size < 1 / limit, a.dtype)
+    peak = _finite_peak(where(b == 0, -math.inf, a), axes)
+    extra = _finite_peak(where(b == 0, -math.inf, (a - peak) + say * (most * 0.625)), axes)
+    shifted = (a - peak) - extra
+    root = exp(where((b == 0) & ~(shifted < 1.9 * most), 1.9 * most, shifted) * 0.5)  # 0 * inf would be NaN
+    terms, is_one = b * root * root, shifted == 0
+    at_peak, rest = (reduction.sum(where(chosen, terms, 0), axes, keepdims=True) for chosen in (is_one, ~is_one))
+    total = at_peak + rest
+    turn = sign(total.detach()) if signed else 1
+    value = where(abs(total * turn - 1) < 0.5, log1p((at_peak * turn - 1) + rest * turn), log(total * turn))
+    value = ((value + extra) + peak).detach()
+    if a._tracked or b._tracked:
+        divisor = where(total == 0, math.inf, total)
+        value = with_slopes(value, [a, b], [terms / divisor, root / divisor * root])
+    return value, total
+
+
 @fused
 def _logsumexp(a: Tensor, b: Tensor | None, axis: Any, keepdims: bool, signed: bool) -> Any:
     shape = a.shape if b is None else _shapes.broadcast("logsumexp", [a.shape, b.shape])
@@ -80,14 +141,14 @@ def _logsumexp(a: Tensor, b: Tensor | None, axis: Any, keepdims: bool, signed: b
     a, dtype = widened(a if b is None else astype(a, _dtypes.promote("logsumexp", [a.dtype, b.dtype]), copy=False))
     if b is None:
         peak = _finite_peak(a, axes)
-        size = _log_total(a - peak, axes)
-        total = where(size == size, astype(size > -math.inf, a.dtype), math.nan)  # of the right sign
+        size = _log_total(_surplus(a - peak, axes))
+        value, total = (
+            size + peak,
+            where(size == size, astype(size > -math.inf, a.dtype), math.nan),
+        )  # of the right sign
     else:
-        peak = _finite_peak(where(b == 0, -math.inf, a), axes)
-        shifted = where((b != 0) | (a - peak < _MOST_EXPONENT), a - peak, -math.inf)  # 0 * inf would be NaN
-        total = reduction.sum(astype(b, a.dtype, copy=False) * exp(shifted), axes, keepdims=True)
-        size = where(total == 0, -math.inf, log(where(total == 0, 1, abs(total) if signed else total)))
-    results: Any = (size + peak, sign(total.detach())) if signed else (size + peak,)
+        value, total = _weighted(broadcast_to(a, shape), astype(b, a.dtype, copy=False), axes, signed)
+    results: Any = (value, sign(total.detach())) if signed else (value,)
     results = tuple(astype(x, dtype, copy=False).reshape(reduced_shape(shape, axes, keepdims)) for x in results)
     return results if signed else results[0]
 

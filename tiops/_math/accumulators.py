@@ -266,6 +266,28 @@ class Recurrence(Mergeable):
         return state[0]  # type: ignore[no-any-return]
 
 
+class LargestPath(Mergeable):
+    """`Recurrence` on logarithms, with the larger term for the sum: `h = max(a + h, b)`, from -inf."""
+
+    @property
+    def parts(self) -> tuple[DType, ...]:
+        return self.dtype, self.dtype
+
+    def start(self) -> State:
+        zero = format_of(self.dtype).zero()
+        return zero.constant(-np.inf), zero
+
+    def step(self, state: State, terms: Sequence[Any]) -> State:
+        (h, total), (a, b) = state, terms
+        return select(a + h > b, a + h, b), total + a
+
+    def merge(self, state: State, later: State) -> State:
+        return self.step(state, later[::-1])
+
+    def finish(self, state: State) -> Value:
+        return state[0]  # type: ignore[no-any-return]
+
+
 def _ordered(bits: Int) -> Int:
     """Map a float's bits to a signed integer that is ordered as the float is, with -0.0 below 0.0; and back."""
     signed = bits.signed()

@@ -99,11 +99,13 @@ def _shares(op: str, q: Any, device: str) -> Tensor:
     return asarray(array.copy(), device=device)
 
 
-def _interpolated(low: Tensor, high: Tensor, t: Tensor) -> Tensor:
-    """Step from the nearer end, so that the result never falls as t rises, and never passes the other end."""
-    gap = high - low
-    near = where(t < 0.5, low + gap * t, high - gap * (1 - t))
-    return where(isfinite(gap), near, where(t == 0, low, low * (1 - t) + high * t))
+def _interpolated(low: Tensor, high: Tensor, share: Tensor) -> Tensor:
+    """Step from the nearer end, so that the result never falls as the share rises, and never passes the other end."""
+    gap, t, rest = high - low, share.astype(low.dtype), (1 - share).astype(low.dtype)
+    fits = isfinite(gap)
+    gap = where(fits, gap, 0)
+    near = where(t < 0.5, low + gap * t, high - gap * rest)
+    return where(fits, near, where(t == 0, low, low * rest + high * t))
 
 
 def _quantile(
@@ -127,7 +129,7 @@ def _quantile(
     elif method == "midpoint":
         result = _midpoint(element("lower"), element("higher"))
     else:
-        t = (position - rounding.floor(position.detach())).astype(_working(rows, dtype))
+        t = position - rounding.floor(position.detach())
         result = _interpolated(element("lower"), element("higher"), t)
     result = result if skip_nans else _unless_nan(rows, result)
     return reshape(result.astype(dtype, copy=False).mT, shares.shape + shape)

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from tiops import _dtypes
 from tiops._core import tracing
 from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
 from tiops._core.op import Rule
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._math.values import select
+from tiops._math.widening import each_float
 from tiops._ops.creation import full
 from tiops._ops.extrema import clip
 from tiops._ops.parts import adjoint
@@ -62,3 +64,23 @@ STRONG_PRODUCT = Elementwise(
 def strong_product(x: TensorLike, y: TensorLike) -> Tensor:
     """Multiply, and let a zero win over an infinity."""
     return apply(STRONG_PRODUCT, x, y)
+
+
+def _ldexp_reference(exponent: Any, x: Any) -> Any:
+    whole = np.clip(exponent, -_FAR, _FAR).astype(int)
+    return np.ldexp(x.real, whole) + 1j * np.ldexp(x.imag, whole) if x.dtype.kind == "c" else np.ldexp(x, whole)
+
+
+_LDEXP = Elementwise(
+    name="ldexp",
+    inputs=("exponent", "x"),
+    promote=lambda op, given: ((_dtypes.real_of(given[1]), given[1]), given[1]),
+    scalar={"fc": lambda exponent, x: each_float(lambda x: x.ldexp(exponent.within(_FAR).nearest_integer()[1]), x)},
+    reference=_ldexp_reference,
+    gradients={"exponent": None, "x": lambda g, exponent: ldexp(g, exponent)},
+)
+
+
+def ldexp(x: Tensor, exponent: Tensor) -> Tensor:
+    """Return `x * 2**exponent`, for whole exponents of any size, which are floats."""
+    return apply(_LDEXP, exponent, x)

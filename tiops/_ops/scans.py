@@ -14,11 +14,15 @@ from tiops._core.scan import Scan
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._dtypes import DType, DTypeLike
-from tiops._math.accumulators import Product, Recurrence, Sum
+from tiops._math.accumulators import LargestPath, Product, Recurrence, Sum
+from tiops._ops import rounding
+from tiops._ops.comparison import where
 from tiops._ops.creation import full
 from tiops._ops.joining import concat
+from tiops._ops.logarithm import log2
 from tiops._ops.parts import adjoint
 from tiops._ops.reduction import reduce_with, spread, sum_dtype
+from tiops._ops.rules import ldexp
 from tiops._ops.shaping import flip, moveaxis, reshape, sliced
 from tiops._shapes import AxisLike
 
@@ -58,6 +62,32 @@ RECURRENCE: Scan = Scan(
 )
 
 
+def _path_reference(a: NDArray[Any], b: NDArray[Any], axis: int, dtype: DType) -> NDArray[Any]:
+    steps, h = (np.moveaxis(array, axis, 0).astype(dtype) for array in (a, b))
+    for k in range(1, len(h)):
+        h[k] = np.maximum(steps[k] + h[k - 1], h[k])
+    return np.moveaxis(h, 0, axis)
+
+
+_LARGEST_PATH = Scan(name="largest_path", inputs=("a", "b"), accumulator=LargestPath, reference=_path_reference)
+
+
+def _log_size(x: Tensor) -> Tensor:
+    """Return `log2(abs(x))` off the tape, with 0 for what is not finite."""
+    size = abs(x.detach())
+    return log2(where(size < math.inf, size, 1))
+
+
+def _balanced(x: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Scale factors by powers of two so that, but for zeros, their running product stays near 1.
+
+    Return them, and the exponents that the running product lacks before each one and after it.
+    """
+    after = rounding.round(cumulative_sum(where(x == 0, 0, _log_size(x)), axis))
+    before = _delayed(after, axis, 0)
+    return ldexp(x, before - after), before, after
+
+
 def _product_before(x: Tensor, axis: int) -> Tensor:
     return _delayed(cumulative_prod(x, axis), axis, 1)
 
@@ -65,10 +95,21 @@ def _product_before(x: Tensor, axis: int) -> Tensor:
 def _prod_gradient(g: Tensor, x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     kept = x.ndim - len(axes)
     moved = moveaxis(x, axes, range(kept, x.ndim))
-    rows = reshape(moved, (*moved.shape[:kept], math.prod(moved.shape[kept:])))
+    rows, before, after = _balanced(reshape(moved, (*moved.shape[:kept], math.prod(moved.shape[kept:]))), kept)
     others = _product_before(rows, kept) * flip(_product_before(flip(rows, kept), kept), kept)
-    others = moveaxis(reshape(others, moved.shape), range(kept, x.ndim), axes)
-    return spread(g, x.shape, axes, keepdims) * adjoint(others)
+    exponent = (sliced(after, {kept: slice(-1, None)}) - after) + before
+    others, exponent = (moveaxis(reshape(item, moved.shape), range(kept, x.ndim), axes) for item in (others, exponent))
+    return ldexp(spread(g, x.shape, axes, keepdims) * adjoint(others), exponent)
+
+
+def _cumprod_gradient(g: Tensor, x: Tensor, axis: int) -> Tensor:
+    """The product before each factor, times what is gathered after it. Each is held as an exponent and the rest."""
+    factors, before, _ = _balanced(x, axis)
+    steps, sizes = _delayed(flip(_log_size(x), axis), axis, 0), flip(_log_size(g), axis)
+    exponent = flip(apply(_LARGEST_PATH, steps, sizes, axis=axis, dtype=sizes.dtype), axis)
+    exponent = rounding.round(where(exponent > -math.inf, exponent, 0))
+    gathered = _gathered(ldexp(g, -exponent), ldexp(x, exponent - _delayed(exponent, axis, 0)), axis)
+    return ldexp(gathered * adjoint(_product_before(factors, axis)), exponent + before)
 
 
 CUMULATIVE_SUM = Scan(
@@ -81,7 +122,7 @@ CUMULATIVE_PROD = Scan(
     name="cumulative_prod",
     accumulator=Product,
     reference=np.cumprod,
-    gradients={"x": lambda g, x, axis: _gathered(g, x, axis) * adjoint(_product_before(x, axis))},
+    gradients={"x": _cumprod_gradient},
 )
 PROD = Reduction(
     name="prod",

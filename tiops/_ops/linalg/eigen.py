@@ -12,8 +12,9 @@ from tiops._core.apply import apply
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._dtypes import DType
-from tiops._ops.linalg.lapack import Array, Decomposition, as_matrices, finite, narrowed, routine
-from tiops._ops.linalg.matrices import as_column, as_row, inverse_gaps, onto_lower
+from tiops._ops.comparison import where
+from tiops._ops.linalg.lapack import Array, Decomposition, JointDecomposition, as_matrices, finite, narrowed, routine
+from tiops._ops.linalg.matrices import as_row, on_diagonal, onto_lower, over_gaps
 from tiops._ops.linalg.solving import solve_hermitian
 from tiops._ops.matmul import hermitian
 from tiops._ops.shaping import diagonal
@@ -34,26 +35,29 @@ def _lower(x: Array) -> Array:
     return finite(np.tril(x))
 
 
-def _eigh_values_gradient(g: Tensor, x: Tensor, values: Tensor, vectors: Tensor) -> Tensor:
+def _eigh_values_gradient(g: Tensor, x: Tensor) -> Tensor:
+    vectors = EIGH(x)[1]
     return onto_lower((vectors * as_row(g)) @ hermitian(vectors))
 
 
-def _eigh_vectors_gradient(g: Tensor, x: Tensor, values: Tensor, vectors: Tensor) -> Tensor:
-    turned = hermitian(vectors)
-    return onto_lower(vectors @ ((turned @ g) * inverse_gaps(values)) @ turned)
+def _eigh_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor) -> Tensor:
+    (values, vectors), (g_values, g_vectors) = outputs, gradients
+    mixed = hermitian(vectors) @ g_vectors
+    turning = over_gaps((mixed - hermitian(mixed)) * 0.5, values, abs(g_vectors).sum(-2), g_values, (used[0], used[1]))
+    return onto_lower(vectors @ where(on_diagonal(mixed), as_row(g_values), turning) @ hermitian(vectors))
 
 
-EIGH = Decomposition(
+EIGH: Decomposition = JointDecomposition(
     "eigh",
     lambda x: np.linalg.eigh(_lower(x)),
     lambda dtype, m, n: [(_dtypes.real_of(dtype), (n,)), (dtype, (n, n))],
-    [_eigh_values_gradient, _eigh_vectors_gradient],
+    _eigh_gradient,
 )
 EIGVALSH = routine(
     "eigvalsh",
     lambda x: np.linalg.eigvalsh(_lower(x)),
     lambda x: (_dtypes.real_of(x.dtype), x.shape[:-1]),
-    x=lambda g, x: _eigh_values_gradient(g, x, *EIGH(x)),
+    x=_eigh_values_gradient,
 )
 
 
@@ -69,7 +73,7 @@ def _from_triangle(op: str, x: TensorLike, triangle: str) -> tuple[Tensor, DType
 def eigh(x: TensorLike, /, UPLO: str = "L") -> EighResult:
     """Return the ascending `eigenvalues` of Hermitian matrices, and the `eigenvectors` as columns.
 
-    Only one triangle is read, and gets a gradient. The eigenvectors' gradient needs distinct eigenvalues.
+    Only one triangle is read, and gets a gradient. Equal eigenvalues are as in `svd`.
     """
     a, dtype = _from_triangle("eigh", x, UPLO)
     return EighResult(*(narrowed(part, dtype) for part in EIGH(a)))
@@ -82,22 +86,20 @@ def eigvalsh(x: TensorLike, /, UPLO: str = "L") -> Tensor:
     return narrowed(apply(EIGVALSH, a), dtype)
 
 
-def _eig_values_gradient(g: Tensor, x: Tensor, values: Tensor, vectors: Tensor) -> Tensor:
-    return solve_hermitian(vectors, as_column(g) * hermitian(vectors))
-
-
-def _eig_vectors_gradient(g: Tensor, x: Tensor, values: Tensor, vectors: Tensor) -> Tensor:
+def _eig_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor) -> Tensor:
+    (values, vectors), (g_values, g_vectors) = outputs, gradients
     turned = hermitian(vectors)
-    mixed = turned @ g
+    mixed = turned @ g_vectors
     tangential = mixed - (turned @ vectors) * as_row(diagonal(mixed, 0, -2, -1).real)  # the vectors keep length 1
-    return solve_hermitian(vectors, (tangential * inverse_gaps(values).conj()) @ turned)
+    turning = over_gaps(tangential, values.conj(), abs(g_vectors).sum(-2), g_values, (used[0], used[1]))
+    return solve_hermitian(vectors, where(on_diagonal(mixed), as_row(g_values), turning) @ turned)
 
 
-EIG = Decomposition(
+EIG = JointDecomposition(
     "eig",
     lambda x: np.linalg.eig(finite(x)),
     lambda dtype, m, n: [(_dtypes.complex_of(dtype), (n,)), (_dtypes.complex_of(dtype), (n, n))],
-    [_eig_values_gradient, _eig_vectors_gradient],
+    _eig_gradient,
 )
 
 
@@ -105,7 +107,7 @@ EIG = Decomposition(
 def eig(x: TensorLike, /) -> EigResult:
     """Return the `eigenvalues` of square matrices, in no set order, and unit `eigenvectors` as columns.
 
-    Both are always complex. The eigenvectors' gradient needs distinct eigenvalues.
+    Both are always complex. For the gradient, equal eigenvalues are as in `svd`.
     """
     return EigResult(*EIG(as_matrices("eig", x, square=True)[0]))
 

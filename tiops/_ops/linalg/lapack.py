@@ -20,6 +20,8 @@ from tiops._core.op import Op, Plan, Rule, Signature, Spec
 from tiops._core.tensor import Layout, Tensor, TensorLike, view
 from tiops._dtypes import DType
 from tiops._ops.conversion import astype
+from tiops._ops.creation import positions, zeros
+from tiops._ops.joining import concat
 from tiops._shapes import Shape
 
 Array: TypeAlias = NDArray[Any]
@@ -95,8 +97,8 @@ class _Unpack(Op):
 class Decomposition:
     """A routine with several outputs. It runs once, into one flat tensor that is not on the tape.
 
-    Each output is then an op of its own, so one that a loss does not use adds nothing to the gradient, not even the
-    NaN that repeated eigenvalues would give. Its rule takes `g`, the matrices, and all the outputs.
+    Each output is then an op of its own, so one that a loss does not use adds nothing to the gradient. Its rule takes
+    `g`, the matrices, and all the outputs.
     """
 
     def __init__(
@@ -137,3 +139,41 @@ class Decomposition:
 
     def _pull(self, rule: Rule, g: Tensor, packed: Tensor, x: Tensor) -> Tensor:
         return rule(g, x, *self._unpack(packed, x))
+
+
+class JointDecomposition(Decomposition):
+    """A decomposition with one rule for all of its outputs, for terms that are finite only once they are added up.
+
+    The rule takes the outputs, their gradients, and for each whether the loss is made from it at all. For that, the
+    flat tensor ends with a spare element for each output, to which the output passes a gradient of 1.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Sequence[Array]],
+        outputs: Callable[[DType, int, int], Sequence[tuple[DType, Shape]]],
+        rule: Callable[[list[Tensor], list[Tensor], Tensor], Tensor],
+    ) -> None:
+        self._count = count = len(outputs(_dtypes.float32, 1, 1))
+        self._function, self._outputs, self._rule = lambda x: [*function(x), np.zeros(count, np.int8)], outputs, rule
+        self._packing = routine(name, self._pack, self._packed, x=self._pull_all)
+        self._unpackings = [
+            _Unpack(name=name, inputs=("packed", "x"), gradients={"packed": partial(self._embed, at), "x": None})
+            for at in range(count)
+        ]
+
+    def _packed(self, x: Layout, *settings: Layout) -> tuple[DType, Shape]:
+        dtype, (size,) = super()._packed(x)
+        return dtype, (size + self._count,)
+
+    def _embed(self, which: int, g: Tensor, shape: Shape, start: int) -> Tensor:
+        before, after = (zeros(n, g.dtype, device=g.device) for n in (start, shape[0] - self._count - start - g.size))
+        return concat([before, g.ravel(), after, positions(self._count, _dtypes.int32, g.device) == which])
+
+    def _pull_all(self, g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+        gradients, start = [], 0
+        for dtype, shape in self._layouts(x._layout):
+            part = g[start : (start := start + math.prod(shape))].reshape(shape)
+            gradients.append(part if dtype.kind == "c" else part.real)
+        return self._rule(self._unpack(out, x), gradients, g[start:] != 0)

@@ -2,12 +2,22 @@
 
 import math
 
+import numpy as np
+
 from tiops import _dtypes
+from tiops._core.apply import apply
+from tiops._core.elementwise import Elementwise
 from tiops._core.tensor import Tensor
+from tiops._math.values import select
+from tiops._math.widening import rounded_once
 from tiops._ops.comparison import where
-from tiops._ops.creation import positions
+from tiops._ops.creation import positions, zeros_like
 from tiops._ops.matmul import hermitian
+from tiops._ops.parts import adjoint
+from tiops._ops.rules import strong_product
 from tiops._ops.shaping import expand_dims
+
+_ROUNDINGS = 8  # how many epsilons apart LAPACK may leave equal values
 
 
 def as_row(x: Tensor) -> Tensor:
@@ -45,7 +55,40 @@ def onto_lower(gradient: Tensor) -> Tensor:
     return lower_half(gradient + hermitian(gradient))
 
 
-def inverse_gaps(values: Tensor) -> Tensor:
-    """Return `1 / (values[j] - values[i])` at row i and column j, and 0 on the diagonal."""
+def over_gaps(turning: Tensor, values: Tensor, pulls: Tensor, g_values: Tensor, used: tuple[Tensor, Tensor]) -> Tensor:
+    """Return `turning[i, j] / (values[j] - values[i])` off the diagonal: what the vectors' turning adds to a gradient.
+
+    `pulls` has the size of each vector's gradient, and `used` says whether the loss is made from the values, and then
+    whether from the vectors. The vectors of equal values turn freely. A loss that has a derivative ignores that, so the
+    quotient is 0 / 0 but for rounding. It is 0 if the loss leaves those vectors and values alone, or takes only the
+    space that they span. Otherwise it depends on a second derivative of the loss, which is not known here: it is NaN.
+    """
     gaps = as_row(values) - as_column(values)
-    return 1 / where(on_diagonal(gaps), math.inf, gaps)
+    if not values.size:
+        return turning
+    apart, rounding = ~on_diagonal(gaps), _ROUNDINGS * float(np.finfo(values.dtype).eps)
+    close = apart & (abs(gaps) <= as_factor(abs(values).max(-1)) * rounding)
+    pull, moved = as_row(pulls) + as_column(pulls), as_row(g_values != 0) | as_column(g_values != 0)
+    tied = close & (abs(turning) <= pull * (rounding * _ROUNDINGS))
+    unknown = tied & used[1] & (moved | used[0] & (pull != 0))
+    equal = tied & (abs(gaps) <= as_row(abs(values)) * rounding)  # `jvp` must not divide by their rounding either
+    gaps = where(equal, 0, where(apart, gaps, math.inf))
+    quotient = quotient_or_zero(turning - where(tied, turning.detach(), 0), gaps)
+    return quotient + where(unknown, math.nan, zeros_like(gaps))
+
+
+_QUOTIENT: Elementwise = Elementwise(
+    name="divide",
+    inputs=("x", "y"),
+    scalar={"fc": rounded_once(lambda x, y: select(x.is_zero(), x, x / y))},
+    reference=lambda x, y: np.where(x == 0, 0, x / y),
+    gradients={
+        "x": lambda g, y: quotient_or_zero(g, adjoint(y)),
+        "y": lambda g, y, out: -strong_product(g, adjoint(quotient_or_zero(out, y))),
+    },
+)
+
+
+def quotient_or_zero(x: Tensor, y: Tensor) -> Tensor:
+    """Divide, with 0 for 0 / 0: a vector that a loss does not use adds nothing, however freely it turns."""
+    return apply(_QUOTIENT, x, y)

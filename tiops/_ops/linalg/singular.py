@@ -1,5 +1,6 @@
 """The singular value decomposition, and what follows from it: ranks, pseudo-inverses and least squares."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,19 @@ from tiops._core.tracing import sized
 from tiops._errors import GradientError
 from tiops._ops.comparison import where
 from tiops._ops.conversion import asarray
-from tiops._ops.creation import zeros
+from tiops._ops.creation import zeros, zeros_like
 from tiops._ops.joining import as_tensors
-from tiops._ops.linalg.lapack import Array, Decomposition, as_floats, as_matrices, finite, narrowed, routine
-from tiops._ops.linalg.matrices import as_column, as_row, inverse_gaps, on_diagonal
+from tiops._ops.linalg.lapack import (
+    Array,
+    Decomposition,
+    JointDecomposition,
+    as_floats,
+    as_matrices,
+    finite,
+    narrowed,
+    routine,
+)
+from tiops._ops.linalg.matrices import as_column, as_row, on_diagonal, over_gaps, quotient_or_zero
 from tiops._ops.matmul import hermitian
 from tiops._ops.products import vecdot
 from tiops._ops.shaping import reshape
@@ -27,34 +37,35 @@ class SVDResult(NamedTuple):
     Vh: Tensor
 
 
-def _values_gradient(g: Tensor, x: Tensor, u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
-    return (u * as_row(g)) @ vh
+def _svd_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor) -> Tensor:
+    (u, s, vh), (g_u, g_s, g_vh) = outputs, gradients
+    left, right = hermitian(u) @ g_u, vh @ hermitian(g_vh)
+    # The two sets of vectors turn together over the values' differences, and against each other over their sums.
+    together, against = ((mixed - hermitian(mixed)) * 0.5 for mixed in (left + right, left - right))
+    pulls, vectors_used = abs(g_u).sum(-2) + abs(g_vh).sum(-1), used[0] | used[2]
+    inner = over_gaps(together, s, pulls, g_s, (used[1], vectors_used))
+    inner = inner + quotient_or_zero(against * 0.5, as_row(s) * 0.5 + as_column(s) * 0.5)
+    inner = inner + where(on_diagonal(inner), as_row(g_s), 0)
+    if u.shape[-2] == vh.shape[-1]:
+        return u @ inner @ vh
+    # A zero value ties with the space that the vectors leave out.
+    inner = inner + where(vectors_used & as_row((s == 0) & (g_s != 0)), math.nan, zeros_like(as_row(s)))
+    if u.shape[-2] > vh.shape[-1]:
+        return (u @ inner + quotient_or_zero(g_u - u @ left, as_row(s))) @ vh
+    return u @ (inner @ vh + quotient_or_zero(g_vh - hermitian(right) @ vh, as_column(s)))
 
 
-def _left_gradient(g: Tensor, x: Tensor, u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
-    mixed = hermitian(u) @ g
-    # Off the diagonal this is s[j] / (s[j]**2 - s[i]**2), without the squares, which could overflow.
-    sums = as_row(s) + as_column(s)
-    if x.dtype.kind != "c":  # only a phase moves along the diagonal, so a real matrix may have one zero value
-        sums = where(on_diagonal(sums), 1, sums)
-    total = u @ ((mixed - hermitian(mixed)) * ((inverse_gaps(s) + 1 / sums) * 0.5))
-    return (total + (g - u @ mixed) / as_row(s) if u.shape[-2] > u.shape[-1] else total) @ vh
-
-
-def _right_gradient(g: Tensor, x: Tensor, u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
-    return hermitian(_left_gradient(hermitian(g), x.mT, hermitian(vh), s, hermitian(u)))
-
-
-SVD = Decomposition(
+SVD = JointDecomposition(
     "svd",
     lambda x: np.linalg.svd(finite(x), full_matrices=False),
     lambda dtype, m, n: [(dtype, (m, min(m, n))), (_dtypes.real_of(dtype), (min(m, n),)), (dtype, (min(m, n), n))],
-    [_left_gradient, _values_gradient, _right_gradient],
+    _svd_gradient,
 )
 
 
 def _values_alone_gradient(g: Tensor, x: Tensor, *_: Tensor) -> Tensor:
-    return _values_gradient(g, x, *SVD(x))
+    u, _s, vh = SVD(x)
+    return (u * as_row(g)) @ vh
 
 
 def _no_gradient(*_: Tensor) -> Tensor:
@@ -81,8 +92,9 @@ SVDVALS = routine(
 def svd(x: TensorLike, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     """Return `(U, S, Vh)`: the singular vectors and the descending singular values. Without `compute_uv`, just S.
 
-    The vectors' gradients need distinct values, a loss that their signs or phases do not change and, unless the
-    matrices are square, `full_matrices=False`.
+    The vectors' gradients need a loss that their signs or phases do not change and, unless the matrices are square,
+    `full_matrices=False`. Values may be equal if the loss uses neither them nor their vectors, or is made from the
+    vectors alone and takes only the space that they span. A loss that weighs their vectors by them has a NaN gradient.
     """
     a, dtype = as_matrices("svd", x)
     if not compute_uv:

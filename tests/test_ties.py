@@ -1,0 +1,122 @@
+"""Gradients of decompositions where values are equal or zero, against difference quotients of NumPy's."""
+
+import numpy as np
+import pytest
+from helpers import case
+
+from tiops import grad, jit, jvp, to_tensor
+
+pytestmark = pytest.mark.full_on_gpu
+
+
+def normal(*shape, dtype=float):
+    real, imag = np.random.default_rng(len(shape) + shape[0]).standard_normal((2, *shape))
+    return real + 1j * imag if np.dtype(dtype).kind == "c" else real
+
+
+def having(values, shape, turned, dtype):
+    """Return a matrix with these singular values. If it is square, it is Hermitian."""
+    left, right = (np.linalg.qr(normal(n, n, dtype=dtype))[0] if turned else np.eye(n, dtype=dtype) for n in shape)
+    return left[:, : len(values)] * values @ right[:, : len(values)].conj().T
+
+
+def truncated(x):
+    u, s, vh = np.linalg.svd(x, full_matrices=False)
+    return (u[:, :1] * s[:1]) @ vh[:1]
+
+
+def polar(x):
+    u, _, vh = np.linalg.svd(x, full_matrices=False)
+    return u @ vh
+
+
+def rebuilt(x):
+    u, s, vh = np.linalg.svd(x, full_matrices=False)
+    return (u * s) @ vh
+
+
+def projector(columns):
+    def function(x):
+        vectors = np.linalg.eigh(x)[1][:, columns]
+        return vectors @ vectors.conj().T
+
+    return function
+
+
+def leading(x):
+    values, vectors = np.linalg.eig(x)
+    top = vectors[:, np.argmax(values.real)]
+    return np.outer(top, top.conj()) * values.real.max()
+
+
+def root(x):
+    values, vectors = np.linalg.eigh(x)
+    return (vectors * values**0.5) @ vectors.conj().T
+
+
+def loss_of(function, x):
+    weights = normal(*function(x).shape, dtype=x.dtype).astype(x.dtype)
+    return lambda x: (function(x) * weights).real.sum()
+
+
+def quotients(loss, x):
+    x, steps = x.astype(np.result_type(x, float)), np.eye(x.size).reshape(-1, *x.shape) * 1e-6
+    turns = (1, 1j) if x.dtype.kind == "c" else (1,)
+    found = [sum((loss(x + step * turn) - loss(x - step * turn)) / 2e-6 * turn for turn in turns) for step in steps]
+    return np.reshape(found, x.shape)
+
+
+CASES = {
+    "truncated": (truncated, [2, 0, 0], (3, 3)),
+    "truncated, tall": (truncated, [2, 0, 0], (4, 3)),
+    "truncated, wide": (truncated, [2, 1, 1], (3, 4)),
+    "polar": (polar, [1, 1, 1], (3, 3)),
+    "polar, tall": (polar, [2, 1, 1], (4, 3)),
+    "one eigenvector": (projector(slice(2, 3)), [2, 1, 1], (3, 3)),
+    "an eigenspace": (projector(slice(2)), [2, 1, 1], (3, 3)),
+    "a null space": (projector(slice(2)), [2, 0, 0], (3, 3)),
+    "eig": (leading, [2, 1, 1], (3, 3)),
+    "singular values alone": (lambda x: np.linalg.svd(x)[1].sum()[None], [2, 1, 1], (3, 3)),
+    "eigenvalues alone": (lambda x: (np.linalg.eigh(x)[0] ** 2).sum()[None], [2, 1, 1], (3, 3)),
+    "pinv": (np.linalg.pinv, [2, 1, 1], (4, 3)),
+    "det": (lambda x: np.linalg.det(x)[None], [2, 1, 0], (3, 3)),
+    "nuclear norm": (lambda x: np.linalg.norm(x, "nuc")[None], [1, 1, 1], (3, 3)),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [case(n, d, quick=d == "float64") for n in CASES for d in ("float64", "float32", "complex128")]
+)
+def test_a_loss_with_a_derivative_gets_it(name, dtype):
+    function, values, shape = CASES[name]
+    for turned in False, True:
+        x = having(values, shape, turned, dtype).astype(dtype)
+        loss = loss_of(function, x)
+        found = grad(loss)(to_tensor(x))
+        np.testing.assert_allclose(found.numpy(), quotients(loss, x), atol=1e-4 if dtype == "float32" else 1e-7)
+
+
+def test_the_best_approximation_of_rank_one():
+    x, expected = to_tensor(np.diag([2.0, 0, 0])), [[1, 1, 1], [1, 0, 0], [1, 0, 0]]
+    gradient = grad(lambda x: truncated(x).sum())
+    assert gradient(x).tolist() == jit(gradient)(x).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("function", "values", "shape"),
+    [
+        (rebuilt, [2, 0, 0], (3, 3)),
+        (rebuilt, [2, 1, 0], (4, 3)),
+        (rebuilt, [2, 1, 1], (3, 3)),
+        (root, [2, 1, 1], (3, 3)),
+    ],
+)
+def test_what_the_first_derivatives_cannot_tell_is_never_a_wrong_number(function, values, shape):
+    for turned in False, True:
+        x = having(values, shape, turned, float)
+        loss = loss_of(function, x)
+        found = grad(loss)(to_tensor(x)).numpy()
+        assert np.isnan(found).any() or np.allclose(found, quotients(loss, x), atol=1e-6)
+        direction = normal(*shape)
+        slope = jvp(loss, [to_tensor(x)], [to_tensor(direction)])[1].item()
+        assert np.isnan(slope) or np.isclose(slope, (quotients(loss, x) * direction).sum())

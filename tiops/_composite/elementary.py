@@ -1,0 +1,38 @@
+"""NumPy's elementary functions that tiops has no op for."""
+
+import math
+from typing import Any
+
+from tiops import _dtypes
+from tiops._composite.parts import fused, widened
+from tiops._core.apply import apply
+from tiops._core.tensor import Tensor
+from tiops._ops import rounding
+from tiops._ops.comparison import where
+from tiops._ops.conversion import astype
+from tiops._ops.exponential import exp2
+from tiops._ops.logarithm import GAP, log1p
+from tiops._ops.trigonometric import sin
+
+_SINC_SERIES = [(-(math.pi**2)) ** k / math.factorial(2 * k + 1) for k in range(12)]  # in x**2, for |x| < 1/2
+
+
+@fused
+def logaddexp2(x: Any, y: Any) -> Tensor:
+    (high, dtype), (low, _) = widened(where(x > y, x, y)), widened(where(x > y, y, x))
+    return astype(high + log1p(exp2(apply(GAP, low, high))) / math.log(2), dtype, copy=False)
+
+
+@fused
+def sinc(x: Tensor) -> Tensor:
+    """Whole turns are taken off before pi rounds them. Near 0 a quotient's derivatives cancel, and a series' do not."""
+    x, dtype = widened(x)
+    is_near = abs(x) < 0.5
+    near, far = where(is_near, x, 0), where(is_near, 1, x)
+    whole = rounding.round(far.detach().real)
+    sine = sin((far - whole) * math.pi) / math.pi
+    quotient = where(rounding.round(whole * 0.5) * 2 == whole, sine, -sine) / far
+    series: Any = 0.0
+    for coefficient in reversed(_SINC_SERIES[: None if _dtypes.widest(dtype) == dtype else 8]):
+        series = series * (near * near) + coefficient
+    return astype(where(is_near, series, quotient + 0), dtype, copy=False)
