@@ -200,7 +200,7 @@ def test_residuals_from_numpy_give_one_derivative_and_no_more():
     function = sine(lambda x: (math.sin(x), math.cos(x)), lambda slope, g: (g * slope,))
     close(grad(function)(1.0), math.cos(1))
     close(jvp(function, (1.0,), (2.0,))[1], 2 * math.cos(1))
-    with pytest.raises(GradientError, match="residuals have no gradient"):
+    with pytest.raises(GradientError, match="gradient has no gradient"):
         grad(grad(function))(1.0)
 
 
@@ -208,8 +208,12 @@ def test_a_backward_rule_in_numpy_gives_one_derivative_and_no_more():
     function = sine(lambda x: (math.sin(x), x), lambda x, g: (float(g) * math.cos(x),))
     close(grad(function)(1.0), math.cos(1))
     for call in lambda: grad(grad(function))(1.0), lambda: jvp(function, (1.0,), (1.0,)):
-        with pytest.raises(GradientError, match="float"):
+        with pytest.raises(GradientError, match=r"float|gradient has no gradient"):
             call()
+    w = to_tensor(2.0, requires_grad=True)
+    close(slope := grad(lambda x: function(x * w) * w)(0.5), 4 * math.cos(1))
+    with pytest.raises(GradientError, match="gradient has no gradient"):
+        slope.backward()
 
 
 @pytest.mark.cpu_only

@@ -295,10 +295,13 @@ def test_bfloat16_reaches_the_host():
     assert_same(move_to(tiops.asarray(array), xp=np, device="cpu"), array)
 
 
-def test_a_tensor_that_needs_a_gradient_reaches_the_host():
+def test_a_tensor_that_needs_a_gradient_reaches_the_host_only_off_the_tape():
     """DLPack refuses it with a BufferError, after which scikit-learn tries `np.asarray`."""
     x = tiops.to_tensor([1.0, 2.0], stop_gradient=False)
-    assert_same(move_to(x, xp=np, device="cpu"), np.float32([1, 2]))
+    with pytest.raises(tiops.GradientError, match="detach"):
+        move_to(x, xp=np, device="cpu")
+    with tiops.no_grad():
+        assert_same(move_to(x, xp=np, device="cpu"), np.float32([1, 2]))
 
 
 @pytest.mark.full

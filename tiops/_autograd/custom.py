@@ -13,7 +13,7 @@ import numpy as np
 from tiops import _dtypes, _trees
 from tiops._autograd.backward import origins
 from tiops._autograd.escapes import Watch
-from tiops._autograd.nodes import Edge, Joint, next_number, source_of
+from tiops._autograd.nodes import Edge, Joint, next_number
 from tiops._autograd.recording import is_recording
 from tiops._autograd.saved import Saved
 from tiops._autograd.tape import fit
@@ -37,6 +37,11 @@ def _kept(leaf: Any) -> Any:
     if (tracer := tracing.current.get()) is not None and not isinstance(tracer, tracing.Lister):
         leaf = tracer.lift("custom_vjp", leaf, leaf._layout.device)  # so that each run saves one from outside too
     return Saved.of(leaf)
+
+
+def _edges_to(tree: Any) -> list[Edge]:
+    leaves = enumerate(_trees.flatten(tree)[0])
+    return [Edge.to(slot, leaf) for slot, leaf in leaves if isinstance(leaf, Tensor) and leaf._tracked]
 
 
 def _is_inexact(leaf: Any) -> bool:
@@ -146,7 +151,7 @@ class custom_vjp:
         """Return a result on the tape, with the backward rule as its way to the arguments."""
         assert self._rules is not None
         leaves, structure = _trees.flatten(arguments)
-        edges = [Edge.to(slot, leaf) for slot, leaf in enumerate(leaves) if isinstance(leaf, Tensor) and leaf._tracked]
+        edges = _edges_to(arguments)
         kept = _Stored(residuals)
         outputs, output_structure = _trees.flatten(result)
         outputs = [_as_result(item, leaves[edges[0].input]) for item in outputs] if edges else outputs
@@ -157,38 +162,41 @@ class custom_vjp:
             restored = kept.restored(self._name)
             residuals, cut = self._forward(restored)[1:] if postponed else (restored, is_cut)
             g = [given[slot] if slot in given else _zeros(layout) for slot, layout in enumerate(layouts)]
-            found = backward(residuals, _trees.unflatten(output_structure, g))
+            read = _edges_to([g, residuals]) if is_recording() else []
+            watch = Watch((edge.source for edge in read), has_rule=True)
+            found = watch.during(lambda: backward(residuals, _trees.unflatten(output_structure, g)))
             if len(arguments) == 1 and isinstance(found, Tensor):
                 found = (found,)
             gradients = _trees.leaves_along(self._name, "the backward rule's result", structure, found)
             fitted = [self._fitted(gradients[edge.input], edge) for edge in wanted]
-            return [self._last_order(item, edges) for item in fitted] if cut and is_recording() else fitted
+            lost = [*(edges if cut and is_recording() else ()), *(read if watch.has_converted else ())]
+            return [self._last_order(item, lost) for item in fitted] if lost else fitted
 
         joint = Joint(self._name, edges, rule, kept.tensors)
         tracked = (joint.output(slot, item) if isinstance(item, Tensor) else item for slot, item in enumerate(outputs))
         return _trees.unflatten(output_structure, tracked)
 
-    def _last_order(self, gradient: Tensor | None, arguments: Sequence[Edge]) -> Tensor | None:
-        """Return a gradient that can be differentiated in `g`, as `jvp` does, but not in the arguments."""
+    def _last_order(self, gradient: Tensor | None, lost: Sequence[Edge]) -> Tensor | None:
+        """Return a gradient whose own derivative raises along some edges, if it is ever asked for."""
 
         def rule(given: dict[int, Tensor], edges: Sequence[Edge]) -> Iterable[Tensor]:
-            if any(edge.input != "g" for edge in edges):
+            if any(edge.input != "through" for edge in edges):
                 raise GradientError(
-                    f"{self._name}: its forward rule converts a tensor to NumPy or a number, so its residuals have no "
-                    "gradient; keep the arguments as the residuals, and compute from them in the backward rule"
+                    f"{self._name}: a rule converts a tensor to NumPy or a number, so its gradient has no gradient; "
+                    "keep the arguments as the residuals, and write the backward rule in tiops's functions"
                 )
             return [given[0] for _ in edges]
 
         if gradient is None:
             return None
-        through = [Edge.to("g", gradient)] if gradient._tracked else []
-        return Joint(self._name, [*through, *arguments], rule).output(0, gradient)
+        through = [Edge.to("through", gradient)] if gradient._tracked else []
+        return Joint(self._name, [*through, *lost], rule).output(0, gradient)
 
     def _forward(self, arguments: Sequence[Any]) -> tuple[Any, Any, bool]:
         """Return the result, the residuals, and whether those may have been cut from the tape by a conversion."""
         assert self._rules is not None
         forward, leaves = self._rules[0], _trees.flatten(arguments)[0]
-        watch = Watch((source_of(x) for x in leaves if isinstance(x, Tensor) and x._tracked), has_rule=True)
+        watch = Watch((edge.source for edge in _edges_to(arguments)), has_rule=True)
         with Setting(_in_forward, (*_in_forward.get(), self)):
             pair = watch.during(lambda: forward(*arguments))
         if not isinstance(pair, tuple | list) or len(pair) != 2:
