@@ -6,6 +6,7 @@ import random
 import re
 
 import numpy as np
+import scipy.special
 
 from tiops._interop.numpy import functions, making, ufuncs
 
@@ -94,6 +95,7 @@ VALUES = _split(
         "nan posinf neginf fill_value default dx": "2; -0.5; True; v; None",
         "val vals values put.v": "2; -0.5; v; k; b; g; [7, 8]",
         "mask condition": "b; m; k; v; [1, 0]; True; g",
+        "trim": "'f'; 'b'; 'FB'",
         "side": "'left'; 'right'",
         "sorter": "None",
         "indexing": "'xy'; 'ij'",
@@ -130,6 +132,7 @@ MOST = 250  # calls with only the required arguments
 def dispatched():
     """Return by name the functions that run as tiops ops."""
     modules = {"np": np, "np.linalg": np.linalg, "np.fft": np.fft, "np.lib.stride_tricks": np.lib.stride_tricks}
+    modules["sp"] = scipy.special._ufuncs
     found = {f"{prefix}.{name}": item for prefix, module in modules.items() for name, item in vars(module).items()}
     unique = {name: item for name, item in found.items() if getattr(item, "__name__", "") == name.rpartition(".")[2]}
     return {
@@ -143,6 +146,8 @@ def dispatched():
 def _ufunc_calls(name, ufunc, rng):
     if ufunc.nin == 1:
         operands = DATA
+    elif ufunc.nin == 3:
+        operands = [", ".join(rng.choices(["v", "k", "u", "b", "f", "w", "2", "0.5"], k=3)) for _ in range(100)]
     else:
         vectors = [key for key, array in ARRAYS.items() if array.shape == (3,)]
         operands = [*map(", ".join, itertools.product(vectors, repeat=2)), "n, n.T", "i, i.T", "x, d", "e, v", "s, z"]
@@ -202,4 +207,6 @@ def _spelled(optional, given, rng):
 def calls(name, function):
     make = _ufunc_calls if isinstance(function, np.ufunc) else _function_calls
     texts = dict.fromkeys(make(name, function, random.Random(name)))
+    if name.startswith("sp."):  # some take no parameter as large as q's
+        texts = [text for text in texts if not re.search(r"\bq\b", text)]
     return [text for text in texts if ARRAYS.keys() & compile(text, "", "eval").co_names]

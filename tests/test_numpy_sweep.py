@@ -9,6 +9,7 @@ import zlib
 
 import numpy as np
 import pytest
+import scipy.special
 from helpers import assert_same
 from numpy_calls import ARRAYS, calls, dispatched
 
@@ -26,6 +27,7 @@ OPEN = {
     "NumPy rounds a uint64 to float64 on the way, and tiops does not": r"round\(q",
     "NumPy overflows on the way": r"round\([yf], .*20|concatenate\(\[u, 300|union1d.*(-1|300)",
     "NumPy's interpolation wraps in int8, and makes NaN of an infinity": r"(quantile|percentile)\([hnw]\b",
+    "NumPy's releases disagree at an infinity": r"i0\([nw]",
     "NumPy points at a NaN": r"nanargmax\(w",
     "NumPy takes a square root, which is NaN at -inf": r"power\(w, 0.5",
     "the result depends on digits that the dtype lacks": r"power\((1j|c), [qu]|\(q, [fy]\b|\(y, q\b",
@@ -34,7 +36,7 @@ OPEN = {
 ACCIDENTS = "|".join(
     [
         r"(bincount|compress)\(g|(polyval|cov|corrcoef)\(e|einsum.*, e\)|(repeat|tile)\([eg], -1",  # empty inputs
-        r"nan(quantile|percentile)\(([eg]\b|.*\[\[0.5\]\])",
+        r"nan(quantile|percentile)\(([eg]\b|.*\[\[0.5\]\])|cond\(n",
         r"take\([dj],.*\d|(matrix_rank|pinv)\(.*\bv\b|rfft[2n]\(o.*OUT|matrix_power.*1\)|(var|std)\([odj],.*\bv\b",
     ]
 )
@@ -49,7 +51,7 @@ def run(text, make, out=None):
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return eval(text, {"np": np, "OUT": None, **inputs}), inputs
+            return eval(text, {"np": np, "sp": scipy.special._ufuncs, "OUT": None, **inputs}), inputs
     except Exception as error:
         return error, inputs
 
@@ -124,6 +126,10 @@ def fault_of(text):
             return fault
         if not any(re.search(pattern, text) for pattern in OPEN.values()) and not is_close(a, b, arrays):
             return f"values {a.tolist()}, not {b.tolist()}"
+        if isinstance(FUNCTIONS.get(text.partition("(")[0]), np.ufunc) and b.dtype.kind == "f":
+            signs = np.signbit(a)[(a == 0) & (b == 0)], np.signbit(b)[(a == 0) & (b == 0)]
+            if not np.array_equal(*signs) and not re.search("max|min|mat|dot|erfinv", text):
+                return f"signs {a.tolist()}, not {b.tolist()}"
         is_new = isinstance(item, tiops.Tensor) and b.ndim and not any(item is x for x in tensors.values())
         if is_new and shared(item, tensors) - {stays} != shared(expected, arrays) - {stays}:
             return "a view, not a copy" if shared(item, tensors) else "a copy, not a view"
