@@ -207,6 +207,6 @@ def _spelled(optional, given, rng):
 def calls(name, function):
     make = _ufunc_calls if isinstance(function, np.ufunc) else _function_calls
     texts = dict.fromkeys(make(name, function, random.Random(name)))
-    if name.startswith("sp."):  # some take no parameter as large as q's
-        texts = [text for text in texts if not re.search(r"\bq\b", text)]
+    if name.startswith("sp."):  # some take no parameter as large as q's, and with `where` SciPy corrupts the heap
+        texts = [text for text in texts if not re.search(r"\bq\b|where", text)]
     return [text for text in texts if ARRAYS.keys() & compile(text, "", "eval").co_names]
