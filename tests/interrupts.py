@@ -1,6 +1,7 @@
-"""Presses Ctrl-C at each point of some calls. Run it in a process of its own, as `python -m interrupts POINTS`.
+"""Presses Ctrl-C at each point of some calls, in a process of its own: `python -m interrupts POINTS [CALL ...]`.
 
 Python hears a signal as a function starts, as a call of C returns, and as a loop turns. The first two are the points.
+With negative POINTS a timer presses it that often instead, which also reaches loops and the hook that watches a trace.
 """
 
 import contextvars
@@ -10,6 +11,7 @@ import itertools
 import random
 import signal
 import sys
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -54,6 +56,23 @@ def vectorized():
     return count(x).tolist()
 
 
+class Model:
+    def __init__(self):
+        self.scale, self.array, self.calls = 1.0, ARRAY.copy(), 0
+
+    @tiops.jit
+    def loss(self, x):
+        self.calls += 1
+        return (x * self.array).sum() * self.scale
+
+
+def retraced():
+    model = Model()
+    first = model.loss(x).item()
+    model.scale = 2
+    return first, model.loss(x).item()
+
+
 def profiled():
     with tiops.profile():
         return (x * x).tolist()
@@ -79,8 +98,10 @@ CALLS = {
     "profile": (profiled, [1, 4, 9]),
     "warm jit": (lambda: backward(squares), [2, 4, 6]),
     "tracing": (lambda: backward(tiops.jit(lambda x: (x * x).sum())), [2, 4, 6]),
+    "tracing again": (retraced, (14, 28)),
     "jit of grad": (lambda: tiops.jit(tiops.grad(lambda x: (x * x).sum()))(x).tolist(), [2, 4, 6]),
     "vectorize": (vectorized, [-1, 2, 3]),
+    "grad of vectorize": (lambda: backward(lambda w: tiops.vectorize(lambda v: v * v)(w).sum()), [2, 4, 6]),
     "static": (program, [2, 4, 6]),
 }
 
@@ -119,18 +140,40 @@ def attempt(call, point):
     return None, place or next(points)
 
 
+def attempt_in_time(call, seconds):
+    """As `attempt`, but with the call's time in place of the number of points."""
+    place, start = None, time.perf_counter()
+
+    def press(number, frame):
+        nonlocal place
+        place = f"{frame.f_code.co_name}, {frame.f_code.co_filename}:{frame.f_lineno}"
+        signal.raise_signal(signal.SIGINT)
+
+    signal.signal(signal.SIGALRM, press)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, seconds or 0)
+        call()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    except KeyboardInterrupt as interrupt:
+        return interrupt, place
+    return None, place or time.perf_counter() - start
+
+
 def sweep(name, most):
     """Yield each fault."""
     call, expected = CALLS[name]
     assert call() == expected, name
-    before, (_, count) = state(), attempt(call, None)
-    for turn, point in enumerate(random.Random(name).sample(range(count), min(count, most))):
+    run, rng, before = attempt if most > 0 else attempt_in_time, random.Random(name), state()
+    end = min(run(call, None)[1] for _ in range(2))
+    points = rng.sample(range(end), min(end, most)) if most > 0 else [rng.uniform(1e-6, end) for _ in range(-most)]
+    for turn, point in enumerate(points):
         context = contextvars.copy_context()  # so that one fault does not show at all later points
-        interrupt, place = context.run(attempt, call, point)
+        interrupt, place = context.run(run, call, point)
         if isinstance(place, str) and interrupt is None:
             yield f"swallowed: {place}"
         if context.run(state) != before:
             yield f"left a mode changed: {place}"
+            sys.settrace(None)
         if turn % 16 == 0 and call() != expected:
             yield f"a later call is wrong: {place}"
     gc.collect()

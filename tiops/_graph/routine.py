@@ -5,7 +5,6 @@ routine. That one computes elementwise values anew from the inputs, since to kee
 traffic, and reuses the results of all other ops.
 """
 
-import weakref
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -26,19 +25,18 @@ from tiops._graph.schedule import Schedule, replay
 from tiops._graph.simplify import Value, inputs_of, needed, owner_of
 from tiops._runtime import engine, host_pool
 from tiops._runtime.fenv import TINY, exact, exactly
-from tiops._runtime.locks import once
+from tiops._runtime.locks import WeakValues, once
 from tiops._runtime.profiling import profiles, section
 from tiops._symbols import Symbol
 
 _MOST_GRADIENTS = 16
 
-_planned: set["weakref.ref[Routine]"] = set()  # a WeakSet runs Python as a member dies, where Ctrl-C is swallowed
+_planned: WeakValues[int, "Routine"] = WeakValues()  # by id
 
 
 def _forget_schedules() -> None:
-    for reference in _planned.copy():
-        if (routine := reference()) is not None:
-            routine._schedule = None
+    for routine in _planned.values():
+        routine._schedule = None
 
 
 engine.on_stop.append(_forget_schedules)
@@ -100,7 +98,7 @@ class Routine:
             if self._schedule is None:
                 with tracing.traced_by(None):
                     schedule = Schedule(self._known, [*self._results, *self._kept])
-                _planned.add(weakref.ref(self, _planned.discard))
+                _planned.add(id(self), self)
                 self._schedule = schedule  # only now, since planning may have moved the engine
             return self._schedule
 

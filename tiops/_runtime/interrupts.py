@@ -2,9 +2,12 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import TypeVar
+
+R = TypeVar("R")
 
 
 @contextmanager
@@ -20,5 +23,32 @@ def deferred() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, handler)
+        if frames:
+            handler(signal.SIGINT, frames[0])
+
+
+def deferred_where(is_unsafe: Callable[[FrameType | None], bool], function: Callable[[], R]) -> R:
+    """Call a function. A first SIGINT that comes at an unsafe frame waits for its end, or for the next SIGINT."""
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        return function()
+    frames: list[FrameType | None] = []
+    has_ended = False
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        if has_ended or (not frames and is_unsafe(frame)):
+            frames.append(frame)
+        else:
+            frames.clear()
+            handler(number, frame)
+
+    try:
+        signal.signal(signal.SIGINT, handle)
+        return function()
+    finally:
+        has_ended = True
+        if signal.getsignal(signal.SIGINT) is handle:  # or the function has set its own
+            signal.signal(signal.SIGINT, handler)
+        has_ended = False
         if frames:
             handler(signal.SIGINT, frames[0])

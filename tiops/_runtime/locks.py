@@ -2,7 +2,9 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 K = TypeVar("K")
@@ -30,6 +32,23 @@ class Recent(dict[K, V]):
                 del self[next(iter(self))]
             self[key] = value
         return value
+
+
+class WeakValues(Generic[K, V]):
+    """A dict that keeps no value alive. The standard one runs Python as a value dies, where Ctrl-C is swallowed."""
+
+    def __init__(self) -> None:
+        self._references: dict[K, weakref.ref[V]] = {}
+
+    def get(self, key: K) -> V | None:
+        return reference() if (reference := self._references.get(key)) else None
+
+    def add(self, key: K, value: V) -> V:
+        self._references[key] = weakref.ref(value, partial(self._references.pop, key))
+        return value
+
+    def values(self) -> list[V]:
+        return [value for reference in self._references.copy().values() if (value := reference()) is not None]
 
 
 class once(Generic[V]):

@@ -26,13 +26,13 @@ from tiops._graph.guards.cache import MOST_TRACES, Guard, Traces
 from tiops._graph.guards.watch import Watch
 from tiops._graph.jit import Jitted
 from tiops._ops.conversion import asarray
-from tiops._runtime.locks import Recent, brief
+from tiops._runtime.locks import Recent, WeakValues, brief
 from tiops._vectorize.numbers import Number
 from tiops._vectorize.paths import Paths
 from tiops._vectorize.program import Constant, Program
 from tiops._vectorize.tracer import ScalarTracer, Term, Traced
 
-_programs: "weakref.WeakKeyDictionary[Program, weakref.ref[Program]]" = weakref.WeakKeyDictionary()
+_programs: WeakValues["weakref.ref[Program]", Program] = WeakValues()  # a reference compares as its program does
 
 
 @dataclass(eq=False)
@@ -56,7 +56,7 @@ def key_of(types: Sequence[DType | Weak]) -> tuple[Any, ...]:
 
 def _first_equal(program: Program) -> Program:
     with brief:
-        return _programs.setdefault(program, weakref.ref(program))() or program
+        return _programs.get(key := weakref.ref(program)) or _programs.add(key, program)
 
 
 class Constants(Recent[Hashable, set[Constant]]):
@@ -105,7 +105,7 @@ class Trace:
         inputs += numbers.values()
         self._structure, self._recipes = paths.structure, [recipe for recipe, _ in numbers]
         self._programs = [_first_equal(scope.program(name, inputs, [result])) for result in results]
-        self._callees: weakref.WeakSet[Callee] = weakref.WeakSet()  # of its calls that are on the tape
+        self._callees: WeakValues[int, Callee] = WeakValues()  # of its calls that are on the tape
         self._listed: Callee | None = None
         dtypes = tuple(term.dtype for term in inputs)
         ops = [self._op(position, dtypes, result.dtype) for position, result in enumerate(results)]
@@ -124,8 +124,7 @@ class Trace:
 
     def _held(self, callee: Callee, values: Sequence[Any]) -> Sequence[Any]:
         """Return the values behind a node of the tape that holds the callee."""
-        with brief:
-            self._callees.add(callee)
+        self._callees.add(id(callee), callee)
         if isinstance(tracing.current.get(), tracing.Lister):  # a Program makes its tape anew at each run
             self._listed = callee
             return values
@@ -184,8 +183,7 @@ class Trace:
             return traces[key][0][1]
 
         def rule(*arguments: Any) -> Any:
-            with brief:
-                callee = next(iter(self._callees))
+            callee = self._callees.values()[0]
             values = [as_input(name, item, "cpu") for item in arguments]
             return traced(callee, [spec_of(item).dtype for item in values])(callee.function, callee.objects, values)
 

@@ -2,7 +2,8 @@
 
 import weakref
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import starmap
 from types import CodeType, MethodType
 from typing import Any, Generic, TypeVar
 
@@ -87,14 +88,13 @@ class Traces(Recent[Hashable, tuple[tuple[Guard, T], ...]], Generic[T]):
             and not (old.is_blind or (replaces and old.holds(function, objects)))
         ]
         self.add(key, ((guard, trace), *older[: MOST_VERSIONS - 1]))
-        own = weakref.ref(self)
-
-        def forget(_: object) -> None:
-            if (traces := own()) is not None:
-                traces.pop(key, None)
-
         for item in objects:
             item = item.__self__ if type(item) is MethodType else item
             if type(item).__hash__ is object.__hash__ and type(item).__weakrefoffset__:
-                guard.finalizers.append(weakref.ref(item, forget))
+                guard.finalizers.append(weakref.ref(item, self._forgetting(key)))
         return trace
+
+    def _forgetting(self, key: Hashable) -> Callable[[Any], object]:
+        """Return a callback that drops a key if this dict still lives. One in Python would swallow a Ctrl-C."""
+        alive: Iterator[Any] = filter(None, starmap(weakref.ref(self), [()]))
+        return partial(next, map(dict.pop, alive, [key], [None]))

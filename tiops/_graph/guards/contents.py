@@ -10,8 +10,9 @@ import numpy as np
 from tiops._core import foreign, host
 from tiops._core.tensor import Tensor
 from tiops._graph.guards.values import is_a
+from tiops._runtime.locks import WeakValues
 
-_shared: "weakref.WeakValueDictionary[int, Snapshot]" = weakref.WeakValueDictionary()  # among an array's traces
+_shared: WeakValues[int, "Snapshot"] = WeakValues()  # among an array's traces
 
 
 def is_foreign(value: Any) -> bool:
@@ -58,5 +59,5 @@ class Snapshot:
 def snapshot_of(data: Any) -> Snapshot:
     snapshot = _shared.get(id(data))
     if snapshot is None or not snapshot.matches(data):
-        snapshot = _shared[id(data)] = Snapshot(data)
+        snapshot = _shared.add(id(data), Snapshot(data))
     return snapshot

@@ -9,7 +9,9 @@ import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.util import resolve_name
+from inspect import CO_GENERATOR
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, TypeVar
 
@@ -28,6 +30,7 @@ from tiops._graph.guards.values import (
     outline,
     package_of,
 )
+from tiops._runtime import interrupts
 
 R = TypeVar("R")
 
@@ -146,9 +149,10 @@ class Watch:
                 self.is_blind |= _on_call not in (sys.gettrace(), sys.getprofile())
                 return result
             self._has_lines = sys.gettrace() is None
-            if self._has_lines:
-                return self._hooked(sys.gettrace, sys.settrace, function)
-            return function() if sys.getprofile() else self._hooked(sys.getprofile, sys.setprofile, function)
+            if not self._has_lines and sys.getprofile():
+                return function()
+            hook = (sys.gettrace, sys.settrace) if self._has_lines else (sys.getprofile, sys.setprofile)
+            return interrupts.deferred_where(_watches_a_generator, partial(self._hooked, *hook, function))
         finally:
             active.set(outer)
 
@@ -162,15 +166,18 @@ class Watch:
         return any(read.use == "is" and code.has_run(read) for code in users for read in code.all_reads)
 
     def _hooked(self, get_hook: Callable[[], Any], set_hook: Callable[[Any], None], function: Callable[[], R]) -> R:
+        is_taken = False
         try:
             set_hook(_on_call)
             _probe()  # no hook is called from within another, as at a debugger's prompt
-            result = function()
-            self.is_blind |= get_hook() is not _on_call  # `breakpoint()` takes it
-            return result
+            return function()
         finally:
-            if get_hook() is _on_call:
-                set_hook(None)
+            try:  # Ctrl-C may come as this call returns
+                is_taken = get_hook() is not _on_call  # by `breakpoint()`
+            finally:
+                if not is_taken:
+                    set_hook(None)
+            self.is_blind |= is_taken
 
     def _is_importing(self, frame: FrameType | None) -> bool:
         while self._importing is not None and frame is not self._importing:
@@ -235,6 +242,13 @@ def _is_plain(value: Any) -> bool:
 def _is_collectors(code: CodeType) -> bool:
     """Whether the garbage collector may have called it, at a time that has nothing to do with the trace."""
     return code.co_name == "__del__" or any(getattr(hook, "__code__", None) is code for hook in gc.callbacks)
+
+
+def _watches_a_generator(frame: FrameType | None) -> bool:
+    """Whether a hook is running for a generator. If that is being collected, Python swallows what the hook raises."""
+    while frame is not None and frame.f_code not in (_on_call.__code__, Code.on_line.__code__):
+        frame = frame.f_back
+    return frame is not None and frame.f_back is not None and bool(frame.f_back.f_code.co_flags & CO_GENERATOR)
 
 
 def _probe() -> None:

@@ -41,6 +41,7 @@ from tiops._graph.guards.values import (
     on_class,
 )
 from tiops._graph.guards.watch import Chain, Code, Watch, chains_of
+from tiops._runtime.locks import WeakValues
 
 _ONLY_WRITE = {"add", "append", "appendleft", "extend", "update"}
 _FORM = {"shape", "ndim", "size", "dtype", "itemsize", "nbytes"}
@@ -55,7 +56,7 @@ class _Latest:
         self.value = value
 
 
-_latest: "weakref.WeakValueDictionary[tuple[int, Step | None], _Latest]" = weakref.WeakValueDictionary()
+_latest: WeakValues[tuple[int, Step | None], _Latest] = WeakValues()
 
 
 def _is_users(value: Any) -> bool:
@@ -348,7 +349,7 @@ class Writer:
     ) -> None:
         latest = _latest.get(place)
         if latest is None or not values.same(latest.value, before):
-            latest = _latest[place] = _Latest(after)
+            latest = _latest.add(place, _Latest(after))
         latest.value = after
         self.require(f"fits({source}, {self.name(latest)}.value)")
 
