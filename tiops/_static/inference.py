@@ -1,6 +1,7 @@
 """Finds what a call with free sizes returns, by trying it with real sizes in their place.
 
-So no op needs a rule of its own for free sizes. A size that differs between the trials is free in its turn.
+So no op needs a rule of its own for free sizes. A size that differs between the trials is free in its turn. A result
+can change its course only at 0 or at a number that the call has, so the trials go past each of those.
 """
 
 import itertools
@@ -9,12 +10,15 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tiops import _trees
 from tiops._core.tensor import Layout
 from tiops._errors import TraceError
-from tiops._static.steps import STAND_INS, Arguments, Size, Use, evaluate, sizes_in
+from tiops._static.steps import STAND_INS, Arguments, Size, Use, constants_in, evaluate, sizes_in
 
 _MOST_TRIALS = 1000
+_MOST_TURNS = 8
 _MOST_DIVISOR = 10_000
 _MISFITS = (ValueError, IndexError, ArithmeticError)  # what other sizes may cure
 
@@ -39,6 +43,7 @@ class Varying(NamedTuple):
     """A number that depends on free sizes, with its value for each of STAND_INS."""
 
     stand_ins: tuple[Any, ...]
+    most: int | None = None  # if it stops growing, as the size of `x[:3]` does
 
 
 Attempt = Callable[[Callable[[Size], int]], Trial]
@@ -76,14 +81,45 @@ def infer(name: str, arguments: Arguments, attempt: Attempt) -> Trial:
 
     usual = list(zip(*(size.stand_ins for size in free), strict=True))
     main = [*map(tried, usual)]
-    if main[0] and main[1]:  # one at a time too, since changes to two sizes may cancel
+    if main[0] and main[1]:
+        _check_form(name, main[0], main[1])
+        # One at a time too, since changes to two sizes may cancel.
         others = [tried((*usual[0][:at], usual[1][at], *usual[0][at + 1 :])) for at in range(len(free))]
     else:
         others = [*map(tried, itertools.islice(_search(len(free), fixed), _MOST_TRIALS))]
     trials = [trial for trial in (*main, *others) if trial]
     if not trials:
         raise _masked(errors[0], usual[0], fixed) from None
-    return _merged(name, main, trials)
+
+    def probed(values: Sequence[int]) -> Trial | None:
+        chosen = {id(size): n if size.most is None else min(n, size.most) for size, n in zip(free, values, strict=True)}
+        try:
+            return attempt(lambda size: chosen[id(size)])
+        except (*_MISFITS, MemoryError):
+            return None
+
+    turns = sorted({*(turn for part in arguments.parts() for turn in _turns(part))})
+    beyond = STAND_INS[0] * (3 + 2 * (sum(turns) + sum(n for n in fixed if n < 2**48)) // STAND_INS[0])
+    large = [probed([n] * len(free)) for n in (beyond, 2 * beyond)]
+    if large[0] and main[0]:
+        _check_form(name, main[0], large[0])
+    others = [probed([n] * len(free)) for n in (0, *(turn + 1 for turn in turns[-_MOST_TURNS:]))]
+    if len(free) > 1:
+        others += (probed((*usual[0][:at], n, *usual[0][at + 1 :])) for at in range(len(free)) for n in (0, beyond))
+    is_monotonic = not any(isinstance(number, Size) and number.function for number in numbers)
+    return _merged(main, [*trials, *filter(None, large + others)], large if is_monotonic else [None, None])
+
+
+def _turns(part: Any) -> list[int]:
+    """Return the numbers in an argument at which a result may change its course."""
+    if isinstance(part, Size):
+        return [turn for constant in constants_in(part) for turn in _turns(constant)]
+    if isinstance(part, np.ndarray) and part.size and part.dtype.kind in "iu":
+        return [abs(int(part.min())), abs(int(part.max()))]
+    if isinstance(part, range):
+        return [abs(part.start), abs(part.stop)]
+    is_size = isinstance(part, int | float | np.integer | np.floating) and 2 < abs(part) < 2**48
+    return [math.ceil(abs(part))] if is_size else []
 
 
 def _search(count: int, fixed: Sequence[int]) -> Iterator[tuple[int, ...]]:
@@ -113,22 +149,32 @@ def _masked(error: Exception, stand_ins: Sequence[int], fixed: Sequence[int]) ->
     return error
 
 
-def _merged(name: str, main: Sequence[Trial | None], trials: Sequence[Trial]) -> Trial:
-    def form(trial: Trial) -> object:
-        return trial.structure, [len(x.layout.shape) if isinstance(x, Result) else None for x in trial.leaves]
+def _form(trial: Trial) -> object:
+    return trial.structure, [len(x.layout.shape) if isinstance(x, Result) else None for x in trial.leaves]
 
-    first = trials[0]
-    if main[1] and form(main[1]) != form(first):
+
+def _check_form(name: str, one: Trial, other: Trial) -> None:
+    if _form(one) != _form(other):
         raise TraceError(f"{name}: the number of its results depends on a free size; give static.data a fixed size")
-    # A size of 1 may change the form, as in a squeeze. A run in which it does is an error.
-    alike = [trial for trial in trials if form(trial) == form(first)]
-    main = [trial if trial and form(trial) == form(first) else None for trial in main]
+
+
+def _merged(main: Sequence[Trial | None], trials: Sequence[Trial], large: Sequence[Trial | None]) -> Trial:
+    first = trials[0]
+    # A size of 0 or 1 may change the form, as in a squeeze. A run in which it does is an error.
+    alike = [trial for trial in trials if _form(trial) == _form(first)]
+    main, large = ([x if x and _form(x) == _form(first) else None for x in some] for some in (main, large))
 
     def number(pick: Callable[[Trial], Any]) -> Any:
         if all(pick(trial) is pick(first) or pick(trial) == pick(first) for trial in alike):
             return pick(first)
         kind = type(pick(first))
-        return Varying(tuple(pick(trial) if trial else kind(n) for trial, n in zip(main, STAND_INS, strict=True)))
+        stand_ins = [pick(trial) if trial else kind(n) for trial, n in zip(main, STAND_INS, strict=True)]
+        if kind is not int:
+            return Varying(tuple(stand_ins))
+        if large[0] and large[1] and pick(large[0]) == pick(large[1]):
+            return Varying(tuple(stand_ins), max(map(pick, alike)))
+        # One that only starts to grow beyond the stand-ins must not pass for an empty or a broadcast axis.
+        return Varying(STAND_INS if stand_ins[0] == stand_ins[1] in (0, 1) else tuple(stand_ins))
 
     def leaf(at: int) -> Any:
         item = first.leaves[at]

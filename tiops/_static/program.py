@@ -136,7 +136,7 @@ class Program(tracing.Lister):
         step.shown = f"{self._names(source for source, _ in seeds)}, {self._names(reached)}"
         results = [
             Result(
-                layout_for(dtype, tuple(Varying(n.stand_ins) if isinstance(n, Size) else n for n in shape)),
+                layout_for(dtype, tuple(Varying(n.stand_ins, n.most) if isinstance(n, Size) else n for n in shape)),
                 step.recording,
             )
             for _, shape, dtype in wanted
@@ -189,7 +189,7 @@ class Program(tracing.Lister):
         results = list(leaves)
         joint = None
         with brief:
-            step.index = len(self._steps)
+            step.index, step.count = len(self._steps), len(leaves)
             for at, leaf in enumerate(leaves):
                 if not isinstance(leaf, Result | Varying):
                     continue
@@ -198,12 +198,10 @@ class Program(tracing.Lister):
                 self._named.setdefault(own, []).append(variable)
                 if isinstance(leaf, Varying):
                     variable.layout = layout_for(np.result_type(leaf.stand_ins[0]), ())
-                    results[at] = Size.of(variable, None, leaf.stand_ins)
+                    results[at] = Size.of(variable, None, *leaf)
                     continue
                 sizes: Iterable[tuple[int, Any]] = enumerate(leaf.layout.shape)
-                shape = tuple(
-                    Size.of(variable, axis, n.stand_ins) if isinstance(n, Varying) else n for axis, n in sizes
-                )
+                shape = tuple(Size.of(variable, axis, *n) if isinstance(n, Varying) else n for axis, n in sizes)
                 variable.layout = leaf.layout._replace(shape=shape)  # type: ignore[arg-type]
                 results[at] = view(Placeholder(self, variable, _SHARED if leaf.shared else ""), variable.layout)
                 if leaf.tracked:

@@ -138,6 +138,10 @@ class Replay(OnDevice):
             positional, keywords = step.arguments.mapped(self.resolved)
             with recording(step.recording):
                 results = _trees.flatten(step.function(*positional, **keywords))[0]
+        if len(results) != step.count:
+            raise ValueError(
+                f"Executor.run: {step.name} was added with {step.count} results, but this feed gives it {len(results)}"
+            )
         self._effects_of[step], self.effects = self.effects, outer
         for at, variable in step.results.items():
             value = results[at]

@@ -22,17 +22,18 @@ STAND_INS = (5040, 10080, 1, 2)
 class Size(FreeSize):
     """Arithmetic on free sizes, or one of them itself: an `axis` of a `variable`, or else a number that it holds."""
 
-    __slots__ = ("axis", "stand_ins", "variable")
+    __slots__ = ("axis", "most", "stand_ins", "variable")
 
     variable: Variable
     axis: int | None
     stand_ins: tuple[int, ...]  # what it is when the feeds' free sizes are each of STAND_INS
+    most: int | None  # the largest that it can be, if that is known
 
     @staticmethod
-    def of(variable: Variable, axis: int | None, stand_ins: Iterable[Any]) -> Size:
+    def of(variable: Variable, axis: int | None, stand_ins: Iterable[Any], most: int | None) -> Size:
         stand_ins = tuple(stand_ins)
         size = Size(type(stand_ins[0])(2 + (variable.step.index + (axis or 0)) % 29))  # so a difference is seldom 0
-        size.variable, size.axis, size.stand_ins = variable, axis, stand_ins
+        size.variable, size.axis, size.stand_ins, size.most = variable, axis, stand_ins, most
         return size
 
     def __eq__(self, other: object) -> Any:
@@ -115,6 +116,7 @@ class Step:
     recording: bool
     effects: list[Callable[[], Any]]  # what a run does even if it does not need the step: a draw takes its offset
     index: int = 0
+    count: int = 0  # of the leaves of what it returns
     results: dict[int, Variable] = field(default_factory=dict)  # by position among the leaves of what it returns
     shown: str | None = None  # in place of the arguments
 
@@ -141,6 +143,10 @@ def _terms(size: Size) -> list[Size]:
 def sizes_in(item: object) -> list[Size]:
     """Return the free sizes from which an argument is computed."""
     return [term for term in _terms(item) if term.function is None] if isinstance(item, Size) else []
+
+
+def constants_in(size: Size) -> list[Any]:
+    return [item for term in _terms(size) for item in term.operands if not isinstance(item, Size)]
 
 
 def evaluate(item: Any, value_of: Callable[[Size], Any]) -> Any:

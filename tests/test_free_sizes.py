@@ -1,0 +1,66 @@
+"""A size that depends on a feed is free, wherever it starts to depend on it."""
+
+import numpy as np
+import pytest
+from helpers import assert_same
+
+import tiops
+from tiops import TraceError, static
+
+pytestmark = pytest.mark.cpu_only
+
+# Each takes NumPy or tiops, a vector, and its length.
+VARYING = {
+    "late slice": lambda xp, x, n: x[20000:],
+    "late window": lambda xp, x, n: x[20000:25000],
+    "slice short of the end": lambda xp, x, n: x[:-20000],
+    "long step": lambda xp, x, n: x[::20000],
+    "first element": lambda xp, x, n: x[:1],
+    "NumPy's integer": lambda xp, x, n: x[np.int64(20000) :],
+    "slice of a slice": lambda xp, x, n: x[11000:][11000:][::3000],
+    "slice of a bounded slice": lambda xp, x, n: x[:25000][20000:],
+    "window that closes": lambda xp, x, n: x[20000 : abs(60001 - n)],
+    "whole blocks": lambda xp, x, n: x[: n // 20000 * 20000],
+    "quotient": lambda xp, x, n: xp.zeros(n // 20000, "float32"),
+    "remainder": lambda xp, x, n: xp.zeros(n % 7 // 3, "float32"),
+    "comparison": lambda xp, x, n: xp.zeros((n > 20000) * 2, "float32"),
+    "arange": lambda xp, x, n: xp.arange(20000, n),
+    "arange's float step": lambda xp, x, n: xp.arange(0, n, 2e4, dtype="float32"),
+    "diagonal": lambda xp, x, n: xp.diagonal(xp.broadcast_to(x, (3, n)), offset=20000),
+    "array_split": lambda xp, x, n: xp.array_split(x, [20000])[1],
+    "array_split by an array": lambda xp, x, n: xp.array_split(x, np.array([20000]))[1],
+    "concat": lambda xp, x, n: xp.concat([x[20000:], x[25000:]]),
+    "reshape": lambda xp, x, n: x[20000:].reshape(-1, 1).T,
+    "broadcast": lambda xp, x, n: x[::20000][:, None] + x[:1],
+}
+
+
+@pytest.mark.parametrize("name", VARYING)
+def test_a_size_that_starts_to_vary_late(name):
+    function = VARYING[name]
+    with static.program_guard(main := static.Program()):
+        x = static.data("x", [-1])
+        y = function(tiops, x, x.shape[0])
+    for n in 30000, 0, 5, 20001:
+        data = np.arange(n, dtype=np.float32)
+        expected = function(np, data, n)
+        assert_same(static.Executor().run(main, {"x": data}, y)[0], expected)
+        assert static.Executor().run(main, {"x": data}, y.size) == [expected.size]
+
+
+def test_what_does_not_vary_stays_fixed():
+    with static.program_guard(static.Program()):
+        x = static.data("x", [-1, 6])
+        results = x[20000], x[20000:].sum(0), x[:1].squeeze(), x[5:5], x.reshape(x.shape[0], -1)[0], x.T @ x
+        assert [repr(y.shape) for y in results] == ["(6,)", "(6,)", "(6,)", "(0, 6)", "(6,)", "(6, 6)"]
+
+
+def test_the_number_of_results_is_never_guessed():
+    with static.program_guard(static.Program()):
+        x = static.data("x", [-1])
+        with pytest.raises(TraceError, match="number of its results"):
+            tiops.unstack(x[20000:20004])
+        first, _, _ = tiops.unstack(x[:3])
+        assert static.Executor().run(feed={"x": [4, 5, 6, 7]}, fetch_list=first) == [4]
+        with pytest.raises(ValueError, match="added with 3 results"):
+            static.Executor().run(feed={"x": [4, 5]}, fetch_list=first)
