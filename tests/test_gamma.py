@@ -13,7 +13,7 @@ import tiops
 from tiops import special
 from tiops._core.apply import apply
 from tiops._math.incomplete import LARGEST_PARAMETER
-from tiops._math.precision import DOUBLE, SINGLE
+from tiops._math.precision import SINGLE
 from tiops._ops import bessel, gamma, incomplete
 from tiops.testing import ulp_error
 from tiops.testing._table import ROWS
@@ -80,10 +80,7 @@ def test_integers_become_floats():
 def test_the_largest_parameters(name, dtype, device):
     row = ROWS[f"special.{name}"]
     top = LARGEST_PARAMETER[SINGLE]
-
-    def applies(*inputs):
-        return ~np.any([(p > top) & (p <= LARGEST_PARAMETER[DOUBLE]) for p in inputs[:-1]], axis=0)
-
+    applies = partial(row.applies, largest=top)
     row = dataclasses.replace(row, ulps=512, applies=applies, hard=partial(row.hard, largest=top))
     if dtype == tiops.float64:  # mpmath's series are slow here, and SciPy has errors of its own
         row = dataclasses.replace(row, exact=None, ulps=2**24, floor=lambda *_: 2.0**-960)

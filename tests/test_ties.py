@@ -49,6 +49,16 @@ def leading(x):
     return np.outer(top, top.conj()) * values.real.max()
 
 
+def first_column(x):
+    q, r = np.linalg.qr(x)
+    return q[:, :1] @ r[:1]
+
+
+def gram(x):
+    r = np.linalg.qr(x, "r")
+    return r.conj().T @ r
+
+
 def root(x):
     values, vectors = np.linalg.eigh(x)
     return (vectors * values**0.5) @ vectors.conj().T
@@ -78,6 +88,8 @@ CASES = {
     "eig": (leading, [2, 1, 1], (3, 3)),
     "singular values alone": (lambda x: np.linalg.svd(x)[1].sum()[None], [2, 1, 1], (3, 3)),
     "eigenvalues alone": (lambda x: (np.linalg.eigh(x)[0] ** 2).sum()[None], [2, 1, 1], (3, 3)),
+    "qr": (first_column, [2, 0, 0], (4, 3)),
+    "qr, R alone": (gram, [2, 1, 0], (4, 3)),
     "pinv": (np.linalg.pinv, [2, 1, 1], (4, 3)),
     "det": (lambda x: np.linalg.det(x)[None], [2, 1, 0], (3, 3)),
     "nuclear norm": (lambda x: np.linalg.norm(x, "nuc")[None], [1, 1, 1], (3, 3)),
@@ -109,6 +121,7 @@ def test_the_best_approximation_of_rank_one():
         (rebuilt, [2, 1, 0], (4, 3)),
         (rebuilt, [2, 1, 1], (3, 3)),
         (root, [2, 1, 1], (3, 3)),
+        (lambda x: np.matmul(*np.linalg.qr(x)), [2, 1, 0], (4, 3)),
     ],
 )
 def test_what_the_first_derivatives_cannot_tell_is_never_a_wrong_number(function, values, shape):

@@ -15,12 +15,23 @@ from tiops._math.floats import Float
 from tiops._math.gamma import log_gamma_or_log
 from tiops._math.pairs import Pair
 from tiops._math.precision import DOUBLE, SINGLE
-from tiops._math.values import Int, select
+from tiops._math.saddlepoint import SMALLEST_PARAMETER
+from tiops._math.values import Bool, Int, select
 
-# Beyond this the result is NaN. The steps needed grow as its cube root, and the leading factor's error as itself.
+# The steps needed grow as a parameter's cube root, and the leading factor's error as itself. Beyond this the result is
+# NaN, unless all parameters are large enough for `saddlepoint`.
 LARGEST_PARAMETER = {SINGLE: 1e5, DOUBLE: 1e8}
-# At the mean, 1,600 steps are enough for parameters up to 4e6; a standard deviation away from it, for any.
+# At the mean, 1,600 steps are enough for parameters up to 4e6.
 _MOST_STEPS = {SINGLE: 300, DOUBLE: 1600}
+
+
+def are_large(*parameters: Float) -> Bool:
+    """Return whether parameters are finite, and left to `saddlepoint`."""
+    precision, ends = parameters[0].precision, (parameters[0], parameters[-1])
+    least = SMALLEST_PARAMETER[precision]
+    first, last = ((end > least) & end.is_finite() for end in ends)
+    beyond = least if precision is DOUBLE else LARGEST_PARAMETER[precision]
+    return first & last & ((ends[0] > beyond) | (ends[1] > beyond))
 
 
 def logarithms(plain: Sequence[Pair], of_gamma: Sequence[Pair]) -> list[Pair]:

@@ -1,13 +1,16 @@
 """The regularised incomplete beta function, by the method of `incomplete`."""
 
 import math
+from collections.abc import Callable
 
 from tiops._math.constants import LN2
+from tiops._math.control import rarely
 from tiops._math.exp import exp_pair_parts
 from tiops._math.floats import Float
-from tiops._math.incomplete import LARGEST_PARAMETER, continued_fraction, logarithms, probability, stretch
+from tiops._math.incomplete import LARGEST_PARAMETER, are_large, continued_fraction, logarithms, probability, stretch
 from tiops._math.pairs import Pair, as_pair, exact_sum, ordered_sum
 from tiops._math.precision import SINGLE
+from tiops._math.saddlepoint import of_beta
 from tiops._math.values import Bool, Int, integer, select
 
 _LIFT = 48
@@ -16,7 +19,7 @@ _LIFT = 48
 def _ordinary(a: Float, b: Float, x: Float) -> tuple[Bool, Float, Float, Float]:
     """Return whether the method applies, and arguments on which it is safe and quick where it does not."""
     largest = LARGEST_PARAMETER[a.precision]
-    ordinary = (a > 0.0) & (a <= largest) & (b > 0.0) & (b <= largest) & (x > 0.0) & (x < 1.0)
+    ordinary = (a > 0.0) & (a <= largest) & (b > 0.0) & (b <= largest) & (x > 0.0) & (x < 1.0) & ~are_large(a, b)
     return ordinary, select(ordinary, a, 1.0), select(ordinary, b, 1.0), select(ordinary, x, 0.5)
 
 
@@ -26,6 +29,12 @@ def _limit(a: Float, b: Float, x: Float) -> Float:
     valid = (a >= 0.0) & (b >= 0.0) & (x >= 0.0) & (x <= 1.0) & ~(all_at_zero & all_at_one)
     none, whole = x.is_zero() | (all_at_one & (x < 1.0)), (x == 1.0) | (all_at_zero & ~x.is_zero())
     return select(valid & (none | whole), select(whole, x.constant(1.0), 0.0), math.nan)
+
+
+def _unless_large(a: Float, b: Float, x: Float, method: Callable[[Pair, Pair], Float], result: Float) -> Float:
+    """The method takes x and 1 - x."""
+    applies = are_large(a, b) & (x > 0.0) & (x < 1.0)
+    return rarely(applies, lambda: method(as_pair(x), ordered_sum(x.constant(1.0), -x)), result)
 
 
 def _logarithms(a: Float, b: Float, plain: list[Pair]) -> list[Pair]:
@@ -87,7 +96,8 @@ def _below(p: Float, q: Float, z: Pair, beyond: Pair) -> Float:
 def betainc(a: Float, b: Float, x: Float) -> Float:
     """The tail below x."""
     ordinary, p, q, z = _ordinary(a, b, x)
-    return select(ordinary, _below(p, q, as_pair(z), ordered_sum(x.constant(1.0), -z)), _limit(a, b, x))
+    tail = select(ordinary, _below(p, q, as_pair(z), ordered_sum(x.constant(1.0), -z)), _limit(a, b, x))
+    return _unless_large(a, b, x, lambda *ends: of_beta(a, b, *ends).tail(), tail)
 
 
 def from_either_end(flipped: Bool, a: Float, b: Float, x: Float) -> Float:
@@ -97,7 +107,8 @@ def from_either_end(flipped: Bool, a: Float, b: Float, x: Float) -> Float:
     tail = _below(p, q, select(flipped, far, near), select(flipped, near, far))
     # The limits tell only the two ends from what lies between them.
     at_end = x.is_zero() | (x == 1.0)
-    return select(ordinary, tail, _limit(a, b, select(flipped & at_end, 1.0 - x, x)))
+    tail = select(ordinary, tail, _limit(a, b, select(flipped & at_end, 1.0 - x, x)))
+    return _unless_large(a, b, x, lambda u, v: of_beta(a, b, select(flipped, v, u), select(flipped, u, v)).tail(), tail)
 
 
 def density(a: Float, b: Float, x: Float) -> Float:
@@ -108,4 +119,5 @@ def density(a: Float, b: Float, x: Float) -> Float:
     own, other = select(x.is_zero(), a, b), select(x.is_zero(), b, a)
     at_end = select(own < 1.0, math.inf, select(own == 1.0, other, 0.0))
     edge = select(_limit(a, b, x).is_nan(), math.nan, select(x.is_zero() | (x == 1.0), at_end, 0.0))
-    return select(ordinary, mantissa.value().scaled(n), edge)
+    result = select(ordinary, mantissa.value().scaled(n), edge)
+    return _unless_large(a, b, x, lambda *ends: of_beta(a, b, *ends).density(), result)

@@ -1,11 +1,14 @@
 """The regularised incomplete gamma functions, by the method of `incomplete`. The pivot is 1."""
 
 import math
+from collections.abc import Callable
 
+from tiops._math.control import rarely
 from tiops._math.exp import exp_pair_parts
 from tiops._math.floats import Float
-from tiops._math.incomplete import LARGEST_PARAMETER, continued_fraction, logarithms, probability, stretch
+from tiops._math.incomplete import LARGEST_PARAMETER, are_large, continued_fraction, logarithms, probability, stretch
 from tiops._math.pairs import as_pair
+from tiops._math.saddlepoint import Saddle, of_gamma
 from tiops._math.values import Bool, Int, select
 
 _SATURATED = 16  # times the largest parameter, an x from which the upper tail underflows
@@ -14,7 +17,7 @@ _SATURATED = 16  # times the largest parameter, an x from which the upper tail u
 def _ordinary(a: Float, x: Float) -> tuple[Bool, Float, Float]:
     """Return whether the method applies, and arguments on which it is safe and quick where it does not."""
     largest = LARGEST_PARAMETER[a.precision]
-    ordinary = (a > 0.0) & (a <= largest) & (x > 0.0) & x.is_finite()
+    ordinary = (a > 0.0) & (a <= largest) & ~are_large(a) & (x > 0.0) & x.is_finite()
     return ordinary, select(ordinary, a, 1.0), select(ordinary, x.within(_SATURATED * largest), 2.0)
 
 
@@ -22,6 +25,10 @@ def _limit(a: Float, x: Float) -> Float:
     """Return the lower tail where the method does not apply: 0, 1 or NaN."""
     none, whole = x.is_zero() | a.is_infinite(), a.is_zero() | x.is_infinite()
     return select((a >= 0.0) & (x >= 0.0) & (none ^ whole), select(whole, x.constant(1.0), 0.0), math.nan)
+
+
+def _unless_large(a: Float, x: Float, method: Callable[[Saddle], Float], result: Float) -> Float:
+    return rarely(are_large(a) & (x > 0.0) & x.is_finite(), lambda: method(of_gamma(a, x)), result)
 
 
 def _fraction(a: Float, x: Float, lower: Bool) -> Float:
@@ -56,7 +63,7 @@ def gammainc(a: Float, x: Float) -> Float:
     mantissa, n = exp_pair_parts(log_z * p - z - log_gamma)
     fraction = _fraction(p, z, lower)
     tail = probability(mantissa.value() * select(lower, p + 1.0, 1.0), n, fraction, select(lower, p, 1.0))
-    return select(ordinary, select(lower, tail, 1.0 - tail), _limit(a, x))
+    return _unless_large(a, x, Saddle.tail, select(ordinary, select(lower, tail, 1.0 - tail), _limit(a, x)))
 
 
 def gammaincc(a: Float, x: Float) -> Float:
@@ -70,7 +77,7 @@ def gammaincc(a: Float, x: Float) -> Float:
     fraction = _fraction(p, at, lower)
     factor = select(pivoted, fraction.mul_add(integral * math.e, 1.0), select(lower, p + 1.0, 1.0))
     tail = probability(mantissa.value() * factor, n, fraction, select(lower, p, 1.0))
-    return select(ordinary, select(lower, 1.0 - tail, tail), 1.0 - _limit(a, x))
+    return _unless_large(a, x, Saddle.upper_tail, select(ordinary, select(lower, 1.0 - tail, tail), 1.0 - _limit(a, x)))
 
 
 def density(a: Float, x: Float) -> Float:
@@ -80,4 +87,4 @@ def density(a: Float, x: Float) -> Float:
     mantissa, n = exp_pair_parts(log_z * p - log_z - z - log_gamma)
     at_zero = select(a < 1.0, math.inf, select(a == 1.0, a, 0.0))
     edge = select(_limit(a, x).is_nan(), math.nan, select(x.is_zero(), at_zero, 0.0))
-    return select(ordinary, mantissa.value().scaled(n), edge)
+    return _unless_large(a, x, Saddle.density, select(ordinary, mantissa.value().scaled(n), edge))

@@ -13,6 +13,7 @@ from tiops._dtypes import bool_, float64
 from tiops._math import incomplete_beta, incomplete_gamma
 from tiops._math.incomplete import LARGEST_PARAMETER
 from tiops._math.precision import DOUBLE
+from tiops._math.saddlepoint import SMALLEST_PARAMETER
 from tiops._math.widening import rounded_once
 from tiops._ops.comparison import where
 from tiops._ops.gamma import GAMMALN, digamma
@@ -24,14 +25,15 @@ _TINY = 2.0**-64  # SciPy fails for the smallest parameters, where the first ter
 _log_gamma = GAMMALN.reference
 
 
-def _too_large(parameter: NDArray[Any]) -> Any:
-    return (parameter > LARGEST_PARAMETER[DOUBLE]) & np.isfinite(parameter)
+def _too_uneven(a: NDArray[Any], b: NDArray[Any]) -> Any:
+    larger = np.maximum(a, b)
+    return (larger > LARGEST_PARAMETER[DOUBLE]) & np.isfinite(larger) & (np.minimum(a, b) <= SMALLEST_PARAMETER[DOUBLE])
 
 
 def _gamma_tail(name: str, a: NDArray[Any], x: NDArray[Any]) -> Any:
     inside, upper = (x > 0) & np.isfinite(x), a * scipy_special("exp1")(x)
-    cases = [inside & _too_large(a), inside & (a > 0) & (a < _TINY)]
-    return np.select(cases, [np.nan, upper if name == "gammaincc" else 1.0], scipy_special(name)(a, x))
+    tiny = inside & (a > 0) & (a < _TINY)
+    return np.where(tiny, upper if name == "gammaincc" else 1.0, scipy_special(name)(a, x))
 
 
 def _gamma_density(a: NDArray[Any], x: NDArray[Any]) -> Any:
@@ -51,7 +53,7 @@ def _beta_tail(a: NDArray[Any], b: NDArray[Any], x: NDArray[Any]) -> Any:
     """Older releases of SciPy have NaN for a parameter that is zero or infinite."""
     all_at_zero, all_at_one = (a == 0) | np.isinf(b), (b == 0) | np.isinf(a)
     valid = (a >= 0) & (b >= 0) & (x >= 0) & (x <= 1) & ~(all_at_zero & all_at_one)
-    cases = [~valid, x == 0, (x == 1) | all_at_zero, all_at_one, _too_large(a) | _too_large(b)]
+    cases = [~valid, x == 0, (x == 1) | all_at_zero, all_at_one, _too_uneven(a, b)]
     return np.select(cases, [np.nan, 0.0, 1.0, 0.0, np.nan], _beta_inside(a, b, x))
 
 
@@ -116,9 +118,8 @@ GAMMAINC = Elementwise(
 def gammainc(a: TensorLike, x: TensorLike) -> Tensor:
     """Return the regularised lower incomplete gamma function: the mass of a gamma distribution below x.
 
-    It is within 64 ULP for `a` up to 1,000, and 512 up to 100,000. Only float64 goes on, to 1e8, with a relative
-    error of `a * 1e-18`. A larger `a` gives NaN, and so does a negative argument. Over 4e6, an x close to the mean
-    can too. It is differentiable in x only.
+    It is within 64 ULP for `a` up to 1,000, and 512 up to 100,000. Beyond, the relative error is under 1e-4 in float32
+    and 1e-10 in float64. A negative argument gives NaN. It is differentiable in x only.
     """
     return apply(GAMMAINC, a, x)
 
@@ -164,16 +165,15 @@ BETAINC = Elementwise(
 def betainc(a: TensorLike, b: TensorLike, x: TensorLike) -> Tensor:
     """Return the regularised incomplete beta function: the mass of a beta distribution below x.
 
-    It is within 64 ULP for `a` and `b` up to 1,000, and 512 up to 100,000. Only float64 goes on, to 1e8, with a
-    relative error of `(a + b) * 1e-18`. A larger parameter gives NaN, and so does a negative one, or an x outside
-    [0, 1]. If both are over 4e6, an x close to the mean can too. It is differentiable in x only.
+    Its bounds are those of `gammainc`. It is NaN for a negative parameter or an x outside [0, 1], and where one
+    parameter is over 100,000 and the other is not over 4,096; in float64, 1e8 and 4e6. It is differentiable in x only.
     """
     return apply(BETAINC, a, b, x)
 
 
 def _either_end(flipped: NDArray[Any], a: NDArray[Any], b: NDArray[Any], x: NDArray[Any]) -> Any:
     plain = _beta_tail(a, b, np.where(flipped & ((x == 0) | (x == 1)), 1 - x, x))
-    inside = (x > 0) & (x < 1) & (np.minimum(a, b) > 0) & (np.maximum(a, b) <= LARGEST_PARAMETER[DOUBLE])
+    inside = (x > 0) & (x < 1) & (np.minimum(a, b) > 0) & np.isfinite(a + b) & ~_too_uneven(a, b)
     arcsine = np.arctan2(np.sqrt(1 - x), np.sqrt(x)) / (np.pi / 2)
     upper = np.where((a == 0.5) & (b == 0.5), arcsine, scipy_special("betaincc")(b, a, x))
     return np.where(flipped & inside, np.where(x < 0.5, upper, _beta_inside(a, b, 1 - x)), plain)

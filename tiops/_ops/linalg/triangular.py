@@ -1,5 +1,6 @@
 """The Cholesky and QR factorisations."""
 
+import math
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -7,13 +8,15 @@ import numpy as np
 from tiops._core.apply import apply
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
+from tiops._dtypes import int32
 from tiops._errors import GradientError
-from tiops._ops.joining import concat
-from tiops._ops.linalg.lapack import Decomposition, as_matrices, narrowed, routine
-from tiops._ops.linalg.matrices import lower_half, onto_lower
+from tiops._ops.comparison import where
+from tiops._ops.creation import positions, zeros, zeros_like
+from tiops._ops.linalg.lapack import Decomposition, JointDecomposition, as_matrices, narrowed, routine
+from tiops._ops.linalg.matrices import as_row, lower_half, on_diagonal, onto_lower, quotient_or_zero
 from tiops._ops.linalg.solving import SOLVE, solve_hermitian
 from tiops._ops.matmul import hermitian
-from tiops._ops.shaping import SLICE, embed, sliced
+from tiops._ops.shaping import SLICE, diagonal, embed, sliced
 
 
 def _cholesky_gradient(g: Tensor, out: Tensor) -> Tensor:
@@ -39,45 +42,41 @@ class QRResult(NamedTuple):
     R: Tensor
 
 
-def _through_square(q: Tensor, r: Tensor, m: Tensor, g_q: Tensor | None = None) -> Tensor:
-    """Return the gradient of the columns for which r is square, given `m = r @ g_r.H - g_q.H @ q`."""
-    lower = lower_half(m)
-    total = q @ (lower + hermitian(lower))
-    square = sliced(r, {-1: slice(q.shape[-1])})
-    return hermitian(apply(SOLVE, square, hermitian(total if g_q is None else total + g_q)))
+def _qr_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor) -> Tensor:
+    """A column that depends on earlier ones leaves q's free from there on, so a loss must not use those."""
+    (q, r), (g_q, g_r) = outputs, gradients
+    square, mixed = sliced(r, {-1: slice(q.shape[-1])}), hermitian(q) @ g_q
+    turning = mixed + r @ hermitian(g_r)
+    pull = (g_q - q @ mixed if q.shape[-2] > q.shape[-1] else 0) + q @ lower_half(turning - hermitian(turning))
+    free = diagonal(square, 0, -2, -1) == 0
+    left = hermitian(apply(SOLVE, square + (on_diagonal(square) & as_row(free)), hermitian(pull)))
+    if q.shape[-2] == q.shape[-1] and q.dtype.kind != "c":  # the others fix the last one, but for its sign
+        free = free & (positions(q.shape[-1], int32, q.device) < q.shape[-1] - 1)
+    is_used = (g_q != 0).any(-2) | used[0] & (g_r != 0).any(-1)
+    unknown = where(as_row((free.cumsum(-1) > 0) & is_used), math.nan, zeros_like(left))
+    left = quotient_or_zero(left, as_row(~free)) + unknown
+    if r.shape[-1] > q.shape[-1]:
+        left = embed(left, (*left.shape[:-1], r.shape[-1]), SLICE, spans=tuple((0, 1, n) for n in left.shape))
+    return q @ g_r + left
 
 
-def _q_gradient(g: Tensor, x: Tensor, q: Tensor, r: Tensor) -> Tensor:
-    if q.shape[-1] > x.shape[-1]:
-        raise GradientError('qr: the complete Q of a tall matrix is not unique, so has no gradient; use mode="reduced"')
-    left = _through_square(q, r, -(hermitian(g) @ q), g)
-    return left if left.shape == x.shape else embed(left, x.shape, SLICE, spans=tuple((0, 1, n) for n in left.shape))
+def _no_gradient(*_: Tensor) -> Tensor:
+    raise GradientError('qr: the complete Q of a tall matrix is not unique, so has no gradient; use mode="reduced"')
 
 
-def _r_gradient(g: Tensor, x: Tensor, q: Tensor, r: Tensor) -> Tensor:
-    k = min(x.shape[-2:])
-    if q.shape[-1] > k:
-        return _r_gradient(sliced(g, {-2: slice(k)}), x, *QR(x))
-    m = sliced(r, {-1: slice(k)}) @ hermitian(sliced(g, {-1: slice(k)}))
-    if x.shape[-1] == k:
-        return _through_square(q, r, m)
-    # The further columns of a wide r are `q.H @ x`, so they move with q.
-    g_rest = sliced(g, {-1: slice(k, None)})
-    g_q = sliced(x, {-1: slice(k, None)}) @ hermitian(g_rest)
-    return concat([_through_square(q, r, m - hermitian(g_q) @ q, g_q), q @ g_rest], -1)
+def _tall_r_gradient(g: Tensor, x: Tensor, *_: Tensor) -> Tensor:
+    q, r = QR(x)
+    return _qr_gradient([q, r], [zeros_like(q), sliced(g, {-2: slice(x.shape[-1])})], zeros(2, bool, device=x.device))
 
 
-QR: Decomposition = Decomposition(
-    "qr",
-    np.linalg.qr,
-    lambda dtype, m, n: [(dtype, (m, min(m, n))), (dtype, (min(m, n), n))],
-    [_q_gradient, _r_gradient],
+QR: Decomposition = JointDecomposition(
+    "qr", np.linalg.qr, lambda dtype, m, n: [(dtype, (m, min(m, n))), (dtype, (min(m, n), n))], _qr_gradient
 )
-COMPLETE_QR = Decomposition(
+TALL_COMPLETE_QR = Decomposition(
     "qr",
     lambda x: np.linalg.qr(x, "complete"),
     lambda dtype, m, n: [(dtype, (m, m)), (dtype, (m, n))],
-    [_q_gradient, _r_gradient],
+    [_no_gradient, _tall_r_gradient],
 )
 
 
@@ -85,10 +84,12 @@ COMPLETE_QR = Decomposition(
 def qr(x: TensorLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") -> Any:
     """Return `(Q, R)`: orthonormal columns and an upper triangle whose product is x. Mode "r" returns R alone.
 
-    The gradient needs independent leading columns. The "complete" Q of a tall matrix has none.
+    From a column that depends on earlier ones, Q's columns are not unique, and a loss that uses them has a NaN
+    gradient. The "complete" Q of a tall matrix has none.
     """
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"qr: mode must be 'reduced', 'complete' or 'r', got {mode!r}")
     a, dtype = as_matrices("qr", x)
-    result = QRResult(*(narrowed(part, dtype) for part in (COMPLETE_QR if mode == "complete" else QR)(a)))
+    decompose = TALL_COMPLETE_QR if mode == "complete" and a.shape[-2] > a.shape[-1] else QR
+    result = QRResult(*(narrowed(part, dtype) for part in decompose(a)))
     return result.R if mode == "r" else result

@@ -45,9 +45,13 @@ def beta_samples(rng: np.random.Generator, dtype: DType, count: int, largest: fl
     return [a, b, 1 / (1 + q / p * np.exp(_deviations(rng, count) * np.sqrt(1 / p + 1 / q)))]
 
 
-def _covered(*inputs: Any) -> Any:
-    """Leave out the parameters that have a wider bound. Beyond those, the result must be NaN."""
-    return np.logical_and.reduce([~((p > _LARGEST) & (p <= LARGEST_PARAMETER[DOUBLE])) for p in inputs[:-1]])
+def _covered(*inputs: Any, largest: float = _LARGEST) -> Any:
+    """Leave out the parameters that have a wider bound. A huge one beside a small one must give NaN."""
+    wider = [(p > largest) & (p <= LARGEST_PARAMETER[DOUBLE]) for p in inputs[:-1]]
+    all_large = np.all([(p > _LARGEST) & np.isfinite(p) for p in inputs[:-1]], 0) & np.any(
+        [p > largest for p in inputs[:-1]], 0
+    )
+    return ~(np.any(wider, 0) | all_large)
 
 
 def _complement(mp: Any, tail: Callable[[], Any], log_size: Any) -> Any:
