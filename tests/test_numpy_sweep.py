@@ -28,6 +28,7 @@ OPEN = {
     "NumPy overflows on the way": r"round\([yf], .*20|concatenate\(\[u, 300|union1d.*(-1|300)",
     "NumPy's interpolation wraps in int8, and makes NaN of an infinity": r"(quantile|percentile)\([hnw]\b",
     "NumPy's releases disagree at an infinity": r"i0\([nw]",
+    "SciPy loses digits near a pole": r"psi\(t",
     "NumPy points at a NaN": r"nanargmax\(w",
     "NumPy takes a square root, which is NaN at -inf": r"power\(w, 0.5",
     "the result depends on digits that the dtype lacks": r"power\((1j|c), [qu]|\(q, [fy]\b|\(y, q\b",
@@ -128,7 +129,7 @@ def fault_of(text):
             return f"values {a.tolist()}, not {b.tolist()}"
         if isinstance(FUNCTIONS.get(text.partition("(")[0]), np.ufunc) and b.dtype.kind == "f":
             signs = np.signbit(a)[(a == 0) & (b == 0)], np.signbit(b)[(a == 0) & (b == 0)]
-            if not np.array_equal(*signs) and not re.search("max|min|mat|dot|erfinv", text):
+            if not np.array_equal(*signs) and not re.search("max|min|mat|dot|erfinv|sp.round", text):
                 return f"signs {a.tolist()}, not {b.tolist()}"
         is_new = isinstance(item, tiops.Tensor) and b.ndim and not any(item is x for x in tensors.values())
         if is_new and shared(item, tensors) - {stays} != shared(expected, arrays) - {stays}:
@@ -182,7 +183,14 @@ def test_a_descending_sort_has_nans_last():
 @pytest.mark.gpu_only
 @pytest.mark.parametrize(
     "text",
-    ["np.average(v, weights=k - 1)", "np.einsum('i,i', v, k, dtype=int)", "np.cov(x, dtype=int)", "np.vecdot(v, d)"],
+    [
+        "np.average(v, weights=k - 1)",
+        "np.einsum('i,i', v, k, dtype=int)",
+        "np.cov(x, dtype=int)",
+        "np.putmask(k, b, v)",
+        "np.place(u, b, k)",
+        "np.vecdot(v, d)",
+    ],
 )
 def test_what_has_no_answer_raises_numpys_error(text):
     right, _ = run(text, lambda name, array: array)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tiops import _dtypes
 from tiops._core.tensor import Tensor
 from tiops._interop.numpy.adapters import bounded
 from tiops._interop.numpy.operands import NotOnDevice, check_cast, check_data, mask, operand, xp
@@ -28,6 +29,8 @@ def _copyto(dst: Tensor, src: Any, casting: str = "same_kind", where: Any = True
 def _cycled(op: str, values: Any, target: Tensor, at: Tensor) -> Any:
     """Return the values at some positions, as if they were repeated without end."""
     check_data(values)
+    if op in ("putmask", "place") and isinstance(values, Tensor) and not _dtypes.is_inexact(target.dtype):
+        check_cast(op, values.dtype, target.dtype, "safe")  # these two never cut values to fit
     flat = as_values(f"np.{op}", values, target).ravel()
     if not flat.size:
         raise NotOnDevice
