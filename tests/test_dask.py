@@ -166,15 +166,39 @@ def test_map_blocks_finds_tiopss_dtypes():
     assert_stays(x.map_blocks(tiops.divide, 2), COUNTS / 2)
 
 
+PREDICTED = {
+    "divide": lambda n, x: n / 7,
+    "ratio": lambda n, x: (n / (n.sum(axis=0) + 1) + 1.5 / (n + 1)).sum(),
+    "sqrt": lambda n, x: da.sqrt(n),
+    "narrow": lambda n, x: da.sqrt(n.astype("int16")),
+    "multiply": lambda n, x: da.multiply(n, 0.1) + da.add(n, x),
+    "maximum": lambda n, x: da.maximum(n, x),
+    "where": lambda n, x: da.where(n > 5, n, x),
+    "where with numbers": lambda n, x: da.where(n > 5, 0.1, 0),
+    "clip": lambda n, x: n.clip(0.1, 5.1),
+    "matmul": lambda n, x: n @ x.T,
+    "tensordot": lambda n, x: da.tensordot(n, x.T, axes=1),
+    "einsum": lambda n, x: da.einsum("ij,kj->ik", n, x),
+    "concatenate": lambda n, x: da.concatenate([n, x]),
+    "average": lambda n, x: da.average(n, axis=0, weights=n + 1),
+    "median": lambda n, x: da.median(n, axis=0),
+    "norm": lambda n, x: da.linalg.norm(n),
+    "sinc": lambda n, x: da.sinc(n) + da.angle(n),
+}
+
+
+@pytest.mark.parametrize("name", [case(name, quick=name in ("divide", "sqrt")) for name in PREDICTED])
+def test_dask_predicts_the_dtype_of_integers_that_become_floats(name):
+    expected = PREDICTED[name](da.from_array(COUNTS, CHUNKS), da.from_array(A, CHUNKS)).compute()
+    assert_stays(PREDICTED[name](chunked(COUNTS), chunked(A)), np.asarray(expected))
+
+
+# Here tiops keeps float32 programs in float32, where NumPy does not.
 MIXED = {
     "divide": lambda n, x: n.astype("uint8") / 2,
-    "sqrt": lambda n, x: da.sqrt(n),
     "scale": lambda n, x: (n * 0.5).sum(axis=0),
     "add": lambda n, x: n + x,
     "numpy operand": lambda n, x: x * COUNTS,
-    "where": lambda n, x: da.where(n > 5, n, x),
-    "matmul": lambda n, x: n @ x.T,
-    "tensordot": lambda n, x: da.tensordot(n, x.T, axes=1),
 }
 
 

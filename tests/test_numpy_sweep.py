@@ -41,6 +41,8 @@ ACCIDENTS = "|".join(
         r"take\([dj],.*\d|(matrix_rank|pinv)\(.*\bv\b|rfft[2n]\(o.*OUT|matrix_power.*1\)|(var|std)\([odj],.*\bv\b",
     ]
 )
+# With an array on the left, these may be operators, which promote integers as tiops does.
+OWN_PROMOTION = r"np.(add|subtract|multiply|(floor_)?divide|remainder|divmod|power|matmul)\(|polyval\(g|mean="
 # Errors that the docs promise: of promotion, and for a number that the dtype lacks.
 REFUSALS = r"no integer dtype holds both|does not fit u?int|complex|int64 to float32"
 
@@ -58,9 +60,10 @@ def run(text, make, out=None):
 
 
 def dtype_fault(text, found, right, inputs):
-    """The width of a float is tiops's to choose, unless NumPy's is that of all the inputs."""
+    """The width of a float is tiops's to choose, unless NumPy's is that of all the inputs, or one is an integer."""
     own = found.kind == right.kind and right.kind in "fc" and not re.search("dtype=[^N]", text)
     own = own and not all(np.finfo(right).dtype == x.real.dtype for x in inputs.values())
+    own = own and (re.search(OWN_PROMOTION, text) or not any(x.dtype.kind in "biu" for x in inputs.values()))
     complex_always = "eig" in text and found.kind == "c"  # as from NumPy 2.5 on
     wider = found.kind == right.kind or found.kind + right.kind == "iu"
     wider = wider and re.search(r"union1d|concatenate\(\[(u, 300|f, 0.1)|lstsq|fft.*\(y", text)

@@ -11,6 +11,7 @@ from scipy import special
 
 import tiops
 from tiops import static
+from tiops.nn import functional
 
 # No float32 holds any of these.
 LIST = [1700000000.5, 0.1, 0.7]
@@ -83,6 +84,8 @@ MEETINGS = {
     "linspace": lambda xp, x: xp.linspace(SHARES, x, 3),
     "full_like": lambda xp, x: xp.full_like(x, 0.1),
     "nan_to_num": lambda xp, x: xp.nan_to_num(x * math.nan, nan=0.1),
+    "weights": lambda xp, x: (special if xp is np else xp.special).logsumexp(x % 1, b=SHARES),
+    "weight": lambda xp, x: (special if xp is np else xp.special).logsumexp(x % 1, b=0.1),
     "xlogy": lambda xp, x: (special if xp is np else xp.special).xlogy(SHARES, x),
 }
 QUICK = ("subtract", "equal", "concat", "matmul")
@@ -130,7 +133,6 @@ def test_gradients_keep_the_digits_of_lists():
             "trace",
             "einsum",
         )
-        if name in ("astype", "cumsum", "cumprod", "trace", "einsum")
     ],
 )
 def test_python_floats_keep_their_digits_for_a_dtype_that_is_asked_for(name):
@@ -151,7 +153,19 @@ def test_lists_as_parameters():
     assert_same(tiops.vectorize(lambda a, b: a * 0 + b)(x, LIST), np.array(LIST))
     assert_same(tiops.random.normal(LIST, x * 0), np.array(LIST))
     assert_same(tiops.random.normal(LIST, 0.0, dtype="float64"), np.array(LIST))
+    scaled = (X % 1 - np.mean(X % 1)) / np.sqrt(np.var(X % 1) + 1e-5)
+    np.testing.assert_allclose(functional.layer_norm(x, 3, SHARES, LIST), scaled * SHARES + LIST, rtol=1e-14)
+    np.testing.assert_allclose(functional.cross_entropy(x, SHARES), -special.log_softmax(X % 1) @ SHARES, rtol=1e-14)
     np.testing.assert_allclose(tiops.special.chdtr(SHARES, x), special.chdtr(SHARES, X % 1), rtol=1e-12)
+
+
+def test_a_number_that_asarray_rounded_is_widened_from_its_own_digits():
+    assert_same(tiops.astype(tiops.asarray(0.1), "float64"), np.float64(0.1))
+    assert_same(tiops.jit(lambda a: tiops.astype(tiops.asarray(a), "float64"))(1e300), np.float64(1e300))
+    assert_same(tiops.astype(tiops.asarray(0.1, "float32"), "float64"), np.float64(np.float32(0.1)))
+    changed = tiops.asarray(0.1)
+    changed[...] = 0.7
+    assert_same(tiops.astype(changed, "float64"), np.float64(np.float32(0.7)))
 
 
 # Integers beside floats
@@ -292,6 +306,12 @@ def test_integers_that_float32_cannot_hold_are_divided_in_float64(dtype, result)
 # Statistics of integers
 
 STATISTICS = {
+    "std": lambda xp, n: xp.std(n),
+    "var": lambda xp, n: xp.var(n.reshape(2, 2), axis=1, ddof=1),
+    "nanstd": lambda xp, n: xp.nanstd(n),
+    "mean": lambda xp, n: xp.mean(xp.concat([n[:2], -n[2:]])),
+    "nanmean": lambda xp, n: xp.nanmean(xp.concat([n[:2], -n[2:]])),
+    "softmax": lambda xp, n: (special if xp is np else xp.special).softmax(n),
     "median": lambda xp, n: xp.median(xp.concat([n[:2], -n[2:]])),
     "quantile": lambda xp, n: xp.quantile(xp.concat([n[:2], -n[2:]]), 0.5),
     "gradient": lambda xp, n: xp.gradient(n),
@@ -317,4 +337,6 @@ def test_differences_of_integers_beyond_float64():
     assert_same(tiops.gradient(tiops.to_tensor([0.0, 10, 30, 41]), n), np.ones(4, np.float32))
     assert_same(tiops.gradient(tiops.to_tensor([2**63 - 1, -(2**63)])), np.float32([-(2.0**64)] * 2))
     assert_same(tiops.gradient(tiops.to_tensor([3, 1], "uint64")), np.float32([-2, -2]))
+    assert_same(tiops.var(n), np.float32(np.var([0, 10, 30, 41])))
+    assert_same(tiops.std(tiops.to_tensor([2**63 - 1, -(2**63)])), np.float32(2.0**63))
     assert tiops.isclose(n, 2**62 + 12, rtol=0, atol=2).tolist() == [False, True, False, False]

@@ -27,7 +27,14 @@ def assigned(array, key, values):
 
 
 NAMES = {"np": np, "xr": xr, "assigned": assigned, "A": ARRAYS["a"], "points": xr.DataArray([0, 2], dims="p")}
-QUICK = ["np.exp(a) * w", "n.mean('x')", "a.isel(x=points, y=points)", "a.sortby('kind')", "a.rolling(y=2).sum()"]
+QUICK = [
+    "n.fillna(0.1) * xr.cov(a, w, 'y')",
+    "np.exp(a) * w",
+    "n.mean('x')",
+    "a.isel(x=points, y=points)",
+    "a.sortby('kind')",
+    "a.rolling(y=2).sum()",
+]
 REDUCTIONS = "sum prod mean std var max min median cumsum cumprod argmax argmin".split()  # noqa: SIM905
 OTHERS = """
     a + b; a - A; A / a; 2**-a; a > w; (a > 0) & (w < 1.5); a // 2; abs(a).round(2); a.clip(-0.5, w)
@@ -57,6 +64,14 @@ OTHERS = """
     xr.polyval(a, w.rename(y='degree').assign_coords(degree=range(4)))
     a.shift(y=1); a.shift(x=-1, fill_value=0.1); a.roll(y=1); a.pad(x=1); a.pad(y=(1, 2), mode='edge')
     a.pad(y=1, mode='mean'); a.pad(y=2, mode='linear_ramp', end_values=1); a.pad(x=1, constant_values=0.1)
+    a.where(a > 0, 0.1); xr.where(a > 0, 0.1, a); a.where(a > 0, 0.1j); a.clip(-0.1, 0.7)
+    a.reindex(x=[5], fill_value=0.1); a * [0.1, 0.2, 0.3, 0.4]; (a * 0 + 0.1).isin([0.1]); xr.cov(n, a); xr.corr(n, a)
+    xr.cov(a, a, 'y', weights=w); a.weighted(abs(i) + 1).mean('y'); a.weighted(abs(i) + 1).var('y'); a * (i / 7)
+    a * np.sqrt(abs(i)); n.count('y') / 7; b.stack(s=('z', 'x'))[1:].unstack(fill_value=0.1)
+    xr.align(a, b, join='outer', fill_value=0.1)[1]; a * i.where(i > 0)
+    a.rolling(y=2).construct('window', fill_value=0.1); a.differentiate('x'); a.integrate('x')
+    a.cumulative_integrate('x'); a.rolling(y=3, min_periods=1).var()
+    xr.cov(a, i, 'y'); xr.corr(a, i, 'y')
     a.diff('y'); a.diff('x', 2); a.differentiate('y'); a.integrate('y'); a.cumulative_integrate('y')
     a.quantile([0.1, 0.5], 'y'); n.quantile(0.3); a.quantile(0.5, 'x', method='lower', skipna=False)
     xr.apply_ufunc(np.hypot, a, w); xr.apply_ufunc(np.linalg.norm, a, input_core_dims=[['y']], kwargs={'axis': -1})
@@ -142,7 +157,6 @@ def fault(text, reason):
 @pytest.mark.parametrize(
     "text",
     [
-        fault("n.fillna(0.1)", "xarray makes an array of the default dtype from the number, and then widens it"),
         fault("a.isel(y=w.argmax('y'))", "xarray takes a 0-d index for an integer only if it is NumPy's"),
     ],
 )

@@ -77,7 +77,7 @@ from tiops._ops.bitwise import (
 )
 from tiops._ops.choosing import multinomial, permutation
 from tiops._ops.comparison import equal, greater, greater_equal, less, less_equal, not_equal, where
-from tiops._ops.conversion import asarray, astype, synchronize
+from tiops._ops.conversion import asarray, synchronize
 from tiops._ops.creation import empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like
 from tiops._ops.distributions import normal
 from tiops._ops.division import floor_divide, fmod, remainder
@@ -120,6 +120,7 @@ from tiops._ops.reduction import mean, sum
 from tiops._ops.repeating import broadcast_arrays, broadcast_shapes, pad, repeat, roll, tile
 from tiops._ops.rounding import ceil, floor, round, trunc
 from tiops._ops.sampling import bernoulli, rand, randint, randn, seed
+from tiops._ops.scalars import astype
 from tiops._ops.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, diff, prod
 from tiops._ops.scatter import bincount, put_along_axis
 from tiops._ops.searching import argwhere, flatnonzero, nonzero

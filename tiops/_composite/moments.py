@@ -5,6 +5,8 @@ import numbers
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tiops import _dtypes, _shapes
 from tiops._autograd.custom import custom_vjp
 from tiops._composite.parts import fused, widened
@@ -14,7 +16,7 @@ from tiops._core.reduction import check_kind, reduced_shape
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._dtypes import DType, DTypeLike
 from tiops._math.accumulators import RoughSum
-from tiops._ops import reduction
+from tiops._ops import extremes, reduction
 from tiops._ops.comparison import where
 from tiops._ops.conversion import astype
 from tiops._ops.extrema import clip, maximum, minimum
@@ -80,6 +82,19 @@ def _deviations(x: Tensor, axes: Axes, chosen: Tensor | None = None, mean: Tenso
     return _Deviations(found, where(total < 0, 0, total), unit, count)
 
 
+def _as_floats(x: Tensor, dtype: DType | None, axes: Axes | None, chosen: Tensor | None = None) -> tuple[Tensor, DType]:
+    """As `widened`, for a dtype if one is asked for. 64-bit integers are measured from their least along some axes."""
+    if _dtypes.is_inexact(x.dtype):
+        return widened(
+            x if dtype is None else astype(x, _dtypes.complex_of(dtype) if x.dtype.kind == "c" else dtype, copy=False)
+        )
+    dtype = reduction.mean_dtype(x.dtype) if dtype is None else dtype
+    if x.itemsize == 8 and x.size and axes is not None:
+        counted = x if chosen is None else where(chosen, x, np.iinfo(x.dtype).max)
+        x = astype(x - extremes.min(counted, axes, keepdims=True), _dtypes.uint64, copy=False)
+    return astype(x, _dtypes.promote("var", [dtype, _dtypes.holding(x.dtype)])), dtype
+
+
 @fused
 def spread(
     x: Tensor,
@@ -94,9 +109,7 @@ def spread(
 ) -> Tensor:
     """Return a variance, or its root. It may skip NaNs, take the elements of a mask, and be given the mean."""
     freedom: Any
-    if dtype is not None:
-        x = astype(x, _dtypes.complex_of(dtype) if x.dtype.kind == "c" else dtype, copy=False)
-    x, dtype = widened(x)
+    x, dtype = _as_floats(x, dtype, axes if mean is None else None, chosen)
     if skip:
         chosen = x == x if chosen is None else chosen & (x == x)
     parts, squares, unit, count = _deviations(x, axes, chosen, mean)
@@ -127,9 +140,9 @@ _as_covariance.defvjp(
 
 
 @fused
-def covariance(rows: Tensor, correction: float) -> Tensor:
+def covariance(rows: Tensor, correction: float, dtype: DType | None = None) -> Tensor:
     """Return the covariance of each pair of a matrix's rows."""
-    rows, dtype = widened(rows)
+    rows, dtype = _as_floats(rows, dtype, (1,))
     parts, _, unit, count = _deviations(rows, (1,))
     distances, freedom = from_parts(parts), compute(max, count - correction, 0.0)
     products = parts_of((distances @ hermitian(distances)).detach())
@@ -140,9 +153,9 @@ def covariance(rows: Tensor, correction: float) -> Tensor:
 
 
 @fused
-def correlation(rows: Tensor) -> Tensor:
+def correlation(rows: Tensor, dtype: DType | None = None) -> Tensor:
     """Return Pearson's coefficient for each pair of a matrix's rows."""
-    rows, dtype = widened(rows)
+    rows, dtype = _as_floats(rows, dtype, (1,))
     distances = from_parts(_deviations(rows, (1,)).parts)
     products = distances @ hermitian(distances)
     lengths = sqrt(diagonal(products).real)
@@ -153,7 +166,7 @@ def correlation(rows: Tensor) -> Tensor:
 def _moment(
     op: str, x: TensorLike, axis: AxisLike, dtype: DTypeLike | None, correction: Any, ddof: Any, keepdims: bool
 ) -> Tensor:
-    tensor, chosen = as_tensor(op, x), None if dtype is None else _dtypes.parse(op, dtype)
+    tensor, chosen = as_tensor(op, x, dtype), None if dtype is None else _dtypes.parse(op, dtype)
     if chosen is not None:
         check_kind(op, chosen, "fc")
     if ddof is not None:

@@ -5,13 +5,13 @@ from typing import Any, ParamSpec, TypeVar
 
 from tiops import _dtypes
 from tiops._autograd import escapes
-from tiops._core.apply import as_input, as_tensor
+from tiops._core import literals
+from tiops._core.apply import as_tensor
 from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._dtypes import DType
 from tiops._graph.jit import jit
-from tiops._ops.conversion import astype
-from tiops._ops.creation import full
+from tiops._ops.conversion import asarray, astype
 from tiops._ops.reduction import mean_dtype
 from tiops._symbols import compute
 
@@ -32,15 +32,21 @@ def as_real(op: str, x: TensorLike) -> Tensor:
 
 
 def beside(op: str, item: TensorLike, model: Tensor) -> Tensor:
-    """Return a further argument as a tensor, on the device of the first if it is not one yet."""
-    ready = as_input(op, item, model._layout.device, copy=True)
-    return ready if isinstance(ready, Tensor) else full((), ready, device=model.device)
+    """Return a further argument as a tensor: if it is not one yet, on the first's device, and in its precision."""
+    if isinstance(item, Tensor):
+        return item
+    dtype = literals.dtypes_of(op, [item, widened_dtype(model.dtype).type(0)])[0]
+    return asarray(item, dtype, device=model.device, copy=True)
+
+
+def widened_dtype(dtype: DType) -> DType:
+    """Return the float dtype to compute in. It holds the digits of integers."""
+    return _dtypes.promote("widened", [mean_dtype(dtype), _dtypes.holding(dtype)])
 
 
 def widened(x: Tensor) -> tuple[Tensor, DType]:
     """Return x in the float dtype to compute in, and the one to round the result to."""
-    dtype = mean_dtype(x.dtype)
-    return astype(x, _dtypes.widened(dtype), copy=False), dtype
+    return astype(x, widened_dtype(x.dtype), copy=False), mean_dtype(x.dtype)
 
 
 def as_float(op: str, x: TensorLike) -> Tensor:

@@ -24,7 +24,7 @@ def _filled(x: Tensor, value: float) -> Tensor:
 
 
 def _parsed(op: str, x: TensorLike, axis: AxisLike, dtype: DTypeLike | None) -> tuple[Tensor, Any, DType | None]:
-    tensor = as_tensor(op, x)
+    tensor = as_tensor(op, x, dtype)
     return tensor, _shapes.parse_axes(op, axis, tensor.ndim), None if dtype is None else _dtypes.parse(op, dtype)
 
 
@@ -49,14 +49,14 @@ def nanprod(
 
 def nancumsum(x: TensorLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """Return `cumsum`, with NaNs taken as 0."""
-    return scans.cumsum(_filled(as_tensor("nancumsum", x), 0), axis, dtype)
+    return scans.cumsum(_filled(as_tensor("nancumsum", x, dtype), 0), axis, dtype)
 
 
 def nanmean(
     x: TensorLike, /, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """Return `mean` of the elements that are not NaN, or NaN if there are none."""
-    return reduction.reduce_with(NANMEAN, x, axis, dtype, keepdims)
+    return reduction.averaged(NANMEAN, x, axis, dtype, keepdims)
 
 
 @fused

@@ -37,7 +37,7 @@ class Layout(NamedTuple):
 class Tensor(Elements, Operators, Protocols, Reducing, Linked):
     """An array on a device. Make one with `to_tensor` or `asarray`; every op returns one."""
 
-    __slots__ = ("_buffer", "_grad", "_is_element", "_layout", "_node", "_offset", "_tracked")
+    __slots__ = ("_buffer", "_grad", "_is_element", "_layout", "_node", "_number", "_offset", "_tracked")
     __module__ = "tiops"
 
     _buffer: Buffer | Placeholder
@@ -47,6 +47,7 @@ class Tensor(Elements, Operators, Protocols, Reducing, Linked):
     _node: Any  # the tape's record of the op that made it; None for a leaf
     _grad: Tensor | None
     _is_element: bool  # only set in the copy that `x[i, j]` gives
+    _number: Any  # only set if `asarray` rounded a Python float to the default dtype
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("Tensor: make one with tiops.to_tensor(data) or tiops.asarray(data)")

@@ -22,14 +22,11 @@ from tiops._runtime.buffers import HostBuffer
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
 from tiops._runtime.queue import wait
-from tiops._symbols import Symbol
+from tiops._symbols import Symbol, example_of
 
 
 def astype(x: TensorLike, dtype: DTypeLike, *, copy: bool = True, device: DeviceLike | None = None) -> Tensor:
-    """Convert to a dtype as NumPy does: floats round to nearest, or toward zero into integers, and integers wrap.
-
-    With `copy=False`, a tensor that has the dtype, and is on the device if one is given, is returned as it is.
-    """
+    """Convert a tensor's stored values. `tiops.astype` is in `scalars`."""
     tensor, chosen = as_tensor("astype", x, dtype), _dtypes.parse("astype", dtype)
     if device is not None:
         return asarray(tensor, chosen, device=resolve("astype", device), copy=copy or None)
@@ -73,6 +70,10 @@ def asarray(
     `copy=True` always copies, and `copy=False` raises ValueError rather than copy. A tensor stays on the tape.
     """
     chosen = None if dtype is None else _dtypes.parse("asarray", dtype)
+    if chosen is None and type(example_of(obj)) in (float, complex):
+        tensor = asarray(obj, _dtypes.of_weak(type(example_of(obj))), device=device, copy=copy)
+        tensor._number = obj
+        return tensor
     if isinstance(obj, Symbol):
         return full((), obj, chosen, device=device)
     if isinstance(obj, Tensor):

@@ -83,10 +83,20 @@ MEAN = replace(
 
 
 def reduce_with(op: Reduction, x: TensorLike, axis: AxisLike, dtype: DTypeLike | None, keepdims: bool) -> Tensor:
-    tensor = as_tensor(op.name, x)
+    tensor = as_tensor(op.name, x, dtype)
     axes = _shapes.parse_axes(op.name, axis, tensor.ndim)
     chosen = None if dtype is None else _dtypes.parse(op.name, dtype)
     return apply(op, tensor, axes=axes, keepdims=bool(keepdims), dtype=chosen)
+
+
+def averaged(op: Reduction, x: TensorLike, axis: AxisLike, dtype: DTypeLike | None, keepdims: bool) -> Tensor:
+    """As `reduce_with`, but integers are averaged in a float that holds them."""
+    tensor = as_tensor(op.name, x, dtype)
+    chosen = mean_dtype(tensor.dtype) if dtype is None else _dtypes.parse(op.name, dtype)
+    if _dtypes.is_inexact(tensor.dtype) or not _dtypes.is_inexact(chosen):
+        return reduce_with(op, tensor, axis, dtype, keepdims)
+    wide = _dtypes.promote(op.name, [chosen, _dtypes.holding(tensor.dtype)])
+    return reduce_with(op, tensor, axis, wide, keepdims).astype(chosen, copy=False)
 
 
 def sum(x: TensorLike, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
@@ -102,4 +112,4 @@ def mean(x: TensorLike, axis: AxisLike = None, dtype: DTypeLike | None = None, *
 
     It is finite even where the sum would overflow.
     """
-    return reduce_with(MEAN, x, axis, dtype, keepdims)
+    return averaged(MEAN, x, axis, dtype, keepdims)

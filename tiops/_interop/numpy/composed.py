@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes, _shapes
+from tiops._composite.differences import finite_differences
 from tiops._composite.means import weighted_mean
 from tiops._composite.moments import correlation, covariance
 from tiops._core import tracing
 from tiops._core.apply import device_of
 from tiops._core.tensor import Tensor
 from tiops._core.tracing import sized
+from tiops._interop.numpy import dtypes
 from tiops._interop.numpy.conventions import strong
 from tiops._interop.numpy.operands import NotOnDevice, leaves, operand, xp
 
@@ -53,7 +55,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fal
         if weights.shape != tuple(a.shape[at] for at in axes):
             raise ValueError(f"np.average: weights of shape {weights.shape} do not fit shape {a.shape} and axis {axis}")
         weights = xp.moveaxis(weights[(..., *[None] * (a.ndim - len(axes)))], range(len(axes)), axes)
-    dtype = xp.result_type(a, weights, 1.0)
+    dtype = dtypes.result_type(a, weights, *[] if _dtypes.is_inexact(a.dtype) else [np.float64(0)])
     weights = xp.broadcast_to(weights.astype(_dtypes.widened(dtype), copy=False), a.shape)
     axes = _shapes.parse_axes("average", axis, a.ndim)
     if weighted and tracing.current.get() is None and (weights.detach().sum(axes) == 0).any():
@@ -62,23 +64,28 @@ def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fal
     return (mean, weights.sum(axis, keepdims=keepdims).astype(dtype, copy=False)) if returned else mean
 
 
-def _variables(op: str, x: Any, y: Any, rowvar: bool, dtype: Any) -> Tensor:
+def _variables(op: str, x: Any, y: Any, rowvar: bool) -> Tensor:
     """Return a matrix with a row for each variable."""
     given = _together(x) if y is None else _together(x, y)
     if any(x.ndim > 2 for x in given):
         raise ValueError(f"np.{op}: takes vectors and matrices, got shapes {[x.shape for x in given]}")
-    rows: Tensor = xp.concat([xp.atleast_2d(x if rowvar else x.T) for x in given])
-    return rows if dtype is None else rows.astype(dtype, copy=False)
+    common = dtypes.result_type(*given)
+    return xp.concat([xp.atleast_2d(x if rowvar else x.T).astype(common, copy=False) for x in given])  # type: ignore[no-any-return]
+
+
+def _parsed(op: str, dtype: Any) -> _dtypes.DType | None:
+    return None if dtype is None else _dtypes.parse(op, dtype)
 
 
 @sized
 def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None, dtype: Any = None) -> Any:
-    return covariance(_variables("cov", m, y, rowvar, dtype), float(not bias if ddof is None else ddof)).squeeze()
+    correction = float(not bias if ddof is None else ddof)
+    return covariance(_variables("cov", m, y, rowvar), correction, _parsed("cov", dtype)).squeeze()
 
 
 @sized
 def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Any:
-    return correlation(_variables("corrcoef", x, y, rowvar, dtype)).squeeze()
+    return correlation(_variables("corrcoef", x, y, rowvar), _parsed("corrcoef", dtype)).squeeze()
 
 
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
@@ -88,7 +95,13 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
         dx = xp.diff(points[0])[(..., *[None] * (y.ndim - len(before) - 1))]
     elif points:
         dx = xp.diff(points[0], axis=axis)
-    return (dx * (y[(*before, slice(1, None))] + y[(*before, slice(-1))]) / 2).sum(axis)
+    areas = np.multiply(y[(*before, slice(1, None))] + y[(*before, slice(-1))], dx)
+    return np.divide(areas, 2.0).sum(axis)
+
+
+@sized
+def _gradient(f: Tensor, *spacings: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    return finite_differences(f, spacings, axis, edge_order, dtypes.result_type(f, 1.0))
 
 
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
@@ -183,6 +196,7 @@ ADAPTERS: dict[str, Callable[..., Any]] = {
     "fix": lambda x: xp.trunc(x),
     "fliplr": lambda m: xp.flip(m, 1),
     "flipud": lambda m: xp.flip(m, 0),
+    "gradient": _gradient,
     "hsplit": lambda ary, sections: xp.split(ary, sections, int(ary.ndim > 1)),
     "i0": lambda x: xp.special.i0(x),
     "iscomplex": lambda x: x.imag != 0,

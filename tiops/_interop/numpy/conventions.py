@@ -22,12 +22,6 @@ def strong(items: Any) -> list[Any]:
     return [xp.asarray(item, device=device) if type(example_of(item)) is int else item for item in items]
 
 
-def with_digits_for(out: Tensor, item: Any) -> Any:
-    """Return integers as float64 if `out` has that precision, which the default dtype would not fill."""
-    is_integral = isinstance(item, Tensor) and not _dtypes.is_inexact(item.dtype)
-    return item.astype(_dtypes.float64) if is_integral and _dtypes.real_of(out.dtype) is _dtypes.float64 else item
-
-
 def _product(op: str, a: Any, b: Any, **options: Any) -> Any:
     return getattr(xp, op)(*strong([a, b]), **options)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from tiops import _dtypes
 from tiops._core.tensor import Tensor
-from tiops._interop.numpy import adapters, composed, conventions, host, making, reductions, writing
+from tiops._interop.numpy import adapters, composed, conventions, dtypes, host, making, reductions, writing
 from tiops._interop.numpy.operands import (
     NotOnDevice,
     attempt,
@@ -143,12 +143,11 @@ def _on_device(found: _Route, bound: inspect.BoundArguments | None, like: Tensor
     elif isinstance(positional[0], np.ndarray):
         positional[0] = operand(positional[0], like.device)
     _respell(found.name, positional[0] if positional else None, named)
+    if out is not None and found.name in reductions.ACCUMULATING:
+        named["dtype"] = reductions.accumulator(positional[0], named.get("dtype"), out)
+    positional, named = dtypes.for_function(found.name, positional, named)
     if out is None:
         return found.callee(*positional, **named)
-    if found.name.startswith("fft.") or found.name.endswith(("median", "quantile", "percentile")):
-        positional[0] = conventions.with_digits_for(out, positional[0])
-    if found.name in reductions.ACCUMULATING:
-        named["dtype"] = reductions.accumulator(positional[0], named.get("dtype"), out)
     positional, named = spared((positional, named), out)
     return store(found.name, out, found.callee(*positional, **named), named.get("casting", "same_kind"))
 

@@ -124,10 +124,12 @@ def _spread(
 def _deviation(op: str, a: Tensor, axis: Any, dtype: Any, ddof: Any, keepdims: bool, where: Any, mean: Any) -> Any:
     if where is True and mean is None:
         return getattr(xp, op)(a, axis, dtype, correction=ddof, keepdims=keepdims)
-    a, chosen, dtype = _counted(op, a, dtype, where)
-    centre = None if mean is None else xp.asarray(operand(mean, a.device), a.dtype, device=a.device)
+    floats, chosen, dtype = _counted(op, a, dtype, where)
+    centre = None if mean is None else xp.asarray(operand(mean, a.device), floats.dtype, device=a.device)
     axes, root = _shapes.parse_axes(op, axis, a.ndim), op.endswith("std")
-    result = spread(a, axes, None, compute(float, ddof), bool(keepdims), root, False, chosen, centre)
+    result = spread(
+        a, axes, _dtypes.real_of(floats.dtype), compute(float, ddof), bool(keepdims), root, False, chosen, centre
+    )
     return result.astype(_dtypes.real_of(dtype), copy=False)
 
 

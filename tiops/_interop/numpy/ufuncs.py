@@ -13,7 +13,7 @@ from tiops._core.apply import device_of
 from tiops._core.operators import wraps_arrays
 from tiops._core.tensor import Tensor
 from tiops._core.tracing import sized
-from tiops._interop.numpy import conventions, host, reductions
+from tiops._interop.numpy import conventions, dtypes, host, reductions
 from tiops._interop.numpy.operands import (
     NotOnDevice,
     attempt,
@@ -142,6 +142,7 @@ def _call(
     if dtype is not None or signature is not None or casting not in ("same_kind", "unsafe") or _widens(ready, out):
         loop = _loop(ufunc, ready, dtype, signature, casting)
         ready = [xp.asarray(item, own, device=device) for item, own in zip(ready, loop, strict=False)]
+    ready = list(dtypes.for_ufunc(ufunc, ready)) if dtype is None and signature is None else ready
     if not any(isinstance(item, Tensor) for item in ready):
         ready[0] = xp.asarray(ready[0], _loop(ufunc, ready, None, None, casting)[0], device=device)
     if where is not True:  # what is left out must neither fault nor make a gradient NaN
@@ -184,7 +185,13 @@ def _accumulate(ufunc: np.ufunc, x: Tensor, axis: Any = 0, dtype: Any = None, ou
     if name in ("add", "multiply"):
         dtype = reductions.accumulator(x, dtype, out[0])
         return store(name, out[0], (xp.cumsum if name == "add" else xp.cumprod)(x, axis, dtype))
-    own = bool if name.startswith("logical") else xp.result_type(x, 1.0) if name.startswith("logadd") else x.dtype
+    own = (
+        bool
+        if name.startswith("logical")
+        else dtypes.result_type(x, np.float16(0))
+        if name.startswith("logadd")
+        else x.dtype
+    )
     return store(
         name, out[0], _scanned(ufunc, x.astype(dtype or own, copy=False), _shapes.parse_axis(name, axis, x.ndim))
     )
@@ -238,14 +245,17 @@ def _on_device(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
         return _at(ufunc, *inputs)
     if _find(ufunc) is None or method not in _METHODS or not all(x is None or isinstance(x, Tensor) for x in out):
         raise NotOnDevice
+    is_operator = method == "__call__" and not options and dtypes.is_operator(ufunc, inputs)
     listed = any(isinstance(item, list | tuple) for item in inputs)
     if method == "__call__" and not options and ufunc.__name__ not in _COMPOSED and not listed:
         for item in inputs:
             check_data(item)
-        return _find(ufunc)(*inputs)  # as for `array + tensor`: the op reads an array in place
+        return _find(ufunc)(*(inputs if is_operator else dtypes.for_ufunc(ufunc, inputs)))  # reads an array in place
     check_dtype(options.get("dtype"))
     device = device_of([*inputs, *out, options.get("where")])
     ready = [item if isinstance(item, Tensor) else operand(item, device) for item in inputs]
+    if is_operator:
+        return _find(ufunc)(*ready)
     if method in ("reduce", "accumulate"):
         ready = [xp.asarray(item, device=device) for item in ready]
     return _METHODS[method](ufunc, *(spared(ready, out) if out else ready), **options)

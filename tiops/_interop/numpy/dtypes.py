@@ -1,0 +1,141 @@
+"""NumPy's promotion of integers to floats, which is wider than tiops's own. Dask predicts a chunk's dtype by it."""
+
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tiops import _dtypes, _trees
+from tiops._core import literals
+from tiops._core.apply import device_of
+from tiops._core.tensor import Tensor
+from tiops._dtypes import DType
+from tiops._interop.numpy.operands import leaves, xp
+from tiops._symbols import example_of
+
+Arguments: TypeAlias = tuple[list[Any], dict[str, Any]]
+
+_OPERATORS = {
+    np.add,
+    np.subtract,
+    np.multiply,
+    np.divide,
+    np.floor_divide,
+    np.remainder,
+    np.divmod,
+    np.power,
+    np.matmul,
+}
+_QUANTILES = {nan + name for nan in ("", "nan") for name in ("quantile", "percentile")}
+# These make float64 of integers. The first kind does so itself if it is given that `dtype`, and keeps more digits.
+_TAKING_DTYPE = {"cov", "corrcoef", *(nan + name for nan in ("", "nan") for name in ("mean", "var", "std"))}
+_FLOATING = {"median", "nanmedian", "angle", "i0", "sinc", *_QUANTILES}
+# These promote their operands. A number says how many arguments come before those.
+_PRODUCTS = ("dot", "vdot", "inner", "outer", "kron", "tensordot", "einsum", "cross", "polyval")
+_JOINS = ("concatenate", "stack", "hstack", "vstack", "dstack", "column_stack", "block", "append", "union1d", "diff")
+_PROMOTING = {**dict.fromkeys([*_PRODUCTS, *_JOINS, "clip"], 0), "where": 1, "select": 1}
+_PROMOTING |= {f"linalg.{name}": 0 for name in ("matmul", "multi_dot", "outer", "tensordot", "vecdot", "cross")}
+_OPERANDS = ("a_min", "a_max", "min", "max", "default", "prepend", "append")  # those that come by name
+_KEEPING = {"linalg.trace", "linalg.diagonal", "linalg.matrix_transpose", "fft.fftshift", "fft.ifftshift"}
+
+
+def _type_of(item: Any) -> Any:
+    """Return the dtype of an array, the type of a Python number, and None for anything else."""
+    item = example_of(item)
+    if isinstance(item, Tensor | np.ndarray | np.generic):
+        return item.dtype
+    return type(item) if type(item) in _dtypes.WEAKS else None
+
+
+def _is_whole(item: Any) -> bool:
+    own = _type_of(item)
+    return isinstance(own, np.dtype) and own.kind in "biu"
+
+
+def result_type(*items: Any) -> DType:
+    """Return NumPy's dtype for arrays and numbers. It has no rules for bfloat16, which counts as in tiops."""
+    types = [own for own in map(_type_of, items) if own is not None]
+    given = [own if isinstance(own, np.dtype) else own(0) for own in types]
+    dtype: DType = xp.result_type(*given) if _dtypes.bfloat16 in types else np.result_type(*given)
+    return _dtypes.CANONICAL[dtype]
+
+
+def _cast(item: Any, dtype: DType, device: str) -> Any:
+    if not _is_whole(item):
+        return item
+    return xp.asarray(item, dtype, device=None if isinstance(item, Tensor) else device)
+
+
+@lru_cache(maxsize=1024)
+def _float_loop(ufunc: np.ufunc, kinds: tuple[type, ...], types: tuple[Any, ...]) -> tuple[DType, ...] | None:
+    """The `kinds` of the types are in the key because NumPy holds float64 equal to `float`."""
+    if any(own is None or (isinstance(own, np.dtype) and own == _dtypes.bfloat16) for own in types):
+        return None
+    try:
+        loop = ufunc.resolve_dtypes((*(_dtypes.bool_ if own is bool else own for own in types), *[None] * ufunc.nout))
+    except TypeError:
+        return None
+    return loop if all(own.kind in "fc" for own in loop) else None
+
+
+def for_ufunc(ufunc: np.ufunc, inputs: Any) -> Any:
+    """Return inputs with their integers in the floats that NumPy would take them in."""
+    if not any(map(_is_whole, inputs)):
+        return inputs
+    types = tuple(map(_type_of, inputs))
+    if (loop := _float_loop(ufunc, tuple(map(type, types)), types)) is None:
+        return inputs
+    return [_cast(item, dtype, device_of(inputs)) for item, dtype in zip(inputs, loop, strict=False)]
+
+
+def is_operator(ufunc: np.ufunc, inputs: Any) -> bool:
+    """Return whether a call may be `array * tensor` or its kin, which must promote as `tensor * array` does."""
+    return ufunc in _OPERATORS and isinstance(inputs[0], np.ndarray | np.generic)
+
+
+def _promoted(start: int, positional: list[Any], named: dict[str, Any]) -> Arguments:
+    items, structure = _trees.flatten((positional[start:], {key: named[key] for key in _OPERANDS if key in named}))
+    arrays = [item for item in items if isinstance(_type_of(item), np.dtype)]
+    if not items or (arrays and not any(map(_is_whole, arrays))):
+        return positional, named
+    if not _dtypes.is_inexact(dtype := result_type(*items)):
+        return positional, named
+    device = device_of([*items, *leaves(positional)])
+    if arrays:
+        items = [_cast(item, dtype, device) for item in items]
+    else:
+        items = [xp.asarray(x, dtype, device=device) if literals.is_float(_type_of(x)) else x for x in items]
+    rest, keywords = _trees.unflatten(structure, items)
+    return [*positional[:start], *rest], named | keywords
+
+
+def _floating(name: str, positional: list[Any], named: dict[str, Any]) -> int:
+    """Return how many of the first arguments a function takes in float64 if they are integers."""
+    if name in _FLOATING:
+        at_ends = name.endswith("quantile") and (isinstance(positional[1], int) or _is_whole(positional[1]))
+        return named.get("method", "lower" if at_ends else "linear") not in ("lower", "higher", "nearest")
+    if name == "linalg.matrix_power":
+        return bool(positional[1] < 0)
+    if name in ("linalg.solve", "linalg.lstsq"):
+        return 2
+    return name.startswith(("linalg.", "fft.")) and name not in _KEEPING
+
+
+def for_function(name: str, positional: list[Any], named: dict[str, Any]) -> Arguments:
+    """Return arguments from which tiops's function gives NumPy's dtype."""
+    if named.get("dtype") is not None or named.get("casting", "unsafe") != "unsafe" or named.get("n") == 0:
+        return positional, named
+    if name in _PROMOTING:
+        return _promoted(_PROMOTING[name], positional, named)
+    if name == "linspace" and any(map(_is_whole, positional)):
+        return positional, named | {"dtype": result_type(*positional, 1.0)}
+    if name in _TAKING_DTYPE:
+        given = [*positional, named.get("y")]
+        widens = any(map(_is_whole, given)) and result_type(*given).kind != "c"
+        return positional, named | {"dtype": _dtypes.float64} if widens else named
+    count, device = _floating(name, positional, named), device_of(positional)
+    if name == "bincount" and "weights" in named:
+        named = named | {"weights": _cast(named["weights"], _dtypes.float64, device)}
+    narrow = name == "angle" and _type_of(positional[0]) != _dtypes.bool_
+    dtype = result_type(positional[0], np.float16(0)) if narrow else _dtypes.float64
+    return [_cast(x, dtype, device) if at < count else x for at, x in enumerate(positional)], named
