@@ -1,9 +1,11 @@
 """Runs a program a step at a time beside its mirror, then fused, and then for its gradients."""
 
+import io
 import warnings
 from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -110,6 +112,9 @@ def check(program):
         for name, tensor in zip(results, fused, strict=True):
             _compare("fused", name, tensor, run.mirror.names[name])
         counts["fused runs"] = 1
+        if program.seed % 4 == 0:
+            _check_closed_over(function, inputs, {name: run.mirror.names[name] for name in results})
+            counts["runs after a change"] = 1
     floats = [
         [item for item in items if not is_number(item) and is_inexact(item)]
         for items in (inputs, map(run.tensors.get, results))
@@ -118,6 +123,19 @@ def check(program):
         counts += _check_gradients(program, function, inputs, run.slopes, writes=counts["writes"])
     run.check_memory("the whole program")
     return counts
+
+
+def _check_closed_over(function, inputs, expected):
+    """Trace it on other inputs, which it finds through an attribute and a list, and then put the real ones there."""
+    holder = SimpleNamespace(inputs=[item if is_number(item) else tiops.zeros_like(item) for item in inputs])
+    closed = tiops.jit(lambda: function(*holder.inputs))
+    with _must_work("jit, closed over"):
+        with redirect_stdout(io.StringIO()):
+            closed.explain()
+        holder.inputs[:] = inputs
+        fused = closed()
+    for (name, values), tensor in zip(expected.items(), fused, strict=True):
+        _compare("stale", name, tensor, values)
 
 
 def _check_gradients(program, function, inputs, slopes, writes):

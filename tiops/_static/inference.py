@@ -118,8 +118,8 @@ def _turns(part: Any) -> list[int]:
         return [abs(int(part.min())), abs(int(part.max()))]
     if isinstance(part, range):
         return [abs(part.start), abs(part.stop)]
-    is_size = isinstance(part, int | float | np.integer | np.floating) and 2 < abs(part) < 2**48
-    return [math.ceil(abs(part))] if is_size else []
+    size: Any = abs(part) if isinstance(part, int | float | np.integer | np.floating) else 0
+    return [math.ceil(size)] if 2 < size < 2**48 else []
 
 
 def _search(count: int, fixed: Sequence[int]) -> Iterator[tuple[int, ...]]:
