@@ -10,7 +10,7 @@ import pytest
 from helpers import case, is_our_turn
 
 import tiops
-from tiops import linalg, to_tensor
+from tiops import grad, linalg, to_tensor
 from tiops.nn import functional
 
 FIRST = np.array([0.83, -0.97, 0.31, 0.64, -0.12, 0.95])
@@ -182,9 +182,13 @@ ROWS = {
         f"quantile:{q}": Row(lambda x, q=q: tiops.quantile(x, q), lambda x, q=q: quantile(x, q))
         for q in (0.25, 0.4 - 2**-30)
     },
-    "trapezoid": Row(
-        lambda y, dx: np.trapezoid(y, dx=dx[0] / 8), lambda y, dx: trapezoid(y, np.arange(6) * dx[0] / 8), 8, inputs=2
+    "trapezoid": Row(lambda y: np.trapezoid(y, dx=0.125), lambda y: trapezoid(y, np.arange(6) / 8), 8),
+    "trapezoid:x": Row(
+        lambda x: np.trapezoid((np.array([1, 3, 1, 2, 1, 4]) / 32).astype(x.dtype), x),
+        lambda x: trapezoid(np.array([1, 3, 1, 2, 1, 4]) / 32, x),
+        floor=lambda x: max(abs(np.diff(x))) / 8,
     ),
+    "polyval": Row(lambda x: np.polyval(np.array([0.125, 0, 0], x.dtype), x), lambda x: x * x / 8),
     "gradient": Row(
         lambda f, h: tiops.gradient(f, h[0]), lambda f, h: differences(f, h[0]), gradient_ulps=16, inputs=2
     ),
@@ -255,3 +259,52 @@ def test_against_mpmath(name, dtype):
     with mp.workprec(5 * max(ml_dtypes.finfo(dtype).maxexp, 128)):  # for difference quotients across the whole range
         found = {kind: [*sweep(row, pair[: row.inputs])][:2] for kind, pair in inputs(dtype).items()}
     assert not any(found.values()), "\n".join(f"{kind}: {faults}" for kind, faults in found.items() if faults)
+
+
+def test_known_values():
+    assert np.cov(to_tensor(np.float16([0, 200] * 4))).item() == np.float16(80_000 / 7)
+    assert tiops.std(np.float32([3e20, -3e20])).item() == np.float32(3e20)
+    assert tiops.logsumexp(np.array([0.0, -30]), b=[1, 1]).item() == pytest.approx(9.357622968839737e-14, 1e-15, 0)
+    assert grad(np.sinc)(to_tensor(np.float32(1e-4))).item() == pytest.approx(-3.289868e-4, 1e-6)
+    assert np.sinc(to_tensor(np.float32([1, -2, 3e38]))).tolist() == [0, 0, 0]
+    assert np.logaddexp2(to_tensor(np.float32([1000, -1, -np.inf])), 1000).tolist() == [1001, 1000, 1000]
+    factors = np.float32([2.0**100, 2.0**100, 0, 2.0**-90])
+    assert grad(tiops.prod)(to_tensor(factors)).tolist() == [0, 0, 2.0**110, 0]
+    assert grad(lambda x: tiops.cumprod(x)[-1])(to_tensor(factors)).tolist() == [0, 0, 2.0**110, 0]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "length"), [case("float32", 5000, quick=True), case("float64", 300_001, quick=False)]
+)
+def test_long_rows(dtype, length):
+    """They take several passes. The rows are huge, huge from the middle on, tiny, and equal but for one last place."""
+    info, rows = np.finfo(dtype), np.random.default_rng(0).uniform(0.5, 1, (4, length)).astype(dtype)
+    rows[0] *= info.max
+    rows[1, length // 2 :] *= info.max
+    rows[2] *= info.smallest_normal * 2**30
+    rows[3] = 0.1
+    rows[3, 7] = np.nextafter(rows[3, 7], 1)
+    scales = 2.0 ** (np.frexp(rows.max(1))[1] - 1)
+    distances = (rows - rows[:, -1:]).astype(float) / scales[:, None]
+    for function in tiops.mean, tiops.nanmean:
+        np.testing.assert_allclose(function(rows, 1), (rows / scales[:, None]).mean(1) * scales, rtol=4 * info.eps)
+    for function in tiops.std, tiops.nanstd:
+        np.testing.assert_allclose(function(rows, 1), distances.std(1) * scales, rtol=4 * info.eps)
+
+
+@pytest.mark.parametrize("name", [case(name, quick=False) for name in ROWS])
+def test_second_derivatives(name):
+    row, direction = ROWS[name], SECOND[::-1].copy()
+    arrays = FIRST * [1, 1, 1, 1, 0.01, 1], SECOND
+    weights = np.resize([1, 0.25, -0.5, 0.125], np.shape(row.exact(*map(as_exact, arrays[: row.inputs]))))
+
+    def loss(x, function, *others):
+        return np.sum((function(x, *others[: row.inputs - 1]) + 1) ** 2 * weights)
+
+    found = grad(lambda x: (grad(loss)(x, row.call, to_tensor(SECOND)) * direction).sum())(to_tensor(arrays[0]))
+    with mp.workprec(400):
+        x, y = map(as_exact, arrays)
+        step = as_exact(direction) * mp.mpf(2) ** -50
+        high, low = (exact_gradient(lambda x: loss(x, row.exact, y), [at], 0) for at in (x + step, x - step))
+        expected = ((np.array(high) - low) * 2**49).astype(float)
+    np.testing.assert_allclose(found.numpy(), expected, rtol=1e-11, atol=1e-12)

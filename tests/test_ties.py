@@ -91,6 +91,8 @@ CASES = {
     "qr": (first_column, [2, 0, 0], (4, 3)),
     "qr, R alone": (gram, [2, 1, 0], (4, 3)),
     "pinv": (np.linalg.pinv, [2, 1, 1], (4, 3)),
+    "pinv, truncated": (lambda x: np.linalg.pinv(x, 0.6), [2, 1, 0.5], (4, 3)),
+    "lstsq, truncated": (lambda x: np.linalg.lstsq(x, np.ones(3, x.dtype), 0.3)[0], [2, 2, 0.5], (3, 4)),
     "det": (lambda x: np.linalg.det(x)[None], [2, 1, 0], (3, 3)),
     "nuclear norm": (lambda x: np.linalg.norm(x, "nuc")[None], [1, 1, 1], (3, 3)),
 }
@@ -133,3 +135,18 @@ def test_what_the_first_derivatives_cannot_tell_is_never_a_wrong_number(function
         direction = normal(*shape)
         slope = jvp(loss, [to_tensor(x)], [to_tensor(direction)])[1].item()
         assert np.isnan(slope) or np.isclose(slope, (quotients(loss, x) * direction).sum())
+
+
+@pytest.mark.parametrize("values_of", [np.linalg.eigvalsh, np.linalg.svdvals, lambda x: np.linalg.eigh(x)[0]])
+@pytest.mark.parametrize("values", [[2.0, 1, 1], [2.0, 0, 0]])
+def test_nor_is_a_second_derivative(values_of, values):
+    """The squares of a symmetric matrix's values add up to those of its elements."""
+    gradient = grad(lambda x: (values_of(x + x.T) ** 2).sum())
+    found = grad(lambda x: gradient(x).sum())(to_tensor(np.diag(values))).numpy()
+    assert np.isnan(found).any() or np.allclose(found, 8)
+
+
+def test_the_largest_eigenvalue_has_a_second_derivative():
+    gradient = grad(lambda x: np.linalg.eigvalsh(x + x.T)[-1])
+    found = grad(lambda x: gradient(x).sum())(to_tensor(np.diag([2.0, 1, 1])))
+    np.testing.assert_allclose(found.numpy(), [[0, 2, 2], [2, 0, 0], [2, 0, 0]])

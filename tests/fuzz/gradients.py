@@ -120,9 +120,6 @@ class Slopes:
             here = np.where(wide[0] == wide[1], np.nan, here)
         if step.op in ("remainder", "fmod"):  # a difference would span whole periods
             here = np.where(abs(wide[0]) > 1e4 * abs(wide[1]), np.nan, here)
-        if step.op in ("prod", "cumprod"):  # a partial product may overflow, and then meet a zero
-            largest = np.finfo(float if ml_dtypes.finfo(expected.values.dtype).bits == 64 else np.float32).max
-            here = np.where(expected.function(np.maximum(abs(x), 1)) < largest, here, np.nan)
         for direction in (1, 1j) if x.dtype.kind == "c" else (1,):
             if step.kind != "fold":
                 slope = _slope(lambda h, d=direction: moved(h * d), here, _step_at(x))

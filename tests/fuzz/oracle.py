@@ -118,6 +118,23 @@ def elementwise(op, operands, on_gpu):
     return Expected(values, wrong if is_inexact(values) and row is not _WHERE else None, row.reference, shaped)
 
 
+def _spread(op, function, x, on_gpu):
+    """A variance has a relative bound, whatever the size of the elements and of their mean."""
+    stored = ml_dtypes.finfo(x.dtype if is_inexact(x) else DEFAULT)
+    wide = widened(x, np.longdouble) if is_inexact(x) else x.astype(np.longdouble)
+    exact, least = np.asarray(function(wide)), stored.smallest_normal if on_gpu else stored.smallest_subnormal
+    values = converted(widened(exact), stored.dtype)
+    own = (8 * np.finfo(np.longdouble).eps * abs(np.nan_to_num(wide, posinf=0, neginf=0)).max(initial=0)) ** (
+        1 + (op == "var")
+    )
+    allowed = 4 * float(stored.eps) * exact + 4 * float(least) + np.minimum(own, exact)
+
+    def wrong(actual):
+        return differs(actual, values) & ~(abs(widened(actual, np.longdouble) - exact) <= allowed)
+
+    return Expected(values, wrong, function, (x,))
+
+
 def fold(op, function, operands, on_gpu):
     """`function` is the step in NumPy."""
     if op == "matmul":
@@ -126,6 +143,8 @@ def fold(op, function, operands, on_gpu):
         _check_size([x.size, *y.shape[1:][-1:], 0.02])
         operands = [converted(item, promoted(operands)) for item in operands]
     x, dtype = operands[0], operands[0].dtype
+    if op in ("var", "std"):
+        return _spread(op, function, x, on_gpu)
     if op not in ("sum", "mean", "cumsum", *_PRODUCTS):
         if dtype.kind == "c" and op not in ("any", "all"):
             raise Unfit("complex numbers have no order")
@@ -152,9 +171,6 @@ def fold(op, function, operands, on_gpu):
             # An error from before the result's rounding may carry it to an infinity.
             furthest = np.sign(y) * want + allowed - float(ml_dtypes.finfo(dtype).eps) * abs(want)
             close[at] |= np.isinf(y) & (converted(widened(np.asarray(furthest)), dtype).real == np.inf)
-            if op == "mean":  # its sum may overflow, in NumPy too
-                largest = np.finfo(float if ml_dtypes.finfo(dtype).bits == 64 else np.float32).max
-                close[at] |= ~np.isfinite(y) & (function(abs(wide[0])) * terms > largest)
         return ~(close[0] & close[1]) & np.isfinite(allowed)
 
     return Expected(values, wrong, function, tuple(operands))
@@ -169,7 +185,7 @@ def _allowance(op, function, wide, exact, terms, dtype, on_gpu):
     roundings = 2 * terms + 2 if op in _PRODUCTS else 3  # sums are compensated
     allowed = float(stored.eps) * np.where(np.isfinite(exact), abs(exact), 0) + float(stored.smallest_subnormal)
     allowed += (roundings * float(working.eps) + terms * own.eps) * mass + terms * float(working.smallest_subnormal)
-    known = mass < working.max / 4
+    known = (mass < working.max / 4) | (op == "mean")
     if op in ("prod", "cumprod"):  # the reference's own partial products must stay in range
         reach = function(np.where(sizes[0] == 0, 1, np.maximum(sizes[0], 1 / sizes[0])))
         known &= reach < 1 / own.smallest_normal

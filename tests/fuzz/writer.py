@@ -28,6 +28,7 @@ _COMPARISONS = {"less": "<", "greater_equal": ">=", "equal": "==", "not_equal": 
 # Functions with a range of their own, such as `betainc`, take many seconds to compile.
 _MAPS = [name for name, row in ROWS.items() if row.elementwise and not row.call and not (row.applies and row.floor)]
 _REDUCTIONS = ["sum", "sum", "mean", "prod", "max", "min", "any", "all"]
+_MOMENTS = ["mean", "var", "std"]
 _FOLDS = [*_REDUCTIONS, "argmax", "argmin", "cumsum", "cumsum", "cumprod", "sort", "argsort", "matmul", "matmul"]
 _NUMBERS = [
     "0",
@@ -70,6 +71,8 @@ class Writer:
         ranked = sorted(usable, key=lambda name: random.Random(f"{name} {seed // FAMILY}").random())
         self.maps = [*self.operators, *ranked[:3]]
         self.comparison, self.folds = family.choice([*_COMPARISONS]), family.sample(_FOLDS, 2)
+        moment = random.Random(f"moment {seed // FAMILY}").choice(_MOMENTS)
+        self.folds = [moment if name == "mean" else name for name in self.folds]
         self.fuses = self.rng.random() < 0.8
         # The gradients' mirror numbers whole elements, so it cannot follow a view of half of each.
         self.takes_parts = "c" in kinds and seed % 2 == 1
@@ -227,7 +230,7 @@ class Writer:
                 other = self.add(Step("view", "{0}.mT", (other,)))
             self.add(Step("fold", "{0} @ {1}", (name, other), op))
             return
-        if op in _REDUCTIONS:
+        if op in (*_REDUCTIONS, *_MOMENTS):
             axes = tuple(self.rng.sample(range(x.ndim), self.rng.randint(min(x.ndim, 1), x.ndim)))
             options = f"axis={self.rng.choice([None, axes, axes])}, keepdims={self.rng.random() < 0.5}"
         else:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tiops import _dtypes, _shapes
 from tiops._composite.differences import finite_differences
+from tiops._composite.elementary import sinc
 from tiops._composite.means import weighted_mean
 from tiops._composite.moments import correlation, covariance
 from tiops._core import tracing
@@ -25,8 +26,13 @@ def _together(*items: Any) -> list[Any]:
     return [xp.asarray(operand(item, device), device=device) for item in items]
 
 
-def _floats(x: Tensor) -> Tensor:
-    return x.astype(xp.result_type(x, 1.0), copy=False)
+def _wide(x: Tensor) -> Tensor:
+    return x.astype(_dtypes.widened(x.dtype), copy=False)
+
+
+def _narrowed(result: Tensor, dtype: _dtypes.DType) -> Tensor:
+    """Undo `_wide`, given the dtype that the operands have together."""
+    return result if _dtypes.widened(dtype) == dtype else result.astype(dtype)
 
 
 def _atleast_3d(*arys: Any) -> Any:
@@ -91,12 +97,19 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> 
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y, *points = _together(y) if x is None else _together(y, x)
     before = (slice(None),) * _shapes.parse_axis("trapezoid", axis, y.ndim)
-    if points and points[0].ndim == 1:
-        dx = xp.diff(points[0])[(..., *[None] * (y.ndim - len(before) - 1))]
-    elif points:
-        dx = xp.diff(points[0], axis=axis)
-    areas = np.multiply(y[(*before, slice(1, None))] + y[(*before, slice(-1))], dx)
-    return np.divide(areas, 2.0).sum(axis)
+    steps, factor = points[0] if points else operand(dx, y.device), 1.0
+    dtype, y, steps = dtypes.result_type(y, steps), _wide(y), _wide(steps) if isinstance(steps, Tensor) else steps
+    if points and _dtypes.is_inexact(steps.dtype):  # no sum or difference of halves overflows
+        steps, factor = steps * 0.5, 2.0
+    if points:
+        steps = (
+            xp.diff(steps)[(..., *[None] * (y.ndim - len(before) - 1))]
+            if steps.ndim == 1
+            else xp.diff(steps, axis=axis)
+        )
+    y, factor = (y * 0.5, factor) if _dtypes.is_inexact(y.dtype) else (y, factor / 2)
+    areas = np.multiply(y[(*before, slice(1, None))] + y[(*before, slice(-1))], steps)
+    return _narrowed(areas.sum(axis, dtypes.result_type(areas, 1.0)) * factor, dtype)
 
 
 @sized
@@ -143,15 +156,14 @@ def _block(arrays: Any) -> Any:
     return joined(arrays, depth(arrays)) if isinstance(arrays, list) else arrays.copy()
 
 
-def _sinc(x: Tensor) -> Any:
-    angle = math.pi * xp.where(x == 0, 1, _floats(x))
-    return xp.where(x == 0, 1, xp.sin(angle) / angle)
-
-
 def _polyval(p: Any, x: Any) -> Any:
     device = device_of([p, x])
     p, x = strong([xp.asarray(operand(p, device), device=device), operand(x, device)])
-    return reduce(lambda y, c: y * x + c, p, xp.zeros(xp.shape(x), xp.result_type(p, x), device=device))
+    dtype = xp.result_type(p, x)
+    result = _wide(xp.zeros(xp.shape(x), dtype, device=device))
+    for at, coefficient in enumerate(p):  # the first product is 0, whatever gradient reaches it
+        result = (result * x if at or len(p) == 1 else (result * x).detach()) + coefficient
+    return _narrowed(result, dtype)
 
 
 def _multi_dot(arrays: Any) -> Any:
@@ -168,9 +180,9 @@ def _multi_dot(arrays: Any) -> Any:
 def _cond(x: Tensor, p: Any = None) -> Any:
     if p not in (None, 2, -2):
         raise NotOnDevice
-    values = xp.linalg.svdvals(x)
+    values = xp.linalg.svdvals(_wide(x))
     ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
-    return xp.where(values[..., 0] == 0, math.inf, ratio)
+    return _narrowed(xp.where(values[..., 0] == 0, math.inf, ratio), x.dtype)
 
 
 def _is_infinite(sign: int, x: Tensor) -> Any:
@@ -208,7 +220,7 @@ ADAPTERS: dict[str, Callable[..., Any]] = {
     "rollaxis": _rollaxis,
     "rot90": _rot90,
     "select": _select,
-    "sinc": _sinc,
+    "sinc": lambda x: sinc(x),
     "sliding_window_view": lambda x, shape, axis=None: xp.lib.stride_tricks.sliding_window_view(x, shape, axis),
     "trapezoid": _trapezoid,
     "union1d": lambda ar1, ar2: xp.unique(xp.concat(_together(ar1, ar2), None)),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes, _shapes
+from tiops._composite.elementary import logaddexp2
 from tiops._core.apply import device_of
 from tiops._core.operators import wraps_arrays
 from tiops._core.tensor import Tensor
@@ -73,7 +74,7 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "fmax": lambda x, y: xp.maximum(xp.where(x != x, y, x), xp.where(y != y, x, y)),
     "fmin": lambda x, y: xp.minimum(xp.where(x != x, y, x), xp.where(y != y, x, y)),
     "heaviside": _heaviside,
-    "logaddexp2": lambda x, y: xp.logaddexp(x * math.log(2), y * math.log(2)) / math.log(2),
+    "logaddexp2": lambda *pair: logaddexp2(*(x if isinstance(x, Tensor) else x * 1.0 for x in pair)),
     "matvec": lambda x, y: (_matrix("matvec", x) @ y[..., None])[..., 0],
     "modf": _modf,
     "reciprocal": lambda x: xp.reciprocal(x).astype(x.dtype if x.dtype.kind != "b" else "int8", copy=False),

@@ -3,6 +3,7 @@
 A complex eigenvector is fixed only up to a phase, so its gradient is that of a loss which does not depend on the phase.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._dtypes import DType
 from tiops._ops.comparison import where
-from tiops._ops.linalg.lapack import Array, Decomposition, JointDecomposition, as_matrices, finite, narrowed, routine
+from tiops._ops.linalg.lapack import Array, JointDecomposition, as_matrices, finite, narrowed, routine
 from tiops._ops.linalg.matrices import as_row, on_diagonal, onto_lower, over_gaps
 from tiops._ops.linalg.solving import solve_hermitian
 from tiops._ops.matmul import hermitian
@@ -36,23 +37,26 @@ def _lower(x: Array) -> Array:
 
 
 def _eigh_values_gradient(g: Tensor, x: Tensor) -> Tensor:
-    vectors = EIGH(x)[1]
+    vectors = (_EIGH_FOR_WEIGHTS if g._tracked else EIGH)(x)[1]
     return onto_lower((vectors * as_row(g)) @ hermitian(vectors))
 
 
-def _eigh_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor) -> Tensor:
+def _eigh_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor, weighted: bool = False) -> Tensor:
     (values, vectors), (g_values, g_vectors) = outputs, gradients
     mixed = hermitian(vectors) @ g_vectors
-    turning = over_gaps((mixed - hermitian(mixed)) * 0.5, values, abs(g_vectors).sum(-2), g_values, (used[0], used[1]))
+    pulls, moved = abs(g_vectors).sum(-2), (g_values != 0) | weighted
+    turning = over_gaps((mixed - hermitian(mixed)) * 0.5, values, pulls, moved, (used[0], used[1]))
     return onto_lower(vectors @ where(on_diagonal(mixed), as_row(g_values), turning) @ hermitian(vectors))
 
 
-EIGH: Decomposition = JointDecomposition(
+EIGH: JointDecomposition = JointDecomposition(
     "eigh",
     lambda x: np.linalg.eigh(_lower(x)),
     lambda dtype, m, n: [(_dtypes.real_of(dtype), (n,)), (dtype, (n, n))],
     _eigh_gradient,
 )
+# For vectors that are weighted by a function of the values, whose own gradient goes to another op.
+_EIGH_FOR_WEIGHTS = EIGH.with_rule(partial(_eigh_gradient, weighted=True))
 EIGVALSH = routine(
     "eigvalsh",
     lambda x: np.linalg.eigvalsh(_lower(x)),
@@ -91,7 +95,7 @@ def _eig_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor) 
     turned = hermitian(vectors)
     mixed = turned @ g_vectors
     tangential = mixed - (turned @ vectors) * as_row(diagonal(mixed, 0, -2, -1).real)  # the vectors keep length 1
-    turning = over_gaps(tangential, values.conj(), abs(g_vectors).sum(-2), g_values, (used[0], used[1]))
+    turning = over_gaps(tangential, values.conj(), abs(g_vectors).sum(-2), g_values != 0, (used[0], used[1]))
     return solve_hermitian(vectors, where(on_diagonal(mixed), as_row(g_values), turning) @ turned)
 
 

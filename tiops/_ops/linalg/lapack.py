@@ -155,6 +155,7 @@ class JointDecomposition(Decomposition):
         outputs: Callable[[DType, int, int], Sequence[tuple[DType, Shape]]],
         rule: Callable[[list[Tensor], list[Tensor], Tensor], Tensor],
     ) -> None:
+        self._arguments = name, function, outputs
         self._count = count = len(outputs(_dtypes.float32, 1, 1))
         self._function, self._outputs, self._rule = lambda x: [*function(x), np.zeros(count, np.int8)], outputs, rule
         self._packing = routine(name, self._pack, self._packed, x=self._pull_all)
@@ -162,6 +163,9 @@ class JointDecomposition(Decomposition):
             _Unpack(name=name, inputs=("packed", "x"), gradients={"packed": partial(self._embed, at), "x": None})
             for at in range(count)
         ]
+
+    def with_rule(self, rule: Callable[..., Tensor]) -> "JointDecomposition":
+        return JointDecomposition(*self._arguments, rule)
 
     def _packed(self, x: Layout, *settings: Layout) -> tuple[DType, Shape]:
         dtype, (size,) = super()._packed(x)

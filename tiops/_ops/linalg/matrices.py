@@ -55,20 +55,20 @@ def onto_lower(gradient: Tensor) -> Tensor:
     return lower_half(gradient + hermitian(gradient))
 
 
-def over_gaps(turning: Tensor, values: Tensor, pulls: Tensor, g_values: Tensor, used: tuple[Tensor, Tensor]) -> Tensor:
+def over_gaps(turning: Tensor, values: Tensor, pulls: Tensor, moved: Tensor, used: tuple[Tensor, Tensor]) -> Tensor:
     """Return `turning[i, j] / (values[j] - values[i])` off the diagonal: what the vectors' turning adds to a gradient.
 
-    `pulls` has the size of each vector's gradient, and `used` says whether the loss is made from the values, and then
-    whether from the vectors. The vectors of equal values turn freely. A loss that has a derivative ignores that, so the
-    quotient is 0 / 0 but for rounding. It is 0 if the loss leaves those vectors and values alone, or takes only the
-    space that they span. Otherwise it depends on a second derivative of the loss, which is not known here: it is NaN.
+    `pulls` has the size of each vector's gradient, `moved` says which values have one, and `used` whether the loss is
+    made from the values, and from the vectors. The vectors of equal values turn freely. A loss that has a derivative
+    ignores that, so the quotient is 0 / 0 but for rounding. It is 0 if the loss leaves those vectors and values alone,
+    or takes only the space that they span. Otherwise it is a second derivative of the loss, unknown here, and so NaN.
     """
     gaps = as_row(values) - as_column(values)
     if not values.size:
         return turning
     apart, rounding = ~on_diagonal(gaps), _ROUNDINGS * float(np.finfo(values.dtype).eps)
     close = apart & (abs(gaps) <= as_factor(abs(values).max(-1)) * rounding)
-    pull, moved = as_row(pulls) + as_column(pulls), as_row(g_values != 0) | as_column(g_values != 0)
+    pull, moved = as_row(pulls) + as_column(pulls), as_row(moved) | as_column(moved)
     tied = close & (abs(turning) <= pull * (rounding * _ROUNDINGS))
     unknown = tied & used[1] & (moved | used[0] & (pull != 0))
     equal = tied & (abs(gaps) <= as_row(abs(values)) * rounding)  # `jvp` must not divide by their rounding either

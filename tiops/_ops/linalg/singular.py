@@ -1,6 +1,7 @@
 """The singular value decomposition, and what follows from it: ranks, pseudo-inverses and least squares."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,19 +38,20 @@ class SVDResult(NamedTuple):
     Vh: Tensor
 
 
-def _svd_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor) -> Tensor:
+def _svd_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor, weighted: bool = False) -> Tensor:
     (u, s, vh), (g_u, g_s, g_vh) = outputs, gradients
     left, right = hermitian(u) @ g_u, vh @ hermitian(g_vh)
     # The two sets of vectors turn together over the values' differences, and against each other over their sums.
     together, against = ((mixed - hermitian(mixed)) * 0.5 for mixed in (left + right, left - right))
     pulls, vectors_used = abs(g_u).sum(-2) + abs(g_vh).sum(-1), used[0] | used[2]
-    inner = over_gaps(together, s, pulls, g_s, (used[1], vectors_used))
+    moved = (g_s != 0) | weighted
+    inner = over_gaps(together, s, pulls, moved, (used[1], vectors_used))
     inner = inner + quotient_or_zero(against * 0.5, as_row(s) * 0.5 + as_column(s) * 0.5)
     inner = inner + where(on_diagonal(inner), as_row(g_s), 0)
     if u.shape[-2] == vh.shape[-1]:
         return u @ inner @ vh
     # A zero value ties with the space that the vectors leave out.
-    inner = inner + where(vectors_used & as_row((s == 0) & (g_s != 0)), math.nan, zeros_like(as_row(s)))
+    inner = inner + where(vectors_used & as_row((s == 0) & moved), math.nan, zeros_like(as_row(s)))
     if u.shape[-2] > vh.shape[-1]:
         return (u @ inner + quotient_or_zero(g_u - u @ left, as_row(s))) @ vh
     return u @ (inner @ vh + quotient_or_zero(g_vh - hermitian(right) @ vh, as_column(s)))
@@ -61,10 +63,12 @@ SVD = JointDecomposition(
     lambda dtype, m, n: [(dtype, (m, min(m, n))), (_dtypes.real_of(dtype), (min(m, n),)), (dtype, (min(m, n), n))],
     _svd_gradient,
 )
+# For vectors that are weighted by a function of the values, whose own gradient goes to another op.
+_SVD_FOR_WEIGHTS = SVD.with_rule(partial(_svd_gradient, weighted=True))
 
 
 def _values_alone_gradient(g: Tensor, x: Tensor, *_: Tensor) -> Tensor:
-    u, _s, vh = SVD(x)
+    u, _s, vh = (_SVD_FOR_WEIGHTS if g._tracked else SVD)(x)
     return (u * as_row(g)) @ vh
 
 
@@ -151,12 +155,26 @@ def _pinv_gradient(g: Tensor, x: Tensor, p: Tensor, _: Tensor) -> Tensor:
     return (left - x @ (p @ left)) + (right - right @ (p @ x)) - turned @ (g @ turned)
 
 
-PINV = Decomposition(
-    "pinv",
-    _pseudo_inverse,
-    lambda dtype, m, n: [(dtype, (n, m)), (_dtypes.real_of(dtype), (min(m, n),))],
-    [_pinv_gradient, _values_alone_gradient],
-    ["rtol"],
+def _truncated_gradient(g: Tensor, x: Tensor, p: Tensor, values: Tensor) -> Tensor:
+    """Add what the dropped values contribute, which under the default tolerance is no more than rounding."""
+    u, s, vh = SVD(x)
+    kept = (vh.mT * (p @ u)).sum(-2).real * s > 0.5
+    pairs, s_kept = as_column(kept) & ~as_row(kept), where(as_column(kept), as_column(s), 1)
+    ratio = where(pairs, as_row(s), 0) / s_kept
+    weight, turned = ratio / (1 - ratio * ratio) / s_kept / s_kept, vh @ g @ u
+    inner = (weight + weight.mT) * turned + (weight * ratio + (weight * ratio).mT) * hermitian(turned)
+    return _pinv_gradient(g, x, p, values) + u @ inner @ vh
+
+
+PINV, TRUNCATED_PINV = (
+    Decomposition(
+        "pinv",
+        _pseudo_inverse,
+        lambda dtype, m, n: [(dtype, (n, m)), (_dtypes.real_of(dtype), (min(m, n),))],
+        [rule, _values_alone_gradient],
+        ["rtol"],
+    )
+    for rule in (_pinv_gradient, _truncated_gradient)
 )
 
 
@@ -164,10 +182,11 @@ PINV = Decomposition(
 def pinv(x: TensorLike, /, rcond: TensorLike | None = None, *, rtol: TensorLike | None = None) -> Tensor:
     """Return the pseudo-inverse of each matrix. `rtol`, or `rcond`, is as in `matrix_rank`.
 
-    The gradient takes the rank as constant, and the singular values that are dropped as zero.
+    The gradient takes the rank as constant.
     """
     a, dtype = as_matrices("pinv", x)
-    return narrowed(PINV(a, _tolerance("pinv", a, rcond=rcond, rtol=rtol))[0], dtype)
+    invert = PINV if rcond is None and rtol is None else TRUNCATED_PINV
+    return narrowed(invert(a, _tolerance("pinv", a, rcond=rcond, rtol=rtol))[0], dtype)
 
 
 class LstsqResult(NamedTuple):
@@ -189,7 +208,7 @@ def lstsq(a: TensorLike, b: TensorLike, rcond: TensorLike | None = None) -> Lsts
         raise LinAlgError(f"lstsq: needs a matrix, and a vector or matrix with as many rows, got {x.shape}, {y.shape}")
     rtol = _tolerance("lstsq", x, rcond=rcond)
     rtol = where(rtol < 0, float(np.finfo(rtol.dtype).eps), rtol)  # as in LAPACK
-    inverse, s = PINV(x, rtol)
+    inverse, s = (PINV if rcond is None else TRUNCATED_PINV)(x, rtol)
     solution = inverse @ y
     solution = solution + inverse @ (y - x @ solution)  # recovers the digits that a product with an inverse loses
     residuals = zeros(0, s.dtype, device=s.device)
