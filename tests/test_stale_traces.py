@@ -10,6 +10,7 @@ import pdb
 import sys
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -105,6 +106,16 @@ NUMBERS = {
         "c.k = 3.0",
     ),
     "match": ("def f(x):\n match box:\n  case Box(k=v): return x * v", "box.k = 3.0"),
+    "format": ("f = lambda x: x * float('{0.k}'.format(box))", "box.k = 3.0"),
+    "locals": ("def f(x, b=box): return x * locals()['b'].k", "box.k = 3.0"),
+    "missing in a loop": (
+        "def f(x):\n for b in [box]:\n  try: return x * b.j\n  except AttributeError: return x",
+        "box.j = 3.0",
+    ),
+    "cached result": ("g = functools.lru_cache(lambda: copy.copy(box)); g()\nf = lambda x: x * g().k", "g().k = 3.0"),
+    "cache cleared": ("g = functools.cache(lambda: k); g()\nf = lambda x: x * g()", "k = 3.0; g.cache_clear()"),
+    "array of objects": ("a = np.array([box])\nf = lambda x: x * a[0].k", "box.k = 3.0"),
+    "namespace's repr": ("n = types.SimpleNamespace(k=1)\nf = lambda x: x * float(len(repr(n)))", "n.k = 100"),
     "namespace": ("n = types.SimpleNamespace(k=2.0)\nf = lambda x: x * n.k", "n.k = 3.0"),
     "thread-local": ("n = threading.local(); n.k = 2.0\nf = lambda x: x * n.k", "n.k = 3.0"),
     "context variable": ("v = contextvars.ContextVar('v', default=2.0)\nf = lambda x: x * v.get()", "v.set(3.0)"),
@@ -440,6 +451,24 @@ def test_a_vectorized_gradient_is_that_of_the_call():
     y, k = f(x), 4.0
     with pytest.raises(GradientError, match="has changed"):
         y.backward()
+
+
+def test_what_another_thread_reads():
+    def plain(x):
+        with ThreadPoolExecutor(1) as pool:
+            return x * pool.submit(lambda: k).result()
+
+    f = jit(plain)
+    for k in 2.0, 3.0:
+        assert_same(f(X), X * k)
+
+
+def test_a_large_array_has_one_copy_for_all_traces():
+    data = np.arange(1 << 18, dtype=np.float32)
+    f = jit(lambda start: tiops.asarray(data[start : start + 2]) + 1)
+    for start in range(20):
+        assert_same(f(start), data[start : start + 2] + 1)
+    assert len({key for ((guard, _),) in f._traces.values() for key in guard.held}) == 1
 
 
 def test_other_libraries_arrays():

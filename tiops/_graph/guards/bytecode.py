@@ -6,6 +6,7 @@ counts as read. So what is not understood costs a needless trace, never a stale 
 
 import dis
 import inspect
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
@@ -26,6 +27,7 @@ _NAMES = {
     "LOAD_CONST": "constant",
 }
 _PAIRS = {"LOAD_FAST_LOAD_FAST", "STORE_FAST_LOAD_FAST", "STORE_FAST_STORE_FAST"}
+_FIELD = re.compile(r"{\w*\.\w")  # an attribute in a template for `str.format`
 _REFLECTION = {"getattr", "hasattr", "vars", "dir", "attrgetter", "methodcaller", "__getattribute__", "__reduce_ex__"}
 
 
@@ -136,7 +138,7 @@ class _Reader:
                 self.reads.append(Read("any", "", (), "is", line))
             elif left.name == "local" and type(right.argument) is bool:  # as much a test of type as of value
                 self.reads += [read._replace(use="type") for read in self._start(left) if read.scope == "local"]
-        elif name == "MATCH_CLASS":
+        elif name == "MATCH_CLASS" or (name == "constant" and type(argument) is str and _FIELD.search(argument)):
             self.reads.append(Read("any", "", (), "reflect", line))
 
     def _add(self, read: Read) -> None:
@@ -144,6 +146,8 @@ class _Reader:
         names = {step.key for step in read.steps if step.kind == "attribute"}
         if read.scope == "global":
             names.add(read.name)
+            if read.name in ("locals", "eval", "exec"):
+                self.reads += [Read("local", name, (), "escape", read.line) for name in sorted(self._given)]
         if names & _REFLECTION:
             self.reads.append(Read("any", "", (), "reflect", read.line))
 

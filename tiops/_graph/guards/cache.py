@@ -27,7 +27,7 @@ EXACT = {type(None), bool, int, str, bytes, Place, *map(type, _dtypes.ALL), *map
 
 _HELPERS = {
     name: getattr(values, name)
-    for name in ("MISSING", "attribute", "entries", "fits", "on_class", "own_attributes", "same")
+    for name in ("MISSING", "attribute", "entries", "fits", "on_class", "own_attributes", "referents", "same")
 }
 
 

@@ -32,6 +32,8 @@ def _parts(data: Any) -> tuple[object, Any]:
             return np.ma.getmaskarray(data).tobytes(), np.asarray(data).tobytes()
         data = np.asarray(data)
     form = data.dtype, data.shape, data.strides
+    if 0 in data.strides and data.size:
+        data = data[tuple(slice(None if stride else 1) for stride in data.strides)]
     if not data.flags.writeable and (file := _read_only_file(data)):  # it may be larger than memory
         return (*form, weakref.ref(file), data.ctypes.data), b""
     return form, data.ravel("K") if data.size > 1024 and data.dtype.kind in "biufc" else data.tobytes()

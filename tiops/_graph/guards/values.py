@@ -1,5 +1,6 @@
 """Looks into Python's objects without running their code, and tells whether two values can stand for each other."""
 
+import gc
 import operator
 import sys
 from collections import OrderedDict, deque
@@ -142,6 +143,11 @@ def own_attributes(owner: Any) -> Any:
         return object.__getattribute__(owner, "__dict__")
     except (AttributeError, TypeError):
         return {}
+
+
+def referents(cache: Any) -> list[Any]:
+    """Return the keys and results in a function of `functools.lru_cache`, which shows them to nothing else."""
+    return [item for item in gc.get_referents(cache) if item is not vars(cache)]
 
 
 def follow(owner: Any, step: Step) -> Any:

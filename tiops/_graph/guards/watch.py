@@ -195,6 +195,8 @@ class Watch:
             self._importing = frame
         code = self.codes.get((id(source), id(namespace)))
         is_passed = (id(caller.f_code), id(caller.f_globals)) in self.codes
+        if is_passed and (package == "concurrent" or (package, source.co_name) == ("threading", "start")):
+            self.is_blind = True  # to what other threads read
         if code is None:
             of_library = is_library(namespace)
             if (of_library and (package in _IGNORED or not is_passed)) or _is_collectors(source):

@@ -12,7 +12,7 @@ import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
-from functools import partial
+from functools import cache, partial
 from types import (
     BuiltinMethodType,
     CodeType,
@@ -21,6 +21,7 @@ from types import (
     MethodType,
     MethodWrapperType,
     ModuleType,
+    SimpleNamespace,
 )
 from typing import Any
 
@@ -46,6 +47,7 @@ from tiops._runtime.locks import WeakValues
 _ONLY_WRITE = {"add", "append", "appendleft", "extend", "update"}
 _FORM = {"shape", "ndim", "size", "dtype", "itemsize", "nbytes"}
 _BUFFERS = (np.ndarray, np.void, bytearray, memoryview, array.array)
+_CACHE = type(cache(len))
 _WRAPPED = "_function", "_rules"  # where tiops's decorators keep the user's functions
 
 
@@ -111,6 +113,8 @@ class Writer:
         asks_class = any(
             read.use == "type" or read.name == "super" or ("attribute", "__class__") in read.steps for read in reads
         )
+        if any(read.name == "AttributeError" for read in code.all_reads):
+            self._probed.update(key for read in reads for kind, key in read.steps if kind == "attribute")
         for at, given in enumerate(code.calls.values()):
             for chain in chains_of(code, given, [read for read in reads if read.scope == "local" or not at]):
                 if chain.root is HIDDEN:
@@ -221,6 +225,8 @@ class Writer:
                 self.escape(owner)
         elif kind is weakref.ref:
             self.escape(self._part(value, "{}()", value()))
+        elif kind is _CACHE:
+            self.escape(self._part(value, "referents({})", values.referents(value)))
         elif kind is ContextVar:
             self.escape(self._part(value, "{}.get(MISSING)", value.get(MISSING)))
         elif kind in (operator.attrgetter, operator.methodcaller):
@@ -239,11 +245,11 @@ class Writer:
         self._functions.add(id(function.__code__))
         for at, (name, cell) in enumerate(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)):
             if name in self._cells if is_watched else not _is_users(function):
-                try:
-                    found = cell.cell_contents
-                except ValueError:
-                    continue
-                source = f"{self._variables[id(function)][0]}.__closure__[{at}].cell_contents"
+                found, source = (
+                    values.attribute(cell, "cell_contents"),
+                    f"{self._variables[id(function)][0]}.__closure__[{at}]",
+                )
+                source = f"attribute({source}, 'cell_contents')" if found is MISSING else f"{source}.cell_contents"
                 before = (
                     self._watch.cells[id(function.__code__), name] if is_watched and name in self._stored else found
                 )
@@ -279,6 +285,7 @@ class Writer:
                 return
             if is_a(value, np.ndarray):
                 self._of_array(value, step)
+                self._loosen(steps[at + 1 :] if value.dtype == object else ())
                 return
             owner, value = value, self._step(value, step)
             if value is HIDDEN or value is MISSING:
@@ -293,13 +300,13 @@ class Writer:
             # If its only use in the line was as a watched function's argument, that one tells what was read.
             place = id(code.code), read.line, id(value)
             if place not in self._watch.passed or self._escapes.setdefault(place, read) is not read:
-                self.escape(value, opened=code in self._reflecting)
+                self.escape(value, opened=code in self._reflecting or type(value) is SimpleNamespace)
 
     def _of_array(self, data: Any, step: Step) -> None:
         variable = self._variables[id(data)][0]
         if step.kind == "attribute" and step.key in _FORM:
             self.reach(f"{variable}.{step.key}", getattr(data, step.key))
-        elif step.kind == "item" and type(step.key) is int and data.ndim and -len(data) <= step.key < len(data):
+        elif type(step.key) is int and data.dtype != object and data.ndim and -len(data) <= step.key < len(data):
             self._contents(f"{variable}[{step.key}, ...]", data[step.key, ...])
         else:
             self.escape(data)
