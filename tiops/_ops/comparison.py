@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, overload
 
+import ml_dtypes
 import numpy as np
 
 from tiops import _dtypes
@@ -62,7 +63,8 @@ GREATER_EQUAL = _comparison("greater_equal", operator.ge, "f")
 
 # Where an integer on the right may move to without changing any answer: down, up, or else to NaN.
 _DIRECTIONS = {GREATER: -1, LESS_EQUAL: -1, LESS: 1, GREATER_EQUAL: 1, EQUAL: 0, NOT_EQUAL: 0}
-EXACT = 256  # every float dtype holds the integers up to this
+# Each float dtype holds all the integers up to this size.
+WHOLE = {dtype: 2 << ml_dtypes.finfo(dtype).nmant for dtype in (*_dtypes.FLOATS, *_dtypes.COMPLEXES)}
 
 
 @cache
@@ -80,7 +82,9 @@ def _rounding(op: str, dtype: DType, direction: int) -> Callable[[int], float]:
 
 def _beside_floats(op: Elementwise, item: Any, other: TensorLike, side: int) -> Any:
     """Return a Python int as a float that all those of the other operand's dtype stand to in the same way."""
-    if not isinstance(example_of(item), int) or (isinstance(item, int) and -EXACT <= item <= EXACT):
+    if type(item) is int and type(other) is Tensor and abs(item) <= WHOLE.get(other._layout.dtype, math.inf):
+        return item
+    if not isinstance(example_of(item), int):
         return item
     met = literals.type_of(op.name, other)
     dtype = _dtypes.float64 if literals.is_float(met) else _dtypes.real_of(_dtypes.promote(op.name, [met]))

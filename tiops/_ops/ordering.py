@@ -18,7 +18,7 @@ from tiops._dtypes import DType, Weak
 from tiops._kernels import order
 from tiops._kernels.walk import Operand
 from tiops._ops import host_order
-from tiops._ops.comparison import EXACT, where
+from tiops._ops.comparison import WHOLE, where
 from tiops._ops.conversion import asarray
 from tiops._ops.device_order import plan_sort
 from tiops._ops.shaping import reshape, swapaxes
@@ -146,7 +146,7 @@ def promoted_pair(op: str, x1: TensorLike, x2: TensorLike) -> list[Tensor]:
 
     def tensor(item: Any, own: DType | Weak, compared: DType) -> Tensor:
         if (
-            own is int and inexact and not (isinstance(item, int) and abs(item) <= EXACT)
+            own is int and inexact and not (isinstance(item, int) and abs(item) <= WHOLE[common])
         ):  # a float dtype might round it
             compared = _dtypes.int64 if abs(example_of(item)) < 2**63 else _dtypes.widest(common)
         if isinstance(item, Tensor):
