@@ -97,7 +97,7 @@ VALUES = _split(
         "mask condition": "b; m; k; v; [1, 0]; True; g",
         "trim": "'f'; 'b'; 'FB'",
         "side": "'left'; 'right'",
-        "sorter": "None",
+        "sorter interpolation newshape": "None",
         "indexing": "'xy'; 'ij'",
         "edge_order": "1; 2",
         "ord cond.p": "None; 0; 1; -1; 2; -2; 3; 0.5; np.inf; -np.inf; 'fro'; 'nuc'",

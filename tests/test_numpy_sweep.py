@@ -43,6 +43,8 @@ ACCIDENTS = "|".join(
 )
 # With an array on the left, these may be operators, which promote integers as tiops does.
 OWN_PROMOTION = r"np.(add|subtract|multiply|(floor_)?divide|remainder|divmod|power|matmul)\(|polyval\(g|mean="
+if np.lib.NumpyVersion(np.__version__) < "2.4.0":  # it gave integers back uncopied, and parted NaNs along an axis
+    ACCIDENTS += r"|round\([ikuhqjg]\b|unique\(w"
 # Errors that the docs promise: of promotion, and for a number that the dtype lacks.
 REFUSALS = r"no integer dtype holds both|does not fit u?int|complex|int64 to float32"
 

@@ -209,7 +209,7 @@ ADAPTERS: dict[str, Callable[..., Any]] = {
     "fliplr": lambda m: xp.flip(m, 1),
     "flipud": lambda m: xp.flip(m, 0),
     "gradient": _gradient,
-    "hsplit": lambda ary, sections: xp.split(ary, sections, int(ary.ndim > 1)),
+    "hsplit": lambda ary, sections: xp.split(ary, sections, int(np.ndim(ary) > 1)),
     "i0": lambda x: xp.special.i0(x),
     "iscomplex": lambda x: x.imag != 0,
     "isneginf": partial(_is_infinite, -1),
@@ -224,7 +224,7 @@ ADAPTERS: dict[str, Callable[..., Any]] = {
     "sliding_window_view": lambda x, shape, axis=None: xp.lib.stride_tricks.sliding_window_view(x, shape, axis),
     "trapezoid": _trapezoid,
     "union1d": lambda ar1, ar2: xp.unique(xp.concat(_together(ar1, ar2), None)),
-    "vsplit": lambda ary, sections: xp.split(ary, sections, -2 if ary.ndim < 2 else 0),
+    "vsplit": lambda ary, sections: xp.split(ary, sections, -2 if np.ndim(ary) < 2 else 0),
     "linalg.cond": _cond,
     "linalg.multi_dot": _multi_dot,
 }

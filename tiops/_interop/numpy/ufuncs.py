@@ -42,7 +42,8 @@ def _real(x: Any) -> Any:
 
 
 def _modf(x: Tensor) -> Any:
-    whole = xp.trunc(_real(x))
+    x = _real(x)
+    whole = xp.trunc(x)
     return xp.copysign(xp.where(xp.isinf(x), 0, x - whole), whole), whole
 
 
@@ -83,6 +84,8 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
 }
 _BOOLS_AS_INT8 = {"square", "conjugate", "power", "floor_divide", "remainder", "fmod", "divmod"}
 _BOOLS_AS_INT8 |= {"left_shift", "right_shift"}
+# Whether a Python number takes the other operand's dtype in `outer`, as it does in the newest releases.
+_OUTER_IS_WEAK = np.add.outer(1, np.ones(1, np.int8)).dtype == np.int8
 _REDUCTIONS = {
     **{"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min", "fmax": "nanmax", "fmin": "nanmin"},
     **{"logical_and": "all", "logical_or": "any"},
@@ -98,6 +101,8 @@ def _find(ufunc: np.ufunc) -> Any:
         found = _COMPOSED.get(name) or getattr(xp, name, None)
         return conventions.counting_bools(found) if name in _BOOLS_AS_INT8 else found  # type: ignore[arg-type]
     if getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is ufunc:
+        if name == "round":  # which gives floats for integers
+            return _COMPOSED["rint"]
         return getattr(xp.special, {"psi": "digamma"}.get(name, name), None) or getattr(xp, name, None)
     return None
 
@@ -163,6 +168,8 @@ def _call(
 
 
 def _outer(ufunc: np.ufunc, x: Any, y: Any, **options: Any) -> Any:
+    if _OUTER_IS_WEAK and {type(example_of(x)), type(example_of(y))} & {int, float, complex}:
+        return _call(ufunc, x, y, **options)
     x, y = (
         item if isinstance(item, Tensor) else xp.asarray(item, np.result_type(item), device=device_of([x, y]))
         for item in (x, y)
