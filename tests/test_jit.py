@@ -204,6 +204,14 @@ def test_a_tensor_from_outside_is_read_at_each_call():
     assert_same_trees(function(X), (X * (Y + 1) + (Y + 1), np.float32([1])))
 
 
+def test_a_tensor_from_outside_that_python_has_read():
+    w = to_tensor(2.0)
+    function = jit(lambda x: x * w.item())
+    function(X)
+    w += 1
+    assert_same(function(X), X * 3)
+
+
 def test_empty_arrays_and_ops_that_do_not_fuse():
     assert_fuses_exactly(lambda x, y: ((x * y).sum(0) + 1, x + tiops.rand(3), tiops.rand(2)), np.zeros((0, 3), "f4"), Y)
 

@@ -229,6 +229,21 @@ def test_a_changed_closure_gives_no_wrong_gradient():
         y.backward()
 
 
+@pytest.mark.parametrize("count", [2, case(150, quick=False)])
+def test_numbers_that_have_changed_are_the_kernels_arguments(count):
+    def plain(x):
+        total = x * 0
+        for coefficient in coefficients:
+            total = total * x + coefficient
+        return total
+
+    looped = vectorize(lambda x: while_loop(lambda n: n < limit, lambda n: n + 1, x * 0) + plain(x))
+    x = np.float32([0.5, -0.25])
+    for limit in 2, 3, 4:
+        coefficients = [limit + at / 7 for at in range(count)]
+        assert_same(looped(x), limit + plain(x))
+
+
 def newton(a):
     return while_loop(lambda x: abs(x * x - a) > 1e-6 * a, lambda x: (x + a / x) / 2, 1.0)
 
