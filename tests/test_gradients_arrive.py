@@ -332,10 +332,10 @@ normalized_shape num num_classes num_samples offset optimize options order out p
 reps return_counts return_index return_inverse return_sign returned rowvar s sections shape shift side size sorted
 sorter source destination sparse stable start stat_length subok training UPLO upper
 """
-# Functions that give no floats, or whose second argument only names a norm.
+# Functions that give no floats, or whose second argument only names a norm or chooses a result.
 STEPS = """
 all allclose any array_equal isclose isin linalg.cond linalg.matrix_rank matrix_norm matrix_rank may_share_memory
-randint shares_memory
+randint real_if_close shares_memory trim_zeros
 """
 
 

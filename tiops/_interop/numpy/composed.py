@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes, _shapes
+from tiops._autograd import escapes
 from tiops._composite.differences import finite_differences
 from tiops._composite.elementary import sinc
 from tiops._composite.means import weighted_mean
@@ -85,6 +86,7 @@ def _parsed(op: str, dtype: Any) -> _dtypes.DType | None:
 
 @sized
 def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None, dtype: Any = None) -> Any:
+    escapes.check("np.cov: ddof", ddof, "pass a number", on_tape=True)
     correction = float(not bias if ddof is None else ddof)
     return covariance(_variables("cov", m, y, rowvar), correction, _parsed("cov", dtype)).squeeze()
 

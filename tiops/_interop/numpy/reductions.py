@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes, _shapes
+from tiops._autograd import escapes
 from tiops._composite.means import weighted_mean
 from tiops._composite.moments import spread
 from tiops._core import tracing
@@ -107,6 +108,7 @@ def _spread(
     if ddof is not None and correction is not None:
         raise ValueError(f"np.{op}: ddof and correction are one argument; give only one of them")
     ddof = next(given for given in (ddof, correction, 0) if given is not None)
+    escapes.check(f"np.{op}: ddof", ddof, "pass a number", on_tape=True)
     result = _deviation(op, a, axis, dtype, ddof, keepdims, where, mean)
     if (
         not isinstance(ddof, int | float | np.number)
