@@ -78,6 +78,8 @@ def _compared(op, operands):
 
 def elementwise(op, operands, on_gpu):
     row = _WHERE if op == "where" else ROWS[op]
+    if any(isinstance(item, list) for item in operands):  # it holds one float, and counts as that does
+        operands = [item[0] if isinstance(item, list) else np.atleast_1d(item) for item in operands]
     if op == "pow" and np.ndim(operands[1]) == 0 and operands[1] == 2:
         row = replace(row, flushes=True)
     dtype, shape = _working_dtype(row, operands), np.broadcast_shapes(*map(np.shape, operands))
@@ -85,7 +87,7 @@ def elementwise(op, operands, on_gpu):
     if kind(dtype) not in row.kinds:
         raise Unfit("not for this dtype")
     integers = [item for item in operands if not is_number(item) and not is_inexact(item)]
-    if op in _COMPARISONS and integers and any(map(is_inexact, operands)):
+    if op in _COMPARISONS and len(set(map(is_inexact, operands))) == 2:
         return Expected(_compared(op, operands))
     dtype, inner = with_integers(op, dtype, operands, integers)
     arrays = [converted(item, inner) for item in operands]

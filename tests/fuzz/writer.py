@@ -47,6 +47,7 @@ _NUMBERS = [
     "np.inf",
     "np.nan",
 ]
+_LOSSY = ["[0.1]", "[-1700000000.5]", "2147483646.5", "2049"]  # float32, or a 16-bit float, would round them
 _SLICES = [":", ":", "::-1", "1:", ":-1", "::2", "1::2", "::-2", "-2::-3", ":1", "2:70"]
 _OVERLAPS = [
     ("1:", ":-1"),
@@ -204,6 +205,8 @@ class Writer:
     def map(self):
         op = self.rng.choice(self.maps)
         operands = [self.pick()[0], *(self.operand() for _ in ROWS[op].ranges[1:])]
+        if len(operands) == 2 and self.rng.random() < 0.15:
+            operands[1] = self.rng.choice(_LOSSY)
         if op != "clip":
             self.rng.shuffle(operands)
         call = f"xp.{op}({', '.join(f'{{{at}}}' for at in range(len(operands)))})"

@@ -96,7 +96,7 @@ def is_operator(ufunc: np.ufunc, inputs: Any) -> bool:
 def _promoted(start: int, positional: list[Any], named: dict[str, Any]) -> Arguments:
     items, structure = _trees.flatten((positional[start:], {key: named[key] for key in _OPERANDS if key in named}))
     arrays = [item for item in items if isinstance(_type_of(item), np.dtype)]
-    if not items or (arrays and not any(map(_is_whole, arrays))):
+    if all(_type_of(item) is None for item in items) or (arrays and not any(map(_is_whole, arrays))):
         return positional, named
     if not _dtypes.is_inexact(dtype := result_type(*items)):
         return positional, named
