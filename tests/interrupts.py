@@ -73,6 +73,26 @@ def retraced():
     return first, model.loss(x).item()
 
 
+def updated(w):
+    """Wherever an update stops, a gradient is that of the values that there are, or raises."""
+    y, z = w.copy(), x.copy()
+    product = (w * z).sum()
+    try:
+        z[1:] = 5
+        z[at] = 7
+        z *= 2
+        y[1:] *= 2
+    except KeyboardInterrupt:
+        with suppress(tiops.GradientError):
+            product.backward()
+            assert w.grad.tolist() == [1, 2, 3]
+        w.clear_grad()
+        y.sum().backward()
+        assert w.grad.tolist() == (y.numpy() / ARRAY).tolist()
+        raise
+    return y.sum()
+
+
 def profiled():
     with tiops.profile():
         return (x * x).tolist()
@@ -90,6 +110,7 @@ CALLS = {
     "eager": (eager, [1, 5, 11]),
     "guards": (guards, True),
     "backward": (lambda: backward(lambda w: (w * w).sum()), [2, 4, 6]),
+    "updates": (lambda: backward(updated), [1, 2, 2]),
     "grad": (lambda: tiops.grad(lambda x: (x * x).sum())(x).tolist(), [2, 4, 6]),
     "jvp": (lambda: tiops.jvp(lambda x: x * x, (x,), (x,))[1].tolist(), [2, 8, 18]),
     "custom_vjp": (custom, [2, 4, 6]),

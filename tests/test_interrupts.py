@@ -23,8 +23,8 @@ def test_ctrl_c_at_seeded_points_of_each_kind_of_call(points):
 
 
 @pytest.mark.cpu_only
-def test_ctrl_c_at_every_point_of_the_guards_and_of_a_gradient():
-    assert_no_fault(10**6, "guards", "grad", "numpy")
+def test_ctrl_c_at_every_point_of_the_guards_a_gradient_and_updates():
+    assert_no_fault(10**6, "guards", "grad", "updates")
 
 
 def test_a_guard_can_be_kept_nested_shared_and_entered_by_hand():

@@ -47,12 +47,13 @@ class InPlace(Op):
             target: Tensor = inputs[0]
             place, other = target._buffer.at(target._offset), inputs[-1]
             if count == 1:
-                launch(place)
+                arguments: tuple[object, ...] = (place,)
             elif type(other) is Tensor:
-                launch(other._buffer.at(other._offset), place)
+                arguments = other._buffer.at(other._offset), place
             else:
-                launch(host.scalar_bytes(name, other, dtypes[1]), place)
+                arguments = host.scalar_bytes(name, other, dtypes[1]), place
             target._buffer.version += 1
+            launch(*arguments)
             return target
 
         return run

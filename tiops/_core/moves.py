@@ -130,6 +130,7 @@ engine.on_stop.append(_plan_scatter.cache_clear)
 
 def write_at(target: Tensor, at: Tensor, values: Tensor, start: int, stop: int) -> None:
     """Write values that do not overlap the target. On a GPU, see `plan_scatter`; on the CPU, the last write wins."""
+    target._buffer.version += 1
     if target._layout.device == "cpu":
         before, after = target.shape[:start], target.shape[stop:]
         source = np.broadcast_to(host.to_array(values), (*before, *at.shape, *after))
@@ -138,4 +139,3 @@ def write_at(target: Tensor, at: Tensor, values: Tensor, start: int, stop: int) 
     else:
         launch = _plan_scatter(target._layout, at._layout, values._layout, start, stop)
         launch(*(tensor._buffer.at(tensor._offset) for tensor in (at, values, target)))
-    target._buffer.version += 1

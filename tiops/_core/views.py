@@ -48,12 +48,12 @@ def overlaps(x: Tensor, y: Tensor) -> bool:
 def write(target: Tensor, source: Tensor) -> None:
     """Copy into a view from a tensor that has its shape, dtype and device, and does not overlap it."""
     with engine.lock:  # or another thread could move the engine to a GPU on the way
+        target._buffer.version += 1  # first, since Ctrl-C is heard as the write ends
         if not engine.runs_kernels(target._layout.device):
             host.to_array(target)[...] = host.to_array(source)
         elif target.size:
             launch = host.plan_copy(target._layout, source._layout)
             launch(source._buffer.at(source._offset), target._buffer.at(target._offset))
-        target._buffer.version += 1
 
 
 def link_traced(out: Tensor, x: Tensor, step: Step, *, read_only: bool, apart: bool = False) -> None:

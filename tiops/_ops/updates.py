@@ -15,6 +15,7 @@ from tiops._errors import GradientError, TraceError
 from tiops._kernels import faults
 from tiops._ops.creation import zeros
 from tiops._ops.shaping import PERMUTE, RESHAPE, reshape
+from tiops._runtime import interrupts
 from tiops._shapes import is_empty
 
 
@@ -123,13 +124,14 @@ def commit(name: str, target: Tensor, values: Tensor, *, changes: bool = True) -
     root = root_of(target)
     views = [item for item in views_of(root) if item._tracked or not root._tracked]
     updated = values if root is target else with_update(root, steps_to(target), values)
-    if changes:
-        _write(*((root, updated) if isinstance(root._buffer, Placeholder) else (target, values)))
-    root._tracked, root._node = True, updated._node
-    for buffer in _family(root._buffer) if isinstance(root._buffer, Placeholder) else [root._buffer]:
-        buffer.rewritten = updated._node.number
-    for item in views:
-        item._tracked, item._node = True, view_again(root, steps_to(item))._node
+    with interrupts.deferred():  # or the new values could keep the gradient of the old
+        if changes:
+            _write(*((root, updated) if isinstance(root._buffer, Placeholder) else (target, values)))
+        root._tracked, root._node = True, updated._node
+        for buffer in _family(root._buffer) if isinstance(root._buffer, Placeholder) else [root._buffer]:
+            buffer.rewritten = updated._node.number
+        for item in views:
+            item._tracked, item._node = True, view_again(root, steps_to(item))._node
 
 
 def _write(target: Tensor, values: Tensor) -> None:

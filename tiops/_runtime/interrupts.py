@@ -1,6 +1,6 @@
 """Keeps Ctrl-C out of Taichi, whose state an exception at an arbitrary line can leave half changed."""
 
-import signal
+import _signal as signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, at ten times the cost
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
