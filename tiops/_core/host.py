@@ -19,7 +19,7 @@ from tiops._kernels.transfer import download, upload
 from tiops._kernels.walk import Launch, Operand
 from tiops._runtime import engine, fenv, host_pool
 from tiops._runtime.buffers import DeviceBuffer, HostBuffer, OwnBuffer, allocate, check_fits
-from tiops._runtime.settings import quietly
+from tiops._runtime.settings import QUIET, quietly
 from tiops._shapes import MAX_RANK, reach
 
 _FEW_GAPS = 1 << 14  # unwanted elements that are quicker to download than to leave out with a kernel
@@ -172,7 +172,7 @@ def to_array(tensor: Tensor) -> NDArray[Any]:
     buffer, (device, dtype, shape, strides) = tensor._buffer, tensor._layout
     if not isinstance(buffer, DeviceBuffer):
         return buffer.view(dtype, shape, strides, tensor._offset)
-    faults.raise_pending(device, buffer)
+    faults.check(buffer)
     if 0 in shape:
         return np.empty(shape, dtype)
     low, high = reach(shape, strides)
@@ -212,7 +212,7 @@ def scalar_bytes(op: str, value: Any, dtype: DType) -> bytes:
     try:
         if type(value) is int and value.bit_length() > 63 and _dtypes.is_inexact(dtype):
             return converted(np.array(float(value)), dtype).tobytes()  # bfloat16 takes no such integer
-        with quietly():  # a float that is too large becomes infinite, as quietly as in a kernel
-            return bytes(dtype.type(value).tobytes())
+        # A float that is too large becomes infinite, as quietly as in a kernel.
+        return bytes(QUIET.copy().run(dtype.type, value).tobytes())
     except OverflowError:
         raise OverflowError(f"{op}: the integer {_errors.shown(value)} does not fit {dtype}") from None

@@ -15,19 +15,16 @@ from tiops._math.target import Fault
 from tiops._runtime.buffers import DeviceBuffer
 from tiops._runtime.locks import lock
 
-FLAGS = (
-    1 << 10
-)  # in a batch. A kernel gets one number: the first code of its messages times this, plus its flag's place
+FLAGS = 1 << 10  # in a batch. Each is a word, which a kernel sets to the number of a message, counted from 1
 _MOST_BATCHES = 16  # behind one buffer
-_messages = [Fault("")]  # by code; 0 is no fault
-_first_codes: dict[tuple[Fault, ...], int] = {}
 
 
 class Batch:
     """The flags of one thread's launches, until somebody reads them. A set of its flags is a mask of bits."""
 
     def __init__(self, words: DeviceBuffer) -> None:
-        self.words, self.count = words, 0
+        self.words = words
+        self.messages: list[tuple[Fault, ...]] = []  # of each launch so far
         self.faults: dict[int, Fault] = {}
         self.failed = -1  # until it is read, any may have
         self.reported = 0
@@ -35,10 +32,10 @@ class Batch:
     def read(self) -> int:
         """Return the flags that are set."""
         if self.failed < 0:
-            words = np.zeros(self.count, np.uint32)
+            words = np.zeros(len(self.messages), np.uint32)
             if not self.words.is_lost:  # or else the results that it could speak of are lost too
                 download(self.words, 0, words)
-            self.faults = {at: _messages[word // FLAGS] for at, word in enumerate(words.tolist()) if word}
+            self.faults = {at: self.messages[at][word - 1] for at, word in enumerate(words.tolist()) if word}
             self.failed = sum(1 << at for at in self.faults)
         return self.failed
 
@@ -58,7 +55,7 @@ def _batch(device: str) -> Batch:
     if _local.batches:
         last = _local.batches[-1]
         usable = last.words.device == device and not last.words.is_lost
-        if usable and last.failed < 0 and last.count < FLAGS:
+        if usable and last.failed < 0 and len(last.messages) < FLAGS:
             return last
         if not last.read() and usable:  # its words are still zeros
             words = last.words
@@ -68,13 +65,11 @@ def _batch(device: str) -> Batch:
 
 
 def watch(device: str, messages: tuple[Fault, ...]) -> tuple[Suspects, Any, int]:
-    """Return a new flag, and the two arguments through which a kernel sets it."""
-    if messages not in _first_codes:
-        _messages.extend(messages)
-        _first_codes[messages] = len(_messages) - len(messages)
+    """Return a new flag, and for the kernel its array and its place there."""
     batch = _batch(device)
-    at, batch.count = batch.count, batch.count + 1
-    return ((batch, 1 << at),), restore(batch.words).ndarray, _first_codes[messages] * FLAGS + at
+    at = len(batch.messages)
+    batch.messages.append(messages)
+    return ((batch, 1 << at),), restore(batch.words).ndarray, at
 
 
 def suspect(written: Iterable[DeviceBuffer], suspects: Suspects) -> None:
@@ -117,7 +112,3 @@ def check_unreported() -> None:
     with lock:
         if found := [(batch, bad) for batch in _local.batches if (bad := batch.read() & ~batch.reported)]:
             _raise_first(found)
-
-
-def raise_pending(device: str, buffer: object = None) -> None:
-    return check_unreported() if buffer is None else check(buffer)

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 from tiops._dtypes import DType, uint8
 from tiops._kernels.binding import Slot, bind
 from tiops._kernels.divisors import quotient, reciprocal
-from tiops._kernels.faults import FLAGS
 from tiops._kernels.walk import Job, Launch, Walk
 from tiops._math import control, target
 from tiops._math.formats import format_of
@@ -139,10 +138,9 @@ class GpuWalk(Walk):
 
     def _report(self, code: int, fault: ir.Expr) -> None:
         if self._flag is None:
-            self._flag, self._flag_number = ir.array_parameter("u32"), _scalar("u32")
+            self._flag, self._flag_at = ir.array_parameter("u32"), _scalar()
         with ir.when(fault):
-            at = (self._flag_number & FLAGS - 1).to("i32")
-            ir.assign(ir.element(self._flag, at.expr), (self._flag_number + code * FLAGS).expr)
+            ir.assign(ir.element(self._flag, self._flag_at.expr), ir.constant(code + 1, "u32"))
 
 
 def _scalar_layout(dtype: DType | None) -> struct.Struct:

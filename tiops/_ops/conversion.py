@@ -129,4 +129,4 @@ def synchronize(device: DeviceLike | None = None) -> None:
     name, running = device and resolve("synchronize", device), engine.current()
     if running is not None and name in (None, running.device):
         wait(running)
-        faults.raise_pending(running.device)
+        faults.check_unreported()

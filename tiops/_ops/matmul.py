@@ -22,7 +22,7 @@ from tiops._ops.parts import adjoint
 from tiops._ops.reduction import SUM, sum_to
 from tiops._ops.shaping import expand_dims, matrix_transpose, reshape
 from tiops._runtime.buffers import allocate, check_fits
-from tiops._runtime.settings import quietly
+from tiops._runtime.settings import QUIET
 from tiops._shapes import Shape
 
 _MOST_PARTIALS = 1 << 24  # elements; a product with more is done as two halves of the inner axis
@@ -137,8 +137,7 @@ def _suits_blas(layout: Layout) -> bool:
 
 
 def _quiet_matmul(*arrays: Any, **options: Any) -> Any:
-    with quietly():
-        return np.matmul(*arrays, **options)
+    return QUIET.copy().run(np.matmul, *arrays, **options)
 
 
 def _needs_copy(layout: Layout, work: DType) -> bool:

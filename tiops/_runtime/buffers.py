@@ -133,6 +133,7 @@ class _Total(io.BytesIO):
 
 
 host_bytes = _Total()
+_add_bytes = host_bytes.seek  # with 1, which is SEEK_CUR
 
 
 class OwnBuffer(HostBuffer):
@@ -153,8 +154,8 @@ class OwnBuffer(HostBuffer):
         usage.allocations += is_new
         if profiles and is_new:
             record(allocations=1)
-        self.__del__ = partial(host_bytes.seek, -array.nbytes, io.SEEK_CUR)
-        if (in_use := host_bytes.seek(array.nbytes, io.SEEK_CUR)) > usage.peak:
+        self.__del__ = partial(_add_bytes, -(nbytes := array.nbytes), 1)
+        if (in_use := _add_bytes(nbytes, 1)) > usage.peak:
             usage.peak = in_use
 
 

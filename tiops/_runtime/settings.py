@@ -47,14 +47,10 @@ class Setting(_Block):
         self.__exit__ = _as_exit(partial(variable.set, variable.get()))  # type: ignore[method-assign, assignment]
 
 
-def _numpy_errors_ignored() -> tuple[ContextVar[Any], object]:
-    (context := Context()).run(np.seterr, all="ignore")
-    (item,) = context.items()
-    return item
-
-
-# As `np.errstate(all="ignore")`.
-quietly = partial(Setting, *_numpy_errors_ignored())
+# NumPy ignores floating-point errors here. `QUIET.copy().run` is the quickest way, for a call of NumPy alone.
+QUIET = Context()
+QUIET.run(np.seterr, all="ignore")
+quietly = partial(Setting, *next(iter(QUIET.items())))  # as `np.errstate(all="ignore")`
 
 
 class _Prepared:

@@ -151,8 +151,8 @@ class Watch:
             self._has_lines = sys.gettrace() is None
             if not self._has_lines and sys.getprofile():
                 return function()
-            hook = (sys.gettrace, sys.settrace) if self._has_lines else (sys.getprofile, sys.setprofile)
-            return interrupts.deferred_where(_watches_a_generator, partial(self._hooked, *hook, function))
+            get, set_ = (sys.gettrace, sys.settrace) if self._has_lines else (sys.getprofile, sys.setprofile)
+            return interrupts.deferred_where(_watches_a_generator, partial(self._hooked, get, set_, function))
         finally:
             active.set(outer)
 
