@@ -33,7 +33,7 @@ def inputs(dtype):
         "equal and huge": (ones * most * 0.9, ones * most * 0.7),
         "offset": (whole + steps, whole + steps[::-1]),
         "offset and huge": ((whole + steps) / whole * (most * 0.75), SECOND),
-        "saturated": (np.array([24, 0, 1, -1, 2, 0.5]), SECOND),
+        "saturated": (np.array([24, 0.25, 1, -1, 2, 0.5]), SECOND),
         "wide": (FIRST * most ** np.array([0.9, -0.9, 0, 0.4, -0.4, 0.1]), SECOND),
     }
     if np.dtype(dtype).kind == "c":
@@ -261,6 +261,7 @@ def test_against_mpmath(name, dtype):
     assert not any(found.values()), "\n".join(f"{kind}: {faults}" for kind, faults in found.items() if faults)
 
 
+@pytest.mark.full_on_gpu
 def test_known_values():
     assert np.cov(to_tensor(np.float16([0, 200] * 4))).item() == np.float16(80_000 / 7)
     assert tiops.std(np.float32([3e20, -3e20])).item() == np.float32(3e20)

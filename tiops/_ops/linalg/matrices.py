@@ -7,7 +7,7 @@ import numpy as np
 from tiops import _dtypes
 from tiops._core.apply import apply
 from tiops._core.elementwise import Elementwise
-from tiops._core.tensor import Tensor
+from tiops._core.tensor import Tensor, TensorLike
 from tiops._math.values import select
 from tiops._math.widening import rounded_once
 from tiops._ops.comparison import where
@@ -89,6 +89,6 @@ _QUOTIENT: Elementwise = Elementwise(
 )
 
 
-def quotient_or_zero(x: Tensor, y: Tensor) -> Tensor:
+def quotient_or_zero(x: Tensor, y: TensorLike) -> Tensor:
     """Divide, with 0 for 0 / 0: a vector that a loss does not use adds nothing, however freely it turns."""
     return apply(_QUOTIENT, x, y)
