@@ -471,6 +471,7 @@ def test_a_large_array_has_one_copy_for_all_traces():
     assert len({key for ((guard, _),) in f._traces.values() for key in guard.held}) == 1
 
 
+@pytest.mark.full
 def test_other_libraries_arrays():
     torch, pandas = pytest.importorskip("torch"), pytest.importorskip("pandas")
     t, frame = torch.ones(3), pandas.DataFrame({"a": np.ones(3, "f4")})

@@ -15,11 +15,13 @@ from tiops._core.tensor import Tensor
 from tiops._core.wrapper import Wrapper
 from tiops._dtypes import DType, Weak
 from tiops._graph.guards.cache import EXACT, Traces
+from tiops._graph.guards.watch import active
 from tiops._symbols import Symbol
 from tiops._vectorize.trace import Callee, Constants, Trace, key_of
 from tiops._vectorize.tracer import Element
 
 _AN_OBJECT = object()
+_TENSOR = {Tensor}
 _KNOWN = {Tensor, Element, bool, int, float, complex}
 
 
@@ -33,6 +35,11 @@ class Vectorized(Wrapper):
         self._constants = Constants()
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if not keywords and _TENSOR.issuperset(map(type, arguments)) and active.get() is None:  # the usual call
+            usual = *key_of([item._layout.dtype for item in arguments]), (), ()
+            for guard, trace in self._traces.get(usual, ()):
+                if guard.holds(self._function, ()):
+                    return trace(self._function, (), arguments)
         values: list[Any] = []
         types: list[DType | Weak] = []
         options, objects = [], []
