@@ -40,5 +40,5 @@ def _check(op: str, message: str) -> Elementwise:
 
 
 def checked(op: str, message: str, holds: Any, x: Tensor) -> Tensor:
-    """Return x, but raise ValueError unless a condition holds everywhere: on a GPU, at the next read."""
+    """Return x, but raise ValueError unless a condition holds everywhere: on a GPU, when it is read."""
     return apply(_check(op, message), holds, x)

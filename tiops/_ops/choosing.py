@@ -95,7 +95,7 @@ def multinomial(
     """Return int64 indices along the last axis, drawn in proportion to the weights x, as in PyTorch and Paddle.
 
     The last axis of the result has `num_samples` elements, in the order drawn. Weights that are negative or not finite,
-    or too few positive ones, are a ValueError, on a GPU by the next read.
+    or too few positive ones, are a ValueError, on a GPU when the result is read.
     """
     weights = _real("multinomial", as_tensor("multinomial", x))
     (count,) = _shapes.integers("multinomial", "num_samples", [num_samples])
@@ -128,7 +128,7 @@ def choice(
     """Return items drawn from an axis of `a`, with gradients; or, if that is an integer, from `range(a)`.
 
     `shape` takes the place of the axis. The items are equally likely, or have the probabilities `p`. If those do not
-    sum to 1, that is a ValueError, on a GPU by the next read.
+    sum to 1, that is a ValueError, on a GPU when the result is read.
     """
     name = device_of([a, p]) if device is None else resolve("choice", device)
     sizes = shape_or_size("choice", shape, size) or ()

@@ -73,7 +73,7 @@ def normal(
     """Return normal numbers: `mean + std * randn(shape)`, with gradients to both parameters.
 
     The shape and the dtype are by default those of the parameters. `loc`, `scale` and `size` are NumPy's names for
-    the first three arguments. A negative or NaN `std` is a ValueError, on a GPU by the next read.
+    the first three arguments. A negative or NaN `std` is a ValueError, on a GPU when the result is read.
     """
     given = mean if loc is None else loc, std if scale is None else scale
     (mean, std), sizes, chosen, name = _parameters("normal", given, shape_or_size("normal", shape, size), dtype, device)
@@ -109,7 +109,7 @@ def uniform(
     """Return numbers drawn evenly from [low, high), with gradients to both bounds.
 
     The shape and the dtype are by default those of the bounds, which are rounded to it. No result is `high`, unless
-    `low` is. Bounds that are out of order or not finite are a ValueError, on a GPU by the next read.
+    `low` is. Bounds that are out of order or not finite are a ValueError, on a GPU when the result is read.
     """
     shape = shape_or_size("uniform", shape, size)
     bounds, sizes, chosen, name = _parameters("uniform", (low, high), shape, dtype, device)

@@ -22,7 +22,7 @@ def take(x: TensorLike, indices: TensorLike, /, axis: int | None = None) -> Tens
     """Return the elements at some indices along an axis, or of the flattened array if it is None.
 
     The indices may have any shape, and negative ones count from the end. One that is out of range is an IndexError,
-    which the next read raises if the indices are on a GPU.
+    which reading the result raises if the indices are on a GPU.
     """
     tensor, at = _along("take", x, indices, axis)
     return gather_by_index("take", tensor, at, [as_indices("take", indices, tensor._layout.device)])

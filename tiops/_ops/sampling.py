@@ -50,7 +50,7 @@ def bernoulli(x: TensorLike, p: TensorLike | None = None, *, generator: Stream |
     """Return ones with probability x and zeros otherwise, in x's dtype.
 
     With `p`, that is the probability, and x gives only the shape, the dtype and the device. A probability outside
-    [0, 1], or NaN, is a ValueError: at once, or, if it lives on a GPU, when a result is next read.
+    [0, 1], or NaN, is a ValueError: at once, or, if it lives on a GPU, when the result is read.
     """
     x = as_tensor("bernoulli", x) if isinstance(x, Symbol) else x
     model, device = (x, x._layout.device) if isinstance(x, Tensor) else (host.as_array("bernoulli", x), None)
