@@ -104,6 +104,8 @@ def elementwise(op, operands, on_gpu):
     elif dtype.kind == "c" and rough.dtype.kind == "f":
         dtype = np.finfo(dtype).dtype
     values = converted(rough, dtype).reshape(shape)
+    if inner != dtype and op in ("floor_divide", "remainder", "fmod"):  # exact but for the last rounding
+        rough = converted(rough, dtype).astype(rough.dtype)
 
     def wrong(actual):
         actual, bound = actual.ravel(), row.bound(arrays[-1].dtype)
