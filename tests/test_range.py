@@ -7,7 +7,7 @@ import ml_dtypes
 import mpmath as mp
 import numpy as np
 import pytest
-from helpers import case, is_our_turn
+from helpers import case, is_our_turn, launches_of
 
 import tiops
 from tiops import grad, linalg, to_tensor
@@ -309,3 +309,11 @@ def test_second_derivatives(name):
         high, low = (exact_gradient(lambda x: loss(x, row.exact, y), [at], 0) for at in (x + step, x - step))
         expected = ((np.array(high) - low) * 2**49).astype(float)
     np.testing.assert_allclose(found.numpy(), expected, rtol=1e-11, atol=1e-12)
+
+
+@pytest.mark.full
+@pytest.mark.gpu_only
+def test_launches_in_float64():
+    x = tiops.ones((512, 768), "float64")
+    assert launches_of(tiops.var, x, 1) == launches_of(tiops.std, x, 1) == 1
+    assert launches_of(functional.layer_norm, x, 768) <= 2

@@ -39,10 +39,13 @@ def recentred(distance: Tensor, centre: Tensor, axes: Axes, count: Any) -> tuple
     """Given the distances to a rounded mean, return those to the true one, and the sum of their squares.
 
     The rounding matters where the mean is far larger than the spread. The sums then are of small multiples of its last
-    place, so they move exactly to the float nearest the true mean, and from there at most half of the squares cancels.
+    place. float64 holds their products exactly. In float32 they first move, exactly, to the float nearest the true
+    mean, and from there at most half of the squares cancels.
     """
     first = reduction.reduce_with(_ROUGH_SUM, distance, axes, None, True)
     second, offset = reduction.sum(distance * distance, axes, keepdims=True), first / count
+    if distance.dtype == _dtypes.float64:
+        return distance - offset, (second * count - first * first) / count
     step = (centre + offset.detach()) - centre
     rest = first - step * count
     return (distance - step) - rest / count, (second - step * (first + rest)) - rest * (rest / count)
