@@ -64,7 +64,7 @@ def test_topk_keeps_the_first_of_equal_elements_across_tiles(length):
 def test_the_metal_source_sorts(dtype):
     with as_metal():
         for shape in (40, 30), (1, TILE + 100):
-            check_rows(awkward(dtype, shape), descending=True)
+            check_rows(awkward(getattr(tiops, dtype), shape), descending=True)
 
 
 @pytest.mark.full
