@@ -29,16 +29,18 @@ def test_a_warm_loop_sets_no_arguments(x, monkeypatch):
     def loop():
         for _ in range(8):
             result = x * 2
-        return result[0, 0]
+        tiops.synchronize()
+        return result
 
     loop()
     kinds = []
     for name in "set_array", "set_number":
         setter = getattr(GpuCall, name)
         monkeypatch.setattr(GpuCall, name, lambda call, *rest, f=setter: (kinds.append(type(call)), f(call, *rest)))
-    assert loop().item() == 1
+    result = loop()
     assert kinds  # of the heartbeats
     assert GpuCall not in kinds
+    assert result[0, 0].item() == 1
 
 
 def test_kept_arguments_follow_every_change_of_block_offset_and_scalar():

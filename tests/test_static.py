@@ -466,7 +466,9 @@ def test_a_row_of_the_table(row, dtype):
 @pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtype.name in ("float32", "int8", "complex64")])
 def test_every_row_replays_as_the_graph_that_jit_traces(dtype, main):
     def calls(value):
-        return [(call.op.name, call.layout, call.params) for call in needed([value], ()) if isinstance(call, Call)]
+        """Leave out aliases, which only mark places on the tape that a Program keeps."""
+        found = (call for call in needed([value], ()) if isinstance(call, Call) and call.op.name != "alias")
+        return [(call.op.name, call.layout, call.params) for call in found]
 
     for row in TRACED:
         # A Program has no device, so it takes no shortcut for sorting on the CPU. searchsorted's row sorts first.

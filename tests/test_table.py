@@ -17,7 +17,7 @@ CORE = {"abs", "exp", "log", "sqrt", "erf", "relu", "sigmoid", "pow", "nextafter
 NOT_OPS = {
     *("allclose", "array_equal"),
     "put_along_axis",
-    *("memory_stats", "empty_cache"),
+    *("memory_stats", "empty_cache", "profile"),
     *("asarray", "to_tensor", "seed", "no_grad", "synchronize", "get_default_dtype", "set_default_dtype"),
     *("enable_static", "disable_static", "in_dynamic_mode"),
     *("can_cast", "finfo", "iinfo", "isdtype", "result_type", "shape", "ndim", "size"),
