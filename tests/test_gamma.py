@@ -48,9 +48,9 @@ SPECIAL_VALUES = {
     "i1e": [(0.0, 0.0), (-0.0, 0.0), (INF, 0.0), (-INF, -0.0)],
     "gammainc": [
         *((0, 1, 1), (0, 0, NAN), (2, 0, 0), (2, INF, 1), (INF, 2, 0), (INF, INF, NAN), (-1, 1, NAN), (1, -1, NAN)),
-        *((2, 1e30, 1), (2e9, 2e9, NAN), (1e6, 0, 0), (1e6, INF, 1)),
+        *((2, 1e30, 1), (2e9, 1e9, 0), (2e9, 3e9, 1), (1e6, 0, 0), (1e6, INF, 1)),
     ],
-    "gammaincc": [(0, 1, 0), (0, 0, NAN), (2, 0, 1), (2, INF, 0), (INF, 2, 1), (2, 1e30, 0), (2e9, 2e9, NAN)],
+    "gammaincc": [(0, 1, 0), (0, 0, NAN), (2, 0, 1), (2, INF, 0), (INF, 2, 1), (2, 1e30, 0), (2e9, 1e9, 1)],
     "betainc": [
         *((2, 3, 0, 0), (2, 3, 1, 1), (2, 3, 1.5, NAN), (2, 3, -0.5, NAN), (-1, 3, 0.5, NAN), (2, -1, 0.5, NAN)),
         *((0, 3, 0.5, 1), (0, 3, 0, 0), (2, 0, 0.5, 0), (2, 0, 1, 1), (INF, 3, 0.5, 0), (2, INF, 0.5, 1)),
@@ -155,7 +155,7 @@ def test_gradients_in_the_tails(name, dtype):
 
 def test_gradients_at_the_ends_of_the_range():
     a, x = [0.5, 1, 2, 2, 2, 1e6], [0, 0, 0, INF, -1, 1]
-    assert_same(slope("gammainc", tiops.float32, a, x), np.float32([INF, 1, 0, 0, NAN, NAN]))
+    assert_same(slope("gammainc", tiops.float32, a, x), np.float32([INF, 1, 0, 0, NAN, 0]))
     a, b, x = [0.5, 1, 2, 3, 3, 3], [3, 3, 3, 0.5, 1, 2], [0, 0, 0, 1, 1, 1]
     assert_same(slope("betainc", tiops.float32, a, b, x), np.float32([INF, 3, 0, INF, 3, 0]))
 

@@ -210,7 +210,8 @@ def test_ctrl_c_at_any_line_of_a_first_call_leaves_tiops_usable(tmp_path):
             sys.setprofile(watch)
 
         for step in 3000, 100, 300, 1000, 2000, 4000, 8000, 12000, 16000:  # the first is inside the engine's start
-            function = tiops.vectorize(lambda v: v * v + v) if interrupted else lambda v: tiops.square(v) + v
+            body = lambda v, more=interrupted: sum([v - v] * more, v * v + v)  # the same ops would share a kernel
+            function = tiops.vectorize(lambda v: body(v)) if interrupted else lambda v: tiops.square(v) + v
             try:
                 interrupt_at(step)
                 function(x).numpy()
