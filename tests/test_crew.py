@@ -79,7 +79,7 @@ def test_a_finaliser_at_exit_can_run_a_large_op():
         import gc, sys
         class Late:
             def __del__(self):
-                print(sys.is_finalizing(), self.add(self.x, self.x).numpy()[-1], len(started))
+                print(sys.is_finalizing(), self.add(self.x, self.x).numpy().item(-1), len(started))
         check(100)
         gc.set_threshold(10**9)
         late = Late()
@@ -87,7 +87,7 @@ def test_a_finaliser_at_exit_can_run_a_large_op():
         del late
     """
     done = run_program(START + source, timeout=240, TIOPS_NUM_THREADS="3")
-    assert done.stdout == "True 2.000004e+06 0\n"
+    assert done.stdout == "True 2000004.0 0\n"
 
 
 @pytest.mark.full

@@ -7,8 +7,8 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from dask.base import tokenize
 from dask.sizeof import sizeof
-from dask.tokenize import tokenize
 from distributed import Client, LocalCluster
 from helpers import DTYPES, assert_same, case, launches, run_program, run_python
 from scipy import stats
@@ -275,7 +275,7 @@ def test_a_token_follows_value_dtype_shape_and_device():
 
 NOTEBOOK = """
 import pickle, sys, cloudpickle
-from dask.tokenize import tokenize
+from dask.base import tokenize
 def token(x):
     return tokenize(x, ensure_deterministic=True)
 tokens = []

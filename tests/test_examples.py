@@ -1,6 +1,7 @@
 """Each example checks its own answer against a reference, and exits with 1 if it is wrong."""
 
 import re
+import sys
 
 import pytest
 from helpers import ROOT, run_python
@@ -18,6 +19,8 @@ QUICK_ON_A_GPU = {"custom_op", "mandelbrot"}  # the others make many launches, w
     ],
 )
 def test_an_example_gets_its_answer_on_the_device(name, device, tmp_path):
+    if name == "sklearn_pipeline" and sys.version_info < (3, 11):
+        pytest.skip("tiops[sklearn] needs Python 3.11")
     picture = [tmp_path / "picture.png"] if (ROOT / f"docs/pictures/{name}.png").exists() and device == "cpu" else []
     assert f"'{device}'" in run_python(f"docs/examples/{name}.py", *picture).stdout
     assert all(path.read_bytes().startswith(b"\x89PNG") for path in picture)

@@ -245,6 +245,7 @@ def test_scipy_minimizes(method):
 
 
 @pytest.mark.full_on_gpu
+@pytest.mark.filterwarnings("ignore:LowRankMatrix is scipy-internal")  # SciPy 1.13 warns of its own call
 def test_scipys_other_solvers():
     optimize, slope = module("scipy.optimize"), grad(bowl)
     found = [

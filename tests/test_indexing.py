@@ -73,7 +73,7 @@ def test_random_keys_read_and_write_as_in_numpy(dtype):
         given = disguised(rng, key)
         try:
             expected = array[key]
-        except IndexError:
+        except (IndexError, DeprecationWarning):  # older NumPy only warns if the result is empty
             with pytest.raises(IndexError):
                 x[given].numpy()
             continue

@@ -316,10 +316,8 @@ def test_every_namesake_has_numpys_defaults_and_takes_its_required_arguments():
                 )
                 for name in set(own.parameters) & set(route.signature.parameters):
                     default = own.parameters[name].default
-                    assert default == route.signature.parameters[name].default or (name, default) in alike, (
-                        route.name,
-                        name,
-                    )
+                    theirs = route.signature.parameters[name].default
+                    assert theirs in (inspect.Parameter.empty, default) or (name, default) in alike, (route.name, name)
 
 
 @pytest.mark.parametrize(

@@ -194,6 +194,8 @@ def test_ranges():
 @pytest.mark.parametrize("form", ["read-only", "mapped r", "pandas"])
 def test_what_is_read_only_is_never_written(form, device):
     data = FORMS[form](FLOATS.copy())
+    if form == "pandas" and pd.__version__ < "3":
+        pytest.skip("this release lends its memory for writing")
     for change in (lambda x: x.fill(0), lambda x: added_to(x[1:], 1), lambda x: x.__setitem__([0], 1)):
         if device == "cpu":
             with pytest.raises(ValueError, match="read-only"):

@@ -36,6 +36,7 @@ SOME = [case(dtype, quick=dtype == "f4") for dtype in map(np.dtype, ["f4", "?", 
 
 
 @pytest.mark.parametrize("dtype", SOME)
+@pytest.mark.filterwarnings("ignore:numpy.dot received arrays")  # NumPy 2.6 deprecates a right side with three axes
 def test_products(dtype):
     rng = np.random.default_rng(0)
     for name, shapes, options in CASES:

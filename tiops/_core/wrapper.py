@@ -37,6 +37,6 @@ class Wrapper:
 
     def __dask_tokenize__(self) -> object:
         """By the function, not by its name: one that is defined again must not be given the old one's results."""
-        from dask.tokenize import normalize_token
+        from dask.base import normalize_token
 
         return type(self).__name__, normalize_token(self._function)

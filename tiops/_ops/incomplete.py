@@ -33,7 +33,8 @@ def _too_uneven(a: NDArray[Any], b: NDArray[Any]) -> Any:
 def _gamma_tail(name: str, a: NDArray[Any], x: NDArray[Any]) -> Any:
     inside, upper = (x > 0) & np.isfinite(x), a * scipy_special("exp1")(x)
     tiny = inside & (a > 0) & (a < _TINY)
-    return np.where(tiny, upper if name == "gammaincc" else 1.0, scipy_special(name)(a, x))
+    cases = [np.isnan(a) | np.isnan(x), tiny]  # older releases of SciPy lose a NaN beside a zero or an infinity
+    return np.select(cases, [np.nan, upper if name == "gammaincc" else 1.0], scipy_special(name)(a, x))
 
 
 def _gamma_density(a: NDArray[Any], x: NDArray[Any]) -> Any:

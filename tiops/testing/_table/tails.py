@@ -34,6 +34,11 @@ def _t_samples(rng: np.random.Generator, dtype: DType, count: int) -> list[Any]:
     return [2.0 ** rng.uniform(-3, 11, count), rng.normal(size=count) * 2.0 ** rng.uniform(-12, 8, count)]
 
 
+def _share_below(a: Any, b: Any, part: Any, rest: Any) -> Any:
+    """`betainc(a, b, part / (part + rest))`. Older releases of SciPy lose digits in their own `fdtr` and `fdtrc`."""
+    return BETAINC_FROM_EITHER_END.reference(part > rest, a, b, np.minimum(part, rest) / (part + rest))
+
+
 def _exact_t(mp: Any, df: Any, t: Any) -> Any:
     tail = exact_beta(mp, df / 2, mp.mpf(0.5), df / (df + t * t))
     return tail and (tail / 2 if t < 0 else 1 - tail / 2)
@@ -80,10 +85,18 @@ ROWS = [
         for name, op in [("chdtr", GAMMAINC), ("chdtrc", GAMMAINCC)]
     ),
     *(
-        _row(name, None, exact, _f_samples, 4096, _FREEDOM, _FREEDOM, (0.25, 4.0))
-        for name, exact in [
-            ("fdtr", lambda mp, n, d, x: exact_beta(mp, n / 2, d / 2, n * x / (n * x + d))),
-            ("fdtrc", lambda mp, n, d, x: exact_beta(mp, d / 2, n / 2, d / (n * x + d))),
+        _row(name, reference, exact, _f_samples, 4096, _FREEDOM, _FREEDOM, (0.25, 4.0))
+        for name, reference, exact in [
+            (
+                "fdtr",
+                lambda n, d, x: _share_below(n / 2, d / 2, n * x, d),
+                lambda mp, n, d, x: exact_beta(mp, n / 2, d / 2, n * x / (n * x + d)),
+            ),
+            (
+                "fdtrc",
+                lambda n, d, x: _share_below(d / 2, n / 2, d, n * x),
+                lambda mp, n, d, x: exact_beta(mp, d / 2, n / 2, d / (n * x + d)),
+            ),
         ]
     ),
     _row("stdtr", None, _exact_t, _t_samples, 4096, _FREEDOM, (-4.0, 4.0)),
