@@ -17,6 +17,7 @@ def test_info(device, capsys):
     assert ["taichi", "1.7.4"] in lines
 
 
+@pytest.mark.full_on_gpu
 def test_check_needs_only_the_installed_package(device):
     source = f"""
 import runpy, sys

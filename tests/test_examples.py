@@ -8,12 +8,15 @@ from helpers import ROOT, run_python
 
 EXAMPLES = sorted(path.stem for path in ROOT.glob("docs/examples/*.py"))
 QUICK_ON_A_GPU = {"custom_op", "mandelbrot"}  # the others make many launches, which software Vulkan is slow at
+SLOW = {"black_scholes", "dask_job", "sklearn_pipeline"}  # other quick tests cover what they use
 
 
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[pytest.mark.full_on_gpu] * (name not in QUICK_ON_A_GPU))
+        pytest.param(
+            name, marks=[pytest.mark.full_on_gpu] * (name not in QUICK_ON_A_GPU) + [pytest.mark.full] * (name in SLOW)
+        )
         for name in EXAMPLES
         if name != "ten_ops"
     ],

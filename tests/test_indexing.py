@@ -253,7 +253,7 @@ def test_rank_twelve():
     assert_same(x, array)
 
 
-@pytest.mark.parametrize("count", [case(count, quick=count < 10**6) for count in (1, 64, 65, 4097, 300_000, 2**22)])
+@pytest.mark.parametrize("count", [case(count, quick=count < 10**5) for count in (1, 64, 65, 4097, 300_000, 2**22)])
 def test_long_runs_of_equal_indices(count):
     rng = np.random.default_rng(count)
     weights = rng.random(count, np.float32)

@@ -308,7 +308,12 @@ def test_what_is_refused_is_named_at_every_door(cause):
 
 @pytest.mark.parametrize(
     ("scalar", "cause"),
-    [("1", "strings"), (np.str_("1"), "strings"), (np.datetime64(0, "s"), "dates"), (np.timedelta64(1), "time spans")],
+    [
+        ("1", "strings"),
+        (np.str_("1"), "strings"),
+        (np.datetime64(0, "s"), "dates"),
+        (np.timedelta64(1, "s"), "time spans"),
+    ],
 )
 def test_a_scalar_that_is_no_number(scalar, cause):
     for call in tiops.asarray, lambda x: tiops.add(1, x), lambda x: tiops.full(2, x), lambda x: assigned(0, x, 2):

@@ -38,9 +38,8 @@ def cases(gradients):
         for dtype in dtypes if row.gradient_inputs or not gradients else []:
             core = row.name in CORE and _dtypes.is_inexact(dtype)
             second = others[number % (len(others) or 1) :][: row.elementwise and not gradients and is_our_turn(number)]
-            yield case(
-                row, dtype, quick=core or (dtype in (tiops.float32, *second) and not (gradients and row.name in SLOW))
-            )
+            slow = row.name in SLOW and (gradients or (row.name != "special.betainc" and tiops.get_device() != "cpu"))
+            yield case(row, dtype, quick=core or (dtype in (tiops.float32, *second) and not slow))
 
 
 @pytest.mark.parametrize(("row", "dtype"), list(cases(gradients=False)))

@@ -100,7 +100,7 @@ def host_array(op: str, x: Any, *, device: str | None = None, copy: bool | None 
     source: Any = _Source(x)
     try:
         array = np.from_dlpack(source, device=device, copy=copy)  # type: ignore[arg-type]
-    except RuntimeError as error:  # NumPy's answer to a dtype that it lacks
+    except (RuntimeError, BufferError) as error:  # NumPy's answers, by its release, to a dtype that it lacks
         raise BufferError(f"{op}: {error}") from error
     return host.as_array(op, array.view(_dtypes.bfloat16) if source.is_bfloat16 else array)
 
