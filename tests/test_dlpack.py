@@ -113,7 +113,7 @@ def test_a_write_shows_on_the_other_side():
 def test_jax_shares_cpu_memory_both_ways(dtype):
     array = np.arange(24).astype(dtype).reshape(4, 6)
     ours = tiops.to_tensor(array, place="cpu")
-    with (getattr(jax, "enable_x64", None) or jax.experimental.enable_x64)(True):  # JAX for Python 3.10 has the second
+    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):  # older on Python 3.10
         given, theirs = jnp.from_dlpack(ours), jax.device_put(array, jax.devices("cpu")[0])
         taken = tiops.from_dlpack(theirs)
         assert (given.unsafe_buffer_pointer(), address(taken)) == (address(ours), theirs.unsafe_buffer_pointer())
