@@ -173,7 +173,7 @@ SOFTPLUS = Elementwise(
     name="softplus",
     inputs=("x", "beta", "threshold"),
     promote=_with_parameters,
-    scalar={"f": rounded_once(activation_math.softplus)},
+    scalar={"f": activation_math.softplus},
     reference=_softplus_reference,
     gradients={"x": _softplus_gradient},
 )
