@@ -222,7 +222,8 @@ def test_a_row_group_has_eagers_bits_for_any_strides(shape, axes, dtype):
         pytest.param(lambda x, v: (x - x.sum(1)[:, None]).sum(0), 2, id="other axes"),
         pytest.param(lambda x, v: x.argmax(1) + tiops.rand(40), 1, id="a draw for each row"),
         pytest.param(lambda x, v: (r := x * tiops.rand(x.shape)) / r.sum(1)[:, None], 1, id="a draw that is repeated"),
-        pytest.param(tiops.grad(lambda x, v: (tiops.softmax(x, 1) * v).sum()), 1, id="a gradient"),
+        pytest.param(tiops.grad(lambda x, v: (x / x.sum(1, keepdims=True) * v).sum()), 1, id="a gradient"),
+        pytest.param(tiops.grad(lambda x, v: (tiops.softmax(x, 1) * v).sum()), 2, id="too much to repeat"),
     ],
 )
 @pytest.mark.full

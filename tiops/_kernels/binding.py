@@ -94,7 +94,7 @@ def bind(
                         call.set_number(place, word)
                     values[operand] = value
             if messages:
-                flag, array, code = faults.watch(engine.device, messages)
+                flag, array, code = faults.watch(queue, messages)
                 flags += flag
                 call.set_array(flag_at, array)
                 call.set_number(flag_at + 1, code)

@@ -14,6 +14,7 @@ from tiops._kernels.transfer import download, restore, upload
 from tiops._math.target import Fault
 from tiops._runtime.buffers import DeviceBuffer
 from tiops._runtime.locks import lock
+from tiops._runtime.queue import Queue
 
 FLAGS = 1 << 10  # in a batch. Each is a word, which a kernel sets to the number of a message, counted from 1
 _MOST_BATCHES = 16  # behind one buffer
@@ -24,7 +25,7 @@ class Batch:
 
     def __init__(self, words: DeviceBuffer) -> None:
         self.words = words
-        self.messages: list[tuple[Fault, ...]] = []  # of each launch so far
+        self.launches: list[tuple[tuple[Fault, ...], Queue, int]] = []  # with the messages and the epoch of each
         self.faults: dict[int, Fault] = {}
         self.failed = -1  # until it is read, any may have
         self.reported = 0
@@ -32,10 +33,13 @@ class Batch:
     def read(self) -> int:
         """Return the flags that are set."""
         if self.failed < 0:
-            words = np.zeros(len(self.messages), np.uint32)
+            words = np.zeros(len(self.launches), np.uint32)
             if not self.words.is_lost:  # or else the results that it could speak of are lost too
                 download(self.words, 0, words)
-            self.faults = {at: self.messages[at][word - 1] for at, word in enumerate(words.tolist()) if word}
+            for at in np.flatnonzero(words).tolist():
+                messages, queue, epoch = self.launches[at]
+                if epoch not in queue.dropped:  # or else its inputs may be garbage, and its results are lost
+                    self.faults[at] = messages[words[at] - 1]
             self.failed = sum(1 << at for at in self.faults)
         return self.failed
 
@@ -55,7 +59,7 @@ def _batch(device: str) -> Batch:
     if _local.batches:
         last = _local.batches[-1]
         usable = last.words.device == device and not last.words.is_lost
-        if usable and last.failed < 0 and len(last.messages) < FLAGS:
+        if usable and last.failed < 0 and len(last.launches) < FLAGS:
             return last
         if not last.read() and usable:  # its words are still zeros
             words = last.words
@@ -64,11 +68,11 @@ def _batch(device: str) -> Batch:
     return batch
 
 
-def watch(device: str, messages: tuple[Fault, ...]) -> tuple[Suspects, Any, int]:
+def watch(queue: Queue, messages: tuple[Fault, ...]) -> tuple[Suspects, Any, int]:
     """Return a new flag, and for the kernel its array and its place there."""
-    batch = _batch(device)
-    at = len(batch.messages)
-    batch.messages.append(messages)
+    batch = _batch(queue.engine.device)
+    at = len(batch.launches)
+    batch.launches.append((messages, queue, queue.epoch))
     return ((batch, 1 << at),), restore(batch.words).ndarray, at
 
 

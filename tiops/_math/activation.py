@@ -12,7 +12,7 @@ from tiops._math.floats import Float
 from tiops._math.log import log1p
 from tiops._math.pairs import Pair, as_pair, exact_product
 from tiops._math.products import times
-from tiops._math.values import Int, select
+from tiops._math.values import Int, Value, select
 from tiops._math.widening import rounded_once
 
 _FAR = 4096.0  # beyond this, every gate is 0 or 1, and x times a gate of 0 still rounds to 0
@@ -68,7 +68,7 @@ def silu(x: Float) -> Float:
     return _gated(x, *_sigmoid_parts(as_pair(x)))
 
 
-def softplus(x: Float, beta: Float, threshold: Float) -> Float:
+def softplus(x: Float, beta: Float, threshold: Float) -> Value:
     """(max(z, 0) + log1p(exp(-|z|))) / beta with z = beta x, and x where z is over the threshold. Within 6 ULP."""
     # To unpack an infinity is a rare path, and from so large a z the result is x in any case.
     return rounded_once(_softplus)(x, beta, select(threshold == math.inf, 2.0**x.precision.bias, threshold))

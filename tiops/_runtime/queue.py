@@ -48,6 +48,7 @@ class Queue:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.epoch = 0  # counts the checks; work of earlier epochs is known to be done, or its results are marked lost
+        self.dropped: set[int] = set()  # the epochs whose work was not all done
         self._load = 0.0  # the shares of the launches since the last wait
         self._loaded: set[int] = set()  # the kernels that have a pipeline
         self._is_watched = engine.device != "cuda"  # whose driver runs work at once, and reports what fails
@@ -150,6 +151,7 @@ class Queue:
         if word == self.pulse.number or not self._is_watched or _runs_nothing():
             self.epoch += 1
             return
+        self.dropped.add(self.epoch)
         for callback in on_drop:
             callback(self.epoch)
         self.epoch += 1
