@@ -120,7 +120,7 @@ ROWS = {
         lambda x, w: np.average(x, weights=w),
         lambda x, w: sum(x * w) / sum(w),
         8,
-        gradient_floors=lambda x, w: (0, 1e-6 * abs(x[0]) / sum(w)),
+        gradient_floors=lambda x, w: (0, 1e-6 * abs(x[0] / sum(w))),
         takes_complex=True,
         inputs=2,
     ),
