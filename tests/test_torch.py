@@ -207,12 +207,11 @@ def test_safetensors_files_cross_both_ways(tmp_path):
 
 
 @pytest.mark.full
-def test_the_gradient_of_a_truncated_pinv_is_pytorchs():
-    """Both take the dropped singular values for zero, so neither agrees with finite differences here."""
+def test_the_gradient_of_a_truncated_pinv_is_that_of_pytorchs_svd():
+    """PyTorch's own `pinv` takes the dropped singular values for zero."""
     x, weights = leaf(4, 3, dtype=torch.float64), torch.arange(12.0, dtype=torch.float64).reshape(3, 4)
-    assert torch.linalg.matrix_rank(x, rtol=0.5) < 3
-    found, expected = (
-        torch.autograd.grad(pinv(x, rtol=0.5), x, weights)
-        for pinv in (tiops.as_torch(tiops.linalg.pinv), torch.linalg.pinv)
-    )
+    rank, (u, s, vh) = torch.linalg.matrix_rank(x, rtol=0.5), torch.linalg.svd(x, full_matrices=False)
+    assert rank < 3
+    found = torch.autograd.grad(tiops.as_torch(tiops.linalg.pinv)(x, rtol=0.5), x, weights)
+    expected = torch.autograd.grad(vh[:rank].T / s[:rank] @ u[:, :rank].T, x, weights)
     assert_close(found, expected, rtol=1e-12, atol=1e-12)

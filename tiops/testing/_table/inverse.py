@@ -35,7 +35,7 @@ def with_more_digits(name: str) -> Callable[..., Any]:
 
 def _arcsin(x: Any) -> Any:
     """C leaves a sign in asin(-inf + nan i) open, and NumPy's releases differ on it."""
-    return np.arcsin(np.where(np.isnan(x.imag) & (x.real < 0), -x, x))
+    return np.arcsin(np.where(np.isnan(x.imag) & (x.real < 0), -np.conj(x), x))
 
 
 def _row(name: str, reference: Callable[..., Any], span: Range, ulps: float = 2) -> Row:
