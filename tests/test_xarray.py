@@ -150,6 +150,15 @@ def test_jit(device):
     np.testing.assert_allclose(found.numpy(), anomaly(ARRAYS["n"].data), rtol=1e-12)
 
 
+@pytest.mark.cpu_only
+def test_jit_follows_a_value_through_xarray():
+    scale, x = xr.DataArray([1.0, 2.0], dims="x"), tiops.ones(2, dtype="float64")
+    scaled = tiops.jit(lambda data: (xr.DataArray(data, dims="x") * scale).data)
+    assert scaled(x).tolist() == [1, 2]
+    scale[0] = 5
+    assert scaled(x).tolist() == [5, 2]
+
+
 def fault(text, reason):
     return pytest.param(text, marks=[pytest.mark.full, pytest.mark.xfail(reason=reason, strict=True)])
 

@@ -43,11 +43,16 @@ def _asin_gradient(g: Tensor, x: Tensor) -> Tensor:
     return g / adjoint(sqrt(-(x - 1))) / adjoint(sqrt(x - -1))
 
 
+def _arcsin(x: Any) -> Any:
+    """C leaves a sign in asin(-inf + nan i) open, and NumPy's releases differ on it."""
+    return np.arcsin(np.where(np.isnan(x.imag) & (x.real < 0), -np.conj(x), x))
+
+
 ASIN = Elementwise(
     name="asin",
     promote=promotion.inexact,
     scalar={"f": rounded_once(inverse_trigonometric.asin), "c": rounded_once(inverse_complex.asin)},
-    reference=np.arcsin,
+    reference=_arcsin,
     gradients={"x": _asin_gradient},
 )
 

@@ -12,7 +12,7 @@ import numpy as np
 from tiops import _dtypes
 from tiops._graph.guards import values
 from tiops._graph.guards.watch import Watch, active
-from tiops._graph.guards.writer import Writer
+from tiops._graph.guards.writer import MOST_LINES, Writer
 from tiops._runtime.locks import Recent
 from tiops._runtime.places import Place
 
@@ -46,8 +46,6 @@ class Guard:
     def __init__(self, watch: Watch, function: Any, objects: Sequence[Any], captured: Collection[int] = ()) -> None:
         """`captured` has the ids of the tensors from outside that the trace's ops use."""
         writer = Writer(watch, captured)
-        if watch.is_blind:
-            writer.require("False")
         writer.escape(writer.given("function", function))
         for at, item in enumerate(objects):
             writer.escape(writer.reach(f"objects[{at}]", item))
@@ -56,10 +54,14 @@ class Guard:
         for tensor in watch.read_tensors.values():
             writer.read_tensor(tensor)
         writer.finish()
+        self.is_blind = watch.is_blind or len(writer.lines) > MOST_LINES
+        if self.is_blind:
+            writer.lines.clear()
+            writer.require("False")
         namespace = {**_HELPERS, **writer.constants, "__name__": __name__}
         exec(_compiled(tuple(writer.lines)), namespace)
         self.holds = namespace.pop("holds")
-        self.is_empty, self.is_blind = not writer.lines, watch.is_blind
+        self.is_empty = not writer.lines
         self.seen_by = watch.outer and watch.outer.token
         self.held = writer.held
         self.finalizers: list[weakref.ref[Any]] = []

@@ -46,6 +46,10 @@ def is_library(namespace: dict[str, Any]) -> bool:
     return str(namespace.get("__file__", _STANDARD)).startswith(_STANDARD)  # a user may have a module `code` too
 
 
+def is_installed(namespace: dict[str, Any]) -> bool:
+    return "-packages" in str(namespace.get("__file__"))
+
+
 def is_atom(value: object) -> bool:
     """Whether a value never changes, and refers to nothing that does."""
     kind = type(value)

@@ -44,6 +44,7 @@ from tiops._graph.guards.values import (
 from tiops._graph.guards.watch import Chain, Code, Watch, chains_of
 from tiops._runtime.locks import WeakValues
 
+MOST_LINES = 200_000  # a longer check is given up, and the function traced at each call
 _ONLY_WRITE = {"add", "append", "appendleft", "extend", "update"}
 _FORM = {"shape", "ndim", "size", "dtype", "itemsize", "nbytes"}
 _BUFFERS = (np.ndarray, np.void, bytearray, memoryview, array.array)
@@ -67,6 +68,19 @@ def _is_users(value: Any) -> bool:
         module = sys.modules.get(value.__module__)
         return module is None or not is_library(vars(module))
     return not is_library(value.__globals__ if is_a(value, FunctionType) else vars(value))
+
+
+def _is_others_code(value: Any) -> bool:
+    """Whether it is a library's or an installed package's module, class or function, or a built-in callable.
+
+    Only attributes that a chain names count. Any other would lead to every package, and to new methods without end.
+    """
+    if is_a(value, type):
+        value = sys.modules.get(value.__module__)
+    if not is_a(value, ModuleType | FunctionType):
+        return callable(value) and not (values.is_written_in_python(type(value)) and _is_users(type(value)))
+    namespace = value.__globals__ if is_a(value, FunctionType) else vars(value)
+    return is_library(namespace) or values.is_installed(namespace)
 
 
 def _is_tiops(value: Any) -> bool:
@@ -109,7 +123,7 @@ class Writer:
         self._probed.update(read.steps[-1].key for read in reads if read.use == "probe")
         if any(read.use == "reflect" for read in reads):
             self._reflecting.add(code)
-            self._reflects |= not code.is_library
+            self._reflects |= not code.is_library and not values.is_installed(code.globals)
         asks_class = any(
             read.use == "type" or read.name == "super" or ("attribute", "__class__") in read.steps for read in reads
         )
@@ -141,8 +155,9 @@ class Writer:
                     self.escape(self.constant(kind))
 
     def _drain(self) -> None:
-        while self._work:
+        while self._work and len(self.lines) <= MOST_LINES:
             self._work.popleft()()
+        self._work.clear()
 
     def read_tensor(self, tensor: Tensor) -> None:
         self._contents(self.name(tensor), tensor)
@@ -231,7 +246,7 @@ class Writer:
             self.escape(self._part(value, "{}.get(MISSING)", value.get(MISSING)))
         elif kind in (operator.attrgetter, operator.methodcaller):
             self._reflects = True
-            self._work.extend(partial(self._open, item) for item in self._escaped.values())
+            self._work.extend(partial(self._open, item) for item in self._escaped.values() if not _is_others_code(item))
         elif not is_a(value, type | ModuleType):
             names = ("func", "args", "keywords") if is_a(value, partial) else ("fget",) if is_a(value, property) else ()
             if callable(value) and not _is_users(kind):
@@ -380,7 +395,7 @@ class Writer:
             if is_a(value, np.ndarray) and value.dtype == object:
                 self.escape(self.reach(f"{variable}.tolist()", value.tolist()))
             return
-        if self._reflects:
+        if self._reflects and not _is_others_code(value):
             self._open(value)
         for name in [*self._loose]:
             self._if_present(value, name)
@@ -419,7 +434,7 @@ class Writer:
 
     def _if_present(self, value: Any, name: str) -> None:
         is_opaque = _is_tiops(value) or is_a(value, _BUFFERS) or contents.is_foreign(value)
-        if is_opaque:
+        if is_opaque or _is_others_code(value):
             return
         found = values.attribute(value, name)
         if name in self._probed or (found is not MISSING and type(found) not in (BuiltinMethodType, MethodWrapperType)):
