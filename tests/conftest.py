@@ -15,6 +15,12 @@ os.environ["SCIPY_ARRAY_API"] = "1"  # read once, when SciPy is imported, which 
 # Their support for other arrays than NumPy's needs releases that Python 3.10 does not have.
 collect_ignore = ["test_scipy.py", "test_sklearn.py"] if sys.version_info < (3, 11) else []
 
+# Their subjects lie above the kernels, so on a GPU `make test` takes only those of their tests that need one.
+ABOVE_KERNELS = {
+    *("dask", "fft", "gradients_arrive", "higher_order", "linalg", "odd_arrays", "other_arrays", "precision", "scipy"),
+    *("shared_memory", "sklearn", "static", "storing", "torch", "xarray"),
+}
+
 settings.register_profile(
     "tiops", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -41,7 +47,9 @@ def pytest_collection_modifyitems(config, items):
         return all(applies.get(marker.name, True) for marker in item.iter_markers())
 
     for item in items:
-        if device != "cpu" and item.get_closest_marker("full_on_gpu"):
+        marks = {marker.name for marker in item.iter_markers()}
+        above = item.path.stem.removeprefix("test_") in ABOVE_KERNELS and not marks & {"gpu_only", "vulkan_only"}
+        if device != "cpu" and (above or "full_on_gpu" in marks):
             item.add_marker("full")
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
     items[:] = filter(belongs, items)

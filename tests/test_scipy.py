@@ -219,9 +219,7 @@ LOOSER = {"derivative": 10, "jacobian": 100, "hessian": 1000}
 
 
 def is_quick(name, dtype):
-    """The solvers use dozens of kernels, which on a GPU compile far sooner in float32. A p-value is always float64."""
-    if name == "ttest_ind" and tiops.get_device() != "cpu":
-        return False
+    """The solvers use dozens of kernels, which on a GPU compile far sooner in float32."""
     return name in QUICK and (dtype == tiops.float32) == (name in ("find_root", "derivative", "tanhsinh"))
 
 
