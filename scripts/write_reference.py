@@ -33,6 +33,7 @@ width and on every device. A function of floats also takes integers and bools, a
 """
 
 PLACES = {"blas": "kernels; BLAS", "numpy": "kernels; NumPy"}
+SCALAR_GRADIENTS = {"arange"}  # for 0-d arguments, which a row's arrays cannot stand for
 
 
 def rows_by_function() -> dict[object, list[Row]]:
@@ -51,7 +52,7 @@ def call_of(name: str, function: object) -> str:
 
 def facts(rows: list[Row]) -> list[str]:
     kinds = " ".join(kind for kind in "biufc" if any(kind in row.kinds for row in rows))
-    gradient = any(row.gradient_inputs and set(row.kinds) & set("fc") for row in rows)
+    gradient = any((row.gradient_inputs or row.name in SCALAR_GRADIENTS) and set(row.kinds) & set("fc") for row in rows)
     places = ", or ".join(dict.fromkeys(PLACES.get(row.runs, row.runs) for row in rows))
     return [kinds, "yes" if gradient else "no", places + ("" if all(row.traces for row in rows) else " †")]
 

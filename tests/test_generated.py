@@ -5,6 +5,8 @@ import hashlib
 import pytest
 from helpers import ROOT, run_python
 
+import tiops
+
 pytestmark = pytest.mark.cpu_only
 
 
@@ -18,6 +20,12 @@ def test_the_bitcode_is_built_from_its_source(platform):
 def test_the_reference_lists_todays_functions():
     source = "import write_reference as w; print(w.render() == w.PAGE.read_text(encoding='utf-8'))"
     assert run_python("-c", source, PYTHONPATH=str(ROOT / "scripts")).stdout == "True\n", "run `make reference`"
+
+
+def test_the_reference_gives_arange_its_gradient():
+    assert tiops.grad(lambda start, step: tiops.arange(start, 4, step).sum(), (0, 1))(0.5, 1.0) == (4, 6)
+    lines = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8").splitlines()
+    assert "| yes |" in next(line for line in lines if line.startswith("| `arange("))
 
 
 @pytest.mark.full
