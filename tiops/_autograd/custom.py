@@ -12,7 +12,7 @@ import numpy as np
 
 from tiops import _dtypes, _trees
 from tiops._autograd.backward import origins
-from tiops._autograd.escapes import Watch
+from tiops._autograd.escapes import GradientScope
 from tiops._autograd.nodes import Edge, Joint, next_number
 from tiops._autograd.recording import is_recording
 from tiops._autograd.saved import Saved
@@ -163,13 +163,13 @@ class custom_vjp:
             residuals, cut = self._forward(restored)[1:] if postponed else (restored, is_cut)
             g = [given[slot] if slot in given else _zeros(layout) for slot, layout in enumerate(layouts)]
             read = _edges_to([g, residuals]) if is_recording() else []
-            watch = Watch((edge.source for edge in read), has_rule=True)
-            found = watch.during(lambda: backward(residuals, _trees.unflatten(output_structure, g)))
+            scope = GradientScope((edge.source for edge in read), has_rule=True)
+            found = scope.during(lambda: backward(residuals, _trees.unflatten(output_structure, g)))
             if len(arguments) == 1 and isinstance(found, Tensor):
                 found = (found,)
             gradients = _trees.leaves_along(self._name, "the backward rule's result", structure, found)
             fitted = [self._fitted(gradients[edge.input], edge) for edge in wanted]
-            lost = [*(edges if cut and is_recording() else ()), *(read if watch.has_converted else ())]
+            lost = [*(edges if cut and is_recording() else ()), *(read if scope.has_converted else ())]
             return [self._last_order(item, lost) for item in fitted] if lost else fitted
 
         joint = Joint(self._name, edges, rule, kept.tensors)
@@ -196,13 +196,13 @@ class custom_vjp:
         """Return the result, the residuals, and whether those may have been cut from the tape by a conversion."""
         assert self._rules is not None
         forward, leaves = self._rules[0], _trees.flatten(arguments)[0]
-        watch = Watch((edge.source for edge in _edges_to(arguments)), has_rule=True)
+        scope = GradientScope((edge.source for edge in _edges_to(arguments)), has_rule=True)
         with Setting(_in_forward, (*_in_forward.get(), self)):
-            pair = watch.during(lambda: forward(*arguments))
+            pair = scope.during(lambda: forward(*arguments))
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"{self._name}: the forward rule must return a pair, (result, residuals)")
         computed = (item for item in _trees.flatten(pair[1])[0] if not any(item is leaf for leaf in leaves))
-        return pair[0], pair[1], watch.has_converted and any(map(_is_inexact, computed))
+        return pair[0], pair[1], scope.has_converted and any(map(_is_inexact, computed))
 
     def _fitted(self, gradient: Any, edge: Edge) -> Tensor | None:
         if gradient is None:

@@ -12,10 +12,10 @@ from tiops._errors import GradientError
 
 R = TypeVar("R")
 
-_running: set["Watch"] = set()  # of all threads, since a function may hand its values to others
+_running: set["GradientScope"] = set()  # of all threads, since a function may hand its values to others
 
 
-class Watch:
+class GradientScope:
     """The arguments of a function that is being differentiated. If it `has_rule`, it may convert them."""
 
     def __init__(self, arguments: Iterable["Source | None"], *, has_rule: bool = False) -> None:
@@ -31,20 +31,20 @@ class Watch:
             _running.discard(self)
 
 
-def _flows(x: Tensor, on_tape: bool) -> tuple[bool, set[Watch]]:
-    """Return whether a gradient flows from x to a watched argument or, `on_tape`, a leaf; and the rules it meets."""
-    watches = {node: watch for watch in _running.copy() for node in watch.nodes}
-    oldest = -1 if on_tape else min((node.number for node in watches), default=math.inf)
+def _flows(x: Tensor, on_tape: bool) -> tuple[bool, set[GradientScope]]:
+    """Return whether a gradient flows from x to a scope's argument or, `on_tape`, a leaf; and the rules it meets."""
+    scopes = {node: scope for scope in _running.copy() for node in scope.nodes}
+    oldest = -1 if on_tape else min((node.number for node in scopes), default=math.inf)
     stack, seen, rules = [x._node], set(), set()
     while stack:
         node = stack.pop()
         if not isinstance(node, Node) or node.freed:
             if on_tape:
                 return True, set()
-        elif node in watches:
-            if not watches[node].has_rule:
+        elif node in scopes:
+            if not scopes[node].has_rule:
                 return True, set()
-            rules.add(watches[node])
+            rules.add(scopes[node])
         elif node.number > oldest and node not in seen:
             seen.add(node)
             stack += (edge.source for edge in node.edges)
@@ -61,8 +61,8 @@ def would_lose(x: Tensor, *, on_tape: bool = True) -> bool:
     if not x._tracked or not is_recording():
         return False
     flows, rules = _flows(x, on_tape)
-    for watch in rules:
-        watch.has_converted = True
+    for scope in rules:
+        scope.has_converted = True
     return flows
 
 

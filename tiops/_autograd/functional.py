@@ -9,7 +9,7 @@ import numpy as np
 
 from tiops import _dtypes, _trees
 from tiops._autograd.backward import like, origins, pull_back
-from tiops._autograd.escapes import Watch
+from tiops._autograd.escapes import GradientScope
 from tiops._autograd.nodes import next_number, source_of, watched
 from tiops._autograd.recording import is_recording, recording
 from tiops._core import host, literals, tracing
@@ -46,7 +46,9 @@ class _Linearised:
         self.inputs = [None if leaf is None else self._watched(leaf, device) for leaf in leaves]
         self._targets = [source_of(tensor) for tensor in self.inputs if tensor is not None]
         with recording(True):
-            result = Watch(self._targets).during(lambda: function(*_trees.unflatten(self.input_structure, self.inputs)))
+            result = GradientScope(self._targets).during(
+                lambda: function(*_trees.unflatten(self.input_structure, self.inputs))
+            )
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(f"{op}: with has_aux=True the function must return a pair, (result, aux)")
         self._aux: Any
@@ -169,7 +171,7 @@ def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence
     anywhere = [watched(_zeros_like(out)) if out._tracked else None for out in outputs]
     targets = [source_of(seed) for seed in anywhere if seed is not None]
     with recording(True):
-        gradients = Watch(targets).during(lambda: call.gradients(anywhere))
+        gradients = GradientScope(targets).during(lambda: call.gradients(anywhere))
     seeds = [
         (source_of(gradient), direction)
         for gradient, direction in zip(gradients, directions, strict=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 from tiops import _trees
 from tiops._autograd.backward import pull_back
-from tiops._autograd.escapes import Watch
+from tiops._autograd.escapes import GradientScope
 from tiops._autograd.nodes import Source, next_number, source_of, watched
 from tiops._autograd.recording import is_recording, recording
 from tiops._core import host
@@ -66,7 +66,7 @@ def _pull(tape: _Tape, inputs: Sequence[Any], gradients: Sequence[Any]) -> list[
     def run() -> list[Any]:
         seeds = [(root, further.take(g, differentiating)) for root, g in given]
         with device_guard(tape.device), recording(differentiating):
-            pulled = Watch(further.inputs).during(lambda: pull_back(seeds, list(targets.values()), tape.since))
+            pulled = GradientScope(further.inputs).during(lambda: pull_back(seeds, list(targets.values()), tape.since))
         found = dict(zip(targets, pulled, strict=True))
         reached.extend(slot for slot, x in found.items() if x is not None)
         return [further.give(x, inputs[slot].device) for slot, x in found.items() if x is not None]
@@ -122,7 +122,7 @@ class _ForTorch(Wrapper):
             taken = [tape.take(x, differentiating) if isinstance(x, torch.Tensor) else x for x in leaves]
             positional, named = _trees.unflatten(structure, taken)
             with device_guard(tape.device), recording(differentiating or is_recording()):
-                result = Watch(tape.inputs).during(lambda: self._function(*positional, **named))
+                result = GradientScope(tape.inputs).during(lambda: self._function(*positional, **named))
             returned.extend(_trees.flatten(result))
             place = inputs[0].device if inputs else "cpu"
             return [tape.give(x, place) for x in returned[0] if isinstance(x, Tensor)]
