@@ -21,6 +21,7 @@ from helpers import assert_same
 
 import tiops
 from tiops import GradientError, TraceError, jit, to_tensor, vectorize
+from tiops._graph.guards.values import is_installed
 from tiops._graph.guards.watch import Watch
 
 pytestmark = pytest.mark.cpu_only
@@ -478,6 +479,11 @@ def test_other_libraries_arrays():
     f = jit(lambda x: x * t * frame["a"].to_numpy())
     for t[0], frame.loc[1, "a"] in (1, 1), (2, 1), (2, 3):
         assert_same(f(X), X * t.numpy() * frame["a"].to_numpy())
+
+
+def test_a_folders_name_does_not_make_its_code_an_installed_packages(tmp_path):
+    assert is_installed(vars(pytest))
+    assert not is_installed({"__file__": str(tmp_path / "my-packages" / "model.py")})
 
 
 # Other users of Python's hooks

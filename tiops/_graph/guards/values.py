@@ -2,6 +2,8 @@
 
 import gc
 import operator
+import os
+import site
 import sys
 from collections import OrderedDict, deque
 from collections.abc import Collection, Iterable
@@ -27,6 +29,8 @@ _ATOMS = {type(None), bool, int, float, complex, str, bytes, range, type(...), P
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 _LIBRARIES = {"tiops", "taichi", "numpy", "scipy", "ml_dtypes"}
 _STANDARD = operator.__file__.removesuffix("operator.py")
+_SITES = {*site.getsitepackages(), site.getusersitepackages()} - {*site.PREFIXES}  # Windows lists those too
+_INSTALLED = tuple(os.path.join(path, "") for path in _SITES)
 
 
 def is_a(value: object, kinds: Any) -> bool:
@@ -47,7 +51,7 @@ def is_library(namespace: dict[str, Any]) -> bool:
 
 
 def is_installed(namespace: dict[str, Any]) -> bool:
-    return "-packages" in str(namespace.get("__file__"))
+    return str(namespace.get("__file__")).startswith(_INSTALLED)
 
 
 def is_atom(value: object) -> bool:
