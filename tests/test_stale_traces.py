@@ -4,6 +4,7 @@ Each case is a program that defines `f(x)`, and a statement that changes what `f
 """
 
 import cProfile
+import functools
 import gc
 import io
 import pdb
@@ -11,7 +12,7 @@ import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 
@@ -342,6 +343,63 @@ def test_a_method_follows_its_instance_and_lets_it_die(name):
     assert [item() for item in alive] == [None, None]
 
 
+class Ruled:
+    """Each of its functions is `k * x**2`, with a gradient rule that needs the instance."""
+
+    def __init__(self):
+        self.k, self.own = 2.0, tiops.custom_vjp(lambda x: self.k * x * x)
+        self.own.defvjp(lambda x: (self.own(x), x), lambda x, g: 2 * self.k * x * g)
+
+    @tiops.custom_vjp
+    def custom(self, x):
+        return self.k * x * x
+
+    custom.defvjp(lambda self, x: (self.custom(x), (self, x)), lambda kept, g: (None, 2 * kept[0].k * kept[1] * g))
+
+    @vectorize
+    def vectorized(self, x):
+        return self.k * x * x
+
+    def plain(self, x):
+        return self.k * x * x
+
+    def bound(self, x):
+        return vectorize(self.plain)(x)
+
+    @jit
+    def jitted(self, name, x):
+        return getattr(self, name)(x)
+
+
+@pytest.mark.parametrize("name", ["custom", "own", "vectorized", "bound"])
+def test_a_gradient_rule_keeps_its_instance_only_as_long_as_the_tape(name):
+    layer, x = Ruled(), to_tensor(X, requires_grad=True)
+    for layer.k in 2.0, 3.0, 3.0:
+        slope = tiops.grad(functools.partial(lambda layer, x: layer.jitted(name, x).sum(), layer))
+        assert_same(slope(X), 2 * layer.k * X)
+        assert_same(tiops.grad(lambda x, slope=slope: slope(x).sum())(X), np.full(3, 2 * layer.k, "f4"))
+    layer.k = 4.0
+    y, alive = layer.jitted(name, x), weakref.ref(layer)
+    del layer, slope
+    gc.collect()
+    y.sum().backward()
+    assert_same(x.grad, 8 * X)
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_gradient_rule_reads_the_instance_of_its_own_call():
+    @dataclass(frozen=True)
+    class Clipped:
+        limit: float = field(compare=False)
+        same = tiops.custom_vjp(lambda self, x: x)
+        same.defvjp(lambda self, x: (x * 1, self), lambda self, g: (None, g * self.limit))
+        jitted = jit(lambda self, x: self.same(x).sum())
+
+    for limit in 2.0, 3.0:
+        assert_same(tiops.grad(Clipped(limit).jitted)(X), np.full(3, limit, "f4"))
+
+
 def test_an_instance_without_cycles_dies_at_once():
     class Slotted:
         __slots__ = ("k",)
@@ -525,6 +583,41 @@ def test_other_hooks_stay_and_see_the_function(hooks):
 
     in_thread(run)
     assert all("<lambda>" in names for names in seen.values())
+
+
+@pytest.mark.parametrize("profile", [None, lambda *_: None], ids=["trace", "trace+profile"])
+@pytest.mark.parametrize("wrap", [lambda f: f, jit], ids=["eager", "jit"])
+def test_a_type_test_raises_under_another_hook_if_it_runs(wrap, profile):
+    def plain(v, how):
+        if how == "type":
+            return type(v) is float
+        if how == "is":
+            return v is True
+        return v > 0
+
+    def hook(frame, event, argument):
+        lines.add((frame.f_code.co_name, frame.f_lineno - frame.f_code.co_firstlineno))
+        return hook
+
+    def run():
+        sys.settrace(hook), sys.setprofile(profile)
+        assert_same(f(X, ""), X > 0)
+        for how in "type", "is":
+            with pytest.raises(TraceError, match="use isinstance"):
+                f(X > 0, how)
+        assert (sys.gettrace(), sys.getprofile()) == (hook, profile)
+
+    f, lines = wrap(vectorize(plain)), set()
+    in_thread(run)
+    assert {("plain", 2), ("plain", 4), ("plain", 5), ("run", 6)} <= lines
+
+
+def test_a_type_test_raises_at_a_debuggers_prompt():
+    f, shown = vectorize(lambda v: type(v) is float), io.StringIO()
+    debugger = pdb.Pdb(stdin=io.StringIO("p f(X)\np 6 * 7\nc\n"), stdout=shown, nosigint=True, readrc=False)
+    in_thread(lambda: debugger.runcall(lambda: f))
+    assert "use isinstance" in shown.getvalue()
+    assert "42" in shown.getvalue()
 
 
 def test_under_cprofile():

@@ -3,7 +3,6 @@
 import copy
 import functools
 import numbers
-import sys
 
 import numpy as np
 import pytest
@@ -75,7 +74,6 @@ def test_an_element_is_the_number_that_it_stands_for():
     assert_same(tiops.grad(lambda x: f(x, 1).sum())(X), np.sign(X) * 2)
 
 
-@pytest.mark.skipif(sys.gettrace() is not None, reason="which lines ran is known only where no tool has the hook")
 @pytest.mark.parametrize("test", [lambda v, flag: type(v) is float, lambda v, flag: flag is True])
 def test_what_an_element_cannot_answer_raises(test):
     with pytest.raises(TraceError, match="use isinstance"):

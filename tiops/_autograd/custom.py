@@ -62,11 +62,15 @@ class _Stored:
 
     def __init__(self, tree: Any) -> None:
         leaves, self._structure = _trees.flatten(tree)
-        self._leaves = [*map(_kept, leaves)]
-        self.tensors = [leaf.tensor for leaf in self._leaves if isinstance(leaf, Saved)]
+        leaves = [*map(_kept, leaves)]
+        self._saved = {at: leaf for at, leaf in enumerate(leaves) if isinstance(leaf, Saved)}
+        self._others = tracing.Captures(*(None if isinstance(leaf, Saved) else leaf for leaf in leaves))
+        self.tensors = [leaf.tensor for leaf in self._saved.values()]
 
     def restored(self, name: str) -> Any:
-        leaves = (leaf.restored("a residual", name) if isinstance(leaf, Saved) else leaf for leaf in self._leaves)
+        leaves = [*self._others.items]
+        for at, saved in self._saved.items():
+            leaves[at] = saved.restored("a residual", name)
         return _trees.unflatten(self._structure, leaves)
 
 
@@ -156,41 +160,25 @@ class custom_vjp:
         outputs, output_structure = _trees.flatten(result)
         outputs = [_as_result(item, leaves[edges[0].input]) for item in outputs] if edges else outputs
         layouts = [item._layout if isinstance(item, Tensor) else None for item in outputs]
-        backward = self._rules[1]
+        name, count, captures = self._name, len(arguments), tracing.Captures(self, self._rules[1])
 
         def rule(given: dict[int, Tensor], wanted: Sequence[Edge]) -> Iterable[Tensor | None]:
-            restored = kept.restored(self._name)
-            residuals, cut = self._forward(restored)[1:] if postponed else (restored, is_cut)
+            (owner, backward), restored = captures.items, kept.restored(name)
+            residuals, cut = owner._forward(restored)[1:] if postponed else (restored, is_cut)
             g = [given[slot] if slot in given else _zeros(layout) for slot, layout in enumerate(layouts)]
             read = _edges_to([g, residuals]) if is_recording() else []
             scope = GradientScope((edge.source for edge in read), has_rule=True)
             found = scope.during(lambda: backward(residuals, _trees.unflatten(output_structure, g)))
-            if len(arguments) == 1 and isinstance(found, Tensor):
+            if count == 1 and isinstance(found, Tensor):
                 found = (found,)
-            gradients = _trees.leaves_along(self._name, "the backward rule's result", structure, found)
-            fitted = [self._fitted(gradients[edge.input], edge) for edge in wanted]
+            gradients = _trees.leaves_along(name, "the backward rule's result", structure, found)
+            fitted = [owner._fitted(gradients[edge.input], edge) for edge in wanted]
             lost = [*(edges if cut and is_recording() else ()), *(read if scope.has_converted else ())]
-            return [self._last_order(item, lost) for item in fitted] if lost else fitted
+            return [_last_order(name, item, lost) for item in fitted] if lost else fitted
 
-        joint = Joint(self._name, edges, rule, kept.tensors)
+        joint = Joint(name, edges, rule, kept.tensors)
         tracked = (joint.output(slot, item) if isinstance(item, Tensor) else item for slot, item in enumerate(outputs))
         return _trees.unflatten(output_structure, tracked)
-
-    def _last_order(self, gradient: Tensor | None, lost: Sequence[Edge]) -> Tensor | None:
-        """Return a gradient whose own derivative raises along some edges, if it is ever asked for."""
-
-        def rule(given: dict[int, Tensor], edges: Sequence[Edge]) -> Iterable[Tensor]:
-            if any(edge.input != "through" for edge in edges):
-                raise GradientError(
-                    f"{self._name}: a rule converts a tensor to NumPy or a number, so its gradient has no gradient; "
-                    "keep the arguments as the residuals, and write the backward rule in tiops's functions"
-                )
-            return [given[0] for _ in edges]
-
-        if gradient is None:
-            return None
-        through = [Edge.to("through", gradient)] if gradient._tracked else []
-        return Joint(self._name, [*through, *lost], rule).output(0, gradient)
 
     def _forward(self, arguments: Sequence[Any]) -> tuple[Any, Any, bool]:
         """Return the result, the residuals, and whether those may have been cut from the tape by a conversion."""
@@ -215,6 +203,23 @@ class custom_vjp:
                 f"for an argument of shape {shape} on '{device}'"
             )
         return fit(tensor, edge.layout)
+
+
+def _last_order(name: str, gradient: Tensor | None, lost: Sequence[Edge]) -> Tensor | None:
+    """Return a gradient whose own derivative raises along some edges, if it is ever asked for."""
+
+    def rule(given: dict[int, Tensor], edges: Sequence[Edge]) -> Iterable[Tensor]:
+        if any(edge.input != "through" for edge in edges):
+            raise GradientError(
+                f"{name}: a rule converts a tensor to NumPy or a number, so its gradient has no gradient; "
+                "keep the arguments as the residuals, and write the backward rule in tiops's functions"
+            )
+        return [given[0] for _ in edges]
+
+    if gradient is None:
+        return None
+    through = [Edge.to("through", gradient)] if gradient._tracked else []
+    return Joint(name, [*through, *lost], rule).output(0, gradient)
 
 
 def _zeros(layout: Layout | None) -> Tensor | None:

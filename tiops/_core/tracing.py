@@ -38,6 +38,21 @@ class Tracer(ABC):
         """Return a stand-in for NumPy data that becomes a tensor during the trace, or None to make a real one."""
         return None
 
+    def note(self, captures: "Captures") -> None:  # noqa: B027
+        """Learn of objects that the tape now holds."""
+
+
+class Captures:
+    """The user's objects that a gradient rule needs.
+
+    A cached trace must not keep them alive. It empties this, and fills it from a call's own while it traces a gradient.
+    """
+
+    def __init__(self, *items: Any) -> None:
+        self.items: Sequence[Any] = items
+        if (tracer := current.get()) is not None:
+            tracer.note(self)
+
 
 class Lister(Tracer):
     """A static Program. Its sizes may be free, so what needs them is listed whole, and done when they are known."""

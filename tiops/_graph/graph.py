@@ -16,6 +16,7 @@ from tiops._core.tensor import Layout, Tensor, view
 from tiops._core.views import View
 from tiops._errors import TraceError
 from tiops._graph.guards.watch import active
+from tiops._runtime.locks import WeakValues
 from tiops._symbols import Symbol
 
 T = TypeVar("T")
@@ -74,6 +75,10 @@ class Graph(tracing.Tracer):
         self.name = name
         self.effects: list[tuple[Callable[[], Any], Symbol]] = []
         self.captured: dict[int, tuple[Tensor, Tensor]] = {}  # by id: a tensor from outside, and its stand-in
+        self.captures: WeakValues[int, tracing.Captures] = WeakValues()  # of the gradient rules on its tape
+
+    def note(self, captures: tracing.Captures) -> None:
+        self.captures.add(id(captures), captures)
 
     def unreadable(self) -> str:
         if tracing.current.get() is not self:

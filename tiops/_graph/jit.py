@@ -116,12 +116,12 @@ class _Trace:
                 return False
         return not self._numbers or all(same(values[at], number) for at, number in self._numbers.items())
 
-    def __call__(self, values: list[Any]) -> Any:
+    def __call__(self, values: list[Any], function: Any, objects: list[Any]) -> Any:
         values += self.captured
         routine = self.routine
         if self._is_simple:
             return routine.run(values)[0]
-        outputs = [*routine.run(values)] if self._is_plain else routine(values)
+        outputs = [*routine.run(values)] if self._is_plain else routine(values, function, objects)
         for at in self._detached:
             outputs[at] = outputs[at].detach()
         return _trees.unflatten(self.structure, [item if at is None else outputs[at] for at, item in self._results])
@@ -172,9 +172,9 @@ class Jitted(Wrapper, Generic[P, R]):
                 if (guard.is_empty or guard.holds(self._function, objects)) and (
                     not trace.has_conditions or trace.serves(values)
                 ):
-                    return trace(values)  # type: ignore[no-any-return]
-        trace, values = self._find(arguments, keywords)
-        return trace(values)  # type: ignore[no-any-return]
+                    return trace(values, self._function, objects)  # type: ignore[no-any-return]
+        trace, values, objects = self._find(arguments, keywords)
+        return trace(values, self._function, objects)  # type: ignore[no-any-return]
 
     def explain(self, /, *arguments: P.args, **keywords: P.kwargs) -> None:
         """Print the kernels that a call with these arguments launches, and the ops in each. Nothing is run."""
@@ -192,8 +192,8 @@ class Jitted(Wrapper, Generic[P, R]):
             arguments, keywords = _trees.unflatten(structure, leaves)
         return self._function(*arguments, **keywords)
 
-    def _find(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[_Trace, list[Any]]:
-        """Return the trace for some arguments, and those of them that are run-time values."""
+    def _find(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[_Trace, list[Any], list[Any]]:
+        """Return the trace for some arguments, those of them that are run-time values, and those that are objects."""
         flat = not keywords and _FLAT.issuperset(map(type, arguments))
         leaves, structure = ([*arguments], None) if flat else _trees.flatten((arguments, keywords))
         key: list[Any] = [structure, get_device(), _dtypes.get_default_dtype(), is_recording()]
@@ -222,14 +222,14 @@ class Jitted(Wrapper, Generic[P, R]):
             objects += _odd_keys(structure)
         for trace in self._traces.current(tuple(key), self._function, objects):
             if not trace.has_conditions or trace.serves(values):
-                return trace, values
+                return trace, values, objects
         if not self._has_odd_keys and _odd_keys(structure):
             self._has_odd_keys = True
             return self._find(arguments, keywords)
         structure = structure or _trees.flatten((arguments, keywords))[1]
         guard, trace = self._trace(leaves, structure, values, objects, _Real())
         self._traces.keep(tuple(key), guard, trace, self._function, objects, replaces=trace.real.tensors is None)
-        return trace, values
+        return trace, values, objects
 
     def _hash(self, leaf: object) -> int:
         try:
@@ -258,7 +258,7 @@ class Jitted(Wrapper, Generic[P, R]):
                 raise
         if was_misled():
             return self._trace(leaves, structure, values, objects, real._replace(numbers=True))
-        guard = Guard(watch, self._function, objects, {*map(id, trace.captured)})
+        guard = trace.routine.guarded(watch, self._function, objects, {*map(id, trace.captured)})
         if watch.compares_identities():
             more = real._replace(tensors={**(real.tensors or {}), **guard.held})
             if more.aliases(values) != (real.aliases(values) if real.tensors is not None else [*range(len(values))]):

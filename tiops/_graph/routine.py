@@ -5,8 +5,9 @@ routine. That one computes elementwise values anew from the inputs, since to kee
 traffic, and reuses the results of all other ops.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from tiops._autograd.backward import behind, pull_back
@@ -75,6 +76,22 @@ class Routine:
         self._kept = self._worth_keeping()
         self._schedule: Schedule | None = None
         self._gradients: Traces[tuple[Routine, list[bool]]] = Traces(_MOST_GRADIENTS)
+        self._captures = {held: len(held.items) for held in graph.captures.values() if self._sources and held.items}
+        self._find: Callable[[Any, Sequence[Any]], list[Any]] = lambda function, objects: []
+
+    def guarded(self, watch: Watch, function: Any, objects: Sequence[Any], captured: Collection[int] = ()) -> Guard:
+        """Return its guard. From now on, each call finds the objects that the gradient rules need by way of that."""
+        wanted = [item for held in self._captures for item in held.items]
+        guard = Guard(watch, function, objects, captured, wanted)
+        if wanted:
+            self._find = guard.find
+        self._fill(())
+        return guard
+
+    def _fill(self, objects: Sequence[Any]) -> None:
+        remaining = iter(objects)
+        for held, count in self._captures.items():
+            held.items = [*islice(remaining, count)]
 
     def _worth_keeping(self) -> list[Value]:
         """Return the results that the gradient may read, other than those that it can compute in its own kernels."""
@@ -119,8 +136,11 @@ class Routine:
         """Whether a call needs nothing but `run`."""
         return not self._effects and not self._sources
 
-    def __call__(self, values: Sequence[Any]) -> list[Any]:
-        """Take a tensor, a `Saved` tensor or a number for each input, and return the outputs."""
+    def __call__(self, values: Sequence[Any], function: Any = None, objects: Sequence[Any] = ()) -> list[Any]:
+        """Take a tensor, a `Saved` tensor or a number for each input, and return the outputs.
+
+        `function` and `objects` are those for which its guard holds.
+        """
         name, is_traced = self._graph.name, tracing.current.get() is not None
         if self._effects and not is_traced:
             _ = self.schedule  # so that a call which cannot be planned has no effect
@@ -140,26 +160,33 @@ class Routine:
         saved: list[Any] = [Saved.of(item) if isinstance(item, Tensor) else item for item in (*values, *kept)]
         edges = [Edge(slot, saved[slot].tensor._layout, saved[slot].source) for slot in self._leaves]
         reads = [item.tensor for item in saved if isinstance(item, Saved)]
-        joint = Joint(name, edges, self._rule(saved), reads)
+        joint = Joint(name, edges, self._rule(saved, tracing.Captures(*self._find(function, objects))), reads)
         return [joint.output(at, out) if at in self._sources else out for at, out in enumerate(outputs)]
 
-    def _rule(self, saved: list[Any]) -> Callable[[dict[int, Tensor], Sequence[Edge]], Iterable[Tensor | None]]:
+    def _rule(
+        self, saved: list[Any], held: tracing.Captures
+    ) -> Callable[[dict[int, Tensor], Sequence[Edge]], Iterable[Tensor | None]]:
         def rule(given: dict[int, Tensor], edges: Sequence[Edge]) -> Iterable[Tensor | None]:
             given, again = dict(sorted(given.items())), is_recording()
             kinds = tuple((position, g._layout, again and g._tracked) for position, g in given.items())
             key = kinds, tuple(edge.input for edge in edges), again
             with engine.lock:
-                routine, flows = next(self._gradients.current(key, None, ()), None) or self._watched_gradient(key)
-            found = iter(routine([*saved, *given.values()]))
+                known = next(self._gradients.current(key, None, held.items), None)
+                routine, flows = known or self._watched_gradient(key, held.items)
+            found = iter(routine([*saved, *given.values()], None, held.items))
             return [next(found) if flow else None for flow in flows]
 
         return rule
 
-    def _watched_gradient(self, key: tuple[Any, ...]) -> tuple["Routine", list[bool]]:
+    def _watched_gradient(self, key: tuple[Any, ...], objects: Sequence[Any]) -> tuple["Routine", list[bool]]:
         """The user's own backward rules run only now, and may read what has changed since the last time."""
-        watch = Watch(keeps_callers=True)
-        traced = watch.run(partial(self._trace_gradient, *key))
-        return self._gradients.keep(key, Guard(watch, None, ()), traced, None, ())
+        watch = Watch()
+        try:
+            self._fill(objects)
+            traced = watch.run(partial(self._trace_gradient, *key))
+            return self._gradients.keep(key, traced[0].guarded(watch, None, objects), traced, None, objects)
+        finally:
+            self._fill(())
 
     def _trace_gradient(self, kinds: Sequence[Any], slots: Sequence[int], again: bool) -> tuple["Routine", list[bool]]:
         graph, first = self._graph, len(self._known) + len(self._kept)

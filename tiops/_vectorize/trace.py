@@ -7,9 +7,8 @@ holds them, for as long as a gradient may be asked for.
 import inspect
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from tiops import _dtypes, _trees
 from tiops._autograd.functional import vjp
@@ -23,7 +22,7 @@ from tiops._core.tensor import Tensor
 from tiops._dtypes import DType, Weak
 from tiops._errors import GradientError, TraceError
 from tiops._graph.guards.cache import MOST_TRACES, Guard, Traces
-from tiops._graph.guards.watch import Watch
+from tiops._graph.guards.watch import Watch, with_other_hook_paused
 from tiops._graph.jit import Jitted
 from tiops._ops.conversion import asarray
 from tiops._runtime.locks import Recent, WeakValues, brief
@@ -35,15 +34,15 @@ from tiops._vectorize.tracer import ScalarTracer, Term, Traced
 _programs: WeakValues["weakref.ref[Program]", Program] = WeakValues()  # a reference compares as its program does
 
 
-@dataclass(eq=False)
-class Callee:
+class Callee(NamedTuple):
     """The user's function, and those of a call's arguments that are objects."""
 
     function: Callable[..., Any]
     objects: Sequence[Any]
 
-    def pass_on(self, given: dict[int, Tensor], edges: Sequence[Edge]) -> Iterable[Tensor | None]:
-        return [given.get(edge.input) for edge in edges]
+
+def _pass_on(held: tracing.Captures, given: dict[int, Tensor], edges: Sequence[Edge]) -> Iterable[Tensor | None]:
+    return [given.get(edge.input) for edge in edges]
 
 
 Body = Callable[..., Any]  # takes a Callee, and then the numbers
@@ -93,7 +92,10 @@ class Trace:
         with tracing.traced_by(tracer), recording(True):
             paths = watch.run(partial(Paths, tracer, "the result", run))
             results = paths.merged([_dtypes.promote(name, [item]) for item in paths.types])
-        if any(item is not None and has_run for item, has_run in watch.types_asked()):
+        asked = [has_run for item, has_run in watch.types_asked() if item is not None]
+        if not watch.has_lines and (asked or watch.is_blind):  # only the lines that ran can tell whether to raise
+            with_other_hook_paused(partial(Trace, name, body, callee, types, Constants(), kind))
+        if any(asked):
             raise TraceError(
                 f"{name}: `type` and `is` cannot tell what a traced value stands for; use isinstance or =="
             )
@@ -105,8 +107,8 @@ class Trace:
         inputs += numbers.values()
         self._structure, self._recipes = paths.structure, [recipe for recipe, _ in numbers]
         self._programs = [_first_equal(scope.program(name, inputs, [result])) for result in results]
-        self._callees: WeakValues[int, Callee] = WeakValues()  # of its calls that are on the tape
-        self._listed: Callee | None = None
+        self._callees: WeakValues[int, tracing.Captures] = WeakValues()  # of its calls that are on the tape
+        self._listed: tracing.Captures | None = None
         dtypes = tuple(term.dtype for term in inputs)
         ops = [self._op(position, dtypes, result.dtype) for position, result in enumerate(results)]
 
@@ -118,18 +120,18 @@ class Trace:
     def __call__(self, function: Callable[..., Any], objects: Sequence[Any], values: Sequence[Any]) -> Any:
         for value in values:
             if isinstance(value, Tensor) and value._tracked and is_recording():
-                values = self._held(Callee(function, objects), values)
+                values = self._held(tracing.Captures(function, *objects), values)
                 break
         return _trees.unflatten(self._structure, self._apply(*values, *(recipe(values) for recipe in self._recipes)))
 
-    def _held(self, callee: Callee, values: Sequence[Any]) -> Sequence[Any]:
+    def _held(self, callee: tracing.Captures, values: Sequence[Any]) -> Sequence[Any]:
         """Return the values behind a node of the tape that holds the callee."""
         self._callees.add(id(callee), callee)
         if isinstance(tracing.current.get(), tracing.Lister):  # a Program makes its tape anew at each run
             self._listed = callee
             return values
         edges = [Edge.to(at, x) for at, x in enumerate(values) if isinstance(x, Tensor) and x._tracked]
-        joint, tracked = Joint(self._name, edges, callee.pass_on), {edge.input for edge in edges}
+        joint, tracked = Joint(self._name, edges, partial(_pass_on, callee)), {edge.input for edge in edges}
         return [joint.output(at, x) if at in tracked else x for at, x in enumerate(values)]
 
     def _op(self, position: int, dtypes: tuple[DType, ...], dtype: DType) -> Traced:
@@ -183,9 +185,11 @@ class Trace:
             return traces[key][0][1]
 
         def rule(*arguments: Any) -> Any:
-            callee = self._callees.values()[0]
+            function, *objects = next(filter(None, (held.items for held in self._callees.values())))
             values = [as_input(name, item, "cpu") for item in arguments]
-            return traced(callee, [spec_of(item).dtype for item in values])(callee.function, callee.objects, values)
+            return traced(Callee(function, objects), [spec_of(item).dtype for item in values])(
+                function, objects, values
+            )
 
         parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in ("g", *names)]
         rule.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

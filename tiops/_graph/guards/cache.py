@@ -32,35 +32,51 @@ _HELPERS = {
 
 
 @lru_cache(256)
-def _compiled(lines: tuple[str, ...]) -> CodeType:
-    body = "".join(f"        {line}\n" for line in (*lines, "return True"))
-    source = f"def holds(function, objects):\n    try:\n{body}    except Exception:\n        return False\n"
+def _compiled(*lines: str) -> CodeType:
+    body = "".join(f"        {line}\n" for line in lines)
+    source = f"def walk(function, objects):\n    try:\n{body}    except Exception:\n        return False\n"
     return compile(source, "<tiops guard>", "exec")
 
 
+def _function_of(lines: Sequence[str], result: str, constants: dict[str, Any]) -> Any:
+    namespace = {**_HELPERS, **constants, "__name__": __name__}
+    exec(_compiled(*lines, f"return {result}"), namespace)
+    return namespace.pop("walk")
+
+
 class Guard:
-    """`holds(function, objects)` says whether all that a watched call of the function read is as it was then."""
+    """`holds(function, objects)` says whether all that a watched call of the function read is as it was then.
+
+    If so, `find(function, objects)` gives what stands for each of the `wanted` objects, by the same way that it walked.
+    """
 
     holds: Callable[[Any, Sequence[Any]], bool]
+    find: Callable[[Any, Sequence[Any]], list[Any]]
 
-    def __init__(self, watch: Watch, function: Any, objects: Sequence[Any], captured: Collection[int] = ()) -> None:
+    def __init__(
+        self,
+        watch: Watch,
+        function: Any,
+        objects: Sequence[Any],
+        captured: Collection[int] = (),
+        wanted: Sequence[Any] = (),
+    ) -> None:
         """`captured` has the ids of the tensors from outside that the trace's ops use."""
         writer = Writer(watch, captured)
         writer.escape(writer.given("function", function))
         for at, item in enumerate(objects):
             writer.escape(writer.reach(f"objects[{at}]", item))
-        for item in watch.callers:
-            writer.escape(writer.constant(item))
         for tensor in watch.read_tensors.values():
             writer.read_tensor(tensor)
         writer.finish()
+        if wanted:
+            steps = [line for line in writer.lines if not line.startswith("if ")]
+            self.find = _function_of(steps, f"[{', '.join(map(writer.expression, wanted))}]", writer.constants)
         self.is_blind = watch.is_blind or len(writer.lines) > MOST_LINES
         if self.is_blind:
             writer.lines.clear()
             writer.require("False")
-        namespace = {**_HELPERS, **writer.constants, "__name__": __name__}
-        exec(_compiled(tuple(writer.lines)), namespace)
-        self.holds = namespace.pop("holds")
+        self.holds = _function_of(writer.lines, "True", writer.constants)
         self.is_empty = not writer.lines
         self.seen_by = watch.outer and watch.outer.token
         self.held = writer.held

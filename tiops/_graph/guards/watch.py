@@ -31,6 +31,7 @@ from tiops._graph.guards.values import (
     package_of,
 )
 from tiops._runtime import interrupts
+from tiops._runtime.settings import Setting
 
 R = TypeVar("R")
 
@@ -120,19 +121,17 @@ def chains_of(code: Code, values: dict[str, Any], reads: list[Read] | tuple[Read
 
 
 class Watch:
-    def __init__(self, *, keeps_callers: bool = False) -> None:
+    def __init__(self) -> None:
         self.codes: dict[tuple[int, int], Code] = {}
         self.before: dict[tuple[int, Step | None], tuple[Any, Any]] = {}  # an owner, and what it had at first
         self.cells: dict[tuple[int, str], Any] = {}  # what a code's closed-over variables held at first
         self.passed: set[tuple[int, int, int]] = set()  # a caller's code, its line, and what it gave a watched function
-        self.callers: list[Any] = []  # what tiops held as it called the user's code, if that is to be kept
         self._typed: list[tuple[Code, Read, Any]] = []
         self.read_tensors: dict[int, Any] = {}  # by id: those whose values Python read
         self.is_blind = True
-        self._keeps_callers = keeps_callers
         self.outer = active.get()  # it must know of the same reads
         self.token = object()
-        self._has_lines = False
+        self.has_lines = False
         self._importing: FrameType | None = None
 
     def run(self, function: Callable[[], R], *, is_own: bool = False) -> R:
@@ -144,14 +143,14 @@ class Watch:
         try:
             active.set(self)
             if outer is not None:
-                self._has_lines, self.is_blind = outer._has_lines, outer.is_blind
+                self.has_lines, self.is_blind = outer.has_lines, outer.is_blind
                 result = function()
                 self.is_blind |= _on_call not in (sys.gettrace(), sys.getprofile())
                 return result
-            self._has_lines = sys.gettrace() is None
-            if not self._has_lines and sys.getprofile():
+            self.has_lines = sys.gettrace() is None
+            if not self.has_lines and sys.getprofile():
                 return function()
-            get, set_ = (sys.gettrace, sys.settrace) if self._has_lines else (sys.getprofile, sys.setprofile)
+            get, set_ = (sys.gettrace, sys.settrace) if self.has_lines else (sys.getprofile, sys.setprofile)
             return interrupts.deferred_where(_watches_a_generator, partial(self._hooked, get, set_, function))
         finally:
             active.set(outer)
@@ -201,7 +200,7 @@ class Watch:
             of_library = is_library(namespace)
             if (of_library and (package in _IGNORED or not is_passed)) or _is_collectors(source):
                 return None
-            code = Code(source, namespace, frame.f_builtins, of_library, {None} if self._has_lines else None)
+            code = Code(source, namespace, frame.f_builtins, of_library, {None} if self.has_lines else None)
             self.codes[id(source), id(namespace)] = code
         elif code.is_library and not is_passed:
             return None
@@ -216,8 +215,6 @@ class Watch:
         if is_passed and not code.is_library:
             given = (values[name] for name in code.parameters if name in values)
             self.passed.update((id(caller.f_code), caller.f_lineno, id(value)) for value in given)
-        elif self._keeps_callers and not is_passed:
-            self.callers += [value for value in caller.f_locals.values() if not _is_plain(value)]
         key = tuple([(name, id(value)) for name, value in values.items()])
         if key not in code.calls:
             code.calls[key] = values
@@ -235,6 +232,17 @@ class Watch:
                 self.before.setdefault((id(owner), step), (owner, value))
             if is_a(value, CONTAINERS) and (id(value), None) not in self.before:
                 self.before[id(value), None] = value, outline(entries(value))
+
+
+def with_other_hook_paused(function: Callable[[], object]) -> None:
+    """Call a function, unseen by a debugger or a coverage tool, so that a watch within it learns which lines run."""
+    hook = sys.gettrace()
+    try:
+        sys.settrace(None)
+        with Setting(active, None):
+            sys.call_tracing(function, ())  # which works at a debugger's prompt too
+    finally:
+        sys.settrace(hook)
 
 
 def _is_plain(value: Any) -> bool:
@@ -266,7 +274,7 @@ def _on_call(frame: FrameType, event: str, argument: object) -> Any:
         if frame.f_globals is not globals():
             _own[id(frame.f_globals)] = frame.f_globals
         return None
-    codes, has_lines = [], watch._has_lines
+    codes, has_lines = [], watch.has_lines
     while watch is not None:
         if code := watch._called(frame, package):
             codes.append(code)

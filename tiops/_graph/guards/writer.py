@@ -168,6 +168,14 @@ class Writer:
         self.constants[name := f"c{len(self.constants)}"] = value
         return name
 
+    def expression(self, value: Any) -> str:
+        """Return what gives a value after the lines have run. One that they do not reach is kept as a constant."""
+        if id(value) in self._variables:
+            return self._variables[id(value)][0]
+        if type(value) is MethodType:
+            return f"{self.name(MethodType)}({self.expression(value.__func__)}, {self.expression(value.__self__)})"
+        return self.name(value)
+
     def require(self, condition: str) -> None:
         self.lines.append(f"if not ({condition}): return False")
 
