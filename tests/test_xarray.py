@@ -140,6 +140,14 @@ def test_printing_and_converting():
     assert isinstance(a.data, tiops.Tensor)
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("copied", [lambda a: xr.align(a, a)[0], lambda a: a.copy(), lambda a: a.sortby("x")])
+def test_xarrays_deep_copies_stay_on_the_tape(copied):
+    x = tiops.to_tensor([1.0, 2.0], requires_grad=True)
+    copied(xr.DataArray(x, {"x": [0, 1]})).data.sum().backward()
+    assert x.grad.tolist() == [1, 1]
+
+
 @pytest.mark.full
 def test_jit(device):
     def anomaly(data):
