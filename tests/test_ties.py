@@ -1,10 +1,13 @@
 """Gradients of decompositions where values are equal or zero, against difference quotients of NumPy's."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from helpers import case
 
-from tiops import grad, jit, jvp, to_tensor
+from tiops import grad, jit, jvp, static, to_tensor
 
 pytestmark = pytest.mark.full_on_gpu
 
@@ -135,6 +138,89 @@ def test_what_the_first_derivatives_cannot_tell_is_never_a_wrong_number(function
         direction = normal(*shape)
         slope = jvp(loss, [to_tensor(x)], [to_tensor(direction)])[1].item()
         assert np.isnan(slope) or np.isclose(slope, (quotients(loss, x) * direction).sum())
+
+
+def logarithm(x, values_of=None):
+    values, vectors = np.linalg.eigh(x)
+    return (vectors * np.log(values_of(x) if values_of else values)) @ vectors.conj().T
+
+
+def rebuilt_from_two_calls(x):
+    u, _, vh = np.linalg.svd(x, full_matrices=False)
+    return (u * np.linalg.svdvals(x)) @ vh
+
+
+HIDDEN = {
+    "zero weights": (lambda x: logarithm(x)[2, 1], [1, 1, 1], (3, 3)),
+    "zero weights beside others": (lambda x: logarithm(x)[2, 1] + logarithm(x)[0, 0], [2, 1, 1], (3, 3)),
+    "zero singular values": (lambda x: rebuilt(x)[1, 2] - rebuilt(x)[2, 1], [2, 0, 0], (3, 3)),
+    "the space left out, tall": (lambda x: rebuilt(x)[3, 2], [2, 1, 0], (4, 3)),
+    "the space left out, wide": (lambda x: rebuilt(x)[2, 3], [2, 1, 0], (3, 4)),
+    "a dependent column": (lambda x: np.matmul(*np.linalg.qr(x))[3, 2], [2, 1, 0], (4, 3)),
+    "eigvalsh and eigh": (lambda x: logarithm(x, np.linalg.eigvalsh).sum(), [3, 2, 2], (3, 3)),
+    "eigvalsh and eigh, zero weights": (lambda x: logarithm(x, np.linalg.eigvalsh)[2, 1], [1, 1, 1], (3, 3)),
+    "eigh twice": (lambda x: logarithm(x, lambda x: np.linalg.eigh(x)[0]).sum(), [3, 2, 2], (3, 3)),
+    "svdvals and svd": (lambda x: rebuilt_from_two_calls(x).sum(), [2, 1, 1], (3, 3)),
+    "svdvals and svd, tall": (lambda x: rebuilt_from_two_calls(x).sum(), [2, 1, 0], (4, 3)),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [case(n, d, quick=d == "float64") for n in HIDDEN for d in ("float64", "float32", "complex128")]
+)
+def test_nor_is_what_zeros_or_a_second_call_hide(name, dtype):
+    function, values, shape = HIDDEN[name]
+    x = having(values, shape, False, dtype).astype(dtype)
+
+    def loss(x):
+        return function(x).real
+
+    found = [grad(loss)(to_tensor(x)), jit(grad(loss))(to_tensor(x))]
+    for forward in loss, jit(loss):
+        leaf = to_tensor(x, stop_gradient=False)
+        forward(leaf).backward()
+        found.append(leaf.grad)
+    for gradient in found:
+        assert np.isnan(gradient.numpy()).any() or np.allclose(gradient.numpy(), quotients(loss, x), atol=1e-5)
+
+
+def test_two_calls_spoil_neither_other_matrices_nor_other_losses():
+    x = np.stack([np.diag([3.0, 2, 2]), np.diag([3.0, 2, 1])])
+
+    def loss(x):
+        vectors = np.linalg.eigh(x)[1]
+        return ((vectors * np.linalg.eigvalsh(x)[..., None, :]) @ vectors.mT).sum()
+
+    np.testing.assert_allclose(grad(loss)(to_tensor(x))[1].numpy(), quotients(loss, x[1]), atol=1e-7)
+    leaf = to_tensor(x[0], stop_gradient=False)
+    np.linalg.svdvals(leaf).sum()  # on the tape, but in no loss
+    for loss in loss_of(polar, x[0]), lambda x: np.linalg.svdvals(x).sum(), loss_of(polar, x[0]):
+        leaf.clear_grad()
+        loss(leaf).backward()
+        np.testing.assert_allclose(leaf.grad.numpy(), quotients(loss, x[0]), atol=1e-7)
+
+
+def test_two_calls_in_a_program_with_free_sizes():
+    program = static.Program()
+    with static.program_guard(program):
+        x = static.data("x", (None, None), "float64")
+        x.stop_gradient = False
+        gradients = static.gradients([logarithm(x, np.linalg.eigvalsh).sum()], [x])
+    (found,) = static.Executor().run(program, feed={"x": np.diag([3.0, 2, 2])}, fetch_list=gradients)
+    assert np.isnan(found).any()
+
+
+def test_a_tie_keeps_no_graph_alive():
+    leaf = to_tensor(np.eye(2), stop_gradient=False)
+    np.linalg.eigh(leaf * 2)
+    jit(lambda x: np.linalg.eigh(x)[0])(leaf)
+    reference, leaf = weakref.ref(leaf), None
+    gc.collect()
+    assert reference() is None
+
+
+def test_vectors_off_the_tape_are_not_mixed():
+    assert np.linalg.eigh(to_tensor(np.eye(3)))[1].tolist() == np.eye(3).tolist()
 
 
 @pytest.mark.parametrize("values_of", [np.linalg.eigvalsh, np.linalg.svdvals, lambda x: np.linalg.eigh(x)[0]])

@@ -14,9 +14,18 @@ from tiops._core.tensor import Tensor, TensorLike
 from tiops._core.tracing import sized
 from tiops._dtypes import DType
 from tiops._ops.comparison import where
-from tiops._ops.linalg.lapack import Array, JointDecomposition, as_matrices, finite, narrowed, routine
+from tiops._ops.linalg.lapack import (
+    Array,
+    JointDecomposition,
+    as_matrices,
+    finite,
+    is_differentiated,
+    narrowed,
+    routine,
+)
 from tiops._ops.linalg.matrices import as_row, on_diagonal, onto_lower, over_gaps
 from tiops._ops.linalg.solving import solve_hermitian
+from tiops._ops.linalg.ties import linked, tilted
 from tiops._ops.matmul import hermitian
 from tiops._ops.shaping import diagonal
 
@@ -57,6 +66,7 @@ EIGH: JointDecomposition = JointDecomposition(
 )
 # For vectors that are weighted by a function of the values, whose own gradient goes to another op.
 _EIGH_FOR_WEIGHTS = EIGH.with_rule(partial(_eigh_gradient, weighted=True))
+_TILTED_EIGH = EIGH.followed_by(lambda values, vectors: (values, tilted(vectors, values)))
 EIGVALSH = routine(
     "eigvalsh",
     lambda x: np.linalg.eigvalsh(_lower(x)),
@@ -80,14 +90,15 @@ def eigh(x: TensorLike, /, UPLO: str = "L") -> EighResult:
     Only one triangle is read, and gets a gradient. Equal eigenvalues are as in `svd`.
     """
     a, dtype = _from_triangle("eigh", x, UPLO)
-    return EighResult(*(narrowed(part, dtype) for part in EIGH(a)))
+    parts = linked(x, *(_TILTED_EIGH if is_differentiated(a) else EIGH)(a))
+    return EighResult(*(narrowed(part, dtype) for part in parts))
 
 
 @sized
 def eigvalsh(x: TensorLike, /, UPLO: str = "L") -> Tensor:
     """Return the ascending eigenvalues of Hermitian matrices. Only one triangle is read, and gets a gradient."""
     a, dtype = _from_triangle("eigvalsh", x, UPLO)
-    return narrowed(apply(EIGVALSH, a), dtype)
+    return narrowed(linked(x, apply(EIGVALSH, a))[0], dtype)
 
 
 def _eig_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor) -> Tensor:
@@ -105,6 +116,7 @@ EIG = JointDecomposition(
     lambda dtype, m, n: [(_dtypes.complex_of(dtype), (n,)), (_dtypes.complex_of(dtype), (n, n))],
     _eig_gradient,
 )
+_TILTED_EIG = EIG.followed_by(lambda values, vectors: (values, tilted(vectors, values)))
 
 
 @sized
@@ -113,11 +125,12 @@ def eig(x: TensorLike, /) -> EigResult:
 
     Both are always complex. For the gradient, equal eigenvalues are as in `svd`.
     """
-    return EigResult(*EIG(as_matrices("eig", x, square=True)[0]))
+    a, _ = as_matrices("eig", x, square=True)
+    return EigResult(*linked(x, *(_TILTED_EIG if is_differentiated(a) else EIG)(a)))
 
 
 @sized
 def eigvals(x: TensorLike, /) -> Tensor:
     """Return the eigenvalues of square matrices, as complex numbers in the order that `eig` gives."""
     # The gradient needs the vectors in the values' order, and LAPACK does not promise the same order in two calls.
-    return EIG(as_matrices("eigvals", x, square=True)[0])[0]
+    return linked(x, EIG(as_matrices("eigvals", x, square=True)[0])[0])[0]

@@ -12,7 +12,7 @@ from numpy.linalg import LinAlgError
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._core import promotion
+from tiops._core import promotion, tracing
 from tiops._core.apply import apply, as_tensor
 from tiops._core.elementwise import ASTYPE
 from tiops._core.hosted import Hosted
@@ -49,6 +49,10 @@ def narrowed(result: Tensor, dtype: DType) -> Tensor:
     return astype(result, dtype) if dtype.itemsize == 2 and result.dtype.kind == "f" else result
 
 
+def is_differentiated(x: Tensor) -> bool:
+    return x._tracked and tracing.recording.get()
+
+
 def finite(array: Array) -> Array:
     """Guard an iterative routine, which may otherwise print to the terminal or never return."""
     if not np.isfinite(array).all():
@@ -78,7 +82,7 @@ def routine(
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Unpack(Op):
+class Unpack(Op):
     """Copies one output out of the flat `packed`, from `start` on. The input `x` is there for the gradient."""
 
     def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
@@ -112,7 +116,7 @@ class Decomposition:
         self._function, self._outputs = function, outputs
         self._packing = routine(name, self._pack, self._packed, x=None, **dict.fromkeys(settings))
         self._unpackings = [
-            _Unpack(name=name, inputs=("packed", "x"), gradients={"packed": None, "x": partial(self._pull, rule)})
+            Unpack(name=name, inputs=("packed", "x"), gradients={"packed": None, "x": partial(self._pull, rule)})
             for rule in rules
         ]
 
@@ -160,12 +164,16 @@ class JointDecomposition(Decomposition):
         self._function, self._outputs, self._rule = lambda x: [*function(x), np.zeros(count, np.int8)], outputs, rule
         self._packing = routine(name, self._pack, self._packed, x=self._pull_all)
         self._unpackings = [
-            _Unpack(name=name, inputs=("packed", "x"), gradients={"packed": partial(self._embed, at), "x": None})
+            Unpack(name=name, inputs=("packed", "x"), gradients={"packed": partial(self._embed, at), "x": None})
             for at in range(count)
         ]
 
     def with_rule(self, rule: Callable[..., Tensor]) -> "JointDecomposition":
         return JointDecomposition(*self._arguments, rule)
+
+    def followed_by(self, step: Callable[..., Sequence[Array]]) -> "JointDecomposition":
+        name, function, outputs = self._arguments
+        return JointDecomposition(name, lambda x: step(*function(x)), outputs, self._rule)
 
     def _packed(self, x: Layout, *settings: Layout) -> tuple[DType, Shape]:
         dtype, (size,) = super()._packed(x)

@@ -1,6 +1,7 @@
 """Small steps on stacks of matrices, for gradient rules."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +56,12 @@ def onto_lower(gradient: Tensor) -> Tensor:
     return lower_half(gradient + hermitian(gradient))
 
 
+def are_close(values: Any) -> Any:
+    """Return which pairs of values are equal but for rounding. It takes tensors or arrays."""
+    bound = abs(values).max(-1)[..., None, None] * (_ROUNDINGS * float(np.finfo(values.dtype).eps))
+    return abs(values[..., None, :] - values[..., None]) <= bound
+
+
 def over_gaps(turning: Tensor, values: Tensor, pulls: Tensor, moved: Tensor, used: tuple[Tensor, Tensor]) -> Tensor:
     """Return `turning[i, j] / (values[j] - values[i])` off the diagonal: what the vectors' turning adds to a gradient.
 
@@ -67,7 +74,7 @@ def over_gaps(turning: Tensor, values: Tensor, pulls: Tensor, moved: Tensor, use
     if not values.size:
         return turning
     apart, rounding = ~on_diagonal(gaps), _ROUNDINGS * float(np.finfo(values.dtype).eps)
-    close = apart & (abs(gaps) <= as_factor(abs(values).max(-1)) * rounding)
+    close = apart & are_close(values)
     pull, moved = as_row(pulls) + as_column(pulls), as_row(moved) | as_column(moved)
     tied = close & (abs(turning) <= pull * (rounding * _ROUNDINGS))
     unknown = tied & used[1] & (moved | used[0] & (pull != 0))

@@ -23,10 +23,12 @@ from tiops._ops.linalg.lapack import (
     as_floats,
     as_matrices,
     finite,
+    is_differentiated,
     narrowed,
     routine,
 )
 from tiops._ops.linalg.matrices import as_column, as_row, on_diagonal, over_gaps, quotient_or_zero
+from tiops._ops.linalg.ties import linked, tilted
 from tiops._ops.matmul import hermitian
 from tiops._ops.products import vecdot
 from tiops._ops.shaping import reshape
@@ -65,6 +67,7 @@ SVD = JointDecomposition(
 )
 # For vectors that are weighted by a function of the values, whose own gradient goes to another op.
 _SVD_FOR_WEIGHTS = SVD.with_rule(partial(_svd_gradient, weighted=True))
+_TILTED_SVD = SVD.followed_by(lambda u, s, vh: (tilted(u, s), s, tilted(vh.mT, s, seed=1).mT))
 
 
 def _values_alone_gradient(g: Tensor, x: Tensor, *_: Tensor) -> Tensor:
@@ -103,15 +106,17 @@ def svd(x: TensorLike, /, full_matrices: bool = True, compute_uv: bool = True) -
     a, dtype = as_matrices("svd", x)
     if not compute_uv:
         return svdvals(x)
-    decompose = FULL_SVD if full_matrices and a.shape[-2] != a.shape[-1] else SVD
-    return SVDResult(*(narrowed(part, dtype) for part in decompose(a)))
+    reduced = _TILTED_SVD if is_differentiated(a) else SVD
+    u, s, vh = (FULL_SVD if full_matrices and a.shape[-2] != a.shape[-1] else reduced)(a)
+    s, u, vh = linked(x, s, u, vh)
+    return SVDResult(*(narrowed(part, dtype) for part in (u, s, vh)))
 
 
 @sized
 def svdvals(x: TensorLike, /) -> Tensor:
     """Return each matrix's singular values, in descending order."""
     a, dtype = as_matrices("svdvals", x)
-    return narrowed(apply(SVDVALS, a), dtype)
+    return narrowed(linked(x, apply(SVDVALS, a))[0], dtype)
 
 
 def _tolerance(op: str, a: Tensor, **given: TensorLike | None) -> Tensor:

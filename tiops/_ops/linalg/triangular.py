@@ -12,9 +12,18 @@ from tiops._dtypes import int32
 from tiops._errors import GradientError
 from tiops._ops.comparison import where
 from tiops._ops.creation import positions, zeros, zeros_like
-from tiops._ops.linalg.lapack import Decomposition, JointDecomposition, as_matrices, narrowed, routine
+from tiops._ops.linalg.lapack import (
+    Array,
+    Decomposition,
+    JointDecomposition,
+    as_matrices,
+    is_differentiated,
+    narrowed,
+    routine,
+)
 from tiops._ops.linalg.matrices import as_row, lower_half, on_diagonal, onto_lower, quotient_or_zero
 from tiops._ops.linalg.solving import SOLVE, solve_hermitian
+from tiops._ops.linalg.ties import tilted
 from tiops._ops.matmul import hermitian
 from tiops._ops.shaping import SLICE, diagonal, embed, sliced
 
@@ -69,9 +78,16 @@ def _tall_r_gradient(g: Tensor, x: Tensor, *_: Tensor) -> Tensor:
     return _qr_gradient([q, r], [zeros_like(q), sliced(g, {-2: slice(x.shape[-1])})], zeros(2, bool, device=x.device))
 
 
-QR: Decomposition = JointDecomposition(
+def _free_columns_tilted(q: Array, r: Array) -> tuple[Array, Array]:
+    """They are as free as the singular vectors of zeros."""
+    fixed = np.cumprod(np.diagonal(r, 0, -2, -1) != 0, -1)
+    return tilted(q, fixed * np.arange(1.0, q.shape[-1] + 1)), r
+
+
+QR: JointDecomposition = JointDecomposition(
     "qr", np.linalg.qr, lambda dtype, m, n: [(dtype, (m, min(m, n))), (dtype, (min(m, n), n))], _qr_gradient
 )
+_TILTED_QR = QR.followed_by(_free_columns_tilted)
 TALL_COMPLETE_QR = Decomposition(
     "qr",
     lambda x: np.linalg.qr(x, "complete"),
@@ -90,6 +106,7 @@ def qr(x: TensorLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") 
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"qr: mode must be 'reduced', 'complete' or 'r', got {mode!r}")
     a, dtype = as_matrices("qr", x)
-    decompose = TALL_COMPLETE_QR if mode == "complete" and a.shape[-2] > a.shape[-1] else QR
+    reduced = _TILTED_QR if is_differentiated(a) else QR
+    decompose = TALL_COMPLETE_QR if mode == "complete" and a.shape[-2] > a.shape[-1] else reduced
     result = QRResult(*(narrowed(part, dtype) for part in decompose(a)))
     return result.R if mode == "r" else result
