@@ -1,4 +1,4 @@
-"""Assembles tiops/_runtime/intrinsics.ll once for each platform that Taichi has wheels for.
+"""Assembles tiops/_runtime/codegen/intrinsics.ll once for each platform that Taichi has wheels for.
 
 Needs `llvm-as` from LLVM 15 or older, since Taichi's LLVM is 15. Name it in LLVM_AS if it has a suffix.
 """
@@ -8,7 +8,7 @@ import os
 import subprocess
 from pathlib import Path
 
-SOURCE = Path(__file__).parent.parent / "tiops" / "_runtime" / "intrinsics.ll"
+SOURCE = Path(__file__).parent.parent / "tiops" / "_runtime" / "codegen" / "intrinsics.ll"
 
 # Those of the runtime bitcode in Taichi's wheels. The code is the same for all, but with any other data layout
 # LLVM prints a warning at each compile.

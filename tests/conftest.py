@@ -8,12 +8,13 @@ from hypothesis import HealthCheck, settings
 from metal.source import check_all
 
 import tiops
-from tiops._runtime import cache, engine
+from tiops._runtime import engine
+from tiops._runtime.codegen import cache
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # read once, when SciPy is imported, which none of the above does
 
 # Their support for other arrays than NumPy's needs releases that Python 3.10 does not have.
-collect_ignore = ["test_scipy.py", "test_sklearn.py"] if sys.version_info < (3, 11) else []
+collect_ignore = ["interop/test_scipy.py", "interop/test_sklearn.py"] if sys.version_info < (3, 11) else []
 
 # Their subjects lie above the kernels, so on a GPU `make test` takes only those of their tests that need one.
 ABOVE_KERNELS = {

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from tiops._core import host, script
-from tiops._kernels import transfer
-from tiops._runtime import buffers, engine
+from tiops._backends.gpu import transfer
+from tiops._compiler import launch_list
+from tiops._runtime import engine
+from tiops._runtime.memory import buffers
+from tiops._tensor import host
 
 GUARD = 4096  # bytes on each side: more than a tile of any kernel, and it keeps the alignment
 FENCE = 0xFE  # as a float this is huge, so a read outside a buffer shows too
@@ -86,7 +88,9 @@ def guarded():
                 patch.setattr(module, "allocate", guards.allocate)
         patch.setattr(host, "upload", guards.upload)
         patch.setattr(transfer, "_copy", _copy_within)
-        patch.setattr(script, "_MOST_PIECE_BYTES", 0)  # or pieces of scratch memory would have no guards between them
+        patch.setattr(
+            launch_list, "_MOST_PIECE_BYTES", 0
+        )  # or pieces of scratch memory would have no guards between them
         engine._forget_plans()
         yield guards
         guards.check()

@@ -18,8 +18,8 @@ import numpy as np
 
 import tiops
 from tiops import static
-from tiops._autograd import escapes
-from tiops._runtime import locks
+from tiops._runtime.process import locks
+from tiops._transforms.autograd import escapes
 
 ARRAY = np.float32([1, 2, 3])
 x, at = tiops.to_tensor(ARRAY), tiops.to_tensor([2, 0])

@@ -10,7 +10,8 @@ from fuzz.program import Fault, Program, Step
 from fuzz.shrink import shrink
 from helpers import assert_same, case, launches
 
-from tiops._ops import arithmetic, updates
+from tiops._ops.elementwise import arithmetic
+from tiops._ops.index import updates
 
 QUICK = [292, 297, 299]
 

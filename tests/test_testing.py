@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import tiops
-from tiops._core.apply import apply
-from tiops._core.elementwise import Elementwise
+from tiops._dispatch.apply import apply
+from tiops._dispatch.kinds.elementwise import Elementwise
 from tiops.testing import check_grad, check_output, ulp_error
 
 f32, inf, nan = np.float32, math.inf, math.nan

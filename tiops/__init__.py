@@ -4,17 +4,14 @@ from math import e, inf, nan, pi
 
 from numpy import newaxis
 
+from tiops import _methods as _methods
 from tiops import dygraph, fft, lib, linalg, mps, nn, random, special, static, testing
-from tiops._autograd.custom import custom_vjp
-from tiops._autograd.functional import grad, jvp, value_and_grad, vjp
-from tiops._autograd.recording import no_grad
 from tiops._composite.closeness import allclose, array_equal, isclose
 from tiops._composite.differences import gradient
 from tiops._composite.layers import log_softmax, softmax
 from tiops._composite.moments import nanstd, nanvar, std, var
 from tiops._composite.skipping import nanargmax, nanargmin, nancumsum, nanmax, nanmean, nanmin, nanprod, nansum
 from tiops._composite.softmax import logsumexp
-from tiops._core.tensor import Tensor
 from tiops._dtypes import (
     bfloat16,
     complex64,
@@ -35,12 +32,10 @@ from tiops._dtypes import (
 )
 from tiops._dtypes import bool_ as bool
 from tiops._errors import DeviceError, GradientError, TraceError
-from tiops._graph.jit import jit
 from tiops._interop.dlpack import from_dlpack
 from tiops._interop.pickling import _restore_tensor as _restore_tensor
 from tiops._interop.pytorch import as_torch
 from tiops._interop.storing import load, save
-from tiops._ops.activation import relu, sigmoid
 from tiops._ops.aliases import (
     absolute,
     arccos,
@@ -61,9 +56,13 @@ from tiops._ops.aliases import (
     transpose,
     true_divide,
 )
-from tiops._ops.arithmetic import add, divide, multiply, negative, positive, reciprocal, subtract
-from tiops._ops.assembling import array, array_split, atleast_1d, atleast_2d, column_stack, hstack, ravel, split, vstack
-from tiops._ops.bitwise import (
+from tiops._ops.create.conversion import asarray, synchronize
+from tiops._ops.create.filled import empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like
+from tiops._ops.create.grids import diag, eye, identity, meshgrid, tril, triu
+from tiops._ops.create.ranges import arange, linspace
+from tiops._ops.create.scalars import astype
+from tiops._ops.elementwise.arithmetic import add, divide, multiply, negative, positive, reciprocal, subtract
+from tiops._ops.elementwise.bitwise import (
     bitwise_and,
     bitwise_invert,
     bitwise_left_shift,
@@ -75,21 +74,21 @@ from tiops._ops.bitwise import (
     logical_or,
     logical_xor,
 )
-from tiops._ops.choosing import multinomial, permutation
-from tiops._ops.comparison import equal, greater, greater_equal, less, less_equal, not_equal, where
-from tiops._ops.conversion import asarray, synchronize
-from tiops._ops.creation import empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like
-from tiops._ops.distributions import normal
-from tiops._ops.division import floor_divide, fmod, remainder
-from tiops._ops.einsum import einsum
-from tiops._ops.error_function import erf
-from tiops._ops.exponential import exp, exp2, expm1
-from tiops._ops.extrema import clip, maximum, minimum
-from tiops._ops.extremes import all, amax, amin, any, argmax, argmin, count_nonzero, max, min, ptp
-from tiops._ops.floating import copysign, isfinite, isinf, isnan, nan_to_num, nextafter, signbit
-from tiops._ops.gather import take, take_along_axis
-from tiops._ops.grids import diag, eye, identity, meshgrid, tril, triu
-from tiops._ops.hyperbolic import cosh, sinh, tanh
+from tiops._ops.elementwise.clipping import clip, maximum, minimum
+from tiops._ops.elementwise.comparison import equal, greater, greater_equal, less, less_equal, not_equal, where
+from tiops._ops.elementwise.division import floor_divide, fmod, remainder
+from tiops._ops.elementwise.exponential import exp, exp2, expm1
+from tiops._ops.elementwise.floating import copysign, isfinite, isinf, isnan, nan_to_num, nextafter, signbit
+from tiops._ops.elementwise.hyperbolic import cosh, sinh, tanh
+from tiops._ops.elementwise.inverse import acos, acosh, asin, asinh, atan, atan2, atanh
+from tiops._ops.elementwise.logarithm import log, log1p, log2, log10, logaddexp
+from tiops._ops.elementwise.parts import abs, conj, imag, real, sign
+from tiops._ops.elementwise.powers import cbrt, hypot, pow, rsqrt, sqrt, square
+from tiops._ops.elementwise.rounding import ceil, floor, round, trunc
+from tiops._ops.elementwise.trigonometric import cos, sin, tan
+from tiops._ops.index.gather import take, take_along_axis
+from tiops._ops.index.nonzeros import argwhere, flatnonzero, nonzero
+from tiops._ops.index.scatter import bincount, put_along_axis
 from tiops._ops.inspection import API_VERSION as __array_api_version__
 from tiops._ops.inspection import (
     __array_namespace_info__,
@@ -102,30 +101,33 @@ from tiops._ops.inspection import (
     shape,
     size,
 )
-from tiops._ops.inverse import acos, acosh, asin, asinh, atan, atan2, atanh
-from tiops._ops.joining import concat, stack, unstack
-from tiops._ops.leaves import to_tensor
-from tiops._ops.logarithm import log, log1p, log2, log10, logaddexp
-from tiops._ops.matmul import matmul
+from tiops._ops.linalg.einsum import einsum
+from tiops._ops.linalg.matmul import matmul
+from tiops._ops.linalg.products import cross, dot, inner, kron, outer, tensordot, trace, vdot, vecdot
 from tiops._ops.memory import empty_cache, memory_stats
-from tiops._ops.ordering import argsort, searchsorted
+from tiops._ops.nn.activation import relu, sigmoid
 from tiops._ops.paddle import uniform
-from tiops._ops.parts import abs, conj, imag, real, sign
-from tiops._ops.powers import cbrt, hypot, pow, rsqrt, sqrt, square
-from tiops._ops.products import cross, dot, inner, kron, outer, tensordot, trace, vdot, vecdot
 from tiops._ops.profiling import profile
-from tiops._ops.quantiles import median, nanmedian, nanquantile, quantile
-from tiops._ops.ranges import arange, linspace
-from tiops._ops.reduction import mean, sum
-from tiops._ops.repeating import broadcast_arrays, broadcast_shapes, pad, repeat, roll, tile
-from tiops._ops.rounding import ceil, floor, round, trunc
-from tiops._ops.sampling import bernoulli, rand, randint, randn, seed
-from tiops._ops.scalars import astype
-from tiops._ops.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, diff, prod
-from tiops._ops.scatter import bincount, put_along_axis
-from tiops._ops.searching import argwhere, flatnonzero, nonzero
-from tiops._ops.sets import isin, unique, unique_all, unique_counts, unique_inverse, unique_values
-from tiops._ops.shaping import (
+from tiops._ops.random.choosing import multinomial, permutation
+from tiops._ops.random.distributions import normal
+from tiops._ops.random.sampling import bernoulli, rand, randint, randn, seed
+from tiops._ops.reduce.extremes import all, amax, amin, any, argmax, argmin, count_nonzero, max, min, ptp
+from tiops._ops.reduce.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, diff, prod
+from tiops._ops.reduce.sums import mean, sum
+from tiops._ops.shape.assembling import (
+    array,
+    array_split,
+    atleast_1d,
+    atleast_2d,
+    column_stack,
+    hstack,
+    ravel,
+    split,
+    vstack,
+)
+from tiops._ops.shape.joining import concat, stack, unstack
+from tiops._ops.shape.repeating import broadcast_arrays, broadcast_shapes, pad, repeat, roll, tile
+from tiops._ops.shape.views import (
     broadcast_to,
     copy,
     diagonal,
@@ -138,8 +140,11 @@ from tiops._ops.shaping import (
     squeeze,
     swapaxes,
 )
-from tiops._ops.sorting import sort, topk
-from tiops._ops.trigonometric import cos, sin, tan
+from tiops._ops.sort.ordering import argsort, searchsorted
+from tiops._ops.sort.quantiles import median, nanmedian, nanquantile, quantile
+from tiops._ops.sort.sets import isin, unique, unique_all, unique_counts, unique_inverse, unique_values
+from tiops._ops.sort.sorting import sort, topk
+from tiops._ops.special.error_function import erf
 from tiops._runtime.devices import (
     device_guard,
     devices,
@@ -150,8 +155,14 @@ from tiops._runtime.devices import (
     set_device,
 )
 from tiops._runtime.places import CPUPlace, CUDAPlace, MPSPlace, Place
-from tiops._vectorize.function import vectorize
-from tiops._vectorize.loops import while_loop
+from tiops._tensor.tensor import Tensor
+from tiops._transforms.autograd.custom import custom_vjp
+from tiops._transforms.autograd.functional import grad, jvp, value_and_grad, vjp
+from tiops._transforms.autograd.leaves import to_tensor
+from tiops._transforms.autograd.modes import no_grad
+from tiops._transforms.jit.function import jit
+from tiops._transforms.vectorize.function import vectorize
+from tiops._transforms.vectorize.loops import while_loop
 
 __version__ = "0.1.0"
 from tiops._static.mode import disable_static, enable_static, in_dynamic_mode

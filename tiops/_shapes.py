@@ -3,10 +3,9 @@
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
 from tiops._errors import AxisError
-from tiops._symbols import Symbol
 
 Shape: TypeAlias = tuple[int, ...]
 Strides: TypeAlias = tuple[int, ...]
@@ -16,10 +15,11 @@ AxisLike: TypeAlias = ShapeLike | None
 MAX_RANK = 64  # NumPy's
 
 
-class FreeSize(Symbol):
+class FreeSize:
     """A size in a static Program that only a run will tell, or a number that was computed from one."""
 
     __slots__ = ()
+    example: Any
 
 
 def _is_free_integer(item: object) -> bool:

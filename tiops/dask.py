@@ -14,13 +14,13 @@ except ImportError as error:
     raise ImportError("tiops.dask: needs Dask's arrays; install them with `pip install 'tiops[dask]'`") from error
 
 from tiops import _dtypes, _shapes
-from tiops._core.stream import natural
-from tiops._core.tensor import Tensor
+from tiops._dispatch.stream import natural
 from tiops._dtypes import DTypeLike
-from tiops._ops.creation import zeros
+from tiops._ops.create.filled import zeros
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
 from tiops._shapes import ShapeLike
+from tiops._tensor.tensor import Tensor
 from tiops.random import Generator
 
 __all__ = ["match_dtype", "random"]

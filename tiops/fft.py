@@ -7,19 +7,19 @@ kept, 16-bit floats are transformed in single precision, and integers in the def
 from collections.abc import Sequence
 
 from tiops import _dtypes, _shapes
-from tiops._core.apply import as_tensor
-from tiops._core.tensor import Tensor, TensorLike
-from tiops._core.tracing import sized
+from tiops._dispatch.apply import as_tensor
+from tiops._dispatch.interpreters import sized
 from tiops._dtypes import DTypeLike
-from tiops._ops import fourier
-from tiops._ops.comparison import where
-from tiops._ops.creation import positions
-from tiops._ops.fourier import OPPOSITE, Norm, parse_norm
-from tiops._ops.parts import adjoint, conj
-from tiops._ops.repeating import roll
+from tiops._ops.create.filled import positions
+from tiops._ops.elementwise.comparison import where
+from tiops._ops.elementwise.parts import adjoint, conj
+from tiops._ops.fft import fourier
+from tiops._ops.fft.fourier import OPPOSITE, Norm, parse_norm
+from tiops._ops.shape.repeating import roll
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
 from tiops._shapes import AxisLike
+from tiops._tensor.tensor import Tensor, TensorLike
 
 __all__ = [
     "fft",

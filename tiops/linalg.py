@@ -7,20 +7,21 @@ return to the input's device. They compute 16-bit floats in float32, and take in
 from numpy.linalg import LinAlgError
 
 from tiops._composite.norms import matrix_norm, norm, vector_norm
-from tiops._core.apply import as_tensor
-from tiops._core.tensor import Tensor, TensorLike
+from tiops._dispatch.apply import as_tensor
 from tiops._dtypes import DTypeLike
-from tiops._ops import products, shaping
-from tiops._ops.joining import as_tensors
+from tiops._ops.linalg import products
 from tiops._ops.linalg.determinants import det, slogdet
 from tiops._ops.linalg.eigen import eig, eigh, eigvals, eigvalsh
 from tiops._ops.linalg.lapack import check_matrices
+from tiops._ops.linalg.matmul import matmul
+from tiops._ops.linalg.products import tensordot, vecdot
 from tiops._ops.linalg.singular import lstsq, matrix_rank, pinv, svd, svdvals
 from tiops._ops.linalg.solving import inv, matrix_power, solve
 from tiops._ops.linalg.triangular import cholesky, qr
-from tiops._ops.matmul import matmul
-from tiops._ops.products import tensordot, vecdot
-from tiops._ops.shaping import matrix_transpose
+from tiops._ops.shape import views
+from tiops._ops.shape.joining import as_tensors
+from tiops._ops.shape.views import matrix_transpose
+from tiops._tensor.tensor import Tensor, TensorLike
 
 __all__ = [
     "LinAlgError",
@@ -61,7 +62,7 @@ def cross(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
 
 def diagonal(x: TensorLike, /, *, offset: int = 0) -> Tensor:
     """Return a view of each matrix's diagonal. A positive offset is above the main one."""
-    return shaping.diagonal(check_matrices("diagonal", as_tensor("diagonal", x)), offset, -2, -1)
+    return views.diagonal(check_matrices("diagonal", as_tensor("diagonal", x)), offset, -2, -1)
 
 
 def outer(x1: TensorLike, x2: TensorLike, /) -> Tensor:

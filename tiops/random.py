@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from functools import partial, update_wrapper
 from typing import Any, Generic, ParamSpec
 
-from tiops._core import stream
-from tiops._core.tensor import Tensor
-from tiops._ops.choosing import choice, multinomial, permutation
-from tiops._ops.distributions import normal, uniform
-from tiops._ops.sampling import bernoulli, rand, randint, randn, seed
+from tiops._dispatch import stream
+from tiops._ops.random.choosing import choice, multinomial, permutation
+from tiops._ops.random.distributions import normal, uniform
+from tiops._ops.random.sampling import bernoulli, rand, randint, randn, seed
+from tiops._tensor.tensor import Tensor
 
 __all__ = [
     "Generator",

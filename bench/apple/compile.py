@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 from apple.cases import CASES
 from apple.disassembly import Kernel, kernels_in
-from tiops._kernels import gpu
+from tiops._backends.gpu import schedule as gpu
 
 _ROOT = Path(__file__).parents[2]
 _BEGIN, _END = "\n=== begin\n", "\n=== end "

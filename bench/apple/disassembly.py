@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tiops._math.control import RARE_MARK
+from tiops._scalar.control import RARE_MARK
 
 _INSTRUCTION = re.compile(r"^ *([0-9a-f]+): [0-9a-f]+ +(\S+) *(.*)$", re.MULTILINE)
 _STATISTICS = re.compile(r"^CS shader: (.*)$", re.MULTILINE)

@@ -4,14 +4,14 @@ import sys
 from typing import Any
 
 from apple.cases import CASES
-from tiops._core.formula import Formula
-from tiops._math import control
-from tiops._math.values import integer
+from tiops._compiler.scalar_function import GraphFunction
+from tiops._scalar import control
+from tiops._scalar.values import integer
 
-_trace, _taken = Formula.__call__, []
+_trace, _taken = GraphFunction.__call__, []
 
 
-def _watched_formula(*arguments: Any) -> Any:
+def _watched_function(*arguments: Any) -> Any:
     _taken.append(control.Variable(integer(0)))
     results = _trace(*arguments)
     control.require(_taken.pop().value == 0, "a rare path was taken")
@@ -25,7 +25,7 @@ def _noted_branch(condition: Any, special: Any, usual: Any) -> Any:
 
 
 if __name__ == "__main__":
-    Formula.__call__, control._branched = _watched_formula, _noted_branch
+    GraphFunction.__call__, control._branched = _watched_function, _noted_branch
     for name in sys.argv[1:]:
         try:
             CASES[name].call(*CASES[name].tensors()).numpy()

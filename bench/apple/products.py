@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import tiops
 from apple.disassembly import Instruction, Kernel, Loop, kernels_in
-from tiops._kernels.matmul import choose_method
-from tiops._kernels.matmul.sums import BLOCK
+from tiops._backends.gpu.matmul import choose_method
+from tiops._backends.gpu.matmul.sums import BLOCK
 
 _ROOT = Path(__file__).parents[2]
 _SIDE = 1024

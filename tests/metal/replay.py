@@ -8,10 +8,10 @@ import numpy as np
 
 import tiops
 from metal import compiler, source
-from tiops._kernels import faults
+from tiops._backends.gpu import faults
 from tiops._runtime import engine as engines
 from tiops._runtime.gpu_call import GpuCall
-from tiops._runtime.locks import lock
+from tiops._runtime.process.locks import lock
 from tiops._runtime.queue import queue_of
 from tiops.testing._values import run
 from tiops.testing._verify import judge

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from metal import compiler, tools
-from tiops._runtime.compiler import save_spirv
+from tiops._runtime.codegen.compiler import save_spirv
 
 # The capabilities that Taichi's Metal back end reports, by their numbers in SPIR-V.
 CAPABILITIES = {

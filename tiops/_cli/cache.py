@@ -2,7 +2,7 @@
 
 import argparse
 
-from tiops._runtime import cache
+from tiops._runtime.codegen import cache
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,8 @@ import platform
 from importlib import import_module
 from importlib.metadata import version
 
-from tiops._runtime import cache, devices, engine
+from tiops._runtime import devices, engine
+from tiops._runtime.codegen import cache
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,13 +5,13 @@ from typing import Any
 from tiops import _dtypes, _shapes
 from tiops._composite.differences import gap
 from tiops._composite.parts import fused
-from tiops._core import literals
-from tiops._core.apply import as_input, device_of
-from tiops._core.tensor import Tensor, TensorLike
+from tiops._dispatch import literals
+from tiops._dispatch.inputs import as_input, device_of
 from tiops._dtypes import DType
-from tiops._ops import extremes
-from tiops._ops.conversion import asarray, astype
-from tiops._ops.floating import isfinite
+from tiops._ops.create.conversion import asarray, astype
+from tiops._ops.elementwise.floating import isfinite
+from tiops._ops.reduce import extremes
+from tiops._tensor.tensor import Tensor, TensorLike
 
 
 def _pair(op: str, a: Any, b: Any) -> list[Tensor]:

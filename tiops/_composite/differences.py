@@ -3,16 +3,16 @@
 from typing import Any
 
 from tiops import _dtypes, _shapes
-from tiops._core.apply import as_tensor
-from tiops._core.tensor import Tensor, TensorLike
-from tiops._core.tracing import sized
+from tiops._dispatch.apply import as_tensor
+from tiops._dispatch.interpreters import sized
 from tiops._dtypes import DType
-from tiops._ops.comparison import where
-from tiops._ops.conversion import asarray
+from tiops._ops.create.conversion import asarray
+from tiops._ops.elementwise.comparison import where
 from tiops._ops.inspection import result_type
-from tiops._ops.joining import concat
-from tiops._ops.shaping import broadcast_to, moveaxis
+from tiops._ops.shape.joining import concat
+from tiops._ops.shape.views import broadcast_to, moveaxis
 from tiops._shapes import AxisLike
+from tiops._tensor.tensor import Tensor, TensorLike
 
 
 def gap(x: Tensor, y: Tensor) -> Tensor:

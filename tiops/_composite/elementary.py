@@ -5,14 +5,14 @@ from typing import Any
 
 from tiops import _dtypes
 from tiops._composite.parts import fused, widened
-from tiops._core.apply import apply
-from tiops._core.tensor import Tensor
-from tiops._ops import rounding
-from tiops._ops.comparison import where
-from tiops._ops.conversion import astype
-from tiops._ops.exponential import exp2
-from tiops._ops.logarithm import GAP, log1p
-from tiops._ops.trigonometric import sin
+from tiops._dispatch.apply import apply
+from tiops._ops.create.conversion import astype
+from tiops._ops.elementwise import rounding
+from tiops._ops.elementwise.comparison import where
+from tiops._ops.elementwise.exponential import exp2
+from tiops._ops.elementwise.logarithm import GAP, log1p
+from tiops._ops.elementwise.trigonometric import sin
+from tiops._tensor.tensor import Tensor
 
 _SINC_SERIES = [(-(math.pi**2)) ** k / math.factorial(2 * k + 1) for k in range(12)]  # in x**2, for |x| < 1/2
 

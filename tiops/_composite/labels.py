@@ -5,16 +5,16 @@ from typing import Any, Literal
 from tiops import _dtypes, _shapes
 from tiops._composite.parts import as_float, beside, check_share, fused, widened
 from tiops._composite.softmax import log_shares
-from tiops._core.apply import as_tensor
-from tiops._core.tensor import Tensor, TensorLike
+from tiops._dispatch.apply import as_tensor
 from tiops._dtypes import DType, DTypeLike
-from tiops._ops import extremes
-from tiops._ops.checks import checked
-from tiops._ops.comparison import where
-from tiops._ops.conversion import astype
-from tiops._ops.creation import positions
-from tiops._ops.rules import strong_product
-from tiops._ops.shaping import expand_dims
+from tiops._ops.create.conversion import astype
+from tiops._ops.create.filled import positions
+from tiops._ops.elementwise.checks import checked
+from tiops._ops.elementwise.comparison import where
+from tiops._ops.elementwise.rules import strong_product
+from tiops._ops.reduce import extremes
+from tiops._ops.shape.views import expand_dims
+from tiops._tensor.tensor import Tensor, TensorLike
 
 _BAD_CLASS = "a label is outside [0, num_classes)"
 _BAD_TARGET = "a label is outside [0, the number of classes), and is not ignore_index"

@@ -8,15 +8,15 @@ from tiops._composite import softmax as scipy_like
 from tiops._composite.moments import recentred
 from tiops._composite.parts import as_float, beside, check_share, fused, widened
 from tiops._composite.scaling import binade
-from tiops._core.tensor import Tensor, TensorLike
-from tiops._ops import extremes, reduction
-from tiops._ops.comparison import where
-from tiops._ops.conversion import astype
-from tiops._ops.extrema import maximum
-from tiops._ops.powers import sqrt
-from tiops._ops.sampling import rand
+from tiops._dispatch.symbols import compute
+from tiops._ops.create.conversion import astype
+from tiops._ops.elementwise.clipping import maximum
+from tiops._ops.elementwise.comparison import where
+from tiops._ops.elementwise.powers import sqrt
+from tiops._ops.random.sampling import rand
+from tiops._ops.reduce import extremes, sums
 from tiops._shapes import AxisLike, Shape, ShapeLike
-from tiops._symbols import compute
+from tiops._tensor.tensor import Tensor, TensorLike
 
 
 def _axis(op: str, axis: AxisLike, dim: AxisLike) -> AxisLike:
@@ -59,7 +59,7 @@ def _layer_norm(x: Tensor, sizes: Shape, weight: Tensor | None, bias: Tensor | N
         if given is not None and given.shape != sizes:
             raise ValueError(f"layer_norm: {name} must have the normalized shape {sizes}, got {given.shape}")
     (x, dtype), axes = widened(x), tuple(range(x.ndim - len(sizes), x.ndim))
-    count, centre = math.prod(sizes), reduction.mean(x.detach(), axes, keepdims=True)
+    count, centre = math.prod(sizes), sums.mean(x.detach(), axes, keepdims=True)
     highest, lowest = (
         fold(x.detach(), axes, keepdims=True) if x.size else centre for fold in (extremes.max, extremes.min)
     )

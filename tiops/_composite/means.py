@@ -5,13 +5,13 @@ from functools import partial
 
 from tiops._composite.parts import fused
 from tiops._composite.scaling import binade, from_parts, parts_of, peak_of, with_slopes
-from tiops._core.reduction import reduced_shape
-from tiops._core.tensor import Tensor
-from tiops._math.accumulators import FirstMean, NanMean
-from tiops._ops.comparison import where
-from tiops._ops.floating import isfinite
-from tiops._ops.parts import adjoint
-from tiops._ops.reduction import MEAN, spread
+from tiops._dispatch.kinds.reduction import reduced_shape
+from tiops._math.reduce.accumulators import FirstMean, NanMean
+from tiops._ops.elementwise.comparison import where
+from tiops._ops.elementwise.floating import isfinite
+from tiops._ops.elementwise.parts import adjoint
+from tiops._ops.reduce.sums import MEAN, spread
+from tiops._tensor.tensor import Tensor
 
 
 def _nanmean_gradient(g: Tensor, x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:

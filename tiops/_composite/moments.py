@@ -8,27 +8,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiops import _dtypes, _shapes
-from tiops._autograd.custom import custom_vjp
 from tiops._composite.parts import fused, widened
 from tiops._composite.scaling import from_parts, parts_of, unit_of, with_slopes
-from tiops._core.apply import as_tensor
-from tiops._core.reduction import check_kind, reduced_shape
-from tiops._core.tensor import Tensor, TensorLike
+from tiops._dispatch.apply import as_tensor
+from tiops._dispatch.kinds.reduction import check_kind, reduced_shape
+from tiops._dispatch.symbols import Symbol, compute
 from tiops._dtypes import DType, DTypeLike
-from tiops._math.accumulators import RoughSum
-from tiops._ops import extremes, reduction
-from tiops._ops.comparison import where
-from tiops._ops.conversion import astype
-from tiops._ops.extrema import clip, maximum, minimum
-from tiops._ops.matmul import hermitian
-from tiops._ops.powers import sqrt
-from tiops._ops.shaping import broadcast_to, diagonal
+from tiops._math.reduce.accumulators import RoughSum
+from tiops._ops.create.conversion import astype
+from tiops._ops.elementwise.clipping import clip, maximum, minimum
+from tiops._ops.elementwise.comparison import where
+from tiops._ops.elementwise.powers import sqrt
+from tiops._ops.linalg.matmul import hermitian
+from tiops._ops.reduce import extremes, sums
+from tiops._ops.shape.views import broadcast_to, diagonal
 from tiops._shapes import AxisLike
-from tiops._symbols import Symbol, compute
+from tiops._tensor.tensor import Tensor, TensorLike
+from tiops._transforms.autograd.custom import custom_vjp
 
 Axes = tuple[int, ...]
 
-_ROUGH_SUM = replace(reduction.SUM, accumulator=RoughSum, kinds="f")
+_ROUGH_SUM = replace(sums.SUM, accumulator=RoughSum, kinds="f")
 
 
 def _freedom(count: int, correction: float) -> float:
@@ -42,8 +42,8 @@ def recentred(distance: Tensor, centre: Tensor, axes: Axes, count: Any) -> tuple
     place. float64 holds their products exactly. In float32 they first move, exactly, to the float nearest the true
     mean, and from there at most half of the squares cancels.
     """
-    first = reduction.reduce_with(_ROUGH_SUM, distance, axes, None, True)
-    second, offset = reduction.sum(distance * distance, axes, keepdims=True), first / count
+    first = sums.reduce_with(_ROUGH_SUM, distance, axes, None, True)
+    second, offset = sums.sum(distance * distance, axes, keepdims=True), first / count
     if distance.dtype == _dtypes.float64:
         return distance - offset, (second * count - first * first) / count
     step = (centre + offset.detach()) - centre
@@ -65,7 +65,7 @@ def _deviations(x: Tensor, axes: Axes, chosen: Tensor | None = None, mean: Tenso
         return values if chosen is None else where(chosen, values, 0)
 
     size = math.prod(x.shape[axis] for axis in axes)
-    count = size if chosen is None else reduction.sum(chosen, axes, _dtypes.real_of(x.dtype), keepdims=True)
+    count = size if chosen is None else sums.sum(chosen, axes, _dtypes.real_of(x.dtype), keepdims=True)
     parts = [*map(kept, parts_of(x))]
     centres = [part.detach().mean(axes, keepdims=True) for part in parts] if mean is None else parts_of(mean)
     unit = unit_of(
@@ -78,7 +78,7 @@ def _deviations(x: Tensor, axes: Axes, chosen: Tensor | None = None, mean: Tenso
         if mean is None:
             distance, total = recentred(distance, centre, axes, count)
         else:
-            total = reduction.sum(distance * distance, axes, keepdims=True)
+            total = sums.sum(distance * distance, axes, keepdims=True)
         found.append(kept(distance))
         squares.append(total)
     total = sum(squares[1:], squares[0])
@@ -91,7 +91,7 @@ def _as_floats(x: Tensor, dtype: DType | None, axes: Axes | None, chosen: Tensor
         return widened(
             x if dtype is None else astype(x, _dtypes.complex_of(dtype) if x.dtype.kind == "c" else dtype, copy=False)
         )
-    dtype = reduction.mean_dtype(x.dtype) if dtype is None else dtype
+    dtype = sums.mean_dtype(x.dtype) if dtype is None else dtype
     if x.itemsize == 8 and x.size and axes is not None:
         counted = x if chosen is None else where(chosen, x, np.iinfo(x.dtype).max)
         x = astype(x - extremes.min(counted, axes, keepdims=True), _dtypes.uint64, copy=False)

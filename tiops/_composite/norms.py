@@ -7,20 +7,20 @@ from typing import Any, Literal, TypeAlias
 from tiops import _shapes
 from tiops._composite.parts import fused
 from tiops._composite.scaling import from_parts, parts_of, unit_of, with_slopes
-from tiops._core.apply import apply, as_tensor
-from tiops._core.tensor import Tensor, TensorLike
-from tiops._core.tracing import sized
+from tiops._dispatch.apply import apply, as_tensor
+from tiops._dispatch.interpreters import sized
+from tiops._dispatch.symbols import Symbol
 from tiops._errors import TraceError
-from tiops._ops import extremes
-from tiops._ops.comparison import where
-from tiops._ops.floating import isfinite
+from tiops._ops.elementwise.comparison import where
+from tiops._ops.elementwise.floating import isfinite
+from tiops._ops.elementwise.parts import sign
+from tiops._ops.elementwise.powers import sqrt
 from tiops._ops.linalg.lapack import as_floats, check_matrices, narrowed
 from tiops._ops.linalg.singular import SVDVALS
-from tiops._ops.parts import sign
-from tiops._ops.powers import sqrt
-from tiops._ops.shaping import expand_dims, moveaxis, squeeze
+from tiops._ops.reduce import extremes
+from tiops._ops.shape.views import expand_dims, moveaxis, squeeze
 from tiops._shapes import AxisLike
-from tiops._symbols import Symbol
+from tiops._tensor.tensor import Tensor, TensorLike
 
 MatrixOrder: TypeAlias = float | Literal["fro", "nuc"] | None
 Axes: TypeAlias = tuple[int, ...]

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from tiops import _dtypes
-from tiops._autograd import escapes
-from tiops._core import literals
-from tiops._core.apply import as_tensor
-from tiops._core.tensor import Tensor, TensorLike
-from tiops._core.tracing import sized
+from tiops._dispatch import literals
+from tiops._dispatch.apply import as_tensor
+from tiops._dispatch.interpreters import sized
+from tiops._dispatch.symbols import compute
 from tiops._dtypes import DType
-from tiops._graph.jit import jit
-from tiops._ops.conversion import asarray, astype
-from tiops._ops.reduction import mean_dtype
-from tiops._symbols import compute
+from tiops._ops.create.conversion import asarray, astype
+from tiops._ops.reduce.sums import mean_dtype
+from tiops._tensor.tensor import Tensor, TensorLike
+from tiops._transforms.autograd import escapes
+from tiops._transforms.jit.function import jit
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -7,16 +7,16 @@ from typing import Any, cast
 
 import numpy as np
 
-from tiops._autograd.custom import custom_vjp
-from tiops._core.apply import apply
-from tiops._core.elementwise import Elementwise
-from tiops._core.tensor import Tensor
-from tiops._math.accumulators import LargestSize
-from tiops._math.floats import Float
-from tiops._math.values import select
-from tiops._ops.extrema import maximum
-from tiops._ops.reduction import SUM, reduce_with
-from tiops._ops.rules import strong_product
+from tiops._dispatch.apply import apply
+from tiops._dispatch.kinds.elementwise import Elementwise
+from tiops._math.reduce.accumulators import LargestSize
+from tiops._ops.elementwise.clipping import maximum
+from tiops._ops.elementwise.rules import strong_product
+from tiops._ops.reduce.sums import SUM, reduce_with
+from tiops._scalar.floats import Float
+from tiops._scalar.values import select
+from tiops._tensor.tensor import Tensor
+from tiops._transforms.autograd.custom import custom_vjp
 
 _SCALED_SIZE = 2.0**20  # of a row's largest element; over 1, so that the squares of far smaller ones are still normal
 

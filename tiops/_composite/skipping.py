@@ -7,14 +7,14 @@ from typing import Any
 from tiops import _dtypes, _shapes
 from tiops._composite.means import NANMEAN
 from tiops._composite.parts import as_real, fused
-from tiops._core.apply import as_tensor
-from tiops._core.reduction import check_not_empty
-from tiops._core.tensor import Tensor, TensorLike
+from tiops._dispatch.apply import as_tensor
+from tiops._dispatch.kinds.reduction import check_not_empty
 from tiops._dtypes import DType, DTypeLike
-from tiops._ops import extremes, reduction, scans
-from tiops._ops.checks import checked
-from tiops._ops.comparison import where
+from tiops._ops.elementwise.checks import checked
+from tiops._ops.elementwise.comparison import where
+from tiops._ops.reduce import extremes, scans, sums
 from tiops._shapes import AxisLike
+from tiops._tensor.tensor import Tensor, TensorLike
 
 _ALL_NAN = "a slice holds nothing but NaNs"
 
@@ -37,7 +37,7 @@ def nansum(
     x: TensorLike, /, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """Return `sum`, with NaNs taken as 0."""
-    return _folded(reduction.sum, 0, *_parsed("nansum", x, axis, dtype), bool(keepdims))
+    return _folded(sums.sum, 0, *_parsed("nansum", x, axis, dtype), bool(keepdims))
 
 
 def nanprod(
@@ -56,7 +56,7 @@ def nanmean(
     x: TensorLike, /, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """Return `mean` of the elements that are not NaN, or NaN if there are none."""
-    return reduction.averaged(NANMEAN, x, axis, dtype, keepdims)
+    return sums.averaged(NANMEAN, x, axis, dtype, keepdims)
 
 
 @fused

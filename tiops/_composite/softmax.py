@@ -5,27 +5,27 @@ from collections.abc import Callable
 from typing import Any, Literal, overload
 
 from tiops import _dtypes, _shapes
-from tiops._autograd.custom import custom_vjp
 from tiops._composite.parts import as_real, beside, fused, widened
 from tiops._composite.scaling import with_slopes
-from tiops._core.reduction import reduced_shape
-from tiops._core.tensor import Tensor, TensorLike
-from tiops._ops import extremes, reduction
-from tiops._ops.comparison import where
-from tiops._ops.conversion import astype
-from tiops._ops.exponential import exp
-from tiops._ops.floating import isfinite
-from tiops._ops.logarithm import log, log1p
-from tiops._ops.parts import sign
-from tiops._ops.shaping import broadcast_to
+from tiops._dispatch.kinds.reduction import reduced_shape
+from tiops._ops.create.conversion import astype
+from tiops._ops.elementwise.comparison import where
+from tiops._ops.elementwise.exponential import exp
+from tiops._ops.elementwise.floating import isfinite
+from tiops._ops.elementwise.logarithm import log, log1p
+from tiops._ops.elementwise.parts import sign
+from tiops._ops.reduce import extremes, sums
+from tiops._ops.shape.views import broadcast_to
 from tiops._shapes import AxisLike
+from tiops._tensor.tensor import Tensor, TensorLike
+from tiops._transforms.autograd.custom import custom_vjp
 
 _LARGEST_EXPONENT = {_dtypes.float32: 128, _dtypes.float64: 1024}
 
 
 def _peak(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     """Return the largest elements, off the tape: no result depends on what is taken out."""
-    return (extremes.max if x.size else reduction.sum)(x.detach(), axes, keepdims=True)
+    return (extremes.max if x.size else sums.sum)(x.detach(), axes, keepdims=True)
 
 
 def _finite_peak(x: Tensor, axes: tuple[int, ...]) -> Tensor:
@@ -41,7 +41,7 @@ def _shifted_again(x: Tensor, peak: Tensor) -> Tensor:
 def _surplus(shifted: Tensor, axes: tuple[int, ...]) -> Tensor:
     """Return `sum(exp(shifted)) - 1`. Terms of 1 are counted apart, so that tiny others keep their digits."""
     ones = astype(shifted == 0, shifted.dtype)
-    return reduction.sum(exp(shifted) - ones, axes, keepdims=True) + (reduction.sum(ones, axes, keepdims=True) - 1)
+    return sums.sum(exp(shifted) - ones, axes, keepdims=True) + (sums.sum(ones, axes, keepdims=True) - 1)
 
 
 def _log_total(surplus: Tensor) -> Tensor:
@@ -65,7 +65,7 @@ def _log_shares_gradient(kept: Any, g: Tensor) -> tuple[Tensor, None]:
 
 def _shares(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Any]:
     peak = _peak(x, axes)
-    shares = exp(x - peak) / reduction.sum(exp(_shifted_again(x, peak)), axes, keepdims=True)
+    shares = exp(x - peak) / sums.sum(exp(_shifted_again(x, peak)), axes, keepdims=True)
     return shares, (shares, axes)
 
 
@@ -123,7 +123,7 @@ def _weighted(a: Tensor, b: Tensor, axes: tuple[int, ...], signed: bool) -> tupl
     shifted = (a - peak) - extra
     root = exp(where((b == 0) & ~(shifted < 1.9 * most), 1.9 * most, shifted) * 0.5)  # 0 * inf would be NaN
     terms, is_one = b * root * root, shifted == 0
-    at_peak, rest = (reduction.sum(where(chosen, terms, 0), axes, keepdims=True) for chosen in (is_one, ~is_one))
+    at_peak, rest = (sums.sum(where(chosen, terms, 0), axes, keepdims=True) for chosen in (is_one, ~is_one))
     total = at_peak + rest
     turn = sign(total.detach()) if signed else 1
     value = where(abs(total * turn - 1) < 0.5, log1p((at_peak * turn - 1) + rest * turn), log(total * turn))

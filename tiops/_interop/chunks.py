@@ -10,7 +10,7 @@ import numpy as np
 from dask.array.chunk_types import register_chunk_type
 from dask.array.dispatch import percentile_lookup
 
-from tiops._core.tensor import Tensor
+from tiops._tensor.tensor import Tensor
 
 
 def _percentile(chunk: Tensor, q: Any, method: Any = "linear") -> tuple[Any, int]:

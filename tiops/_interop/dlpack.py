@@ -7,14 +7,15 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._core import foreign, host
-from tiops._core.links import is_read_only
-from tiops._core.tensor import Tensor
+from tiops._dispatch.inputs import from_array
 from tiops._errors import CopyError, LostGradient
 from tiops._interop import capsules
-from tiops._ops.conversion import asarray, to_numpy
+from tiops._ops.create.conversion import asarray, to_numpy
 from tiops._runtime.devices import is_present, resolve
 from tiops._runtime.places import DeviceLike
+from tiops._tensor import foreign, host
+from tiops._tensor.tensor import Tensor
+from tiops._tensor.views import is_read_only
 
 _CODES = {"cpu": 1, "cuda": 2, "vulkan": 7, "mps": 8}  # DLDeviceType
 _PINNED = 3  # host memory that CUDA allocated
@@ -128,4 +129,4 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
         _check_untracked("from_dlpack", x)
         return asarray(x.detach(), device=name, copy=copy)
     array = host_array("from_dlpack", x, device=None if on_host else "cpu", copy=False if copy is False else None)
-    return host.from_array("from_dlpack", array, name, copy=bool(copy))
+    return from_array("from_dlpack", array, name, copy=bool(copy))

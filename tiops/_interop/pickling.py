@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes
-from tiops._autograd import escapes
-from tiops._core import tracing
-from tiops._core.apply import apply
-from tiops._core.elementwise import COPY
-from tiops._core.tensor import Tensor
-from tiops._ops.conversion import to_numpy
-from tiops._ops.leaves import to_tensor
+from tiops._dispatch import interpreters
+from tiops._dispatch.apply import apply
+from tiops._dispatch.kinds.elementwise import COPY
+from tiops._ops.create.conversion import to_numpy
 from tiops._runtime import engine
 from tiops._runtime.devices import get_device, is_present
 from tiops._runtime.places import GPUS
+from tiops._tensor.tensor import Tensor
+from tiops._transforms.autograd import escapes
+from tiops._transforms.autograd.leaves import to_tensor
 
 _VERSION = 1
 
@@ -42,14 +42,6 @@ def _restore_tensor(version: int, *fields: Any) -> Tensor:
 _restore_tensor.__module__ = "tiops"  # pickles name it there, so that this module is free to move
 
 
-def restore_unversioned(*arguments: Any, **keywords: Any) -> Tensor:
-    """The first pickles were the call `to_tensor(array, None, device, stop_gradient)`."""
-    match arguments:
-        case (np.ndarray() as array, None, str(device), bool(stop_gradient)):
-            return to_tensor(array, None, _landing(device), stop_gradient)
-    return to_tensor(*arguments, **keywords)  # what was pickled was the function itself
-
-
 def _landing(saved: str) -> str:
     """Return the device for a tensor that was pickled on another. A process can use one GPU, so its own comes first."""
     if saved == "cpu":
@@ -68,7 +60,7 @@ def duplicate(x: Tensor) -> Tensor:
     """
     if escapes.is_differentiated(x):
         return apply(COPY, x)
-    if tracing.current.get() is not None:  # a copy in the graph would be a leaf that cuts the gradient unseen
+    if interpreters.is_tracing():  # a copy in the graph would be a leaf that cuts the gradient unseen
         return to_tensor(x.numpy(), place=x.device, requires_grad=x.requires_grad)
     twin = apply(COPY, x.detach())
     twin.requires_grad = x.requires_grad

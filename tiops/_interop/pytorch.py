@@ -11,17 +11,18 @@ from types import MethodType
 from typing import Any
 
 from tiops import _trees
-from tiops._autograd.backward import pull_back
-from tiops._autograd.escapes import GradientScope
-from tiops._autograd.nodes import Source, next_number, source_of, watched
-from tiops._autograd.recording import is_recording, recording
-from tiops._core import host
-from tiops._core.tensor import Tensor
-from tiops._core.wrapper import Wrapper
+from tiops._dispatch.inputs import from_array
+from tiops._dispatch.interpreters import is_recording
 from tiops._interop.dlpack import host_array
 from tiops._interop.optional import require
 from tiops._runtime.devices import device_guard, resolve
 from tiops._runtime.places import DeviceLike, canonical
+from tiops._tensor.tensor import Tensor
+from tiops._transforms.autograd.backward import pull_back
+from tiops._transforms.autograd.escapes import GradientScope
+from tiops._transforms.autograd.modes import recording
+from tiops._transforms.autograd.nodes import Source, next_number, source_of, watched
+from tiops._transforms.wrapper import Wrapper
 
 
 @cache
@@ -45,7 +46,7 @@ class _Tape:
             plain = torch.zeros(plain.shape, dtype=plain.dtype, device="cpu")
         array = host_array("as_torch", plain)
         array.flags.writeable = False  # PyTorch's autograd would not see a write
-        x = host.from_array("as_torch", array, self.device)
+        x = from_array("as_torch", array, self.device)
         x = watched(x) if differentiating and tensor.requires_grad else x
         self.inputs.append(source_of(x) if x._tracked else None)
         return x

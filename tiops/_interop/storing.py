@@ -7,13 +7,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tiops._core import foreign, host
-from tiops._core.tensor import Tensor
+from tiops._dispatch.inputs import from_array
 from tiops._interop.atomic import replacing
 from tiops._interop.formats import FORMATS, LONE_KEY, Array, Metadata, Unsupported
-from tiops._ops.conversion import to_numpy
+from tiops._ops.create.conversion import to_numpy
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
+from tiops._tensor import foreign, host
+from tiops._tensor.tensor import Tensor
 
 PathLike: TypeAlias = str | os.PathLike[str]
 _PATHS = (str, bytes, os.PathLike)
@@ -92,7 +93,7 @@ def _read(name: str, suffix: str) -> Array | dict[str, Array]:
 def _tensor(array: Array, device: str) -> Tensor:
     if array.dtype.kind == "b":
         array = np.asarray(array.view(np.uint8) != 0)  # kernels take a bool's byte to be 0 or 1
-    return host.from_array("load", array, device, copy=True)
+    return from_array("load", array, device, copy=True)
 
 
 def load(path: PathLike, *, device: DeviceLike | None = None) -> Any:

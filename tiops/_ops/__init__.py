@@ -1,1 +1,1 @@
-"""The ops, a module a family. Each is one record and one `def`."""
+"""The ops, a folder a family. Each is one record and one `def`."""

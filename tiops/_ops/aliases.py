@@ -1,6 +1,7 @@
 """NumPy's names for functions that the Array API standard names otherwise."""
 
-from tiops._ops import arithmetic, bitwise, division, inverse, joining, parts, powers, shaping
+from tiops._ops.elementwise import arithmetic, bitwise, division, inverse, parts, powers
+from tiops._ops.shape import joining, views
 
 absolute = parts.abs
 arccos = inverse.acos
@@ -17,5 +18,5 @@ left_shift = bitwise.bitwise_left_shift
 mod = division.remainder
 power = powers.pow
 right_shift = bitwise.bitwise_right_shift
-transpose = shaping.permute_dims
+transpose = views.permute_dims
 true_divide = arithmetic.divide

@@ -10,13 +10,14 @@ import ml_dtypes
 import numpy as np
 
 from tiops import _dtypes, _shapes
-from tiops._core import foreign, host, literals
-from tiops._core.tensor import Tensor, TensorLike
+from tiops._dispatch import literals
+from tiops._dispatch.symbols import example_of
 from tiops._dtypes import DType, DTypeLike, Weak
 from tiops._runtime import devices
 from tiops._runtime.places import PLACES, DeviceLike, Place
 from tiops._shapes import Shape
-from tiops._symbols import example_of
+from tiops._tensor import foreign, host
+from tiops._tensor.tensor import Tensor, TensorLike
 
 Kind: TypeAlias = DTypeLike | tuple[DTypeLike, ...]
 

@@ -1,10 +1,10 @@
 """How much memory tensors use, and giving back what they do not."""
 
-from tiops._runtime import host_pool
-from tiops._runtime.buffers import host_bytes, pools, usages
 from tiops._runtime.devices import resolve
-from tiops._runtime.locks import lock
+from tiops._runtime.memory import host_pool
+from tiops._runtime.memory.buffers import host_bytes, pools, usages
 from tiops._runtime.places import DeviceLike
+from tiops._runtime.process.locks import lock
 
 
 def memory_stats(device: DeviceLike | None = None) -> dict[str, int]:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from tiops._core.stream import Stream
-from tiops._core.tensor import Tensor, TensorLike
+from tiops._dispatch.stream import Stream
 from tiops._dtypes import DTypeLike
-from tiops._ops import distributions
+from tiops._ops.random import distributions
 from tiops._runtime.places import DeviceLike
 from tiops._shapes import ShapeLike
+from tiops._tensor.tensor import Tensor, TensorLike
 
 
 def uniform(

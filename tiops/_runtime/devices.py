@@ -7,11 +7,13 @@ from functools import cache
 from pathlib import Path
 
 from tiops._errors import DeviceError
-from tiops._runtime import cuda, engine, fenv, interrupts, metal
+from tiops._runtime import engine
 from tiops._runtime.bindings import core, quiet, ti
-from tiops._runtime.locks import lock
+from tiops._runtime.drivers import cuda, metal
 from tiops._runtime.places import GPUS, NAMES, DeviceLike, canonical
-from tiops._runtime.settings import Guard
+from tiops._runtime.process import fenv, interrupts
+from tiops._runtime.process.locks import lock
+from tiops._runtime.process.settings import Guard
 
 _default: str | None = None
 guarded: ContextVar[str | None] = ContextVar("device", default=None)

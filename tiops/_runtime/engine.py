@@ -15,10 +15,11 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tiops._errors import DeviceError
-from tiops._runtime import cuda, fenv, interrupts, lost_device
 from tiops._runtime.bindings import environment, impl, misc, quiet, replaced, ti
-from tiops._runtime.cache_link import CacheLink
-from tiops._runtime.locks import lock as lock
+from tiops._runtime.codegen.cache_link import CacheLink
+from tiops._runtime.drivers import cuda, lost_device
+from tiops._runtime.process import fenv, interrupts
+from tiops._runtime.process.locks import lock as lock
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiops._runtime.compiler import Compiled, our_options
+from tiops._runtime.codegen.compiler import Compiled, our_options
 from tiops._runtime.engine import Engine
 
 

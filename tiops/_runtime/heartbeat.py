@@ -6,12 +6,12 @@ before. So after a command buffer with a heartbeat is dropped, the word stays be
 
 from typing import Any
 
-from tiops._runtime import ir
 from tiops._runtime.bindings import ti
-from tiops._runtime.compiler import Compiled, compile_kernel
+from tiops._runtime.codegen import ir
+from tiops._runtime.codegen.compiler import Compiled, compile_kernel
+from tiops._runtime.codegen.ir import Template
 from tiops._runtime.engine import Engine
 from tiops._runtime.gpu_call import GpuCall
-from tiops._runtime.ir import Template
 
 PEEK_WORDS = 16
 _ANY = 2**32 - 1

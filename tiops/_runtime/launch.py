@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from tiops._runtime.compiler import compile_kernel
+from tiops._runtime.codegen.compiler import compile_kernel
 from tiops._runtime.engine import Engine, Stopped, lock
+from tiops._runtime.process.threads import address_of
 from tiops._runtime.profiling import profiles, record
-from tiops._runtime.threads import address_of
 
 STOPPED = 1 << 62  # among a job's faults: Ctrl-C came, and its results are not valid
 _INTERRUPT_OCCURRED = address_of(ctypes.pythonapi.PyOS_InterruptOccurred)

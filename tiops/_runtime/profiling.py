@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, TypeVar
 
-from tiops._runtime.locks import brief
-from tiops._runtime.settings import Setting
+from tiops._runtime.process.locks import brief
+from tiops._runtime.process.settings import Setting
 
 T = TypeVar("T")
 

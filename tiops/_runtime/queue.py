@@ -17,10 +17,10 @@ from typing import Any
 
 from tiops._errors import DeviceError
 from tiops._runtime import engine as engines
-from tiops._runtime import interrupts
 from tiops._runtime.engine import Engine, lock
 from tiops._runtime.gpu_call import GpuCall
 from tiops._runtime.heartbeat import Pulse
+from tiops._runtime.process import interrupts
 from tiops._runtime.profiling import profiles, record
 
 # A launch holds some KiB until it is waited for, and a copy of each host array.

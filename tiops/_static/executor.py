@@ -7,19 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._autograd import escapes
-from tiops._autograd.recording import recording
-from tiops._core import host, tracing
-from tiops._core.tensor import Layout, Tensor, view
-from tiops._graph.routine import Routine, value_of
-from tiops._ops.conversion import to_device
-from tiops._runtime.buffers import check_fits
+from tiops._dispatch import interpreters
+from tiops._ops.create.conversion import to_device
 from tiops._runtime.devices import device_guard, resolve
+from tiops._runtime.memory.buffers import check_fits
 from tiops._runtime.places import PLACES, DeviceLike
 from tiops._static.mode import default_main_program
 from tiops._static.program import Program
 from tiops._static.replay import Replay, check_feed
 from tiops._static.steps import Size, Use, Variable, sizes_in
+from tiops._tensor import host
+from tiops._tensor.tensor import Layout, Tensor, view
+from tiops._transforms.autograd import escapes
+from tiops._transforms.autograd.modes import recording
+from tiops._transforms.jit.executable import Executable
+from tiops._transforms.jit.tracer import var_of
 
 _NAME = "Executor.run"
 _KINDS = "buifc"  # each can hold the numbers of those before it, range apart
@@ -30,7 +32,7 @@ class _Run:
 
     def __init__(self, program: Program, device: str, feeds: Mapping[str, Layout], fetches: list[Any]) -> None:
         graph = Replay(device, feeds, program._made)
-        with tracing.traced_by(graph):
+        with interpreters.evaluated_by(graph):
             uses = [item if isinstance(item, Size) else Use(item, None) for item in fetches]
             graph.prepare(uses)
             results = [*map(graph.resolved, uses)]
@@ -40,10 +42,10 @@ class _Run:
         self._numbers = [None if isinstance(result, Tensor) else result for result in results]
         self._captured = [tensor for tensor, _ in graph.captured.values()]
         inputs = [*graph.feeds.values(), *(stand_in for _, stand_in in graph.captured.values())]
-        self._routine = Routine(graph, [*map(value_of, inputs)], {}, [x for x in results if isinstance(x, Tensor)])
+        self._executable = Executable(graph, [*map(var_of, inputs)], {}, [x for x in results if isinstance(x, Tensor)])
 
     def __call__(self, feeds: list[Tensor]) -> list[NDArray[Any]]:
-        tensors = iter(self._routine([*feeds, *(to_device(x.detach(), self._device) for x in self._captured)]))
+        tensors = iter(self._executable([*feeds, *(to_device(x.detach(), self._device) for x in self._captured)]))
         return [next(tensors).numpy() if number is None else np.array(number) for number in self._numbers]
 
 
@@ -71,7 +73,7 @@ class Executor:
         fetches, device = [_fetched(program, item) for item in listed], str(self.place)
         for name, data in (feed or {}).items():
             escapes.check(f"{_NAME}: the feed for '{name}'", data, "use static.gradients")
-        with tracing.traced_by(None), recording(False), device_guard(device):
+        with interpreters.evaluated_by(interpreters.EAGER), recording(False), device_guard(device):
             feeds = {name: _fed(program, name, data, device) for name, data in (feed or {}).items()}
             layouts = {name: tensor._layout for name, tensor in feeds.items()}
             key = device, _dtypes.get_default_dtype(), len(program._with_effects), *layouts.items(), *map(id, fetches)

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiops import _trees
-from tiops._core.tensor import Layout
 from tiops._errors import TraceError
-from tiops._static.steps import STAND_INS, Arguments, Size, Use, constants_in, evaluate, sizes_in
+from tiops._static.steps import STAND_INS, Arguments, Free, Size, Use, constants_in, evaluate, sizes_in
+from tiops._tensor.tensor import Layout
 
 _MOST_TRIALS = 1000
 _MOST_TURNS = 8
@@ -46,10 +46,10 @@ class Varying(NamedTuple):
     most: int | None = None  # if it stops growing, as the size of `x[:3]` does
 
 
-Attempt = Callable[[Callable[[Size], int]], Trial]
+Attempt = Callable[[Callable[[Free], int]], Trial]
 
 
-def layout_in_trial(use: Use, size_of: Callable[[Size], int]) -> Layout:
+def layout_in_trial(use: Use, size_of: Callable[[Free], int]) -> Layout:
     _, dtype, shape, strides = use.layout
     if is_fixed(shape):
         return Layout("cpu", dtype, shape, strides)
@@ -65,7 +65,7 @@ def infer(name: str, arguments: Arguments, attempt: Attempt) -> Trial:
     numbers = [n for part in arguments.parts() for n in (part.layout.shape if isinstance(part, Use) else [part])]
     free = list({id(size): size for number in numbers for size in sizes_in(number)}.values())
     if not free:
-        return attempt(int)
+        return attempt(id)
     fixed = [abs(number) for number in numbers if type(number) is int]
     errors: list[Exception] = []
 
@@ -106,7 +106,7 @@ def infer(name: str, arguments: Arguments, attempt: Attempt) -> Trial:
     others = [probed([n] * len(free)) for n in (0, *(turn + 1 for turn in turns[-_MOST_TURNS:]))]
     if len(free) > 1:
         others += (probed((*usual[0][:at], n, *usual[0][at + 1 :])) for at in range(len(free)) for n in (0, beyond))
-    is_monotonic = not any(isinstance(number, Size) and number.function for number in numbers)
+    is_monotonic = not any(isinstance(number, Size) and number.var.node.inputs for number in numbers)
     return _merged(main, [*trials, *filter(None, large + others)], large if is_monotonic else [None, None])
 
 

@@ -11,26 +11,26 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from tiops import _trees
-from tiops._autograd import tape  # noqa: F401 - its recorder must come before the one below
-from tiops._autograd.backward import behind, pull_back
-from tiops._autograd.nodes import Edge, Joint, Source
-from tiops._autograd.recording import is_recording
-from tiops._core import links, tracing
-from tiops._core.apply import Call, apply, as_input, check_call, recorders, spec_of
-from tiops._core.draw import Draw
-from tiops._core.foreign import as_numpy, is_array
-from tiops._core.op import Input, Op, Signature
-from tiops._core.placeholder import Placeholder
-from tiops._core.tensor import Layout, Tensor, view
-from tiops._core.views import View, link_traced
+from tiops._dispatch import interpreters
+from tiops._dispatch.apply import apply_all
+from tiops._dispatch.interpreters import Call, Interpreter, Outcome, is_recording
+from tiops._dispatch.kinds.draw import Draw
+from tiops._dispatch.kinds.view import View, link_traced
+from tiops._dispatch.op import Input, Signature, check_call, spec_of
+from tiops._dispatch.symbols import Symbol
 from tiops._errors import TraceError
-from tiops._ops.creation import zeros
+from tiops._ops.create.filled import zeros
 from tiops._runtime.devices import device_guard
-from tiops._runtime.locks import Recent, brief
+from tiops._runtime.process.locks import Recent, brief
 from tiops._static.inference import Result, Trial, Varying, infer, layout_for, layout_in_trial
 from tiops._static.replay import OnDevice
-from tiops._static.steps import Arguments, OnTape, Size, Step, Use, Variable, evaluate, sizes_in
-from tiops._symbols import Symbol
+from tiops._static.steps import Arguments, Free, OnTape, Size, Step, Use, Variable, evaluate, sizes_in
+from tiops._tensor import host, views
+from tiops._tensor.foreign import as_numpy, is_array
+from tiops._tensor.placeholder import Placeholder
+from tiops._tensor.tensor import Layout, Tensor, view
+from tiops._transforms.autograd.backward import behind, pull_back
+from tiops._transforms.autograd.nodes import Edge, Source, VjpNode
 
 R = TypeVar("R")
 
@@ -39,7 +39,7 @@ _SHARED = "a tensor that shares its memory with another"
 _MOST_RUNS = 128
 
 
-class Program(tracing.Lister):
+class Program(interpreters.Lister):
     """The ops that were called in static mode. It has no device: an Executor runs it on its own."""
 
     __module__ = "tiops.static"
@@ -69,34 +69,40 @@ class Program(tracing.Lister):
             "eager mode; fetch it with Executor.run, or choose between values with tiops.where"
         )
 
-    def effect(self, action: Callable[[], Any]) -> Any:
-        return action()
+    def lift(self, op: str, item: Input) -> Input:
+        return item
 
-    def lift(self, op: str, item: Any, device: str) -> Input:
-        return as_input(op, item, "cpu", copy=True)
+    def from_array(self, op: str, array: Any, device: str, copy: bool) -> Tensor:
+        return host.from_array(op, array, "cpu", copy=copy or device != "cpu")  # it waits on the host for a run
 
-    def add(self, op: Op, inputs: Sequence[Input], device: str, params: dict[str, Any]) -> tuple[Tensor, Signature]:
+    def record(self, call: Call, signature: Signature, results: Sequence[Tensor]) -> None:
+        for out in results:
+            self._note(out._buffer.var, out)  # type: ignore[union-attr]
+
+    def process(self, call: Call, below: Sequence[Interpreter]) -> Outcome:
+        op, inputs, params, _ = call
         arguments = self._arguments(op.name, inputs, params)
         uses = arguments.leaves[: len(inputs)]
 
-        def attempt(size_of: Callable[[Size], int]) -> Trial:
+        def attempt(size_of: Callable[[Free], int]) -> Trial:
             specs = [layout_in_trial(item, size_of) if isinstance(item, Use) else spec_of(item) for item in uses]
             given = Arguments(*_trees.flatten(params)).mapped(lambda leaf: evaluate(leaf, size_of))
             signature = check_call(op, "cpu", specs, given)
-            layout = op.layout("cpu", specs, signature, **given)
-            return Trial([Result(layout)], None, signature)
+            return Trial(
+                [Result(var.layout) for var in op.node("cpu", specs, signature, given).results], None, signature
+            )
 
         trial = infer(op.name, arguments, attempt)
         effects: list[Callable[[], Any]] = [op.split(params)[0]] if isinstance(op, Draw) else []
-        (out,) = self._append(Step(op.name, partial(apply, op), arguments, is_recording(), effects), trial.leaves)
+        results = self._append(Step(op.name, partial(apply_all, op), arguments, is_recording(), effects), trial.leaves)
         if isinstance(op, View):
-            op.link(out, inputs[0], params)  # type: ignore[arg-type]
-        return out, trial.details._replace(shape=out.shape)
+            op.link(results[0], inputs[0], params)  # type: ignore[arg-type]
+        return results, trial.details
 
     def defer(self, name: str, function: Callable[..., R], arguments: Sequence[Any], keywords: dict[str, Any]) -> R:
         listed = self._arguments(name, arguments, keywords)
 
-        def attempt(size_of: Callable[[Size], int]) -> Trial:
+        def attempt(size_of: Callable[[Free], int]) -> Trial:
             graph = OnDevice(name, "cpu")
 
             def stand_in(leaf: Any) -> Any:
@@ -105,7 +111,7 @@ class Program(tracing.Lister):
                 return evaluate(leaf, size_of)
 
             positional, named = listed.mapped(stand_in)
-            with tracing.traced_by(graph), device_guard("cpu"):
+            with interpreters.evaluated_by(graph), device_guard("cpu"):
                 leaves, structure = _trees.flatten(function(*positional, **named))
             leaves = [graph.own(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
             only = positional[0] if positional and sum(isinstance(x, Use) for x in listed.leaves) == 1 else None
@@ -118,7 +124,7 @@ class Program(tracing.Lister):
             _share(_trees.flatten((tuple(arguments), keywords))[0])
         for at, (leaf, out) in enumerate(zip(trial.leaves, results, strict=True)):
             if isinstance(leaf, Result) and leaf.viewed:
-                step = links.Step(function, keywords, tuple(arguments[1:]), at)
+                step = views.ViewOp(function, keywords, tuple(arguments[1:]), at)
                 link_traced(out, arguments[0], step, read_only=leaf.read_only)
         return _trees.unflatten(trial.structure, results)  # type: ignore[no-any-return]
 
@@ -136,7 +142,13 @@ class Program(tracing.Lister):
         step.shown = f"{self._names(source for source, _ in seeds)}, {self._names(reached)}"
         results = [
             Result(
-                layout_for(dtype, tuple(Varying(n.stand_ins, n.most) if isinstance(n, Size) else n for n in shape)),
+                layout_for(
+                    dtype,
+                    tuple(
+                        Varying(n.var.node.op.stand_ins, n.var.node.op.most) if isinstance(n, Size) else n
+                        for n in shape
+                    ),
+                ),
                 step.recording,
             )
             for _, shape, dtype in wanted
@@ -168,9 +180,9 @@ class Program(tracing.Lister):
         """Return an argument as a step keeps it."""
         if isinstance(leaf, Tensor):
             if isinstance(leaf._buffer, Placeholder):
-                if not isinstance(leaf._buffer.node, Variable):
+                if not isinstance(leaf._buffer.var, Variable):
                     raise TraceError(leaf._buffer.owner.unreadable())
-                self._check_own(op, leaf._buffer.node)
+                self._check_own(op, leaf._buffer.var)
             return Use.of(leaf)
         return as_numpy(op, leaf).copy() if is_array(leaf) and not isinstance(leaf, Symbol) else leaf
 
@@ -187,7 +199,7 @@ class Program(tracing.Lister):
         taped = (leaf for leaf in step.arguments.leaves if isinstance(leaf, Use | OnTape))
         edges = [Edge(None, leaf.layout, leaf.source) for leaf in taped if leaf.source is not None]
         results = list(leaves)
-        joint = None
+        vjp_node = None
         with brief:
             step.index, step.count = len(self._steps), len(leaves)
             for at, leaf in enumerate(leaves):
@@ -198,15 +210,15 @@ class Program(tracing.Lister):
                 self._named.setdefault(own, []).append(variable)
                 if isinstance(leaf, Varying):
                     variable.layout = layout_for(np.result_type(leaf.stand_ins[0]), ())
-                    results[at] = Size.of(variable, None, *leaf)
+                    results[at] = Size.free(variable, None, *leaf)
                     continue
                 sizes: Iterable[tuple[int, Any]] = enumerate(leaf.layout.shape)
-                shape = tuple(Size.of(variable, axis, *n) if isinstance(n, Varying) else n for axis, n in sizes)
+                shape = tuple(Size.free(variable, axis, *n) if isinstance(n, Varying) else n for axis, n in sizes)
                 variable.layout = leaf.layout._replace(shape=shape)  # type: ignore[arg-type]
                 results[at] = view(Placeholder(self, variable, _SHARED if leaf.shared else ""), variable.layout)
                 if leaf.tracked:
-                    joint = joint or Joint(step.name, edges, _never)
-                    results[at] = joint.output(at, results[at])
+                    vjp_node = vjp_node or VjpNode(step.name, edges, _never)
+                    results[at] = vjp_node.output(at, results[at])
                     self._note(variable, results[at])
             self._steps.append(step)
             if step.effects:
@@ -221,7 +233,7 @@ class Program(tracing.Lister):
 
 def _root(tensor: Tensor) -> Placeholder:
     assert isinstance(tensor._buffer, Placeholder)
-    return links.root_of(tensor._buffer)
+    return views.root_of(tensor._buffer)
 
 
 def _results(leaves: Sequence[Any], only: object) -> list[Any]:
@@ -229,9 +241,9 @@ def _results(leaves: Sequence[Any], only: object) -> list[Any]:
     owners = Counter(_root(leaf) for leaf in leaves if isinstance(leaf, Tensor))
 
     def result(tensor: Tensor) -> Result:
-        viewed = isinstance(only, Tensor) and links.root_of(tensor) is only
+        viewed = isinstance(only, Tensor) and views.root_of(tensor) is only
         shared = not viewed and (bool(_root(tensor).fixed) or owners[_root(tensor)] > 1)
-        return Result(tensor._layout, tensor._tracked, shared, viewed, links.is_read_only(tensor))
+        return Result(tensor._layout, tensor._tracked, shared, viewed, views.is_read_only(tensor))
 
     return [result(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
 
@@ -249,12 +261,3 @@ def _never(*arguments: object) -> NoReturn:
 def _gradients(seeds: list[tuple[Source, Tensor]], wanted: list[Any]) -> list[Tensor]:
     found = pull_back(seeds, [target for target, _, _ in wanted])
     return [zeros(shape, dtype) if g is None else g for g, (_, shape, dtype) in zip(found, wanted, strict=True)]
-
-
-def _note_node(call: Call, out: Tensor) -> None:
-    """Runs after the tape's recorder, which has given an op's result its node."""
-    if isinstance(buffer := out._buffer, Placeholder) and isinstance(buffer.owner, Program):
-        buffer.owner._note(buffer.node, out)
-
-
-recorders.append(_note_node)

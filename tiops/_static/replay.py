@@ -4,20 +4,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tiops import _trees
-from tiops._autograd.nodes import Source, origin, source_of
-from tiops._autograd.recording import recording
-from tiops._core.apply import apply
-from tiops._core.elementwise import COPY
-from tiops._core.op import Input, Op, Signature
-from tiops._core.placeholder import Placeholder
-from tiops._core.tensor import Layout, Tensor
-from tiops._graph.graph import Graph, in_order
+from tiops._compiler.graph import in_order
+from tiops._dispatch.apply import apply
+from tiops._dispatch.interpreters import Call, Interpreter, Outcome
+from tiops._dispatch.kinds.elementwise import COPY
+from tiops._dispatch.op import Input
+from tiops._dispatch.symbols import Symbol
 from tiops._static.inference import is_fixed
-from tiops._static.steps import Arguments, OnTape, Size, Step, Use, Variable, evaluate, sizes_in, type_of
-from tiops._symbols import Symbol
+from tiops._static.steps import Arguments, Free, OnTape, Size, Step, Use, Variable, evaluate, sizes_in, type_of
+from tiops._tensor.placeholder import Placeholder
+from tiops._tensor.tensor import Layout, Tensor
+from tiops._transforms.autograd.modes import recording
+from tiops._transforms.autograd.nodes import Source, origin, source_of
+from tiops._transforms.jit.tracer import GraphTracer
 
 
-class OnDevice(Graph):
+class OnDevice(GraphTracer):
     """A graph that has all its tensors on one device. Those from outside are inputs, to be moved there at each run."""
 
     device: str
@@ -25,6 +27,10 @@ class OnDevice(Graph):
     def __init__(self, name: str, device: str) -> None:
         super().__init__(name)
         self.device = device
+
+    def from_array(self, op: str, array: Any, device: str, copy: bool) -> Tensor:
+        waits = self.device == "cpu" != device  # on the host, for a run
+        return super().from_array(op, array, "cpu" if waits else device, copy or waits)
 
     def own(self, item: Tensor) -> Tensor:
         if isinstance(item._buffer, Placeholder):
@@ -34,9 +40,6 @@ class OnDevice(Graph):
             layout = layout if device == self.device else Layout.dense(self.device, dtype, shape)
             self.captured[id(item)] = item, self.input(layout)
         return _at(self.captured[id(item)][1], source_of(item) if item._tracked else None)
-
-    def add(self, op: Op, inputs: Sequence[Input], device: str, params: dict[str, Any]) -> tuple[Tensor, Signature]:
-        return super().add(op, inputs, self.device, params)
 
 
 def _at(tensor: Tensor, source: "Source | None") -> Tensor:
@@ -74,16 +77,17 @@ class Replay(OnDevice):
     # A custom gradient rule runs only now, and may have closed over the Program's variables and free sizes.
 
     def own(self, item: Tensor) -> Tensor:
-        if isinstance(item._buffer, Placeholder) and isinstance(item._buffer.node, Variable):
+        if isinstance(item._buffer, Placeholder) and isinstance(item._buffer.var, Variable):
             tensor: Tensor = self.resolved(Use.of(item))
             return tensor
         return super().own(item)
 
-    def lift(self, op: str, item: Any, device: str) -> Input:
-        return super().lift(op, self.resolved(item), self.device)
+    def lift(self, op: str, item: Input) -> Input:
+        return super().lift(op, self.resolved(item))
 
-    def add(self, op: Op, inputs: Sequence[Input], device: str, params: dict[str, Any]) -> tuple[Tensor, Signature]:
-        return super().add(op, inputs, device, Arguments(*_trees.flatten(params)).mapped(self.resolved))
+    def process(self, call: Call, below: Sequence[Interpreter]) -> Outcome:
+        params = Arguments(*_trees.flatten(call.params)).mapped(self.resolved)
+        return super().process(call._replace(params=params), below)
 
     def prepare(self, leaves: Sequence[Any]) -> None:
         """Replay what some arguments need. Program order decides the order in which gradients are added up."""
@@ -108,7 +112,7 @@ class Replay(OnDevice):
         steps = sorted(self._effects_of, key=lambda step: step.index)
         self.effects = [effect for step in steps for effect in self._effects_of[step]]
 
-    def _size(self, size: Size) -> Any:
+    def _size(self, size: Free) -> Any:
         value = self._values[size.variable]
         return value if size.axis is None else value.shape[size.axis]
 

@@ -7,34 +7,39 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
 from tiops import _trees
-from tiops._autograd.nodes import Source, source_of
-from tiops._core.placeholder import Placeholder
-from tiops._core.tensor import Layout, Tensor
+from tiops._compiler.graph import Graph, Node, spec_of_number
+from tiops._compiler.primitives import Constant, Primitive
+from tiops._dispatch.symbols import Symbol
 from tiops._errors import TraceError
-from tiops._graph.graph import in_order
 from tiops._shapes import FreeSize
-from tiops._symbols import Symbol
+from tiops._tensor.placeholder import Placeholder
+from tiops._tensor.tensor import Layout, Tensor
+from tiops._transforms.autograd.nodes import Source, source_of
 
 # What a feed's free size is taken to be, in turn, to find which of a result's sizes depend on it.
 STAND_INS = (5040, 10080, 1, 2)
 
 
-class Size(FreeSize):
-    """Arithmetic on free sizes, or one of them itself: an `axis` of a `variable`, or else a number that it holds."""
-
-    __slots__ = ("axis", "most", "stand_ins", "variable")
+@dataclass(eq=False)
+class Free(Primitive):
+    """A free size: an `axis` of a `variable`, or else a number that it holds."""
 
     variable: Variable
     axis: int | None
     stand_ins: tuple[int, ...]  # what it is when the feeds' free sizes are each of STAND_INS
     most: int | None  # the largest that it can be, if that is known
 
+
+class Size(Symbol, FreeSize):
+    """Arithmetic on free sizes, or one of them itself."""
+
+    __slots__ = ()
+
     @staticmethod
-    def of(variable: Variable, axis: int | None, stand_ins: Iterable[Any], most: int | None) -> Size:
-        stand_ins = tuple(stand_ins)
-        size = Size(type(stand_ins[0])(2 + (variable.step.index + (axis or 0)) % 29))  # so a difference is seldom 0
-        size.variable, size.axis, size.stand_ins, size.most = variable, axis, stand_ins, most
-        return size
+    def free(variable: Variable, axis: int | None, stand_ins: Iterable[Any], most: int | None) -> Size:
+        free = Free(variable, axis, tuple(stand_ins), most)
+        example = type(free.stand_ins[0])(2 + (variable.step.index + (axis or 0)) % 29)  # so a difference is seldom 0
+        return Size(example, Node(free, (), [spec_of_number(example)]).result)
 
     def __eq__(self, other: object) -> Any:
         """As in Paddle, where a free size is -1. Against a real size there is no answer yet."""
@@ -75,7 +80,7 @@ class Use:
 
     @staticmethod
     def of(tensor: Tensor) -> Use:
-        value = tensor._buffer.node if isinstance(tensor._buffer, Placeholder) else tensor
+        value = tensor._buffer.var if isinstance(tensor._buffer, Placeholder) else tensor
         return Use(value, source_of(tensor) if tensor._tracked else None)
 
     @property
@@ -136,25 +141,25 @@ def map_leaf(function: Callable[[Any], Any], leaf: Any) -> Any:
     return slice(*map(function, (leaf.start, leaf.stop, leaf.step))) if type(leaf) is slice else function(leaf)
 
 
-def _terms(size: Size) -> list[Size]:
-    return in_order([size], lambda term: [item for item in term.operands if isinstance(item, Size)])
+def _ops_in(item: object, kind: type) -> list[Any]:
+    nodes = Graph((), [item.var]).nodes if isinstance(item, Size) else ()
+    return [node.op for node in nodes if isinstance(node.op, kind)]
 
 
-def sizes_in(item: object) -> list[Size]:
+def sizes_in(item: object) -> list[Free]:
     """Return the free sizes from which an argument is computed."""
-    return [term for term in _terms(item) if term.function is None] if isinstance(item, Size) else []
+    return _ops_in(item, Free)
 
 
 def constants_in(size: Size) -> list[Any]:
-    return [item for term in _terms(size) for item in term.operands if not isinstance(item, Size)]
+    return [constant.value for constant in _ops_in(size, Constant)]
 
 
-def evaluate(item: Any, value_of: Callable[[Size], Any]) -> Any:
+def evaluate(item: Any, value_of: Callable[[Free], Any]) -> Any:
     """Return the value of arithmetic on free sizes, and anything else as it is."""
-    if not isinstance(item, Size):
-        return item
-    values: dict[int, Any] = {}
-    for term in _terms(item):
-        operands = (values.get(id(operand), operand) for operand in term.operands)
-        values[id(term)] = value_of(term) if term.function is None else term.function(*operands)
-    return values[id(item)]
+
+    def call(node: Node, operands: list[Any]) -> list[Any]:
+        op = node.op
+        return [value_of(op) if isinstance(op, Free) else op.function(*operands) if operands else op.value]
+
+    return Graph((), [item.var]).evaluate((), call)[0] if isinstance(item, Size) else item

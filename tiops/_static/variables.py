@@ -4,20 +4,20 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tiops import _dtypes, _shapes
-from tiops._autograd.backward import like
-from tiops._autograd.nodes import source_of
-from tiops._core import tracing
-from tiops._core.tensor import Tensor
+from tiops._dispatch import interpreters
 from tiops._dtypes import DTypeLike
 from tiops._errors import TraceError
-from tiops._ops.creation import ones
+from tiops._ops.create.filled import ones
 from tiops._static.inference import Varying, layout_for
 from tiops._static.program import Program
 from tiops._static.steps import STAND_INS, Size
+from tiops._tensor.tensor import Tensor
+from tiops._transforms.autograd.backward import like
+from tiops._transforms.autograd.nodes import source_of
 
 
 def _program(op: str) -> Program:
-    program = tracing.current.get()
+    program = interpreters.evaluator()
     if not isinstance(program, Program):
         raise TraceError(f"{op}: this needs static mode; call tiops.enable_static(), or use static.program_guard")
     return program

@@ -1,5 +1,5 @@
 """Views whose elements overlap."""
 
-from tiops._ops.windows import sliding_window_view
+from tiops._ops.shape.windows import sliding_window_view
 
 __all__ = ["sliding_window_view"]

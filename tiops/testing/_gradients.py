@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._autograd.functional import jvp, vjp
-from tiops._autograd.recording import recording
-from tiops._core.tensor import Tensor
-from tiops._ops.leaves import to_tensor
 from tiops._runtime.devices import device_guard, resolve
 from tiops._runtime.places import DeviceLike
+from tiops._tensor.tensor import Tensor
+from tiops._transforms.autograd.functional import jvp, vjp
+from tiops._transforms.autograd.leaves import to_tensor
+from tiops._transforms.autograd.modes import recording
 from tiops.testing._values import as_arrays, is_number, name_of, run, widen
 
 _STEP = 2.0**-18  # near the cube root of float64's epsilon, where truncation and rounding errors balance

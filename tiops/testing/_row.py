@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._core.tensor import Tensor
 from tiops._dtypes import DType
+from tiops._tensor.tensor import Tensor
 
 Range: TypeAlias = tuple[float, float]
 Sampler: TypeAlias = Callable[[np.random.Generator, DType, int], Sequence[NDArray[Any]]]

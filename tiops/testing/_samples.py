@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._core.host import converted
 from tiops._dtypes import DType
+from tiops._tensor.host import converted
 from tiops.testing._row import Range, Row
 
 

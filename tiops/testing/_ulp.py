@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._core.tensor import Tensor, TensorLike
 from tiops._dtypes import DType
+from tiops._tensor.tensor import Tensor, TensorLike
 
 
 def ulp_error(actual: TensorLike, expected: Any, *, floor: Any = 0.0) -> NDArray[np.float64]:

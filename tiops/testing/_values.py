@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._core import host
-from tiops._core.tensor import Tensor
-from tiops._ops.leaves import to_tensor
 from tiops._runtime.devices import device_guard, resolve
 from tiops._runtime.places import DeviceLike
+from tiops._tensor import host
+from tiops._tensor.tensor import Tensor
+from tiops._transforms.autograd.leaves import to_tensor
 from tiops.testing._ulp import ulp_error
 
 

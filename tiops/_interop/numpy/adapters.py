@@ -7,12 +7,12 @@ from typing import Any, get_args
 import numpy as np
 
 from tiops import _dtypes, _shapes
-from tiops._core.apply import device_of
-from tiops._core.tensor import Tensor
-from tiops._core.tracing import sized
+from tiops._dispatch.inputs import device_of
+from tiops._dispatch.interpreters import sized
+from tiops._dispatch.symbols import example_of
 from tiops._interop.numpy.operands import NotOnDevice, check_cast, check_data, check_dtype, operand, xp
-from tiops._ops.repeating import Mode
-from tiops._symbols import example_of
+from tiops._ops.shape.repeating import Mode
+from tiops._tensor.tensor import Tensor
 
 
 def _join(op: str, arrays: Any, dtype: Any = None, casting: str = "same_kind", **axis: Any) -> Any:

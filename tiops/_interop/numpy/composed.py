@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes, _shapes
-from tiops._autograd import escapes
 from tiops._composite.differences import finite_differences
 from tiops._composite.elementary import sinc
 from tiops._composite.means import weighted_mean
 from tiops._composite.moments import correlation, covariance
-from tiops._core import tracing
-from tiops._core.apply import device_of
-from tiops._core.tensor import Tensor
-from tiops._core.tracing import sized
+from tiops._dispatch import interpreters
+from tiops._dispatch.inputs import device_of
+from tiops._dispatch.interpreters import sized
 from tiops._interop.numpy import dtypes
 from tiops._interop.numpy.conventions import strong
 from tiops._interop.numpy.operands import NotOnDevice, leaves, operand, xp
+from tiops._tensor.tensor import Tensor
+from tiops._transforms.autograd import escapes
 
 
 def _together(*items: Any) -> list[Any]:
@@ -65,7 +65,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fal
     dtype = dtypes.result_type(a, weights, *[] if _dtypes.is_inexact(a.dtype) else [np.float64(0)])
     weights = xp.broadcast_to(weights.astype(_dtypes.widened(dtype), copy=False), a.shape)
     axes = _shapes.parse_axes("average", axis, a.ndim)
-    if weighted and tracing.current.get() is None and (weights.detach().sum(axes) == 0).any():
+    if weighted and not interpreters.is_tracing() and (weights.detach().sum(axes) == 0).any():
         raise ZeroDivisionError("np.average: the weights add up to zero")
     mean = weighted_mean(a.astype(weights.dtype, copy=False), weights, axes, bool(keepdims)).astype(dtype, copy=False)
     return (mean, weights.sum(axis, keepdims=keepdims).astype(dtype, copy=False)) if returned else mean

@@ -9,11 +9,11 @@ import numpy as np
 
 from tiops import _dtypes, _shapes
 from tiops._composite.parts import fused
-from tiops._core import tracing
-from tiops._core.apply import device_of
-from tiops._core.tensor import Tensor
+from tiops._dispatch import interpreters
+from tiops._dispatch.inputs import device_of
+from tiops._dispatch.symbols import example_of
 from tiops._interop.numpy.operands import NotOnDevice, check_cast, xp
-from tiops._symbols import example_of
+from tiops._tensor.tensor import Tensor
 
 
 def strong(items: Any) -> list[Any]:
@@ -76,7 +76,7 @@ def _qr(a: Tensor, mode: str = "reduced") -> Any:
 def _lstsq(a: Tensor, b: Any, rcond: Any = None) -> Any:
     """A matrix of lower rank has no residuals. In a graph no shape can depend on that."""
     found = xp.linalg.lstsq(a, b, rcond)
-    lacks_rank = tracing.current.get() is None and found.residuals.size and found.rank < a.shape[1]
+    lacks_rank = not interpreters.is_tracing() and found.residuals.size and found.rank < a.shape[1]
     return found._replace(residuals=found.residuals[:0]) if lacks_rank else found
 
 

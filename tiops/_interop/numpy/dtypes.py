@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tiops import _dtypes, _trees
-from tiops._core import literals
-from tiops._core.apply import device_of
-from tiops._core.tensor import Tensor
+from tiops._dispatch import literals
+from tiops._dispatch.inputs import device_of
+from tiops._dispatch.symbols import example_of
 from tiops._dtypes import DType
 from tiops._interop.numpy.operands import leaves, xp
-from tiops._symbols import example_of
+from tiops._tensor.tensor import Tensor
 
 Arguments: TypeAlias = tuple[list[Any], dict[str, Any]]
 

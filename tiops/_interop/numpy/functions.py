@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiops import _dtypes
-from tiops._core.tensor import Tensor
 from tiops._interop.numpy import adapters, composed, conventions, dtypes, host, making, reductions, writing
 from tiops._interop.numpy.operands import (
     NotOnDevice,
@@ -26,6 +25,7 @@ from tiops._interop.numpy.operands import (
     store,
     xp,
 )
+from tiops._tensor.tensor import Tensor
 
 ADAPTERS = {
     name: adapter

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes, _trees
-from tiops._autograd.escapes import would_lose
-from tiops._core.tensor import Tensor
-from tiops._core.views import check_writable
+from tiops._dispatch.kinds.view import check_writable
 from tiops._errors import LostGradient, TraceError
 from tiops._interop.numpy.operands import leaves, mapped, tensors
-from tiops._ops.conversion import to_numpy
+from tiops._ops.create.conversion import to_numpy
+from tiops._tensor.tensor import Tensor
+from tiops._transforms.autograd.escapes import would_lose
 
 
 def _has_floats(tree: Any) -> bool:

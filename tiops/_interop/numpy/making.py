@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tiops._core.tensor import Tensor
-from tiops._core.views import overlaps
+from tiops._dispatch.symbols import example_of
 from tiops._interop.numpy import host
 from tiops._interop.numpy.operands import NotOnDevice, attempt, check_cast, check_data, check_dtype, mapped, tensors, xp
 from tiops._shapes import contiguous_strides
-from tiops._symbols import example_of
+from tiops._tensor.copies import overlaps
+from tiops._tensor.tensor import Tensor
 
 TAKING_LIKE = {
     *(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.require, np.arange),

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes, _trees
-from tiops._core.links import root_of
-from tiops._core.tensor import Tensor
+from tiops._dispatch.symbols import Symbol
 from tiops._dtypes import DType
+from tiops._ops.index.updates import is_taped
 from tiops._ops.inspection import namespace
-from tiops._ops.updates import is_taped
 from tiops._shapes import FreeSize
-from tiops._symbols import Symbol
+from tiops._tensor.tensor import Tensor
+from tiops._tensor.views import root_of
 
 xp: Any = namespace(None)  # tiops itself, where NumPy's names are looked up
 
@@ -106,3 +106,9 @@ def attempt(on_device: Callable[[], Any], on_host: Callable[[], Any], inputs: An
         if not lacked and "tensors hold numbers" not in str(error):
             raise
     return on_host()
+
+
+def wraps_arrays(other: object) -> bool:
+    """Return whether an operand takes over ufuncs, as xarray's and Dask's arrays do, or refuses them."""
+    plain = np.ndarray.__array_ufunc__
+    return not isinstance(other, Tensor | Symbol) and getattr(type(other), "__array_ufunc__", plain) is not plain

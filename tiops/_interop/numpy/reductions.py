@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes, _shapes
-from tiops._autograd import escapes
 from tiops._composite.means import weighted_mean
 from tiops._composite.moments import spread
-from tiops._core import tracing
-from tiops._core.reduction import reduced_shape
-from tiops._core.tensor import Tensor
-from tiops._core.tracing import sized
+from tiops._dispatch import interpreters
+from tiops._dispatch.interpreters import sized
+from tiops._dispatch.kinds.reduction import reduced_shape
+from tiops._dispatch.symbols import compute
 from tiops._interop.numpy.conventions import ordered
 from tiops._interop.numpy.operands import NotOnDevice, mask, operand, xp
-from tiops._symbols import compute
+from tiops._tensor.tensor import Tensor
+from tiops._transforms.autograd import escapes
 
 # A reduction: what joins it to `initial`, and what leaves it unchanged, if anything does in every dtype.
 _FOLDS = {
@@ -137,7 +137,7 @@ def _deviation(op: str, a: Tensor, axis: Any, dtype: Any, ddof: Any, keepdims: b
 
 def _locate(op: str, a: Tensor, axis: Any = None, keepdims: bool = False) -> Any:
     """Raise at once, even on a GPU: NumPy's callers, such as Dask, catch this error and try another way."""
-    if tracing.current.get() is None and a.size and xp.isnan(a).all(axis).any():
+    if not interpreters.is_tracing() and a.size and xp.isnan(a).all(axis).any():
         raise ValueError(f"np.{op}: a slice holds nothing but NaNs")
     return getattr(xp, op)(a, axis, keepdims=keepdims)
 

@@ -10,10 +10,9 @@ import numpy as np
 
 from tiops import _dtypes, _shapes
 from tiops._composite.elementary import logaddexp2
-from tiops._core.apply import device_of
-from tiops._core.operators import wraps_arrays
-from tiops._core.tensor import Tensor
-from tiops._core.tracing import sized
+from tiops._dispatch.inputs import device_of
+from tiops._dispatch.interpreters import sized
+from tiops._dispatch.symbols import example_of
 from tiops._interop.numpy import conventions, dtypes, host, reductions
 from tiops._interop.numpy.operands import (
     NotOnDevice,
@@ -27,12 +26,13 @@ from tiops._interop.numpy.operands import (
     spared,
     store,
     tensors,
+    wraps_arrays,
     xp,
 )
-from tiops._ops.creation import check_holds
-from tiops._ops.moving import scatter_add
-from tiops._ops.places import Places
-from tiops._symbols import example_of
+from tiops._ops.create.filled import check_holds
+from tiops._ops.index.positions import Places
+from tiops._ops.index.primitives import scatter_add
+from tiops._tensor.tensor import Tensor
 
 
 def _real(x: Any) -> Any:

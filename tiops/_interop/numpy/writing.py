@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes
-from tiops._core.tensor import Tensor
+from tiops._dispatch.symbols import example_of
 from tiops._interop.numpy.adapters import bounded
 from tiops._interop.numpy.operands import NotOnDevice, check_cast, check_data, mask, operand, xp
-from tiops._ops.inplace import as_values, fitted
-from tiops._symbols import example_of
+from tiops._ops.index.assignment import as_values, fitted
+from tiops._tensor.tensor import Tensor
 
 WRITERS = {"copyto", "put", "putmask", "place", "fill_diagonal", "put_along_axis"}
 

@@ -1,7 +1,7 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/bessel.py."""
 
-from tiops._math.polynomial import Polynomial
-from tiops._math.precision import DOUBLE, SINGLE
+from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.precision import DOUBLE, SINGLE
 
 # i0(x) = 1 + x**2 P(x**2), for x <= far
 I0_NEAR = {

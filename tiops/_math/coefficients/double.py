@@ -1,7 +1,7 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/double.py."""
 
-from tiops._math.polynomial import Polynomial
-from tiops._math.precision import DOUBLE
+from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.precision import DOUBLE
 
 # exp(r) = 1 + r P(r), for r in [0, ln 2]
 EXPM1 = {

@@ -1,7 +1,7 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/erf.py."""
 
-from tiops._math.polynomial import Polynomial
-from tiops._math.precision import DOUBLE, SINGLE
+from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.precision import DOUBLE, SINGLE
 
 # erf(x) = x + x P(x**2), for |x| <= 3 / 4
 ERF_NEAR_ZERO = {

@@ -1,7 +1,7 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/erfinv.py."""
 
-from tiops._math.polynomial import Polynomial
-from tiops._math.precision import DOUBLE, SINGLE
+from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.precision import DOUBLE, SINGLE
 
 # erfinv(x) = x P(w - 2), with w = -log(1 - x**2), for q = (1 - |x|) / 2 >= 2**-8
 CENTRAL = {

@@ -1,7 +1,7 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/exp.py."""
 
-from tiops._math.polynomial import Polynomial
-from tiops._math.precision import DOUBLE, SINGLE
+from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.precision import DOUBLE, SINGLE
 
 # exp(r) = 1 + r + r**2 P(r)
 EXP = {

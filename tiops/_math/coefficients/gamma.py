@@ -1,7 +1,7 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/gamma.py."""
 
-from tiops._math.polynomial import Polynomial
-from tiops._math.precision import DOUBLE, SINGLE
+from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.precision import DOUBLE, SINGLE
 
 # log gamma(2 + t) = t P(t), for |t| <= 1/2
 LOG_GAMMA_NEAR_TWO = {

@@ -1,7 +1,7 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/inverse.py."""
 
-from tiops._math.polynomial import Polynomial
-from tiops._math.precision import DOUBLE, SINGLE
+from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.precision import DOUBLE, SINGLE
 
 # asin(x) = x + x**3 P(x**2), for |x| <= 1 / 2
 ASIN = {

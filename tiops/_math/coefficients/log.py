@@ -1,7 +1,7 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/log.py."""
 
-from tiops._math.polynomial import Polynomial
-from tiops._math.precision import DOUBLE, SINGLE
+from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.precision import DOUBLE, SINGLE
 
 # 2 atanh(s) = 2s + s**3 P(s**2)
 LOG = {

@@ -1,7 +1,7 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/roots.py."""
 
-from tiops._math.polynomial import Polynomial
-from tiops._math.precision import DOUBLE, SINGLE
+from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.precision import DOUBLE, SINGLE
 
 # cbrt(1 + f) = P(f), for f in [0, 1], to a little over half of the digits
 CBRT = {

@@ -1,6 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/tanh.py."""
 
-from tiops._math.precision import SINGLE
+from tiops._scalar.precision import SINGLE
 
 # tanh(x) = x + x**3 P(x**2), for |x| <= 3 / 4
 TANH_NEAR_ZERO = {

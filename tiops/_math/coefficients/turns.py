@@ -1,7 +1,7 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/turns.py."""
 
-from tiops._math.polynomial import Polynomial
-from tiops._math.precision import DOUBLE, SINGLE
+from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.precision import DOUBLE, SINGLE
 
 # atan(x) = x + x**3 P(x**2), for |x| <= tan(pi / 8)
 ATAN = {

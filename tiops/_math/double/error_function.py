@@ -5,16 +5,16 @@ One evaluation serves for both polynomials.
 
 from fractions import Fraction
 
-from tiops._math import erf
 from tiops._math.coefficients import double as fitted
 from tiops._math.double.exponential import power_series, reduced, unless_nan
-from tiops._math.double.fixed import horner, series, to_fixed
-from tiops._math.double.parts import from_fixed
-from tiops._math.double.unpacked import UnpackedFloat
-from tiops._math.double.words import TOP, high, high_product, shifted_right
-from tiops._math.floats import Float
-from tiops._math.precision import DOUBLE
-from tiops._math.values import select
+from tiops._math.special import erf
+from tiops._scalar.double.fixed import horner, series, to_fixed
+from tiops._scalar.double.parts import from_fixed
+from tiops._scalar.double.unpacked import UnpackedFloat
+from tiops._scalar.double.words import TOP, high, high_product, shifted_right
+from tiops._scalar.floats import Float
+from tiops._scalar.precision import DOUBLE
+from tiops._scalar.values import select
 
 _SPLIT, _SATURATED = 3 << 60, 6 << 61  # with 61 bits after the point
 _DECAY_POINT = 57

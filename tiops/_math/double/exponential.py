@@ -5,18 +5,18 @@ Each is within 0.55 ULP.
 
 from dataclasses import replace
 
-from tiops._math import exp, hyperbolic
 from tiops._math.coefficients import double as fitted
-from tiops._math.constants import LN2
-from tiops._math.double.extended import Extended
-from tiops._math.double.fixed import horner, series, whole_and_fraction
-from tiops._math.double.parts import NAN, Parts, from_fixed
-from tiops._math.double.unpacked import UnpackedFloat
-from tiops._math.double.words import high, high_product, joined, long, product, shifted_right, window, words_of
-from tiops._math.floats import Float
-from tiops._math.pairs import Pair, as_pair
-from tiops._math.precision import DOUBLE
-from tiops._math.values import Bool, Int, integer, select
+from tiops._math.elementary import exp, hyperbolic
+from tiops._scalar.constants import LN2
+from tiops._scalar.double.extended import Extended
+from tiops._scalar.double.fixed import horner, series, whole_and_fraction
+from tiops._scalar.double.parts import NAN, Parts, from_fixed
+from tiops._scalar.double.unpacked import UnpackedFloat
+from tiops._scalar.double.words import high, high_product, joined, long, product, shifted_right, window, words_of
+from tiops._scalar.floats import Float
+from tiops._scalar.pairs import Pair, as_pair
+from tiops._scalar.precision import DOUBLE
+from tiops._scalar.values import Bool, Int, integer, select
 
 ONE = 1 << 62  # in the results of `power_series`
 _FAR = 11  # from 2 to this power on, an exponential is far outside the range of float64

@@ -6,16 +6,16 @@ Each function is within 0.55 ULP, and the power within 0.9.
 import math
 from fractions import Fraction
 
-from tiops._math import log, power
 from tiops._math.coefficients import double as fitted
-from tiops._math.constants import LN2, LN10
-from tiops._math.double.arithmetic import inverse
 from tiops._math.double.exponential import extended_exp
-from tiops._math.double.extended import Extended, extended, times
-from tiops._math.double.fixed import horner, series
-from tiops._math.double.parts import INFINITE, NAN, SIGN, ZERO, Parts
-from tiops._math.double.unpacked import UnpackedFloat
-from tiops._math.double.words import (
+from tiops._math.elementary import log, power
+from tiops._scalar.constants import LN2, LN10
+from tiops._scalar.double.arithmetic import inverse
+from tiops._scalar.double.extended import Extended, extended, times
+from tiops._scalar.double.fixed import horner, series
+from tiops._scalar.double.parts import INFINITE, NAN, SIGN, ZERO, Parts
+from tiops._scalar.double.unpacked import UnpackedFloat
+from tiops._scalar.double.words import (
     TOP,
     full_product,
     high,
@@ -29,10 +29,10 @@ from tiops._math.double.words import (
     word,
     words_of,
 )
-from tiops._math.floats import Float
-from tiops._math.pairs import Pair
-from tiops._math.precision import DOUBLE
-from tiops._math.values import Int, select
+from tiops._scalar.floats import Float
+from tiops._scalar.pairs import Pair
+from tiops._scalar.precision import DOUBLE
+from tiops._scalar.values import Int, select
 
 _ROOT_TWO = int(math.sqrt(2) * 2**31)
 

@@ -4,22 +4,23 @@ import math
 from dataclasses import replace
 from fractions import Fraction
 
-from tiops._math import inverse_trigonometric, polar
 from tiops._math.coefficients import double as fitted
-from tiops._math.complexes import Complex
-from tiops._math.control import Variable, repeat
+from tiops._math.complex import polar
 from tiops._math.double.exponential import extended_exp
-from tiops._math.double.extended import Extended, extended, plus, times
-from tiops._math.double.fixed import horner, series, squared
 from tiops._math.double.logarithm import logarithm
-from tiops._math.double.parts import SIGN, Parts, from_fixed
 from tiops._math.double.trigonometric import cis_reduced
-from tiops._math.double.unpacked import UnpackedFloat
-from tiops._math.double.words import TOP, high, joined, product, shifted_right, window, word
-from tiops._math.floats import Float
-from tiops._math.precision import DOUBLE
-from tiops._math.quadrants import LONG_PI
-from tiops._math.values import Int, integer, select
+from tiops._math.elementary import inverse_trigonometric
+from tiops._math.elementary.quadrants import LONG_PI
+from tiops._scalar.complexes import Complex
+from tiops._scalar.control import Variable, repeat
+from tiops._scalar.double.extended import Extended, extended, plus, times
+from tiops._scalar.double.fixed import horner, series, squared
+from tiops._scalar.double.parts import SIGN, Parts, from_fixed
+from tiops._scalar.double.unpacked import UnpackedFloat
+from tiops._scalar.double.words import TOP, high, joined, product, shifted_right, window, word
+from tiops._scalar.floats import Float
+from tiops._scalar.precision import DOUBLE
+from tiops._scalar.values import Int, integer, select
 
 _TAN_SIXTEENTH_TURN = int((math.sqrt(2) - 1) * 2**32)
 

@@ -3,19 +3,19 @@
 from dataclasses import replace
 from fractions import Fraction
 
-from tiops._math import circular, quadrants
 from tiops._math.coefficients import double as fitted
-from tiops._math.complexes import Complex
-from tiops._math.control import rarely
-from tiops._math.double.fixed import horner, series, squared, whole_and_fraction
-from tiops._math.double.parts import NAN, SIGN, Parts, from_fixed
-from tiops._math.double.unpacked import UnpackedFloat
-from tiops._math.double.words import TOP, high, high_product, joined, leading, long, times_word, word, words_of
-from tiops._math.exp import is_tiny
-from tiops._math.floats import Float
-from tiops._math.precision import DOUBLE
-from tiops._math.quadrants import LONG_PI
-from tiops._math.values import Bool, Int, select
+from tiops._math.elementary import circular, quadrants
+from tiops._math.elementary.exp import is_tiny
+from tiops._math.elementary.quadrants import LONG_PI
+from tiops._scalar.complexes import Complex
+from tiops._scalar.control import rarely
+from tiops._scalar.double.fixed import horner, series, squared, whole_and_fraction
+from tiops._scalar.double.parts import NAN, SIGN, Parts, from_fixed
+from tiops._scalar.double.unpacked import UnpackedFloat
+from tiops._scalar.double.words import TOP, high, high_product, joined, leading, long, times_word, word, words_of
+from tiops._scalar.floats import Float
+from tiops._scalar.precision import DOUBLE
+from tiops._scalar.values import Bool, Int, select
 
 _SINE, _COSINE = series(fitted.SIN[DOUBLE], 63), series(fitted.COS[DOUBLE], 63)
 

@@ -1,1 +1,1 @@
-"""Linear algebra: LAPACK on the host, with gradients in tiops ops."""
+"""Products, and decompositions by LAPACK on the host with gradients in tiops ops."""

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiops import _dtypes
-from tiops._core.apply import apply
-from tiops._core.tensor import Tensor, TensorLike
-from tiops._core.tracing import sized
-from tiops._ops.creation import zero_gradient
+from tiops._dispatch.apply import apply
+from tiops._dispatch.interpreters import sized
+from tiops._ops.create.filled import zero_gradient
 from tiops._ops.linalg.lapack import Array, Decomposition, as_matrices, narrowed, routine
+from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_factor
+from tiops._ops.linalg.products import trace
 from tiops._ops.linalg.solving import INV
-from tiops._ops.matmul import hermitian
-from tiops._ops.products import trace
+from tiops._tensor.tensor import Tensor, TensorLike
 
 
 def _products_of_others(values: Array) -> Array:

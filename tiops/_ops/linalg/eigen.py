@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tiops import _dtypes
-from tiops._core.apply import apply
-from tiops._core.tensor import Tensor, TensorLike
-from tiops._core.tracing import sized
+from tiops._dispatch.apply import apply
+from tiops._dispatch.interpreters import sized
 from tiops._dtypes import DType
-from tiops._ops.comparison import where
+from tiops._ops.elementwise.comparison import where
 from tiops._ops.linalg.lapack import (
     Array,
     JointDecomposition,
@@ -23,11 +22,12 @@ from tiops._ops.linalg.lapack import (
     narrowed,
     routine,
 )
+from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_row, on_diagonal, onto_lower, over_gaps
 from tiops._ops.linalg.solving import solve_hermitian
 from tiops._ops.linalg.ties import linked, tilted
-from tiops._ops.matmul import hermitian
-from tiops._ops.shaping import diagonal
+from tiops._ops.shape.views import diagonal
+from tiops._tensor.tensor import Tensor, TensorLike
 
 
 class EighResult(NamedTuple):

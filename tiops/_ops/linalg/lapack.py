@@ -12,17 +12,18 @@ from numpy.linalg import LinAlgError
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._core import promotion, tracing
-from tiops._core.apply import apply, as_tensor
-from tiops._core.elementwise import ASTYPE
-from tiops._core.hosted import Hosted
-from tiops._core.op import Op, Plan, Rule, Signature, Spec
-from tiops._core.tensor import Layout, Tensor, TensorLike, view
+from tiops._compiler.graph import Spec
+from tiops._dispatch import interpreters, promotion
+from tiops._dispatch.apply import apply, as_tensor
+from tiops._dispatch.kinds.elementwise import ASTYPE
+from tiops._dispatch.kinds.library import LibraryCall
+from tiops._dispatch.op import Op, Plan, Rule, Signature
 from tiops._dtypes import DType
-from tiops._ops.conversion import astype
-from tiops._ops.creation import positions, zeros
-from tiops._ops.joining import concat
+from tiops._ops.create.conversion import astype
+from tiops._ops.create.filled import positions, zeros
+from tiops._ops.shape.joining import concat
 from tiops._shapes import Shape
+from tiops._tensor.tensor import Layout, Tensor, TensorLike, view
 
 Array: TypeAlias = NDArray[Any]
 
@@ -50,7 +51,7 @@ def narrowed(result: Tensor, dtype: DType) -> Tensor:
 
 
 def is_differentiated(x: Tensor) -> bool:
-    return x._tracked and tracing.recording.get()
+    return x._tracked and interpreters.is_recording()
 
 
 def finite(array: Array) -> Array:
@@ -65,7 +66,7 @@ def routine(
     function: Callable[..., Any],
     result: Callable[..., tuple[DType, Shape]] = lambda x, *_: (x.dtype, x.shape),
     **gradients: Rule | None,
-) -> Hosted:
+) -> LibraryCall:
     """Return the op of a NumPy function. It has an input for each of `gradients`, whose layouts `result` takes."""
 
     def named(*arrays: Array) -> Any:
@@ -78,7 +79,7 @@ def routine(
     def rule(name: str, *specs: Layout) -> Signature:
         return Signature(tuple(spec.dtype for spec in specs), *result(*specs))
 
-    return Hosted(name=name, inputs=tuple(gradients), gradients=gradients, rule=rule, function=named)
+    return LibraryCall(name=name, inputs=tuple(gradients), gradients=gradients, rule=rule, function=named)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes
-from tiops._core.apply import apply
-from tiops._core.elementwise import Elementwise
-from tiops._core.tensor import Tensor, TensorLike
-from tiops._math.values import select
-from tiops._math.widening import rounded_once
-from tiops._ops.comparison import where
-from tiops._ops.creation import positions, zeros_like
-from tiops._ops.matmul import hermitian
-from tiops._ops.parts import adjoint
-from tiops._ops.rules import strong_product
-from tiops._ops.shaping import expand_dims
+from tiops._dispatch.apply import apply
+from tiops._dispatch.kinds.elementwise import Elementwise
+from tiops._ops.create.filled import positions, zeros_like
+from tiops._ops.elementwise.comparison import where
+from tiops._ops.elementwise.parts import adjoint
+from tiops._ops.elementwise.rules import strong_product
+from tiops._ops.linalg.matmul import hermitian
+from tiops._ops.shape.views import expand_dims
+from tiops._scalar.values import select
+from tiops._scalar.widening import rounded_once
+from tiops._tensor.tensor import Tensor, TensorLike
 
 _ROUNDINGS = 8  # how many epsilons apart LAPACK may leave equal values
 

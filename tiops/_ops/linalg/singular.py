@@ -8,14 +8,12 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from tiops import _dtypes, _shapes
-from tiops._core.apply import apply
-from tiops._core.tensor import Tensor, TensorLike
-from tiops._core.tracing import sized
+from tiops._dispatch.apply import apply
+from tiops._dispatch.interpreters import sized
 from tiops._errors import GradientError
-from tiops._ops.comparison import where
-from tiops._ops.conversion import asarray
-from tiops._ops.creation import zeros, zeros_like
-from tiops._ops.joining import as_tensors
+from tiops._ops.create.conversion import asarray
+from tiops._ops.create.filled import zeros, zeros_like
+from tiops._ops.elementwise.comparison import where
 from tiops._ops.linalg.lapack import (
     Array,
     Decomposition,
@@ -27,11 +25,13 @@ from tiops._ops.linalg.lapack import (
     narrowed,
     routine,
 )
+from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_column, as_row, on_diagonal, over_gaps, quotient_or_zero
+from tiops._ops.linalg.products import vecdot
 from tiops._ops.linalg.ties import linked, tilted
-from tiops._ops.matmul import hermitian
-from tiops._ops.products import vecdot
-from tiops._ops.shaping import reshape
+from tiops._ops.shape.joining import as_tensors
+from tiops._ops.shape.views import reshape
+from tiops._tensor.tensor import Tensor, TensorLike
 
 
 class SVDResult(NamedTuple):

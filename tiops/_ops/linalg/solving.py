@@ -4,17 +4,17 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from tiops import _shapes
-from tiops._core.apply import apply, as_tensor
-from tiops._core.tensor import Tensor, TensorLike
-from tiops._core.tracing import sized
-from tiops._ops.comparison import where
-from tiops._ops.conversion import astype
-from tiops._ops.joining import as_tensors
+from tiops._dispatch.apply import apply, as_tensor
+from tiops._dispatch.interpreters import sized
+from tiops._ops.create.conversion import astype
+from tiops._ops.elementwise.comparison import where
 from tiops._ops.linalg.lapack import as_floats, as_matrices, check_matrices, narrowed, routine
+from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_column, on_diagonal
-from tiops._ops.matmul import hermitian
-from tiops._ops.products import widened_together
-from tiops._ops.shaping import squeeze
+from tiops._ops.linalg.products import widened_together
+from tiops._ops.shape.joining import as_tensors
+from tiops._ops.shape.views import squeeze
+from tiops._tensor.tensor import Tensor, TensorLike
 
 
 def solve_hermitian(a: Tensor, b: Tensor) -> Tensor:

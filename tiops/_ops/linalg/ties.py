@@ -13,15 +13,16 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes
-from tiops._core import host, tracing
-from tiops._core.apply import apply
-from tiops._core.op import Op, Rule
-from tiops._core.tensor import Tensor, TensorLike
-from tiops._ops.comparison import where
-from tiops._ops.creation import positions, zeros
+from tiops._dispatch import interpreters
+from tiops._dispatch.apply import apply
+from tiops._dispatch.op import Op, Rule
+from tiops._ops.create.filled import positions, zeros
+from tiops._ops.elementwise.comparison import where
 from tiops._ops.linalg.lapack import Array, Unpack, is_differentiated
 from tiops._ops.linalg.matrices import are_close, as_column, as_factor
-from tiops._runtime.locks import Recent
+from tiops._runtime.process.locks import Recent
+from tiops._tensor import host
+from tiops._tensor.tensor import Tensor, TensorLike
 
 
 def tilted(vectors: Array, values: Array, seed: int = 0) -> Array:
@@ -69,7 +70,7 @@ def linked(x: TensorLike, values: Tensor, *vectors: Tensor) -> list[Tensor]:
     """Return dense results of a decomposition of x, tied on the tape to those of its other decompositions."""
     if not isinstance(x, Tensor) or not is_differentiated(x) or not values.size:
         return [values, *vectors]
-    tracer, zero = tracing.current.get(), x.shape[-2] != x.shape[-1]
+    tracer, zero = interpreters.evaluator() if interpreters.is_tracing() else None, x.shape[-2] != x.shape[-1]
     if tracer is None and not _tied(host.to_array(values), zero).any():
         return [values, *vectors]
     gates = _gates if tracer is None else vars(tracer).setdefault("gates", Recent(1 << 16))

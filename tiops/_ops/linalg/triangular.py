@@ -5,13 +5,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tiops._core.apply import apply
-from tiops._core.tensor import Tensor, TensorLike
-from tiops._core.tracing import sized
+from tiops._dispatch.apply import apply
+from tiops._dispatch.interpreters import sized
 from tiops._dtypes import int32
 from tiops._errors import GradientError
-from tiops._ops.comparison import where
-from tiops._ops.creation import positions, zeros, zeros_like
+from tiops._ops.create.filled import positions, zeros, zeros_like
+from tiops._ops.elementwise.comparison import where
 from tiops._ops.linalg.lapack import (
     Array,
     Decomposition,
@@ -21,11 +20,12 @@ from tiops._ops.linalg.lapack import (
     narrowed,
     routine,
 )
+from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_row, lower_half, on_diagonal, onto_lower, quotient_or_zero
 from tiops._ops.linalg.solving import SOLVE, solve_hermitian
 from tiops._ops.linalg.ties import tilted
-from tiops._ops.matmul import hermitian
-from tiops._ops.shaping import SLICE, diagonal, embed, sliced
+from tiops._ops.shape.views import SLICE, diagonal, embed, sliced
+from tiops._tensor.tensor import Tensor, TensorLike
 
 
 def _cholesky_gradient(g: Tensor, out: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tiops._ops.comparison import where
+from tiops._ops.elementwise.comparison import where
 from tiops.testing._row import ANYWHERE, POSITIVE, Row
 
 BOTH = (ANYWHERE, ANYWHERE)

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from tiops._dtypes import DType
-from tiops._ops.bessel import I0, I0E, I1, I1E
+from tiops._ops.special.bessel import I0, I0E, I1, I1E
 from tiops.testing._row import Row
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes
-from tiops._ops import creation, grids, ranges
-from tiops._ops.shaping import reshape, sliced
+from tiops._ops.create import filled, grids, ranges
+from tiops._ops.shape.views import reshape, sliced
 from tiops.testing._row import ANYWHERE, Row
 
 
@@ -15,11 +15,11 @@ def _made(name: str, reference: Any, call: Any, **options: Any) -> Row:
 
 
 ROWS = [
-    _made("empty", np.zeros_like, lambda x: creation.empty(x.shape, x.dtype)),
-    _made("empty_like", np.zeros_like, creation.empty_like),
-    _made("zeros_like", np.zeros_like, creation.zeros_like),
-    _made("ones_like", np.ones_like, creation.ones_like),
-    Row.moving("full_like", lambda x, y: y, creation.full_like, (ANYWHERE,) * 2, differentiable=(1,)),
+    _made("empty", np.zeros_like, lambda x: filled.empty(x.shape, x.dtype)),
+    _made("empty_like", np.zeros_like, filled.empty_like),
+    _made("zeros_like", np.zeros_like, filled.zeros_like),
+    _made("ones_like", np.ones_like, filled.ones_like),
+    Row.moving("full_like", lambda x, y: y, filled.full_like, (ANYWHERE,) * 2, differentiable=(1,)),
     _made("eye", lambda x: np.eye(4, 6, 1, x.dtype), lambda x: grids.eye(4, 6, 1, x.dtype)),
     _made("identity", lambda x: np.identity(4, x.dtype), lambda x: grids.identity(4, x.dtype)),
     _made(

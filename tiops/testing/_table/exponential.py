@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from tiops._dtypes import DType
-from tiops._ops import exponential_references as references
+from tiops._ops.elementwise import references
 from tiops.testing._row import POSITIVE, Row, scipy_special
 
 

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 
 from tiops._dtypes import DType
-from tiops._ops.gamma import DIGAMMA, GAMMA, GAMMALN
+from tiops._ops.special.gamma import DIGAMMA, GAMMA, GAMMALN
 from tiops.testing._row import POSITIVE, Row
 
 

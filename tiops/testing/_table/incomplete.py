@@ -7,9 +7,9 @@ import ml_dtypes
 import numpy as np
 
 from tiops._dtypes import DType
-from tiops._math.incomplete import LARGEST_PARAMETER
-from tiops._math.precision import DOUBLE
-from tiops._ops.incomplete import BETAINC, GAMMAINC, GAMMAINCC
+from tiops._math.special.incomplete import LARGEST_PARAMETER
+from tiops._ops.special.incomplete import BETAINC, GAMMAINC, GAMMAINCC
+from tiops._scalar.precision import DOUBLE
 from tiops.testing._row import Row
 from tiops.testing._verify import has_mpmath
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes
-from tiops._core.tensor import Tensor
-from tiops._ops import gather, scatter, shaping
+from tiops._ops.index import gather, scatter
+from tiops._ops.shape import views
+from tiops._tensor.tensor import Tensor
 from tiops.testing._row import ANYWHERE, Row
 
 _REPEATS = [1, 0, -1, 1]
@@ -26,7 +27,7 @@ def _weighted(weights: Tensor) -> Tensor:
 
 
 ROWS = [
-    Row.moving("copy", np.copy, shaping.copy),
+    Row.moving("copy", np.copy, views.copy),
     Row.moving("take", lambda x: np.take(x, _REPEATS, 1), lambda x: gather.take(x, _REPEATS, 1)),
     Row.moving("take:index", lambda x: x[1, ::-1, _REPEATS], lambda x: x[1, ::-1, _REPEATS]),
     Row.moving("take:assign", _assigned, _assigned, (ANYWHERE,) * 2),

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from tiops._dtypes import DType
-from tiops._ops.inverse import ASIN
+from tiops._ops.elementwise.inverse import ASIN
 from tiops.testing._row import ANYWHERE, Range, Row
 from tiops.testing._table.powers import alike_in_size
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tiops._dtypes import DType
-from tiops._ops.logarithm import log1p_reference
+from tiops._ops.elementwise.logarithm import log1p_reference
 from tiops.testing._row import ANYWHERE, POSITIVE, Row
 from tiops.testing._table.exponential import to_overflow
 from tiops.testing._table.inverse import near_branch_points, with_more_digits

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tiops._ops import assembling, repeating, windows
+from tiops._ops.shape import assembling, repeating, windows
 from tiops.testing._row import ANYWHERE, Row
 
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes
-from tiops._ops import ordering, quantiles, searching, sets, sorting
+from tiops._ops.index import nonzeros
+from tiops._ops.sort import ordering, quantiles, sets, sorting
 from tiops.testing._row import ANYWHERE, POSITIVE, Row
 
 _FEW = _dtypes.int16, _dtypes.float32, _dtypes.float64
@@ -57,9 +58,9 @@ ROWS = [
         **_INDICES,
     ),
     Row.moving("isin", lambda x: np.isin(x, x[..., 0]), lambda x: sets.isin(x, x[..., 0]), runs="numpy", **_INDICES),
-    Row.moving("nonzero", lambda x: np.nonzero(x)[1], lambda x: searching.nonzero(x)[1], **_INDICES, **_UNTRACED),
-    Row.moving("flatnonzero", np.flatnonzero, searching.flatnonzero, **_INDICES, **_UNTRACED),
-    Row.moving("argwhere", np.argwhere, searching.argwhere, **_INDICES, **_UNTRACED),
+    Row.moving("nonzero", lambda x: np.nonzero(x)[1], lambda x: nonzeros.nonzero(x)[1], **_INDICES, **_UNTRACED),
+    Row.moving("flatnonzero", np.flatnonzero, nonzeros.flatnonzero, **_INDICES, **_UNTRACED),
+    Row.moving("argwhere", np.argwhere, nonzeros.argwhere, **_INDICES, **_UNTRACED),
     Row.moving("unique", np.unique, sets.unique, **_UNTRACED),
     Row.moving("unique_values", np.unique, sets.unique_values, **_UNTRACED),
     _unique("unique_counts", "counts"),

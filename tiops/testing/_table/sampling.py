@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes
-from tiops._ops import paddle, sampling_references
-from tiops._ops.references import scipy_special
+from tiops._ops import paddle
+from tiops._ops.random import references
+from tiops._ops.special.references import scipy_special
 from tiops.random import Generator
 from tiops.testing._row import POSITIVE, Row
 
@@ -17,12 +18,12 @@ _NEGATIVE = -4.0, -0.125
 
 def _integers(shape: tuple[int, ...], count: int) -> Any:
     low, extent = np.zeros((), np.uint64), np.array(count - 1, np.uint64)
-    return sampling_references.integer(_SEED, 0, shape, low, extent, _dtypes.uint64)
+    return references.integer(_SEED, 0, shape, low, extent, _dtypes.uint64)
 
 
 def _normal(x: Any) -> Any:
     """SciPy's quantile, which shares no step with the draw's own."""
-    words = sampling_references.philox_words(_SEED, 0, 2 * x.size)
+    words = references.philox_words(_SEED, 0, 2 * x.size)
     word = words[0::2] << 32 | words[1::2]
     beyond, within = ((bits & 2**63 - 1 | 1) * 2.0**-63 for bits in (word, ~word))
     size = np.where(beyond < within, scipy_special("erfcinv")(beyond), scipy_special("erfinv")(within)) * np.sqrt(2)
@@ -31,7 +32,7 @@ def _normal(x: Any) -> Any:
 
 def _uniform(low: Any, high: Any) -> Any:
     dtype = _dtypes.widened(low.dtype)
-    return sampling_references.between(sampling_references.uniform(_SEED, 0, low.shape, dtype).astype(dtype), low, high)
+    return references.between(references.uniform(_SEED, 0, low.shape, dtype).astype(dtype), low, high)
 
 
 def _as_numpy(low: Any, high: Any) -> Any:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from tiops._ops import joining, shaping
+from tiops._ops.shape import joining, views
 from tiops.testing._row import ANYWHERE, Row
 
 
 def _view(name: str, *arguments: Any) -> Row:
-    reference, function = getattr(np, name), getattr(shaping, name)
+    reference, function = getattr(np, name), getattr(views, name)
     return Row.moving(name, lambda x: reference(x, *arguments), lambda x: function(x, *arguments), runs="view")
 
 
@@ -26,7 +26,7 @@ ROWS = [
     Row.moving(
         "broadcast_to",
         lambda x: np.broadcast_to(x, (2, *x.shape)),
-        lambda x: shaping.broadcast_to(x, (2, *x.shape)),
+        lambda x: views.broadcast_to(x, (2, *x.shape)),
         runs="view",
     ),
     Row.moving("unstack", lambda x: x[..., 1], lambda x: joining.unstack(x, axis=-1)[1], runs="view"),

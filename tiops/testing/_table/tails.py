@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tiops._dtypes import DType
-from tiops._ops.incomplete import BETAINC_FROM_EITHER_END, GAMMAINC, GAMMAINCC
+from tiops._ops.special.incomplete import BETAINC_FROM_EITHER_END, GAMMAINC, GAMMAINCC
 from tiops.testing._row import Range, Row, Sampler, scipy_special
 from tiops.testing._table.incomplete import beta_samples, exact_beta, exact_gamma, gamma_samples
 

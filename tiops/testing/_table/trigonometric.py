@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tiops._dtypes import DType
-from tiops._ops import exponential_references as references
+from tiops._ops.elementwise import references
 from tiops.testing._row import Row
 from tiops.testing._table.exponential import growing, near_axes
 

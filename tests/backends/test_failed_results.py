@@ -1,0 +1,159 @@
+"""On a GPU, every read of a failed result raises, and of what is made from it. Nothing else does."""
+
+import pickle
+import random
+
+import numpy as np
+import pytest
+
+import tiops
+from tiops._backends.gpu import faults
+from tiops.nn.functional import cross_entropy
+
+pytestmark = pytest.mark.gpu_only
+
+VALUES = [1.0, 2.0, 3.0]
+
+
+@pytest.fixture
+def x():
+    return tiops.asarray(VALUES)
+
+
+def indices(*values):
+    return tiops.asarray(values)
+
+
+def assert_failed(tensor, error=IndexError):
+    for _ in range(2):
+        with pytest.raises(error, match="not valid"):
+            tensor.numpy()
+
+
+def scattered(x, at):
+    x = x.copy()
+    x[at] = 5.0
+    return x
+
+
+FAILURES = {
+    "index": (IndexError, lambda x: x[indices(0, 3)]),
+    "two indices": (IndexError, lambda x: x[None][indices(1), indices(0)]),
+    "along an axis": (IndexError, lambda x: tiops.take_along_axis(x, indices(-4), 0)),
+    "an empty axis": (IndexError, lambda x: x[:0][indices(0)]),
+    "empty rows": (IndexError, lambda x: x[:, None][:, :0][indices(3)]),
+    "jitted scatter": (IndexError, lambda x: tiops.jit(scattered)(x, indices(0, 3))),
+    "exponent": (ValueError, lambda x: indices(2) ** indices(-1)),
+    "label": (ValueError, lambda x: cross_entropy(x[None], indices(3))),
+    "probability": (ValueError, lambda x: tiops.bernoulli(x)),
+    "weights": (ValueError, lambda x: tiops.multinomial(-x, 1)),
+}
+
+
+@pytest.mark.parametrize("name", FAILURES)
+def test_only_the_failed_result_raises(x, name):
+    error, fail = FAILURES[name]
+    before, bad, after = x[indices(1)], fail(x), x[indices(2)]
+    assert (x.tolist(), before.tolist(), after.tolist()) == (VALUES, [2], [3])
+    assert_failed(bad, error)
+    assert (x.tolist(), x[indices(0)].tolist(), (before + after).tolist()) == (VALUES, [1], [5])
+    assert_failed(bad, error)
+
+
+@pytest.mark.parametrize("read_first", [False, True])
+def test_what_is_made_from_it_fails(x, read_first):
+    bad = x[indices(0, 1, 7)]
+    if read_first:
+        assert_failed(bad)
+    made = [bad[:1], bad + x, bad.sum(), bad @ x, tiops.concat([x, bad]), tiops.sort(bad), tiops.jit(tiops.add)(bad, x)]
+    for tensor in (*made, bad.cumsum(), bad.detach(), x[(bad > 0).astype("int64")]):
+        assert_failed(tensor)
+    assert tiops.zeros_like(bad).tolist() == [0, 0, 0]
+
+
+def test_every_kind_of_read_raises(x, tmp_path):
+    bad = x[indices(7)]
+    reads = [float, bool, repr, np.asarray, pickle.dumps, tiops.nonzero, tiops.fft.fft, np.unwrap]
+    reads += [lambda t: t.to("cpu"), lambda t: tiops.save(t, tmp_path / "t.npy"), lambda t: tiops.asarray([t])]
+    for read in reads:
+        with pytest.raises(IndexError):
+            read(bad)
+
+
+def test_a_gradient_fails_with_its_loss(x):
+    w, other = (tiops.to_tensor(VALUES, stop_gradient=False) for _ in range(2))
+    loss = w[indices(0, 7)].sum()
+    assert_failed(loss)
+    loss.backward()
+    (other * x).sum().backward()
+    assert_failed(w.grad)
+    assert other.grad.tolist() == VALUES
+
+
+@pytest.mark.parametrize("taped", [False, True])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "x[...] = bad",
+        "x[[0, 2, 1]] = bad",
+        "x += bad",
+        "x[bad > 0] = 9",
+        "x[indices(0, 7)] = 9",
+        "x[(bad > 0).astype('int64')] = 9",
+        "tiops.put_along_axis(x, indices(0, 7), 9, 0)",
+        "np.add(bad, 1, out=x)",
+    ],
+)
+def test_an_update_raises_at_once_and_changes_nothing(line, taped):
+    x = tiops.to_tensor(VALUES, stop_gradient=not taped).copy()
+    names = {**globals(), "x": x, "bad": x.detach()[indices(0, 1, 7)] if "bad" in line else None}
+    with pytest.raises(IndexError):
+        exec(line, names)
+    assert x.tolist() == VALUES
+
+
+def test_synchronize_tells_once_of_a_failure_that_nobody_read(x):
+    bad = x[indices(7)]
+    assert x[indices(0)].item() == x[indices(0)].item() == 1
+    with pytest.raises(IndexError):
+        tiops.synchronize()
+    tiops.synchronize()
+    assert_failed(bad)
+
+
+def test_each_failure_keeps_its_own_error(x):
+    one, other = x[indices(7)], indices(2) ** indices(-1)
+    assert_failed(other, ValueError)
+    assert_failed(one, IndexError)
+
+
+@pytest.mark.full
+def test_a_long_run_without_a_read(x):
+    good, total, spoiled = indices(1), x[:1], x[indices(7)]
+    for _ in range(faults.FLAGS + 10):
+        total, spoiled = total + (term := x[good]), spoiled + term
+    assert total.item() == 1 + 2 * (faults.FLAGS + 10)
+    assert_failed(spoiled)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_programs_fail_just_where_they_depend_on_a_failure(x, seed):
+    rng, made = random.Random(seed), [(x, np.float32(VALUES))]
+    for _ in range(150):
+        (a, a_values), (b, b_values) = rng.choice(made), rng.choice(made[:4])
+        if rng.random() < 0.6:
+            at = rng.choices([0, 1, -1, 3], [9, 9, 9, 1], k=3)
+            made.append((a[indices(*at)], None if a_values is None or 3 in at else a_values[at]))
+        else:
+            made.append((a + b, None if a_values is None or b_values is None else a_values + b_values))
+        if rng.random() < 0.2:
+            check(*rng.choice(made))
+    for tensor, values in made:
+        check(tensor, values)
+
+
+def check(tensor, values):
+    if values is None:
+        assert_failed(tensor)
+    else:
+        assert tensor.tolist() == values.tolist()

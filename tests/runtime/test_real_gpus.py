@@ -1,0 +1,287 @@
+"""What goes wrong only on real GPUs, injected by the stand-ins for their drivers in tests/drivers."""
+
+import json
+import sys
+import textwrap
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from helpers import ROOT, assert_same, run_python, run_silently
+from metal import tools
+
+import tiops
+from tiops._runtime import devices
+from tiops._runtime.drivers import metal
+from tiops._runtime.memory import limits
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins are Linux libraries")
+
+
+def build(name, library, *flags):
+    tools.run("clang", "-shared", "-fPIC", "-w", *flags, ROOT / "tests/drivers" / name, "-o", library)
+    return str(library)
+
+
+@pytest.fixture(scope="module")
+def failing(tmp_path_factory):
+    """The variables of a process whose Vulkan driver fails on demand."""
+    folder = tmp_path_factory.mktemp("vulkan")
+    library, manifest = build("vulkan.c", folder / "driver.so"), folder / "driver.json"
+    driver = {"library_path": library, "api_version": "1.3.0"}
+    manifest.write_text(json.dumps({"file_format_version": "1.0.0", "ICD": driver}))
+    variables = dict.fromkeys(("VK_DRIVER_FILES", "VK_ICD_FILENAMES"), str(manifest))
+    return {**variables, "REAL_DRIVER": "libvulkan_lvp.so", "FAILING_DRIVER": library}
+
+
+CONTROLS = """
+import ctypes, os, time, pytest
+library = ctypes.CDLL(os.environ["FAILING_DRIVER"])
+
+class Driver:
+    def __getattr__(self, name):
+        return ctypes.c_int.in_dll(library, name).value
+
+    def __setattr__(self, name, value):
+        ctypes.c_int.in_dll(library, name).value = value
+
+driver = Driver()
+
+def until_committed():
+    deadline = time.monotonic() + 60
+    while driver.uncommitted:
+        assert time.monotonic() < deadline, "the work was never committed"
+        time.sleep(0.001)
+
+def raises(text):
+    return pytest.raises(tiops.DeviceError, match=text)
+"""
+
+
+def controlled(source):
+    return CONTROLS + textwrap.dedent(source)
+
+
+@on_linux
+@pytest.mark.vulkan_only
+def test_dropped_work_raises_at_the_next_wait_and_is_never_read(failing):
+    source = """
+        old = tiops.ones(1000)
+        (old + old).numpy()
+        waits = [tiops.synchronize, old.numpy, old[:1].item, lambda: [old + old for _ in range(300)]]
+        for number, wait in enumerate(waits * 2):
+            updated = tiops.ones(1000)
+            updated += old
+            tiops.synchronize()
+            setattr(driver, "drop_in" if number < len(waits) else "kill_in", 1)
+            stale = old + old
+            updated += old
+            until_committed()  # so the failure is in an earlier command buffer, and the later ones run
+            derived = stale + old
+            with raises("'vulkan' dropped some of the work"):
+                wait()
+            for lost in stale, derived, updated:
+                for use in lost.numpy, lost[:1].item, lambda: lost + lost:
+                    with raises("is gone, since the GPU dropped work"):
+                        use()
+            assert (old + old).tolist() == [2] * 1000
+    """
+    run_silently(controlled(source), **failing)
+
+
+@on_linux
+@pytest.mark.vulkan_only
+@pytest.mark.full
+def test_a_jitted_function_outlives_the_loss_of_its_constants(failing):
+    source = """
+        x, weights = tiops.ones(100), np.arange(100, dtype="float32")
+        weighted = tiops.jit(lambda x: x * weights)
+        tiops.synchronize()
+        driver.drop_in = 1
+        with raises("dropped some of the work"):
+            weighted(x).numpy()
+        assert weighted(x).tolist() == weights.tolist()
+    """
+    run_silently(controlled(source), **failing)
+
+
+@on_linux
+@pytest.mark.vulkan_only
+@pytest.mark.full
+def test_no_command_buffer_is_dropped_unnoticed(failing):
+    """That includes those of copies, and the ones that Taichi commits by itself in a long run of launches."""
+    source = """
+        def work():
+            x = tiops.to_tensor(np.ones(1000, "float32"))
+            for step in range(40):
+                x = x + 1
+                time.sleep(step % 3 / 2000)
+            return x[tiops.to_tensor([3])].item(), x.tolist()
+
+        right, noticed = work(), 0
+        for which in range(1, 1000):
+            tiops.synchronize()
+            driver.drop_in = which
+            try:
+                assert work() == right
+            except tiops.DeviceError:
+                noticed += 1
+            if driver.drop_in:
+                break
+        driver.drop_in = 0
+        assert noticed >= 5 and right == (41, [41] * 1000)
+    """
+    run_silently(controlled(source), **failing)
+
+
+@on_linux
+@pytest.mark.vulkan_only
+@pytest.mark.full
+def test_a_lost_device_raises_at_every_wait(failing):
+    source = """
+        import taichi as ti
+        x = tiops.ones(1000)
+        (x + x).numpy(), x[:1].item()
+        driver.is_lost = 1
+        for read in lambda: (x + x).numpy(), x.numpy, x[:1].item, x[:1].item, lambda: (x + x, tiops.synchronize()):
+            with raises("the device was lost"):
+                read()
+        ti.reset()
+        driver.is_lost = 0
+        with raises("is gone"):
+            x.numpy()
+        assert tiops.ones(2).tolist() == [1, 1]
+    """
+    run_silently(controlled(source), **failing)
+
+
+@on_linux
+@pytest.mark.vulkan_only
+def test_work_is_committed_unasked_and_watching_it_costs_little(failing):
+    source = """
+        x = tiops.ones(1000)
+        (x + x).numpy(), tiops.synchronize()
+        x + x
+        until_committed()
+
+        tiops.synchronize()
+        dispatches, submits = driver.dispatches, driver.submits
+        for _ in range(200):
+            x + x
+        until_committed()
+        assert driver.dispatches - dispatches <= 200 + 2 * (driver.submits - submits)
+
+        for size, cost in (1, 1), (16, 1), (17, 2):
+            x[:size].numpy()
+            before = driver.submits
+            x[:size].numpy()
+            assert driver.submits - before == cost
+    """
+    run_silently(controlled(source), **failing)
+
+
+@pytest.mark.gpu_only
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "int64"])
+def test_a_small_download_starts_and_ends_anywhere(dtype):
+    values = np.arange(256 // np.dtype(dtype).itemsize).astype(dtype)
+    x, most = tiops.to_tensor(values), 64 // values.itemsize
+    for start in 0, 1, 2, 3, len(values) - most, len(values) - 1:
+        for size in 1, 2, 3, most - 1, most, most + 1:
+            assert_same(x[start : start + size], values[start : start + size])
+
+
+@on_linux
+@pytest.mark.vulkan_only
+def test_vulkans_limits_come_from_the_device(failing):
+    source = """
+        driver.largest_buffer, driver.heap_bytes = 20 << 20, 1 << 30
+        from tiops._runtime.memory.limits import limits_of
+        assert limits_of("vulkan") == (1 << 30, 20 << 20)
+        with pytest.raises(ValueError, match="zeros: .* at most 20 MiB"):
+            tiops.zeros((5 << 20) + 1)
+        assert tiops.ones(5 << 20)[-1].item() == 1
+    """
+    run_silently(controlled(source), **failing)
+
+
+@pytest.fixture
+def mac(monkeypatch):
+    """Taichi's macOS build, and PyObjC's binding with the device in `.device`."""
+    binding = SimpleNamespace(device=None, MTLCreateSystemDefaultDevice=lambda: binding.device)
+    monkeypatch.setitem(sys.modules, "Metal", binding)
+    monkeypatch.setattr(metal.core, "with_metal", lambda: True)
+    monkeypatch.delenv("TIOPS_DEVICE")
+    monkeypatch.setattr(devices.engine.history, "touched_gpu", devices.engine.history.touched_gpu)
+    for cached in devices.is_present, limits.limits_of:
+        cached.cache_clear()
+    yield binding
+    for cached in devices.is_present, limits.limits_of:
+        cached.cache_clear()
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize(("device", "default"), [(None, "cpu"), (object(), "mps")])
+def test_a_mac_with_no_metal_device_uses_the_cpu(mac, monkeypatch, device, default):
+    mac.device = device
+    with monkeypatch.context() as patch:
+        patch.setattr(devices, "_default", None)
+        patch.setattr(devices.cuda, "has_gpu", lambda: False)
+        assert (tiops.get_device(), tiops.mps.is_available()) == (default, default == "mps")
+
+
+@pytest.mark.cpu_only
+def test_metals_limits_come_from_the_device(mac):
+    """Each is refused before an engine would start."""
+    mac.device = SimpleNamespace(recommendedMaxWorkingSetSize=lambda: 300 << 20, maxBufferLength=lambda: 400 << 20)
+    with pytest.raises(MemoryError, match="too many for the 300 MiB that 'mps' may use"):
+        tiops.zeros(80 << 20, device="mps")
+    with pytest.raises(ValueError, match="at most 400 MiB"):
+        tiops.zeros(101 << 20, device="mps")
+
+
+@on_linux
+@pytest.mark.cpu_only
+def test_cuda_is_found_by_its_versioned_name_and_compiles_in_any_thread(tmp_path):
+    library = build("cuda.c", tmp_path / "libcuda.so.1", "-Wl,-soname,libcuda.so.1")
+    source = f"""
+        import ctypes, threading
+        assert tiops.get_device() == "cuda"
+        x = tiops.to_tensor([1.0, 2.0])
+        count = lambda name: ctypes.c_int.in_dll(ctypes.CDLL({library!r}), name).value
+        modules = count("modules")
+        thread = threading.Thread(target=lambda: tiops.exp(x) + x)
+        thread.start(), thread.join()
+        assert count("modules") == modules + 2
+        launches = count("launches")
+        tiops.exp(x), tiops.exp(x), x.numpy(), tiops.synchronize()
+        assert count("launches") >= launches + 3
+    """
+    run_silently(source, TIOPS_DEVICE=None, LD_LIBRARY_PATH=str(tmp_path), TIOPS_CACHE_DIR=str(tmp_path / "cache"))
+
+
+@on_linux
+@pytest.mark.vulkan_only
+def test_check_names_a_shader_that_aborts_and_goes_on(failing, tmp_path):
+    source = """
+        import dataclasses, resource, tiops
+        from tiops.testing._table import ROWS
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+        def rejected(x):
+            driver.abort_in = 1
+            return tiops.negative(x)
+
+        ROWS["negative"] = dataclasses.replace(ROWS["negative"], call=rejected)
+    """
+    (tmp_path / "sitecustomize.py").write_text(controlled(source))
+    arguments = "-m", "tiops", "check", "abs", "negative", "square", "--dtype", "int64"
+    done = run_python(*arguments, check=False, PYTHONPATH=f"{tmp_path}:{ROOT}", **failing)
+    rows = [line.split()[:3] for line in done.stdout.splitlines()]
+    assert rows[2:6] == [
+        ["abs", "int64", "0.00"],
+        ["negative", "int64", "FAILED"],
+        ["FAILED", "negative", "int64:"],
+        ["square", "int64", "0.00"],
+    ]
+    assert "the process died" in done.stdout
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "3 pairs of op and dtype checked, 1 failures")

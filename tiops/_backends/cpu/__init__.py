@@ -1,0 +1,1 @@
+"""The CPU's schedule: a thread pool, and loops that LLVM vectorises."""

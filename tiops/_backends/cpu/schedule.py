@@ -1,0 +1,247 @@
+"""The CPU schedule: a job's kernel walks the part that `tasks.py` hands it, and LLVM vectorises each run in that.
+
+A run lies along the last axis, so addresses are worked out once a run. The kernel is specialised on how each
+operand moves along that axis; the rank, sizes and other strides are read at run time.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from typing import Any
+
+from tiops._backends.cpu import staging
+from tiops._backends.cpu.tasks import FIELDS, ROOM, Kernel, is_stopped, plan_tasks
+from tiops._backends.cpu.words import LINE, Called, Words, index
+from tiops._backends.walk import Job, Launch, Operand, Walk
+from tiops._dtypes import DType
+from tiops._runtime.codegen import intrinsics, ir
+from tiops._runtime.drivers import processor
+from tiops._runtime.engine import Engine
+from tiops._runtime.launch import load_kernel
+from tiops._scalar.control import Variable
+from tiops._scalar.values import Bool, Int, integer, select
+
+_WORK_A_THREAD = 1 << 19  # operations, which take some microseconds
+_MEMORY_OPERATIONS = 16  # what an element's loads and stores count for
+_STREAM_BYTES, _AHEAD_BYTES = 512, 3072
+_SHORT_BODY, _STREAMED_BODY = 20, 40  # operations
+_LONGEST_RUN = 1 << 30
+_TURNS_A_LOOK = 1 << 14  # of all of a thread's loops, between two looks for Ctrl-C
+
+
+class Motion(Enum):
+    """How an operand moves along the last axis."""
+
+    SCALAR = auto()
+    REPEATED = auto()
+    CONTIGUOUS = auto()
+    STRIDED = auto()
+    STAGED = auto()  # strided, but read from a contiguous copy of the tile
+
+
+def _motion(operand: Operand, together: int) -> Motion:
+    if operand.strides is None:
+        return Motion.SCALAR
+    return {0: Motion.REPEATED, together: Motion.CONTIGUOUS}.get(operand.strides[-1], Motion.STRIDED)
+
+
+class CpuWalk(Walk, Called):
+    def __init__(self, dtypes: Sequence[DType | None], numbers: int, motions: Sequence[Motion], together: int) -> None:
+        super().__init__(dtypes, numbers)
+        self.motions, self._together = motions, together
+        self.room_bytes = -(-8 * (len(ROOM) + len(motions)) // LINE) * LINE
+        self.operations = 0
+        self.may_not_end = False
+
+    def number(self, which: int) -> Int:
+        return self._numbers[which]
+
+    def reserve(self, nbytes: int) -> tuple[Int, int]:
+        """Return the address of the thread's room, and the offset there of some whole cache lines for the kernel."""
+        self.room_bytes += nbytes
+        return self._room.address, self.room_bytes - nbytes
+
+    @ir.traced
+    def begin(self) -> None:
+        self._room = room = self.argument(ROOM)
+        self._block = block = Words(room["block"], FIELDS)
+        self.target.zero = (block["rank"] >> 32).to("u32").expr
+        count = len(self.motions)
+        self._numbers = [block[2 * count + which] for which in range(self.number_count)]
+        self._scalars = {
+            slot: self._words(slot, block.address + 8 * (len(FIELDS) + 2 * slot), index(0))
+            for slot, motion in enumerate(self.motions)
+            if motion is Motion.SCALAR
+        }
+        views, last_axis = [slot for slot in range(count) if slot not in self._scalars], 2 * count + self.number_count
+        self._columns, self._stop = block[last_axis], room["stop"]
+        self._column_strides = {slot: self._column_stride(slot, last_axis + 1 + slot) for slot in views}
+        self._row_strides = {slot: block[last_axis + 2 + count + slot] for slot in views}
+        self._row_addresses = {slot: Variable(room[slot]) for slot in views}
+        self._position, self._column, self._length = map(Variable, (room["start"], room["column"], index(0)))
+        self._faults = Variable(integer(0))
+        self._turns_left, self.target.each_turn = Variable(integer(0)), self._leave_if_stopped
+        for slot in views:
+            if self.motions[slot] is Motion.STAGED:
+                self._stage(slot, block[last_axis + 1 + slot])
+
+    def _leave_if_stopped(self) -> None:
+        self.may_not_end, left = True, self._turns_left
+        left.value -= 1
+        with ir.when((left.value < 0).expr):
+            with ir.when((left.value == -1).expr):
+                stopped = is_stopped(self._block, self._room.address == self._block["rooms"])
+                left.value = select(stopped, -2, integer(_TURNS_A_LOOK))
+            with ir.when((left.value < 0).expr):
+                left.value = integer(-1)  # so that every later loop ends too, without another look
+                ir.leave_loop()
+
+    def _stage(self, slot: int, stride: Int) -> None:
+        """Copy the rows that the part touches, and read those from now on."""
+        size, room = self.formats[slot].dtype.itemsize, self._room
+        rows = divmod(room["column"] + self._stop - room["start"] - 1, self._columns)[0] + 1
+        address, offset = self.reserve(staging.ROWS * staging.pitch(size))
+        staging.stage(size, address + offset, room[slot], stride, rows, self._columns)
+        self._row_addresses[slot].value, self._row_strides[slot] = address + offset, index(staging.pitch(size))
+
+    def _column_stride(self, slot: int, at: int) -> Int:
+        if self.motions[slot] is Motion.STRIDED:
+            return self._block[at]
+        return index(self.formats[slot].dtype.itemsize * self._together * (self.motions[slot] is not Motion.REPEATED))
+
+    def next_index(self) -> Int:
+        """Return the position in C order at which the next run starts."""
+        return self._position.value + self._length.value
+
+    @ir.traced
+    def next_run(self, longest: Int | int) -> ir.Expr:
+        """Move to the part's next run, and return whether there is one."""
+        self._position.value = self._start = self.next_index()
+        column = self._column.value + self._length.value
+        is_new_row = column == self._columns
+        self._column.value = column = select(is_new_row, 0, column)
+        self._length.value = (self._columns - column).at_most(self._stop - self._start).at_most(longest)
+        self._addresses = {}
+        for slot, address in self._row_addresses.items():
+            address.value = row = address.value + select(is_new_row, self._row_strides[slot], 0)
+            self._addresses[slot] = row + column * self._column_strides[slot]
+        return (self._length.value > 0).expr
+
+    def _step_bytes(self, slot: int) -> int:
+        return self.formats[slot].dtype.itemsize * self._together
+
+    @ir.traced
+    def begin_stream(self) -> None:
+        """As `begin`, for a kernel that takes short runs and asks for memory ahead of each, with `end_run`."""
+        self.begin()
+        self._streamed = max(_STREAM_BYTES // max(map(self._step_bytes, self._row_addresses)), 64)
+        self._longest = Variable(index(self._streamed))
+
+    @ir.traced
+    def next_streamed_run(self) -> ir.Expr:
+        return self.next_run(self._longest.value)
+
+    @ir.traced
+    def end_run(self) -> None:
+        """A long loop body fills the processor's window, so without help its loads wait instead of overlapping it."""
+        if Motion.STAGED in self.motions:  # a run is a row of a tile, and the next tile starts where that ends
+            self._longest.value = index(staging.COLUMNS)
+            for slot in self._addresses:
+                self.prefetch_run(slot, self._columns)
+        elif Motion.STRIDED in self.motions:  # so it may be here, with a tile that is one line wide
+            self._prefetch(LINE, lambda slot: LINE)
+        elif self.operations >= _STREAMED_BODY:
+            self._prefetch(_AHEAD_BYTES, lambda slot: self._streamed * self._step_bytes(slot))
+        else:
+            self._longest.value = index(_LONGEST_RUN)
+
+    def _prefetch(self, ahead: int, nbytes: Callable[[int], int]) -> None:
+        for slot, address in self._addresses.items():
+            if self.motions[slot] is Motion.CONTIGUOUS and slot not in self.counters:
+                intrinsics.prefetch((address + ahead).expr, index(nbytes(slot)).expr)
+
+    def prefetch_run(self, slot: int, shift: Int) -> None:
+        """Ask for the memory that lies some elements further on than the current run, if the operand is contiguous."""
+        if self.motions[slot] is Motion.CONTIGUOUS and slot not in self.counters:
+            size = self.formats[slot].dtype.itemsize
+            intrinsics.prefetch((self._addresses[slot] + shift * size).expr, (self._length.value * size).expr)
+
+    @ir.traced
+    def run_length(self) -> ir.Expr:
+        return self._length.value.to("i32").expr
+
+    @ir.traced
+    def move_to(self, j: Any) -> None:
+        self._j = Int(j.ptr, "i32").to("i64")
+        self._operations_before = ir.operation_count()
+
+    @ir.traced
+    def has(self, j: Any) -> ir.Expr:
+        """End a loop over a run that is worth little code."""
+        return intrinsics.again(j.ptr, self.run_length().ptr)
+
+    @ir.traced
+    def run_includes(self, j: Any, length: Any, narrow: bool = False) -> ir.Expr:
+        """End a loop over some of a run, and tell LLVM how wide to vectorise it, now that its body is known."""
+        self.operations = operations = ir.operation_count() - self._operations_before
+        # A short body needs no help. A long loop inside stops the vectoriser, and a width would make it say so.
+        if operations < _SHORT_BODY or self.target.iterations:
+            return intrinsics.again(j.ptr, length.ptr)
+        # Several vectors in flight hide each step's latency; with a long body they only spill and slow the compile.
+        vectors = 4 if operations < 250 else 2 if operations < 1000 else 1
+        lanes = vectors * processor.VECTOR_BITS // max(32, *(stored.word_bits for stored in self.formats))
+        return intrinsics.again(j.ptr, length.ptr, 16 if narrow else max(lanes, 16))
+
+    @ir.traced
+    def end(self) -> None:
+        with ir.when((self._faults.value != 0).expr):
+            self._block.set_bits("faults", self._faults.value.to("i64"))
+
+    def index(self) -> Int:
+        return self._start + self._j
+
+    def position(self, slot: int, shift: Int | None) -> Int:
+        address, at = self._locate(slot, shift)
+        return address + at
+
+    def _locate(self, slot: int, shift: Int | None) -> tuple[Int, Int]:
+        """Return an address, and an element's index in the array of words that starts there."""
+        motion, stored = self.motions[slot], self.formats[slot]
+        if motion is Motion.STRIDED:
+            at = self._j * (self._column_strides[slot] >> (stored.word_bits // 8).bit_length() - 1)
+        else:
+            at = self._j * (stored.word_count * self._together) if motion is not Motion.REPEATED else index(0)
+        return self._addresses[slot], at if shift is None else at + shift * stored.word_count
+
+    def _words(self, slot: int, address: Int, at: Int) -> list[Int]:
+        stored = self.formats[slot]
+        load = intrinsics.recall if self.motions[slot] is Motion.STAGED else intrinsics.load
+        loads = (load(stored.word_bits, address.expr, (at + k).expr) for k in range(stored.word_count))
+        return [Int(word, stored.word) for word in loads]
+
+    def _read(self, slot: int, shift: Int | None) -> list[Int]:
+        if slot in self._scalars:
+            return self._scalars[slot]
+        return self._words(slot, *self._locate(slot, shift))
+
+    def _write(self, slot: int, words: list[Int], shift: Int | None) -> None:
+        address, at = self._locate(slot, shift)
+        for k, word in enumerate(words):
+            intrinsics.store(self.formats[slot].word_bits, address.expr, (at + k).expr, word.expr)
+
+    def _report(self, code: int, fault: ir.Expr) -> None:
+        self._faults.value |= select(Bool(fault), integer(1 << code), 0)  # a branch would stop the vectoriser
+
+
+def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
+    shape, operands = job.merged()
+    motions = tuple(Motion.STAGED if at in job.staged else _motion(o, job.together) for at, o in enumerate(operands))
+    form = tuple(operand.dtype for operand in operands), len(job.numbers), motions, job.together
+
+    def build() -> Kernel:
+        address = load_kernel(engine, kernel, walk := CpuWalk(*form), job.work)
+        return Kernel(address, walk.room_bytes, walk.messages(), walk.operations, walk.may_not_end)
+
+    built = engine.cached((kernel, job.work, form), build)
+    work = math.prod(shape) * job.cost * (built.operations + _MEMORY_OPERATIONS)
+    return plan_tasks(engine, built, shape, operands, job.numbers, max(work // _WORK_A_THREAD, 1))

@@ -1,0 +1,108 @@
+"""The kernels that read or write at positions which a tensor holds.
+
+A position counts in C order over some axes of an array. It is -1 where the index was out of range.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tiops import _shapes
+from tiops._backends.map import plan_work
+from tiops._backends.walk import Job, Launch, Operand, Walk
+from tiops._dtypes import DType, int64
+from tiops._runtime.codegen import ir
+from tiops._scalar.control import require
+from tiops._scalar.values import Bool, Int, select
+from tiops._shapes import Shape, Strides
+
+
+def _integer(walk: Walk, slot: int, shift: Int | None = None) -> Int:
+    """Load an integer, in the type of the walk's own positions."""
+    value = walk.load(slot, shift)
+    assert isinstance(value, Int)
+    return value.to(walk.index().type)
+
+
+def _shift(walk: Walk, position: Int) -> Int:
+    """Return where a position lies in memory. The numbers are strides and sizes in turn, last axis first."""
+    shift = position.constant(0)
+    for at in range(0, walk.number_count - 1, 2):
+        rest, coordinate = divmod(position.unsigned(), walk.number(at + 1).unsigned())
+        position, shift = rest.signed(), shift + coordinate.signed() * walk.number(at)
+    return shift + position * walk.number(walk.number_count - 1)
+
+
+def _numbers(sizes: Shape, strides: Strides) -> list[int]:
+    sizes, (strides,) = _shapes.merge_axes(sizes, [strides])
+    return [number for pair in zip(strides[::-1], sizes[::-1], strict=True) for number in pair][:-1]
+
+
+def checked(index: Int, size: Int) -> tuple[Int, Bool]:
+    """Return an index counted from the start, and whether it is in range, as it is required to be."""
+    wrapped = (select(index < 0, index + size.to(index.type), index) if index.is_signed else index).unsigned()
+    valid = wrapped < size.to(wrapped.type)
+    require(valid, "an index is out of range", IndexError)
+    return wrapped, valid
+
+
+@dataclass(frozen=True)
+class _Gather:
+    @ir.traced
+    def compute(self, walk: Walk) -> None:
+        walk.store(2, walk.load(1, _shift(walk, _integer(walk, 0).at_least(0))))
+
+
+@dataclass(frozen=True)
+class _Take:
+    op: str
+
+    @ir.traced
+    def compute(self, walk: Walk) -> None:
+        index, size, stride = walk.load(0), walk.number(0), walk.number(1)
+        assert isinstance(index, Int)
+        with walk.target.faults_of(self.op):
+            wrapped, valid = checked(index, size)
+        walk.store(2, walk.load(1, select(valid, wrapped.to(stride.type), 0) * stride))
+        walk.report_faults()
+
+
+def plan_take(device: str, shape: Shape, operands: Sequence[Operand], size: int, stride: int, op: str) -> Launch:
+    """Do as `plan_gather` along one axis, with indices in place of positions. A bad one is a fault that names `op`."""
+    return plan_work(device, Job(_Take(op), shape, operands, [size, stride]))
+
+
+def plan_gather(device: str, shape: Shape, operands: Sequence[Operand], sizes: Shape, strides: Strides) -> Launch:
+    """The operands are positions, a source and the output. The source has `sizes` and `strides` where it is indexed."""
+    return plan_work(device, Job(_Gather(), shape, operands, _numbers(sizes, strides)))
+
+
+@dataclass(frozen=True)
+class _Scatter:
+    @ir.traced
+    def compute(self, walk: Walk) -> None:
+        position = _integer(walk, 0)
+        with ir.when((position >= 0).expr):
+            walk.store(2, walk.load(1), _shift(walk, position))
+
+
+def plan_scatter(device: str, shape: Shape, operands: Sequence[Operand], sizes: Shape, strides: Strides) -> Launch:
+    """The operands are positions, values and the target. Equal positions must have equal values."""
+    return plan_work(device, Job(_Scatter(), shape, operands, _numbers(sizes, strides)))
+
+
+@dataclass(frozen=True)
+class _KeepLast:
+    @ir.traced
+    def compute(self, walk: Walk) -> None:
+        here, last = walk.index(), walk.number(0)
+        source = _integer(walk, 1, here)
+        position, following = walk.load(0, source), walk.load(0, _integer(walk, 1, (here + 1).at_most(last)))
+        assert isinstance(position, Int)
+        assert isinstance(following, Int)
+        walk.store(2, select((here < last) & (position == following), -1, position), source)
+
+
+def plan_keep_last(device: str, dtype: DType, count: int) -> Launch:
+    """The launch takes positions and their stable order, and outputs them with -1 for each that comes again later."""
+    operands = [Operand(dtype, (0,)), Operand(int64, (0,)), Operand(dtype, (0,))]
+    return plan_work(device, Job(_KeepLast(), (count,), operands, [count - 1]))

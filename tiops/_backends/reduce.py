@@ -1,0 +1,294 @@
+"""The reduction kernels. Each output element folds a few evenly spaced input elements, in order.
+
+A long axis takes several passes (`_compiler/reductions.py`), so no thread walks it, and the order of the additions
+is the same on every device and for any number of threads.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, cast
+
+from tiops._backends.cpu import schedule as cpu
+from tiops._backends.gpu import schedule as gpu
+from tiops._backends.map import ScalarFunction
+from tiops._backends.walk import Job, Launch, Operand, Walk
+from tiops._runtime.bindings import ti
+from tiops._runtime.codegen import intrinsics, ir
+from tiops._runtime.codegen.ir import Template
+from tiops._runtime.engine import engine_for
+from tiops._scalar.control import Variable
+from tiops._scalar.values import Int, Value, integer, select
+from tiops._shapes import Shape, Strides
+
+_TILE = 512  # output elements that a CPU thread folds at once; their states stay in its first-level cache
+_STRIDED_TILE = 64
+_LEAST_WIDE = 1 << 16  # terms in all; for fewer, the widest vectors are not worth their time to compile
+
+
+class Arity(NamedTuple):
+    terms: int  # values that a step takes
+    scalars: int
+    outputs: int
+
+
+class Terms(NamedTuple):
+    """Of each `period` output elements, in C order, the first `longer` have one term more than the rest."""
+
+    fewest: int
+    longer: int
+    period: int
+
+    @property
+    def most(self) -> int:
+        return self.fewest + (self.longer > 0)
+
+
+_SPACINGS = len(Terms._fields)
+
+
+class Fold(Protocol):
+    """A reduction, as scalar code. Equal folds share a compiled kernel."""
+
+    @property
+    def arity(self) -> Arity: ...
+
+    def start(self) -> Sequence[Value]: ...
+
+    def step(self, state: Sequence[Value], terms: Sequence[Value]) -> Sequence[Value]: ...
+
+    def finish(self, state: Sequence[Value], scalars: Sequence[Value]) -> Sequence[Value]: ...
+
+
+class _State:
+    """A fold's state for one output element."""
+
+    def __init__(self, initial: Sequence[Value]) -> None:
+        self._variables = [Variable(value) for value in initial]
+
+    def get(self, j: Any) -> list[Value]:
+        return [variable.value for variable in self._variables]
+
+    def set(self, j: Any, state: Sequence[Value]) -> None:
+        for variable, value in zip(self._variables, state, strict=True):
+            variable.value = value
+
+
+class _TileState:
+    """A fold's states for a tile of output elements."""
+
+    def __init__(self, initial: Sequence[Value], walk: cpu.CpuWalk) -> None:
+        self._models = initial
+        self._arrays = [(part, *walk.reserve(_TILE * part.width // 8)) for part in _integers(initial)]
+
+    def _places(self, j: Any) -> Iterator[tuple[int, ir.Expr, ir.Expr]]:
+        for part, address, offset in self._arrays:
+            yield part.width, address.expr, (Int(j.ptr, "i32").to("i64") + offset * 8 // part.width).expr
+
+    def get(self, j: Any) -> list[Value]:
+        types = (part.type for part, _, _ in self._arrays)
+        parts = (Int(intrinsics.recall(*place), f"u{place[0]}").to(next(types)).expr for place in self._places(j))
+        return [model.rebuilt(parts) for model in self._models]
+
+    def set(self, j: Any, state: Sequence[Value]) -> None:
+        for place, part in zip(self._places(j), _integers(state), strict=True):
+            intrinsics.keep(*place, part.unsigned().expr)
+
+
+def _integers(state: Sequence[Value]) -> list[Int]:
+    """No fold keeps a truth value as one."""
+    return cast("list[Int]", [part for value in state for part in value.parts()])
+
+
+@dataclass(frozen=True)
+class Folding:
+    """What a reduction kernel does. Its operands are the function's inputs, a counter of the terms if any input is
+    scattered, the folds' scalars, the outputs that are stored at every term, and the folds' outputs.
+    """
+
+    function: ScalarFunction  # gives the folds' terms, then the values to store
+    inputs: int
+    folds: tuple[Fold, ...]
+    scattered: tuple[int, ...] = ()  # inputs that are not evenly spaced along the axis, so are found from the counter
+
+    @property
+    def arity(self) -> Arity:
+        return Arity(*map(sum, zip(*(fold.arity for fold in self.folds), strict=True)))
+
+
+@dataclass(unsafe_hash=True)
+class _Reduce:
+    """The numbers are those of `Terms`, each operand's spacing, and what `_shifts` needs for each axis."""
+
+    folding: Folding
+    rank: int  # of the shape over which the scattered inputs have strides
+    multiplies: bool
+    narrow: bool  # whether to take fewer lanes, since the job is small, or its runs would not fill the widest vectors
+
+    @ir.traced
+    def hold(self, walk: Walk) -> None:
+        starts = (fold.start() for fold in self.folding.folds)
+        self._states = [_TileState(start, walk) if isinstance(walk, cpu.CpuWalk) else _State(start) for start in starts]
+
+    def _find_longer(self, walk: Walk, index: Int) -> Int:
+        """Note how many elements from this one on have an extra term, and return how many its period has left."""
+        _, longer, period = map(walk.number, range(_SPACINGS))
+        place = divmod(index.unsigned(), period.unsigned())[1].signed()
+        self._longer = longer - place
+        return period - place
+
+    @ir.traced
+    def next_run(self, walk: cpu.CpuWalk) -> ir.Expr:
+        # Each element of a strided run has a cache line of its own, and the next term is likely to be in it.
+        tile = _STRIDED_TILE if cpu.Motion.STRIDED in walk.motions[: self.folding.inputs] else _TILE
+        return walk.next_run(self._find_longer(walk, walk.next_index()).at_most(tile)).ptr
+
+    @ir.traced
+    def locate(self, walk: Walk) -> None:
+        self._find_longer(walk, walk.index())
+
+    @ir.traced
+    def terms(self, walk: Walk) -> ir.Expr:
+        """Return how many terms the current element has, or the first of a run."""
+        return (walk.number(0).to("i32") + (self._longer > 0).to("i32")).expr
+
+    @ir.traced
+    def having(self, walk: cpu.CpuWalk, k: Any) -> ir.Expr:
+        """Return how many elements of a run have term k."""
+        length = Int(walk.run_length().ptr, "i32")
+        longer = self._longer.at_most(length.to("i64")).to("i32")
+        return select(Int(k.ptr, "i32") < walk.number(0).to("i32"), length, longer).expr
+
+    @ir.traced
+    def start(self, j: Any) -> None:
+        for state, fold in zip(self._states, self.folding.folds, strict=True):
+            state.set(j, fold.start())
+
+    @ir.traced
+    def look_ahead(self, walk: cpu.CpuWalk, k: Any) -> None:
+        """Ask for a later term of each element of a run: the next one, or one further on if the run is short."""
+        ahead = select(Int(walk.run_length().ptr, "i32") > _TILE // 4, integer(1), 8)
+        steps = (Int(k.ptr, "i32") + ahead).to("i64")
+        for slot in range(self.folding.inputs):
+            walk.prefetch_run(slot, steps * walk.number(_SPACINGS + slot))
+
+    @ir.traced
+    def goes_on(self, walk: cpu.CpuWalk, j: Any, length: Any) -> ir.Expr:
+        return walk.run_includes(j, length, self.narrow).ptr
+
+    @ir.traced
+    def step(self, walk: Walk, j: Any, k: Any) -> None:
+        folding, (count, _, outputs) = self.folding, self.folding.arity
+        steps = Int(k.ptr, "i32").to(walk.number(0).type)
+        shifts = [steps * walk.number(_SPACINGS + slot) for slot in range(len(walk.formats) - outputs)]
+        if folding.scattered:
+            position = walk.position(folding.inputs, shifts[folding.inputs])
+            for slot, shift in zip(folding.scattered, self._shifts(walk, position), strict=True):
+                shifts[slot] = shift
+        values = folding.function(walk.index(), [walk.load(slot, shifts[slot]) for slot in range(folding.inputs)])
+        for slot, value in enumerate(values[count:], len(walk.formats) - outputs - len(values[count:])):
+            walk.store(slot, value, shifts[slot])
+        terms = iter(values)
+        for state, fold in zip(self._states, folding.folds, strict=True):
+            state.set(j, fold.step(state.get(j), [*itertools.islice(terms, fold.arity.terms)]))
+        walk.report_faults()
+
+    def _shifts(self, walk: Walk, position: Int) -> list[Int]:
+        """Return where each scattered input has the term at a position, by taking that apart, last axis first."""
+        numbers = map(walk.number, range(_SPACINGS + len(walk.formats), walk.number_count))
+        shifts = [position.constant(0)] * len(self.folding.scattered)
+        for axis in range(self.rank):
+            coordinate = position
+            if axis < self.rank - 1:
+                size = next(numbers)
+                if self.multiplies:
+                    position = (position.unsigned() * next(numbers).unsigned() >> next(numbers)).signed()
+                else:
+                    position = divmod(position.unsigned(), size.unsigned())[0].signed()
+                coordinate -= position * size
+            shifts = [shift + coordinate * next(numbers) for shift in shifts]
+        return shifts
+
+    @ir.traced
+    def finish(self, walk: Walk, j: Any) -> None:
+        folding = self.folding
+        slots = itertools.count(folding.inputs + bool(folding.scattered))
+        outputs = itertools.count(len(walk.formats) - folding.arity.outputs)
+        for state, fold in zip(self._states, folding.folds, strict=True):
+            for value in fold.finish(state.get(j), [walk.load(next(slots)) for _ in range(fold.arity.scalars)]):
+                walk.store(next(outputs), value)
+
+
+@ti.kernel
+def reduce_on_cpu(walk: Template, work: Template):  # type: ignore[no-untyped-def]
+    walk.declare()
+    for _ in range(1):
+        walk.begin()
+        work.hold(walk)
+        while work.next_run(walk):
+            j = 0
+            while True:
+                work.start(j)
+                j += 1
+                if not walk.has(j):
+                    break
+            for k in range(work.terms(walk)):
+                work.look_ahead(walk, k)
+                at, length = 0, work.having(walk, k)
+                while True:  # innermost, so that it is vectorised
+                    walk.move_to(at)
+                    work.step(walk, at, k)
+                    at += 1
+                    if not work.goes_on(walk, at, length):
+                        break
+            j = 0
+            while True:
+                walk.move_to(j)
+                work.finish(walk, j)
+                j += 1
+                if not walk.has(j):
+                    break
+        walk.end()
+
+
+@ti.kernel
+def reduce_on_gpu(walk: Template, work: Template):  # type: ignore[no-untyped-def]
+    walk.declare()
+    ti.loop_config(block_dim=gpu.BLOCK)
+    for i in range(walk.count()):
+        walk.move_to(i)
+        work.locate(walk)
+        work.hold(walk)
+        for k in range(work.terms(walk)):
+            work.step(walk, i, k)
+        work.finish(walk, i)
+    walk.end()
+
+
+def plan_reduce(
+    device: str,
+    folding: Folding,
+    shape: Shape,
+    operands: Sequence[Operand],
+    terms: Terms,
+    spacings: Sequence[int],
+    scatter: tuple[Shape, Sequence[Strides]] = ((), ()),
+) -> Launch:
+    """Return a launch that, at each element of a shape, folds some terms, which lie `spacings` apart.
+
+    `scatter` is the shape of all the terms, and each scattered input's strides over it.
+    """
+    sizes, strides = scatter
+    multiplies = device == "cpu" and math.prod(sizes) <= 2**31  # since no CPU divides a vector of integers
+    numbers = [*terms, *spacings]
+    for axis in reversed(range(len(sizes))):
+        if axis:
+            bits = 31 + (sizes[axis] - 1).bit_length()
+            numbers += [sizes[axis], -(-(1 << bits) // sizes[axis]), bits] if multiplies else [sizes[axis]]
+        numbers += [view[axis] for view in strides]
+    run = next((size for size in reversed(shape) if size > 1), 1)
+    narrow = device == "cpu" and (math.prod(shape) * terms.most < _LEAST_WIDE or (run < _TILE and run % 64 > 0))
+    job = Job(_Reduce(folding, len(sizes), multiplies, narrow), shape, operands, numbers, terms.most)
+    engine = engine_for(device)
+    return cpu.plan(engine, reduce_on_cpu, job) if device == "cpu" else gpu.plan(engine, reduce_on_gpu, job)

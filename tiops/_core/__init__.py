@@ -1,1 +1,0 @@
-"""Tensor, the record of an op, and `apply`, through which every op call goes."""

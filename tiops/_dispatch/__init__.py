@@ -1,0 +1,1 @@
+"""Takes each call of an op to the innermost interpreter, and knows the kinds of op."""

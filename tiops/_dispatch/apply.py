@@ -1,0 +1,93 @@
+"""The one point that every op call goes through."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tiops import _dtypes
+from tiops._compiler.graph import ScalarType
+from tiops._dispatch import interpreters, literals
+from tiops._dispatch.inputs import as_input, device_of, from_array
+from tiops._dispatch.interpreters import EAGER, Call, is_tracing
+from tiops._dispatch.kinds.elementwise import ASTYPE, FULL, Elementwise
+from tiops._dispatch.op import Op, spec_of
+from tiops._dispatch.symbols import Symbol
+from tiops._dtypes import DTypeLike
+from tiops._runtime import engine, plans
+from tiops._runtime.devices import get_device
+from tiops._runtime.process.fenv import TINY, exactly
+from tiops._runtime.profiling import profiles
+from tiops._tensor import host
+from tiops._tensor.tensor import Tensor
+
+_stack, _known_plan = interpreters.stack.get, plans.recent.get
+
+
+def apply(op: Op, *inputs: Any, device: str | None = None, **params: Any) -> Tensor:
+    """Run an op on tensors, scalars or anything that converts to an array. The params must be hashable.
+
+    It runs on `device`, or else where its tensors are, or else on the default device.
+    """
+    # What `apply_all` would do for an eager call that has a plan, since a small call's time is all spent in Python.
+    stack = _stack()
+    if stack[-2] is EAGER and TINY + TINY and not profiles:
+        key: list[object] = [op, _dtypes.get_default_dtype()]
+        found, tracked = device, False
+        for item in inputs:
+            kind = type(item)
+            if kind is Tensor:
+                key.append(item._layout)
+                found = found or item._layout[0]
+                tracked |= item._tracked
+            else:
+                key.append(kind)
+        key.append(found := found or get_device())
+        if params:
+            key += params.items()
+        if known := _known_plan(tuple(key)):
+            try:
+                out: Tensor = known[0](inputs)
+            except (engine.Stopped, MemoryError):
+                pass
+            else:
+                if tracked:
+                    stack[-1].record(Call(op, inputs, params, found), known[1], (out,))
+                return out
+    return apply_all(op, *inputs, device=device, **params)[0]
+
+
+def apply_all(op: Op, *inputs: Any, device: str | None = None, **params: Any) -> Sequence[Tensor]:
+    """As `apply`, but return all of the op's results."""
+    if not TINY + TINY:
+        return exactly(apply_all, op, *inputs, device=device, **params)
+    *below, top = _stack()
+    evaluator, device = below[-1], below[-1].device or device or device_of(inputs)
+    if any(isinstance(item, list | tuple) for item in inputs):
+        return _apply_to_lists(op, inputs, device, params)
+    ready = [evaluator.lift(op.name, as_input(op.name, item, device)) for item in inputs]
+    return top.process(Call(op, ready, params, device), below)[0]  # type: ignore[no-any-return]
+
+
+def _apply_to_lists(op: Op, inputs: Sequence[Any], device: str, params: dict[str, Any]) -> Sequence[Tensor]:
+    """An elementwise op reads the floats of a list as it would read a single one, and gives the same dtype."""
+    dtypes, dtype = literals.dtypes_of(op.name, inputs), None
+    if isinstance(op, Elementwise):
+        types = [literals.type_of(op.name, item) for item in inputs]
+        wanted, dtype = op.infer([*map(ScalarType, types)], **params)[:2]
+        dtypes = [chosen if literals.is_float(own) else None for own, chosen in zip(types, wanted, strict=True)]
+    ready = [
+        host.as_array(op.name, item, chosen, device) if isinstance(item, list | tuple) else item
+        for item, chosen in zip(inputs, dtypes, strict=True)
+    ]
+    results = apply_all(op, *ready, device=device, **params)
+    return [out if dtype is None or out.dtype is dtype else apply(ASTYPE, out, dtype=dtype) for out in results]
+
+
+def as_tensor(op: str, item: Any, bound_for: DTypeLike | None = None) -> Tensor:
+    """Python floats that the caller will convert to a dtype keep their digits until then."""
+    if isinstance(item, Tensor):
+        return item
+    dtype = None if bound_for is None else literals.exact_dtype(op, item)
+    if isinstance(item, Symbol):
+        return apply(FULL, item, shape=(), dtype=_dtypes.promote(op, [spec_of(item).dtype]) if dtype is None else dtype)
+    device = get_device()
+    return from_array(op, host.as_array(op, item, dtype, device), device, copy=is_tracing())

@@ -1,0 +1,183 @@
+"""Each thread's stack of interpreters. A call goes to the last, which may pass it down.
+
+The stack is a list of pairs: an evaluator, which gives a call's results, and above it a tape or `NO_GRAD`. A transform
+pushes a pair. Lists are never changed, so entering and leaving is one `Setting`, which Ctrl-C cannot split.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import partial, wraps
+from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
+
+from numpy.typing import NDArray
+
+from tiops import _dtypes, _trees
+from tiops._dispatch.op import Input, Op, Plan, Signature, check_call, spec_of
+from tiops._dispatch.symbols import Symbol
+from tiops._errors import TraceError
+from tiops._runtime import engine, plans
+from tiops._runtime.memory import host_pool
+from tiops._runtime.process.settings import Setting
+from tiops._runtime.profiling import profiles, section
+from tiops._shapes import FreeSize
+from tiops._tensor import host
+from tiops._tensor.placeholder import Placeholder
+from tiops._tensor.tensor import Tensor
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Call(NamedTuple):
+    op: Op
+    inputs: Sequence[Input]
+    params: dict[str, Any]
+    device: str
+
+
+Outcome: TypeAlias = tuple[Sequence[Tensor], Signature]
+
+
+class Interpreter:
+    def process(self, call: Call, below: Sequence["Interpreter"]) -> Outcome:
+        """Return a call's results, and its signature."""
+        results, signature = below[-1].process(call, below[:-1])
+        if any(isinstance(item, Tensor) and item._tracked for item in call.inputs):
+            self.record(call, signature, results)
+        return results, signature
+
+    def record(self, call: Call, signature: Signature, results: Sequence[Tensor]) -> None:
+        """Learn of a call that had a tracked input."""
+
+
+class Evaluator(Interpreter):
+    """Gives a call's results itself. This one runs it, and a tracer adds it to a graph."""
+
+    device: str | None = None  # where all its tensors are, whichever device a call asks for
+
+    def process(self, call: Call, below: Sequence[Interpreter]) -> Outcome:
+        op, inputs, params, device = call
+        kinds = (item._layout if isinstance(item, Tensor) else type(item) for item in inputs)
+        key = op, _dtypes.get_default_dtype(), *kinds, device, *params.items()
+        plan, signature = plans.recent.get(key) or _new_plan(key, call)
+        try:
+            out: Any = section(op.name, plan, inputs) if profiles else plan(inputs)
+        except engine.Stopped:
+            return self.process(call, below)
+        except MemoryError as error:
+            return host_pool.retry(op.name, error, partial(self.process, call, below))
+        return out if op.multiple_results else (out,), signature
+
+    def lift(self, op: str, item: Input) -> Input:
+        """Return an op's input as one of this evaluator's values."""
+        if isinstance(item, Symbol):
+            raise TraceError(f"{op}: a traced number was kept after its trace had ended; return it instead")
+        if isinstance(item, Tensor) and isinstance(item._buffer, Placeholder):
+            raise TraceError(item._buffer.owner.unreadable())
+        return item
+
+    def from_array(self, op: str, array: NDArray[Any], device: str, copy: bool) -> Tensor:
+        return host.from_array(op, array, device, copy=copy)
+
+    def effect(self, action: Callable[[], Any]) -> Any:
+        """Do something on the host, such as to seed a generator: now, or in program order at each run of a graph."""
+        return action()
+
+    def reading(self, tensor: Tensor) -> None:
+        """Learn that a tensor's values are read on the host, and raise if they must not be."""
+
+    def note(self, captures: "Captures") -> None:
+        """Learn of objects that the tape now holds."""
+
+
+def _new_plan(key: tuple[object, ...], call: Call) -> tuple[Plan, Signature]:
+    op, inputs, params, device = call
+    specs = [*map(spec_of, inputs)]
+    signature = check_call(op, device, specs, params)
+    op.check_room(device, [signature[1:3], *signature.others])
+    with engine.lock:
+        return plans.recent.add(key, (op.plan(device, specs, signature, **params), signature))  # type: ignore[no-any-return]
+
+
+EAGER, NO_GRAD = Evaluator(), Interpreter()
+
+initial: list[Any] = [EAGER, NO_GRAD]  # the tape takes its place here, as `_transforms` is imported
+stack: ContextVar[list[Any]] = ContextVar("interpreters", default=initial)
+
+
+def evaluator() -> Evaluator:
+    """Return the innermost evaluator."""
+    return stack.get()[-2]  # type: ignore[no-any-return]
+
+
+def is_tracing() -> bool:
+    return stack.get()[-2] is not EAGER
+
+
+def is_recording() -> bool:
+    """Return whether this thread's calls go on the tape."""
+    return stack.get()[-1] is not NO_GRAD
+
+
+def evaluated_by(inner: Evaluator) -> Setting:
+    outer = stack.get()
+    return Setting(stack, [*outer, inner, outer[-1]])
+
+
+def perform(action: Callable[[], Any]) -> Any:
+    """Do something on the host now, or at each run of the graph that is being traced."""
+    return evaluator().effect(action)
+
+
+class Captures:
+    """The user's objects that a gradient rule needs.
+
+    A cached trace must not keep them alive. It empties this, and fills it from a call's own while it traces a gradient.
+    """
+
+    def __init__(self, *items: Any) -> None:
+        self.items: Sequence[Any] = items
+        evaluator().note(self)
+
+
+class Lister(Evaluator, ABC):
+    """A static Program. Its sizes may be free, so what needs them is listed whole, and done when they are known."""
+
+    @abstractmethod
+    def defer(self, name: str, function: Callable[..., R], arguments: Sequence[Any], keywords: dict[str, Any]) -> R:
+        """List a call of a function. It must get its tensors as arguments, and may be called many times."""
+
+    @abstractmethod
+    def pull_back(self, seeds: Sequence[tuple[Any, Tensor]], targets: Sequence[Any]) -> list[Tensor | None]:
+        """List a walk along the tape."""
+
+
+def only_device() -> str | None:
+    """Return the device that stands for all others, while a Program is being built or made ready to run."""
+    return evaluator().device
+
+
+def _is_free(leaf: object) -> bool:
+    parts = (
+        leaf.shape
+        if isinstance(leaf, Tensor)
+        else (leaf.start, leaf.stop, leaf.step)
+        if type(leaf) is slice
+        else [leaf]
+    )
+    return any(isinstance(part, FreeSize) for part in parts)
+
+
+def sized(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a function that reads sizes in Python. Given a free size, a Program calls it when that is known."""
+
+    @wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        tracer = stack.get()[-2]
+        if tracer is not EAGER and isinstance(tracer, Lister):  # noqa: SIM102
+            if any(map(_is_free, _trees.flatten((arguments, keywords))[0])):
+                return tracer.defer(function.__name__, function, arguments, keywords)
+        return function(*arguments, **keywords)
+
+    return call

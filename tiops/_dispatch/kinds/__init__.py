@@ -1,0 +1,1 @@
+"""The kinds of op. Each has one rule for shapes and dtypes, and one way to run."""

@@ -1,1 +1,0 @@
-"""Graphs of ops: tracing a function, fusing what it calls, and running the result."""

@@ -1,1 +1,0 @@
-"""Every `@ti.kernel`: a few loops that carry any scalar function over any arrays."""

@@ -1,0 +1,1 @@
+"""Exponentials, logarithms, powers and trigonometry of real numbers, and exact operations."""

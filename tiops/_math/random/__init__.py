@@ -1,0 +1,1 @@
+"""From a seed and an index to a random number."""

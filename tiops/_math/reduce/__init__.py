@@ -1,0 +1,1 @@
+"""What reductions, scans and matrix products do with each term."""

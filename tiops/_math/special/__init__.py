@@ -1,0 +1,1 @@
+"""The error, gamma and Bessel functions and their kin."""

@@ -1,0 +1,28 @@
+"""The error function: x + x P(x**2) for |x| < 3/4, and 1 - 2**Q(|x| - 3/4) / 4 from there until it rounds to 1.
+
+Either correction is under 0.4 of its leading term, so its own errors stay below half an ULP, fused or not.
+"""
+
+from tiops._math.coefficients import erf as fitted
+from tiops._math.coefficients.exp import EXP2
+from tiops._scalar.floats import Float, bits_of
+from tiops._scalar.overloads import overloadable
+from tiops._scalar.precision import DOUBLE, SINGLE
+from tiops._scalar.values import select
+
+_SPLIT = 0.75
+_SATURATED = {SINGLE: 4.0, DOUBLE: 6.0}
+
+
+@overloadable
+def erf(x: Float) -> Float:
+    """Within 1 ULP."""
+    size = abs(x).within(_SATURATED[x.precision])
+    inner, outer = size.within(_SPLIT), size.with_bits(size.bits.at_least(bits_of(_SPLIT, x.precision)))
+    near_zero = size.plus_share((inner * inner).polynomial(fitted.ERF_NEAR_ZERO[x.precision]))
+    exponent = (outer - _SPLIT).polynomial(fitted.LOG_ERFC[x.precision])
+    whole, n = exponent.nearest_integer()
+    fraction, unit = exponent - whole, x.power_of_two(n - 2)
+    # 2**fraction is never rounded: its leading 1 is subtracted first.
+    near_one = (-(fraction * unit)).mul_add(fraction.polynomial(EXP2[x.precision]), 1.0 - unit)
+    return select(x.is_nan(), x, select(size.bits < outer.bits, near_zero, near_one).with_sign_of(x))

@@ -1,0 +1,51 @@
+"""The logit, and products with a logarithm."""
+
+import math
+
+from tiops._math.elementary.log import finite_log1p, log, log1p
+from tiops._math.elementary.products import times
+from tiops._scalar.constants import LN2
+from tiops._scalar.floats import Float
+from tiops._scalar.pairs import as_pair
+from tiops._scalar.values import integer, select
+
+
+def logit(p: Float) -> Float:
+    """Within 4 ULP. Its size is log1p((1 - 2q) / q), where q, the lesser of p and 1 - p, is exact."""
+    digits = p.precision.digits
+    below_half = p < 0.5
+    q = select(below_half, p, 1.0 - p)
+    subnormal = q.magnitude < p.precision.smallest_normal  # the quotient could overflow
+    divisor = select(subnormal, q.ldexp(integer(digits)), q)
+    size = log1p(q.mul_add(-2.0, 1.0) / abs(divisor)) + select(subnormal, p.constant(digits * LN2), 0.0)
+    return select(q >= 0.0, size.negated_if(below_half), math.nan)
+
+
+def xlogy(x: Float, y: Float) -> Float:
+    """x log(y), within 4 ULP, and 0 where x is 0 and y is not NaN."""
+    return select(x.is_zero() & ~y.is_nan(), 0.0, times(x, log(y)))
+
+
+def xlog1py(x: Float, y: Float) -> Float:
+    """x log(1 + y), within 4 ULP, and 0 where x is 0 and y is not NaN."""
+    logarithm = log1p(y)
+    ordinary = logarithm.is_finite() & ~logarithm.is_zero()
+    mantissa, exponent = logarithm.split()  # it can be subnormal
+    factor = select(ordinary, mantissa.with_sign_of(logarithm), logarithm)
+    return select(x.is_zero() & ~y.is_nan(), 0.0, times(x, factor, select(ordinary, exponent, 0)))
+
+
+def rel_entr(x: Float, y: Float) -> Float:
+    """x log(x / y), within 8 ULP. The exponents are set apart, so the quotient neither overflows nor loses x - y."""
+    (top, above), (bottom, below) = x.split(), y.split()
+    gap = above - below
+    kept = select((gap >= -1) & (gap <= 1), gap, 0)
+    logarithm = finite_log1p(as_pair((top * x.power_of_two(kept) - bottom) / bottom), gap - kept)
+    positive = select(x.is_infinite(), x, select(y.is_infinite(), -y, times(x, logarithm)))
+    value = select((x > 0.0) & (y > 0.0), positive, select(x.is_zero() & (y >= 0.0), x.constant(0.0), math.inf))
+    return select(x.is_nan() | y.is_nan() | ((x == math.inf) & (y == math.inf)), math.nan, value)
+
+
+def entr(x: Float) -> Float:
+    """-x log(x), within 4 ULP: 0 at 0, and -inf for a negative x."""
+    return select(x < 0.0, -math.inf, select(x.is_zero(), 0.0, times(-x, log(x))))

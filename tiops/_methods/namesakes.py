@@ -1,0 +1,200 @@
+"""Tensor's methods that call the function of their name. They take NumPy's keywords too."""
+
+# mypy: disable-error-code="misc"
+
+from __future__ import annotations
+
+from typing import Any, Literal, cast
+
+import numpy as np
+
+from tiops._composite import moments
+from tiops._dtypes import DTypeLike
+from tiops._ops.elementwise import clipping, parts, rounding
+from tiops._ops.index import gather, nonzeros, subscript
+from tiops._ops.linalg import products
+from tiops._ops.reduce import extremes, scans, sums
+from tiops._ops.shape import views
+from tiops._ops.sort import ordering
+from tiops._shapes import AxisLike
+from tiops._tensor.tensor import Tensor, TensorLike
+
+_numpy: Any = np  # its functions hand a tensor back to tiops, with NumPy's meaning
+
+
+def namesake(module: Any, name: str, more: dict[str, Any], /, *arguments: Any, **options: Any) -> Tensor:
+    """Call a module's function. With more keywords, such as `out`, call NumPy's, which hands the call back to tiops."""
+    return cast("Tensor", getattr(np if more else module, name)(*arguments, **options, **more))
+
+
+def _freedom(correction: float, ddof: float | None) -> dict[str, float]:
+    """Return the one that was given. NumPy, like tiops, refuses both."""
+    if ddof is None:
+        return {"correction": correction}
+    return {"ddof": ddof, "correction": correction} if correction else {"ddof": ddof}
+
+
+class Namesakes:
+    def sum(
+        self: Tensor, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, **more: Any
+    ) -> Tensor:
+        return namesake(sums, "sum", more, self, axis, dtype, keepdims=keepdims)
+
+    def mean(
+        self: Tensor, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, **more: Any
+    ) -> Tensor:
+        return namesake(sums, "mean", more, self, axis, dtype, keepdims=keepdims)
+
+    def prod(
+        self: Tensor, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, **more: Any
+    ) -> Tensor:
+        return namesake(scans, "prod", more, self, axis, dtype, keepdims=keepdims)
+
+    def max(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
+        return namesake(extremes, "max", more, self, axis, keepdims=keepdims)
+
+    def min(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
+        return namesake(extremes, "min", more, self, axis, keepdims=keepdims)
+
+    def all(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
+        return namesake(extremes, "all", more, self, axis, keepdims=keepdims)
+
+    def any(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
+        return namesake(extremes, "any", more, self, axis, keepdims=keepdims)
+
+    def argmax(self: Tensor, axis: int | None = None, *, keepdims: bool = False, **more: Any) -> Tensor:
+        return namesake(extremes, "argmax", more, self, axis, keepdims=keepdims)
+
+    def argmin(self: Tensor, axis: int | None = None, *, keepdims: bool = False, **more: Any) -> Tensor:
+        return namesake(extremes, "argmin", more, self, axis, keepdims=keepdims)
+
+    def var(
+        self: Tensor,
+        axis: AxisLike = None,
+        dtype: DTypeLike | None = None,
+        *,
+        correction: float = 0.0,
+        ddof: float | None = None,
+        keepdims: bool = False,
+        **more: Any,
+    ) -> Tensor:
+        return namesake(moments, "var", more, self, axis, dtype, keepdims=keepdims, **_freedom(correction, ddof))
+
+    def std(
+        self: Tensor,
+        axis: AxisLike = None,
+        dtype: DTypeLike | None = None,
+        *,
+        correction: float = 0.0,
+        ddof: float | None = None,
+        keepdims: bool = False,
+        **more: Any,
+    ) -> Tensor:
+        return namesake(moments, "std", more, self, axis, dtype, keepdims=keepdims, **_freedom(correction, ddof))
+
+    def cumsum(self: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, **more: Any) -> Tensor:
+        return namesake(scans, "cumsum", more, self, axis, dtype)
+
+    def cumprod(self: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, **more: Any) -> Tensor:
+        return namesake(scans, "cumprod", more, self, axis, dtype)
+
+    def trace(
+        self: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None, **more: Any
+    ) -> Tensor:
+        return namesake(products, "trace", more, self, offset, axis1, axis2, dtype)
+
+    def clip(self: Tensor, min: TensorLike | None = None, max: TensorLike | None = None, **more: Any) -> Tensor:
+        return namesake(clipping, "clip", more, self, min, max)
+
+    def round(self: Tensor, decimals: int = 0, **more: Any) -> Tensor:
+        return namesake(rounding, "round", more, self, decimals)
+
+    @property
+    def real(self: Tensor) -> Tensor:
+        return parts.real(self)
+
+    @real.setter
+    def real(self: Tensor, values: TensorLike) -> None:
+        subscript.set_part(self, "real", values)
+
+    @property
+    def imag(self: Tensor) -> Tensor:
+        return parts.imag(self)
+
+    @imag.setter
+    def imag(self: Tensor, values: TensorLike) -> None:
+        subscript.set_part(self, "imag", values)
+
+    def fill(self: Tensor, value: TensorLike) -> None:
+        """Set every element to a value."""
+        self[...] = value
+
+    def copy(self: Tensor, order: str = "C") -> Tensor:
+        """Return a dense copy, through which gradients flow."""
+        return namesake(views, "copy", {} if order == "C" else {"order": order}, self)
+
+    def flatten(self: Tensor, order: str = "C") -> Tensor:
+        """Return a copy with one axis."""
+        return views.reshape(self if order == "C" else self.ravel(order), -1, copy=True)
+
+    def ravel(self: Tensor, order: str = "C") -> Tensor:
+        if order == "C":
+            return views.reshape(self, -1)
+        return cast("Tensor", _numpy.ravel(self, order))
+
+    def squeeze(self: Tensor, axis: AxisLike = None) -> Tensor:
+        return views.squeeze(self, axis)
+
+    def transpose(self: Tensor, *axes: Any) -> Tensor:
+        """Return a view with the axes in this order, as in NumPy. To exchange two, use `swapaxes`."""
+        return views.permute_dims(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def swapaxes(self: Tensor, axis1: int, axis2: int) -> Tensor:
+        return views.swapaxes(self, axis1, axis2)
+
+    def take(self: Tensor, indices: TensorLike, axis: int | None = None, **more: Any) -> Tensor:
+        return namesake(gather, "take", more, self, indices, axis)
+
+    def diagonal(self: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+        return views.diagonal(self, offset, axis1, axis2)
+
+    def repeat(self: Tensor, repeats: TensorLike, axis: int | None = None) -> Tensor:
+        """Repeat each element, as in NumPy. PyTorch's method of this name is `tile`."""
+        return cast("Tensor", _numpy.repeat(self, repeats, axis))
+
+    def compress(self: Tensor, condition: TensorLike, axis: int | None = None, **more: Any) -> Tensor:
+        return cast("Tensor", _numpy.compress(condition, self, axis, **more))
+
+    def put(self: Tensor, indices: TensorLike, values: TensorLike, mode: str = "raise") -> None:
+        _numpy.put(self, indices, values, mode)
+
+    def reshape(self: Tensor, *shape: Any, copy: bool | None = None, **more: Any) -> Tensor:
+        return namesake(views, "reshape", more, self, shape[0] if len(shape) == 1 else shape, copy=copy)
+
+    def argsort(self: Tensor, axis: int | None = -1, kind: str | None = None, **options: bool) -> Tensor:
+        return ordering.argsort(self, axis, kind, **options)
+
+    def searchsorted(
+        self: Tensor, v: TensorLike, side: Literal["left", "right"] = "left", sorter: Any = None
+    ) -> Tensor:
+        return ordering.searchsorted(self, v, side, sorter)
+
+    def nonzero(self: Tensor) -> tuple[Tensor, ...]:
+        return nonzeros.nonzero(self)
+
+    @property
+    def T(self: Tensor) -> Tensor:
+        return views.permute_dims(self)
+
+    @property
+    def mT(self: Tensor) -> Tensor:
+        return views.matrix_transpose(self)
+
+    def conj(self: Tensor) -> Tensor:
+        """Return the complex conjugate. As in NumPy, a real tensor is returned as it is."""
+        return parts.conj(self) if self.dtype.kind == "c" else self
+
+    conjugate = conj
+
+    def dot(self: Tensor, other: TensorLike) -> Tensor:
+        return products.dot(self, other)

@@ -1,0 +1,129 @@
+"""Making tensors from data, reading them back, and changing their dtype or device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiops import _dtypes
+from tiops._backends.gpu import faults
+from tiops._compiler.graph import Spec
+from tiops._dispatch import interpreters
+from tiops._dispatch.apply import apply, as_tensor
+from tiops._dispatch.inputs import from_array
+from tiops._dispatch.kinds.elementwise import ASTYPE
+from tiops._dispatch.op import Op, Plan, Signature
+from tiops._dispatch.symbols import Symbol, example_of
+from tiops._dtypes import DTypeLike
+from tiops._ops.create.filled import full
+from tiops._runtime import engine
+from tiops._runtime.devices import resolve
+from tiops._runtime.memory.buffers import HostBuffer
+from tiops._runtime.places import DeviceLike
+from tiops._runtime.queue import wait
+from tiops._tensor import foreign, host
+from tiops._tensor.placeholder import Placeholder
+from tiops._tensor.tensor import Layout, Tensor, TensorLike
+
+
+def astype(x: TensorLike, dtype: DTypeLike, *, copy: bool = True, device: DeviceLike | None = None) -> Tensor:
+    """Convert a tensor's stored values. `tiops.astype` is in `scalars`."""
+    tensor, chosen = as_tensor("astype", x, dtype), _dtypes.parse("astype", dtype)
+    if device is not None:
+        return asarray(tensor, chosen, device=resolve("astype", device), copy=copy or None)
+    return tensor if chosen is tensor.dtype and not copy else apply(ASTYPE, tensor, dtype=chosen)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Move(Op):
+    """Copies a tensor to the device `to`, by way of the host."""
+
+    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
+        (x,) = specs
+        assert isinstance(x, Layout)
+        return Signature((x.dtype,), x.dtype, x.shape)
+
+    def layout(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Layout:
+        return Layout.dense(params["to"], signature.dtype, signature.shape)
+
+    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
+        return lambda inputs: host.from_array(self.name, host.to_array(inputs[0]), params["to"])
+
+
+MOVE = _Move(name="to", gradients={"x": lambda g, device: to_device(g, device)})
+
+
+def to_device(x: Tensor, device: DeviceLike) -> Tensor:
+    name = resolve("to", device)
+    return x if name == x._layout.device or interpreters.only_device() else apply(MOVE, x, to=name)
+
+
+def asarray(
+    obj: TensorLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None, copy: bool | None = None
+) -> Tensor:
+    """Return data as a tensor, sharing its memory if it can: a NumPy array's on the CPU, or a tensor's.
+
+    `copy=True` always copies, and `copy=False` raises ValueError rather than copy. A tensor stays on the tape.
+    """
+    chosen = None if dtype is None else _dtypes.parse("asarray", dtype)
+    if chosen is None and type(example_of(obj)) in (float, complex):
+        tensor = asarray(obj, _dtypes.of_weak(type(example_of(obj))), device=device, copy=copy)
+        tensor._number = obj
+        return tensor
+    if isinstance(obj, Symbol):
+        return full((), obj, chosen, device=device)
+    if isinstance(obj, Tensor):
+        name = obj._layout.device if device is None or interpreters.only_device() else resolve("asarray", device)
+        chosen = obj.dtype if chosen is None else chosen
+        shared = name == obj._layout.device and chosen is obj.dtype
+        if shared or copy is not False:
+            # Convert on the CPU's side of a move, where every dtype exists.
+            if name == "cpu":
+                return astype(to_device(obj, name), chosen, copy=shared and bool(copy))
+            return to_device(astype(obj, chosen, copy=shared and bool(copy)), name)
+    else:
+        name = resolve("asarray", device)
+        array = host.as_array("asarray", obj, chosen, name)
+        if copy is not False or (name == "cpu" and host.can_share(array) and _is_view_of(array, obj)):
+            return from_array("asarray", array, name, copy=bool(copy))
+    raise ValueError("asarray: copy=False, but this needs a copy: only an array of the same dtype and device is shared")
+
+
+def _is_view_of(array: NDArray[Any], source: Any) -> bool:
+    if isinstance(source, list | tuple | range | int | float | complex | np.generic):
+        return False
+    other = foreign.as_numpy("asarray", source, array.dtype)
+    return bool(other.dtype == array.dtype and (array.size == 0 or np.may_share_memory(array, other)))
+
+
+def to_numpy(x: Tensor, dtype: Any = None, *, copy: bool | None, lent: bool = False) -> NDArray[Any]:
+    """Memory that is `lent` goes to another library, which may write to it."""
+    interpreters.evaluator().reading(x)
+    on_cpu = x._layout.device == "cpu"
+    if copy is False and not on_cpu:
+        raise ValueError(f"__array__: copy=False, but a tensor on '{x.device}' must be copied to reach NumPy")
+    if lent and not copy and isinstance(x._buffer, HostBuffer) and (dtype is None or x.dtype == dtype):
+        return x._buffer.view(*x._layout[1:], x._offset, lent=True)
+    return np.array(host.to_array(x), dtype, copy=copy if on_cpu else None, order="C" if copy else "K")
+
+
+def describe(x: Tensor) -> str:
+    if isinstance(x._buffer, Placeholder):
+        return f"Tensor({getattr(x, 'name', 'traced')}, shape={x.shape}, dtype={x.dtype})"
+    array = host.to_array(x)
+    values = np.array2string(
+        array.astype(np.float32) if x.dtype is _dtypes.bfloat16 else array, separator=", ", prefix="Tensor("
+    )
+    shape = f", shape={x.shape}" if x.size == 0 or "..." in values else ""
+    tracked = ", stop_gradient=False" if x.requires_grad else ""
+    return f"Tensor({values}{shape}, dtype={x.dtype}, device='{x.device}'{tracked})"
+
+
+def synchronize(device: DeviceLike | None = None) -> None:
+    """Wait until all queued work has finished, and raise if a GPU dropped any, or its kernels met a bad value."""
+    name, running = device and resolve("synchronize", device), engine.current()
+    if running is not None and name in (None, running.device):
+        wait(running)
+        faults.check_unreported()

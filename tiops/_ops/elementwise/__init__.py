@@ -1,0 +1,1 @@
+"""Arithmetic, comparisons and the elementary functions."""

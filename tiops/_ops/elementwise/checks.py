@@ -1,0 +1,44 @@
+"""Checks of values that may live on a GPU, or be known only when a graph runs."""
+
+from functools import cache
+from typing import Any
+
+from tiops import _dtypes
+from tiops._dispatch import promotion
+from tiops._dispatch.apply import apply
+from tiops._dispatch.kinds.elementwise import ANY, Elementwise
+from tiops._scalar.control import require
+from tiops._scalar.values import Bool, Value
+from tiops._tensor.tensor import Tensor
+
+
+@cache
+def _check(op: str, message: str) -> Elementwise:
+    def scalar(holds: Bool, x: Value) -> Value:
+        require(holds, message)
+        return x
+
+    def reference(holds: Any, x: Any) -> Any:
+        if not holds.all():
+            raise ValueError(message)
+        return x
+
+    def promote(op: str, given: promotion.Given) -> promotion.Chosen:
+        dtype = _dtypes.promote(op, given[1:])
+        return (_dtypes.bool_, dtype), dtype
+
+    gradients = {"holds": None, "x": lambda g: g}
+    return Elementwise(
+        name=op,
+        inputs=("holds", "x"),
+        promote=promote,
+        scalar={ANY: scalar},
+        reference=reference,
+        may_fault=ANY,
+        gradients=gradients,
+    )
+
+
+def checked(op: str, message: str, holds: Any, x: Tensor) -> Tensor:
+    """Return x, but raise ValueError unless a condition holds everywhere: on a GPU, when it is read."""
+    return apply(_check(op, message), holds, x)

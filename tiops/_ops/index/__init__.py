@@ -1,0 +1,1 @@
+"""Reading and writing chosen elements, and every other update in place."""

@@ -1,0 +1,40 @@
+"""Taking elements by their indices."""
+
+from tiops._dispatch.apply import as_tensor
+from tiops._dispatch.interpreters import sized
+from tiops._ops.create.conversion import asarray
+from tiops._ops.index.positions import as_indices, locate_along
+from tiops._ops.index.primitives import gather, gather_by_index
+from tiops._ops.shape.views import reshape
+from tiops._shapes import parse_axis
+from tiops._tensor.tensor import Tensor, TensorLike
+
+
+def _along(op: str, x: TensorLike, indices: TensorLike, axis: int | None) -> tuple[Tensor, int]:
+    """Return x, flattened if the axis is None, and the axis. Data that is no tensor goes where the indices are."""
+    follows = isinstance(indices, Tensor) and not isinstance(x, Tensor)
+    tensor = asarray(x, device=indices.device) if follows else as_tensor(op, x)  # type: ignore[union-attr]
+    return (reshape(tensor, -1), 0) if axis is None else (tensor, parse_axis(op, axis, tensor.ndim))
+
+
+@sized
+def take(x: TensorLike, indices: TensorLike, /, axis: int | None = None) -> Tensor:
+    """Return the elements at some indices along an axis, or of the flattened array if it is None.
+
+    The indices may have any shape, and negative ones count from the end. One that is out of range is an IndexError,
+    which reading the result raises if the indices are on a GPU.
+    """
+    tensor, at = _along("take", x, indices, axis)
+    return gather_by_index("take", tensor, at, [as_indices("take", indices, tensor._layout.device)])
+
+
+@sized
+def take_along_axis(x: TensorLike, indices: TensorLike, /, axis: int | None = -1) -> Tensor:
+    """Return each line along an axis at its own indices, such as those from `argsort`.
+
+    The indices have as many axes as x, and broadcast with it along the others.
+    """
+    name = "take_along_axis"
+    tensor, at = _along(name, x, indices, axis)
+    device = tensor._layout.device
+    return gather(tensor, locate_along(name, tensor.shape, as_indices(name, indices, device), at, device))

@@ -1,0 +1,62 @@
+"""Where the elements that are not zero lie. The results' shapes depend on the data, so no graph can hold these."""
+
+import numpy as np
+
+from tiops import _dtypes
+from tiops._dispatch import interpreters
+from tiops._dispatch.apply import as_tensor
+from tiops._errors import TraceError
+from tiops._ops.create.conversion import astype
+from tiops._ops.create.filled import positions, zeros
+from tiops._ops.reduce.scans import cumulative_sum
+from tiops._ops.shape.joining import stack
+from tiops._ops.shape.views import reshape, sliced
+from tiops._ops.sort.ordering import searchsorted
+from tiops._runtime.memory.buffers import check_fits
+from tiops._tensor import host
+from tiops._tensor.tensor import Tensor, TensorLike
+
+
+def with_values(op: str, x: TensorLike) -> Tensor:
+    """Return the input of a function whose results' shapes depend on its values."""
+    if interpreters.is_tracing():
+        raise TraceError(
+            f"{op}: the result's shape depends on the values, which jit and static mode do not know; call it outside "
+            "the graph, or keep the shape and mask with tiops.where(condition, x, y)"
+        )
+    return as_tensor(op, x)
+
+
+def flatnonzero(x: TensorLike, /) -> Tensor:
+    """Return the int64 positions, in C order, of the elements that are not zero. A GPU is waited for, to count them."""
+    tensor = with_values("flatnonzero", x).detach()
+    if tensor.device != "cpu":
+        check_fits("flatnonzero", tensor._layout.device, _dtypes.int32, tensor.size)  # for the running count
+    flags = astype(tensor, _dtypes.bool_, copy=False)
+    if flags.device == "cpu":
+        return host.from_result("flatnonzero", np.flatnonzero(host.to_array(flags)), "cpu", [])
+    if not flags.size:
+        return zeros(0, _dtypes.int64, device=flags.device)
+    counts = cumulative_sum(reshape(flags, -1), dtype=_dtypes.int32)  # a GPU's tensor has under 2**31 elements
+    total = sliced(counts, {0: slice(-1, None)}).item()
+    return searchsorted(counts, positions(total, _dtypes.int32, flags.device), "right")
+
+
+def nonzero(x: TensorLike, /) -> tuple[Tensor, ...]:
+    """Return the int64 indices of the elements that are not zero, in C order: a tensor for each axis."""
+    tensor = with_values("nonzero", x)
+    if not tensor.ndim:
+        raise ValueError("nonzero: a 0-d tensor has no indices; reshape it to one axis first")
+    rest, indices = flatnonzero(tensor), []
+    for size in reversed(tensor.shape[1:]):
+        indices.append(rest % size)
+        rest //= size
+    return rest, *reversed(indices)
+
+
+def argwhere(x: TensorLike, /) -> Tensor:
+    """Return the int64 indices of the elements that are not zero, in C order: a row for each element."""
+    tensor = with_values("argwhere", x)
+    if not tensor.ndim:
+        return zeros((int(bool(tensor)), 0), _dtypes.int64, device=tensor.device)
+    return stack(nonzero(tensor), 1)

@@ -1,0 +1,110 @@
+"""Reading and assigning with square brackets, by NumPy's rules."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tiops._dispatch.apply import apply
+from tiops._dispatch.interpreters import sized
+from tiops._dispatch.kinds.elementwise import COPY
+from tiops._ops.elementwise.comparison import where
+from tiops._ops.index.assignment import as_values, fitted, modify, put
+from tiops._ops.index.keys import Key, is_mask, parse
+from tiops._ops.index.nonzeros import nonzero
+from tiops._ops.index.positions import Indices, locate
+from tiops._ops.index.primitives import gather_by_index
+from tiops._ops.index.updates import commit
+from tiops._ops.reduce import extremes
+from tiops._ops.shape.views import broadcast_to, moveaxis, reshape
+from tiops._tensor.tensor import Tensor
+from tiops._tensor.views import root_of, steps_to
+
+_ASSIGNMENT = "assignment"
+
+
+def _chosen(part: Tensor, key: Key) -> tuple[Tensor, int, list[Indices]]:
+    """Return the view with its indexed axes side by side where NumPy puts them, the first one, and the indices."""
+    arrays: dict[int, Indices] = {}
+    for axis, item in key.arrays.items():
+        if not is_mask(item):
+            arrays[axis] = item
+        elif not item.size:  # it chooses nothing, which even a graph knows
+            arrays.update(enumerate(np.nonzero(np.empty(item.shape, bool)), axis))
+        elif isinstance(item, Tensor):
+            arrays.update(enumerate(nonzero(item if item.ndim else reshape(item, 1)), axis))
+        else:
+            arrays.update(enumerate(np.nonzero(np.atleast_1d(item)), axis))
+    if not key.together:
+        part = moveaxis(part, [*arrays], range(len(arrays)))
+    return part, min(arrays) if key.together else 0, [*arrays.values()]
+
+
+def _is_one_mask(key: Key) -> bool:
+    return len(key.arrays) == 1 and is_mask(*key.arrays.values())
+
+
+@sized
+def getitem(x: Tensor, key: Any) -> Tensor:
+    parsed = parse(x, key)
+    part = parsed.view_of(x)
+    if parsed.arrays:
+        return gather_by_index("index", *_chosen(part, parsed), distinct=_is_one_mask(parsed))
+    if parsed.is_element:  # as in NumPy, so that `a[0], a[1] = a[1], a[0]` swaps
+        part = apply(COPY, part)
+        part._is_element = True
+    return part
+
+
+def _selected(part: Tensor, key: Key, values: Tensor) -> Tensor | None:
+    """Return the view as an assignment leaves it, if one mask chooses and all get the same: that needs no count."""
+    (axis, mask), *others = key.arrays.items()
+    if others or not isinstance(mask, Tensor) or not is_mask(mask):
+        return None
+    if mask.shape != part.shape[axis : axis + mask.ndim]:  # an empty mask need not match
+        return None
+    after = part.shape[axis + max(mask.ndim, 1) :]
+    if values.size != 1 and (not key.together or values.ndim > len(after)):
+        return None
+    return where(reshape(mask, (*mask.shape, *[1] * len(after))), fitted(_ASSIGNMENT, values, after), part)
+
+
+def _is_same_view(x: Tensor, y: Tensor) -> bool:
+    return root_of(x) is root_of(y) and x._tracked == y._tracked and steps_to(x) == steps_to(y)
+
+
+def _set(x: Tensor, key: Any, given: Any) -> None:
+    parsed, values = parse(x, key), as_values(_ASSIGNMENT, given, x)
+    part = parsed.view_of(x)
+    if not parsed.arrays:
+        if not _is_same_view(part, values):  # as it is at the end of `x[i] += y`
+            commit(_ASSIGNMENT, part, broadcast_to(fitted(_ASSIGNMENT, values, part.shape), part.shape))
+    elif (selected := _selected(part, parsed, values)) is not None:
+        commit(_ASSIGNMENT, part, selected)
+    else:
+        part, start, arrays = _chosen(part, parsed)
+        put(_ASSIGNMENT, part, locate("index", part, start, arrays, distinct=_is_one_mask(parsed)), values)
+
+
+def setitem(x: Tensor, key: Any, values: Any) -> None:
+    modify(_ASSIGNMENT, x, _set, key, values)
+
+
+def set_part(x: Tensor, name: str, values: Any) -> None:
+    """Assign to `x.real` or `x.imag`."""
+    if hasattr(x, "_is_element"):
+        raise AttributeError(f"{name}: `z[i]` is a copy, so z would not change; write `z.{name}[i] = value`")
+    if name == "imag" and x.dtype.kind != "c":
+        raise TypeError(f"imag: a {x.dtype} tensor has no imaginary part to set; convert it with .astype first")
+    setitem(getattr(x, name), ..., values)
+
+
+def rows(x: Tensor) -> Iterator[Tensor]:
+    if not x.ndim:
+        raise TypeError("iter: a 0-d tensor has no rows; use .item()")
+    return (getitem(x, row) for row in range(x.shape[0]))
+
+
+def contains(x: Tensor, value: Any) -> bool:
+    found = x == value
+    return isinstance(found, Tensor) and bool(extremes.any(found))

@@ -1,0 +1,108 @@
+"""Joining tensors along an axis."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from tiops import _dtypes, _shapes
+from tiops._compiler.graph import Spec
+from tiops._dispatch import literals
+from tiops._dispatch.apply import apply, as_tensor
+from tiops._dispatch.inputs import device_of
+from tiops._dispatch.interpreters import sized
+from tiops._dispatch.op import Op, Plan, Rule, Signature
+from tiops._ops.create.conversion import asarray, astype
+from tiops._ops.shape.views import expand_dims, reshape, sliced
+from tiops._runtime.memory.buffers import allocate
+from tiops._tensor.copies import write
+from tiops._tensor.tensor import Layout, Tensor, TensorLike, view
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Concat(Op):
+    """Takes tensors of one dtype, the `axis`, and the `ends` of their places along it."""
+
+    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
+        first, axis = specs[0], params["axis"]
+        assert isinstance(first, Layout)
+        shape = *first.shape[:axis], params["ends"][-1], *first.shape[axis + 1 :]
+        return Signature((first.dtype,) * len(specs), first.dtype, shape)
+
+    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
+        layout, size = Layout.dense(device, signature.dtype, signature.shape), math.prod(signature.shape)
+        step = layout.strides[params["axis"]] * layout.dtype.itemsize
+        starts = (0, *params["ends"][:-1])
+        places = [(layout._replace(shape=spec.shape), start * step) for spec, start in zip(specs, starts, strict=True)]
+
+        def run(inputs: Sequence[Any]) -> Tensor:
+            buffer = allocate(device, layout.dtype, size)
+            for part, (place, offset) in zip(inputs, places, strict=True):
+                write(view(buffer, place, offset), part)
+            return view(buffer, layout)
+
+        return run
+
+
+def _part_gradient(number: int) -> Rule:
+    return lambda g, axis, ends: sliced(g, {axis: slice(ends[number - 1] if number else 0, ends[number])})
+
+
+@lru_cache(maxsize=256)
+def _concat_of(count: int) -> Op:
+    names = tuple(f"x{number}" for number in range(count))
+    return _Concat(name="concat", inputs=names, gradients={name: _part_gradient(at) for at, name in enumerate(names)})
+
+
+def as_tensors(op: str, arrays: Iterable[TensorLike], *, apart: bool = False) -> list[Tensor]:
+    """Return some arrays as tensors, on the device of those that are tensors already.
+
+    Python floats take the precision of the others. If the results stay `apart`, they never drop to 16 bits for that.
+    """
+    items = list(arrays)
+    if not items:
+        raise ValueError(f"{op}: needs at least one array")
+    device = device_of(items)
+    dtypes = [
+        None if apart and dtype is not None and dtype.itemsize == 2 else dtype
+        for dtype in literals.dtypes_of(op, items)
+    ]
+    return [
+        x if isinstance(x, Tensor) else asarray(x, dtype, device=device) for x, dtype in zip(items, dtypes, strict=True)
+    ]
+
+
+@sized
+def concat(arrays: Iterable[TensorLike], /, axis: int | None = 0) -> Tensor:
+    """Join arrays along an axis that they have, or flattened if it is None. Their dtypes are promoted."""
+    tensors = as_tensors("concat", arrays)
+    if axis is None:
+        tensors, axis = [reshape(tensor, -1) for tensor in tensors], 0
+    at = _shapes.parse_axis("concat", axis, tensors[0].ndim)
+    if len({(tensor.ndim, tensor.shape[:at], tensor.shape[at + 1 :]) for tensor in tensors}) > 1:
+        shapes = " and ".join(dict.fromkeys(str(tensor.shape) for tensor in tensors))
+        raise ValueError(f"concat: shapes {shapes} differ other than along axis {axis}")
+    dtype = _dtypes.promote("concat", [tensor.dtype for tensor in tensors])
+    ends = tuple(itertools.accumulate(tensor.shape[at] for tensor in tensors))
+    return apply(_concat_of(len(tensors)), *(astype(x, dtype, copy=False) for x in tensors), axis=at, ends=ends)
+
+
+@sized
+def stack(arrays: Iterable[TensorLike], /, axis: int = 0) -> Tensor:
+    """Join arrays of one shape along a new axis."""
+    tensors = as_tensors("stack", arrays)
+    if len(shapes := dict.fromkeys(tensor.shape for tensor in tensors)) > 1:
+        raise ValueError(f"stack: the arrays must have one shape, got {' and '.join(map(str, shapes))}")
+    at = _shapes.parse_axis("stack", axis, tensors[0].ndim + 1)
+    return concat([expand_dims(tensor, at) for tensor in tensors], at)
+
+
+@sized
+def unstack(x: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+    """Return a view for each index along an axis, without that axis."""
+    tensor = as_tensor("unstack", x)
+    at = _shapes.parse_axis("unstack", axis, tensor.ndim)
+    shape = tensor.shape[:at] + tensor.shape[at + 1 :]
+    return tuple(reshape(sliced(tensor, {at: slice(i, i + 1)}), shape) for i in range(tensor.shape[at]))

@@ -1,0 +1,1 @@
+"""The special functions, with SciPy's names."""

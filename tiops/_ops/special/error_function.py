@@ -1,0 +1,188 @@
+"""The error function and its kin."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tiops._dispatch import promotion
+from tiops._dispatch.apply import apply
+from tiops._dispatch.kinds.elementwise import Elementwise
+from tiops._math.special import erf as erf_math
+from tiops._math.special import erfc as erfc_math
+from tiops._math.special import erfinv as erfinv_math
+from tiops._ops.elementwise.comparison import where
+from tiops._ops.elementwise.rules import bounded, differentiated_as
+from tiops._ops.special.families import erfcx_ratio
+from tiops._ops.special.references import scipy_special
+from tiops._scalar.widening import rounded_once
+from tiops._tensor.tensor import Tensor, TensorLike
+
+_SQRT_PI = math.sqrt(math.pi)
+_SQRT_HALF = math.sqrt(0.5)
+
+# The slopes are ops of their own, because exp(-x * x) is up to x**2 ULP off.
+ERF_SLOPE = Elementwise(
+    name="erf_slope",
+    scalar={"f": rounded_once(erfc_math.erf_slope)},
+    reference=lambda x: 2 / _SQRT_PI * np.exp(-x * x),
+    gradients={"x": lambda g, x, out: g * (bounded(x) * out * -2)},
+)
+
+NORMAL_DENSITY = Elementwise(
+    name="normal_density",
+    scalar={"f": rounded_once(erfc_math.normal_density)},
+    reference=lambda x: _SQRT_HALF / _SQRT_PI * np.exp(-x * x / 2),
+    gradients={"x": lambda g, x, out: g * (-bounded(x) * out)},
+)
+
+
+def normal_density(x: Tensor) -> Tensor:
+    return apply(NORMAL_DENSITY, x)
+
+
+ERF = Elementwise(
+    name="erf",
+    promote=promotion.inexact,
+    scalar={"f": rounded_once(erf_math.erf)},
+    reference=scipy_special("erf"),
+    gradients={"x": lambda g, x: g * apply(ERF_SLOPE, x)},
+)
+
+
+def erf(x: TensorLike) -> Tensor:
+    """Return the error function, within 1 ULP."""
+    return apply(ERF, x)
+
+
+ERFC = Elementwise(
+    name="erfc",
+    promote=promotion.inexact,
+    scalar={"f": rounded_once(erfc_math.erfc)},
+    reference=scipy_special("erfc"),
+    gradients={"x": lambda g, x: -g * apply(ERF_SLOPE, x)},
+)
+
+
+def erfc(x: TensorLike) -> Tensor:
+    """Return `1 - erf(x)`, within 8 ULP however small it is."""
+    return apply(ERFC, x)
+
+
+def _erfcx_slope_reference(x: Any) -> Any:
+    """From 8 on, where the plain formula cancels, sum the asymptotic series."""
+    step = -0.5 / x / x
+    series = np.ones_like(x)
+    for odd in range(49, 1, -2):
+        series = 1 + odd * step * series
+    return np.where(x < 8, 2 * x * scipy_special("erfcx")(x) - 2 / _SQRT_PI, 2 / _SQRT_PI * step * series)
+
+
+ERFCX_SLOPE = Elementwise(
+    name="erfcx_slope",
+    scalar={"f": rounded_once(erfc_math.erfcx_slope)},
+    reference=_erfcx_slope_reference,
+    gradients={"x": lambda g, x, out: g * (out * erfcx_ratio(x, 2))},
+)
+
+ERFCX = Elementwise(
+    name="erfcx",
+    promote=promotion.inexact,
+    scalar={"f": rounded_once(erfc_math.erfcx)},
+    reference=scipy_special("erfcx"),
+    gradients={"x": lambda g, x: g * apply(ERFCX_SLOPE, x)},
+)
+
+
+def erfcx(x: TensorLike) -> Tensor:
+    """Return `exp(x**2) * erfc(x)`, within 8 ULP. It falls only as 1 / x."""
+    return apply(ERFCX, x)
+
+
+_as_exp_square = differentiated_as("exp_square", root=lambda g, root, out: g * (out * root * 2))
+
+
+def _exp_square(root: Tensor, complement: Tensor) -> Tensor:
+    """Return exp(root**2), given erfc(|root|). Unlike exp itself, this does not magnify the error of the root."""
+    return _as_exp_square(where(complement == 0, math.inf, erfcx(abs(root)) / complement), root)
+
+
+ERFINV = Elementwise(
+    name="erfinv",
+    promote=promotion.inexact,
+    scalar={"f": rounded_once(erfinv_math.erfinv)},
+    reference=lambda x: np.copysign(scipy_special("erfinv")(x), x),  # SciPy drops the sign of -0
+    gradients={"x": lambda g, x, out: g * (_exp_square(out, 1 - abs(x)) * (_SQRT_PI / 2))},
+)
+
+
+def erfinv(x: TensorLike) -> Tensor:
+    """Return the inverse of `erf`, within 6 ULP: infinite at -1 and 1, and NaN beyond them."""
+    return apply(ERFINV, x)
+
+
+NDTR = Elementwise(
+    name="ndtr",
+    promote=promotion.inexact,
+    scalar={"f": rounded_once(erfc_math.ndtr)},
+    reference=scipy_special("ndtr"),
+    gradients={"x": lambda g, x: g * normal_density(x)},
+)
+
+
+def ndtr(x: TensorLike) -> Tensor:
+    """Return the standard normal distribution function, within 8 ULP."""
+    return apply(NDTR, x)
+
+
+def _log_ndtr_slope_reference(x: Any) -> Any:
+    low = math.sqrt(2 / math.pi) / scipy_special("erfcx")(x * -_SQRT_HALF)
+    return np.where(x < 0, low, NORMAL_DENSITY.reference(x) / scipy_special("ndtr")(x))
+
+
+def _log_ndtr_slope_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    """-out (x + out) cancels for a negative x. There log_ndtr is log(erfcx(z) / 2) - z**2, with z = -x / sqrt(2)."""
+    negative = x < 0
+    z, slope = where(negative, x * -_SQRT_HALF, 0), where(negative, 0, out)
+    ratio = erfcx_ratio(z, 1)
+    return g * where(negative, ratio * (erfcx_ratio(z, 2) - ratio) * 0.5 - 1, -slope * (bounded(x) + slope))
+
+
+LOG_NDTR_SLOPE = Elementwise(
+    name="log_ndtr_slope",
+    scalar={"f": rounded_once(erfc_math.log_ndtr_slope)},
+    reference=_log_ndtr_slope_reference,
+    gradients={"x": _log_ndtr_slope_gradient},
+)
+
+LOG_NDTR = Elementwise(
+    name="log_ndtr",
+    promote=promotion.inexact,
+    scalar={"f": rounded_once(erfc_math.log_ndtr)},
+    reference=scipy_special("log_ndtr"),
+    gradients={"x": lambda g, x: g * apply(LOG_NDTR_SLOPE, x)},
+)
+
+
+def log_ndtr(x: TensorLike) -> Tensor:
+    """Return `log(ndtr(x))`, within 8 ULP, also where `ndtr(x)` rounds to 0 or 1."""
+    return apply(LOG_NDTR, x)
+
+
+def _ndtri_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    tail = where(x < 0.5, x, 1 - x)
+    return g * (_exp_square(out * _SQRT_HALF, tail) * math.sqrt(math.pi / 2))
+
+
+NDTRI = Elementwise(
+    name="ndtri",
+    promote=promotion.inexact,
+    scalar={"f": rounded_once(erfinv_math.ndtri)},
+    reference=scipy_special("ndtri"),
+    gradients={"x": _ndtri_gradient},
+)
+
+
+def ndtri(x: TensorLike) -> Tensor:
+    """Return the inverse of `ndtr`, within 8 ULP: -inf at 0, inf at 1, and NaN outside [0, 1]."""
+    return apply(NDTRI, x)

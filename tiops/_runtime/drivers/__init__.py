@@ -1,0 +1,1 @@
+"""What tiops asks of each kind of device directly, since Taichi does not."""

@@ -1,0 +1,1 @@
+"""The buffers behind tensors, their pools and their limits."""

@@ -1,0 +1,254 @@
+"""The memory behind tensors: NumPy's on the CPU, pooled Taichi ndarrays on a GPU."""
+
+import ctypes
+import io
+import sys
+import weakref
+from functools import partial
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.typing import NDArray
+
+from tiops._dtypes import DType
+from tiops._errors import TooLarge, called, shown
+from tiops._runtime import engine as engines
+from tiops._runtime import queue
+from tiops._runtime.memory import host_pool
+from tiops._runtime.memory.device_pool import Pool, Usage
+from tiops._runtime.memory.limits import MAX_GPU_ELEMENTS, limits_of
+from tiops._runtime.places import NAMES
+from tiops._runtime.process.locks import brief, lock
+from tiops._runtime.profiling import profiles, record
+from tiops._shapes import Shape, Strides, reach
+
+usages = {name: Usage() for name in NAMES}
+_first_byte: Any = ctypes.c_char.from_buffer  # gives an address at a third of the cost of `array.ctypes.data`
+_CACHE_LINE = 64  # NumPy aligns to 16 bytes, so a 512-bit vector would always straddle two lines
+
+
+class Keeper:
+    """Stands for all who need a buffer's values to stay. Before that memory is lent, it moves to a copy."""
+
+    __slots__ = ("__weakref__", "buffer")
+
+    def __init__(self, buffer: "HostBuffer") -> None:
+        self.buffer = buffer
+
+
+class _Loan:
+    """Lives as long as any array to which a buffer's memory was lent."""
+
+
+def _references(holder: Any, name: str) -> int:
+    return sys.getrefcount(getattr(holder, name))
+
+
+_ONLY_ONE = _references(np.empty(1)[:], "base")
+
+
+class HostBuffer:
+    """Memory that a NumPy array owns or borrows. Offsets are in bytes from `address`, or its first element."""
+
+    __slots__ = ("_address", "_array", "_keeper", "_loan", "rewritten", "version")
+    _keeper: "weakref.ref[Keeper] | None"
+    _loan: "weakref.ref[_Loan] | None"
+
+    def __init__(self, array: NDArray[Any], address: int | None = None) -> None:
+        self._array = array
+        self._address: int = array.ctypes.data if address is None else address
+        self.version = 0  # counts the writes that tiops makes in place
+        self.rewritten = 0  # the number on the tape of the last such write that is there
+        self._keeper = self._loan = None
+
+    @property
+    def writable(self) -> bool:
+        return self._array.flags.writeable
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether an array outside tiops can reach this memory, and so change it unseen."""
+        if self._loan is not None and self._loan() is not None:
+            return True
+        if type(self) is OwnBuffer:
+            return False
+        # An array that nothing else refers to, such as one made from a list, is as good as tiops's own.
+        holder: Any = self
+        name = "_array"
+        while isinstance(getattr(holder, name), np.ndarray) and _references(holder, name) == _ONLY_ONE:
+            holder, name = getattr(holder, name), "base"
+            if holder.flags.owndata:
+                return False
+        return True
+
+    def keeper(self) -> Keeper:
+        with brief:
+            if self._keeper is None or (keeper := self._keeper()) is None:
+                self._keeper = weakref.ref(keeper := Keeper(self))
+            return keeper
+
+    def lend(self) -> _Loan:
+        """Make ready to share this memory, for as long as the result lives."""
+        with brief:
+            if self._loan is None or (loan := self._loan()) is None:
+                self._loan = weakref.ref(loan := _Loan())
+            if self._keeper is not None and (keeper := self._keeper()) is not None:
+                low, high = byte_bounds(self._array)
+                array = np.empty(high - low, np.uint8)
+                ctypes.memmove(array.ctypes.data, low, high - low)
+                copy = OwnBuffer(array, array.ctypes.data + self._address - low)
+                copy._keeper, keeper.buffer = self._keeper, copy
+                self._keeper = None
+            return loan
+
+    def at(self, offset: int) -> int:
+        """Return what a kernel needs to find a view: here, its address."""
+        return self._address + offset
+
+    def view(self, dtype: DType, shape: Shape, strides: Strides, offset: int, lent: bool = False) -> NDArray[Any]:
+        """Return a NumPy array over this memory, which it keeps alive. One that leaves tiops must be `lent`."""
+        if 0 in shape:
+            return np.empty(shape, dtype)
+        low, high = reach(shape, strides)
+        size = dtype.itemsize
+        span = np.asarray(_Span(self, self.at(offset) + low * size, (high - low + 1) * size, lent))
+        return np.ndarray(shape, dtype, span, -low * size, tuple(stride * size for stride in strides))
+
+
+class _Span:
+    """Bytes of a HostBuffer, in the form from which NumPy makes an array."""
+
+    def __init__(self, buffer: HostBuffer, address: int, nbytes: int, lent: bool) -> None:
+        self.buffer, self.loan = buffer, buffer.lend() if lent else None
+        data = address, not buffer.writable
+        self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (nbytes,), "data": data}
+
+
+class _Total(io.BytesIO):
+    """A number that one call of C adds to: the position in an empty stream."""
+
+    def __del__(self) -> None:
+        """Stay open for the tensors that die at exit."""
+
+
+host_bytes = _Total()
+_add_bytes = host_bytes.seek  # with 1, which is SEEK_CUR
+
+
+class OwnBuffer(HostBuffer):
+    """Memory that was allocated for a tensor, and that `memory_stats` counts.
+
+    A buffer's finaliser is a C function, since Python swallows a Ctrl-C that lands in one of its own.
+    """
+
+    __slots__ = ("__del__",)
+
+    def __init__(
+        self, array: NDArray[Any], address: int | None = None, is_new: bool = True, usage: Usage = usages["cpu"]
+    ) -> None:
+        self._array = array
+        self._address = array.ctypes.data if address is None else address
+        self.version = self.rewritten = 0
+        self._keeper = self._loan = None
+        usage.allocations += is_new
+        if profiles and is_new:
+            record(allocations=1)
+        self.__del__ = partial(_add_bytes, -(nbytes := array.nbytes), 1)
+        if (in_use := _add_bytes(nbytes, 1)) > usage.peak:
+            usage.peak = in_use
+
+
+class DeviceBuffer:
+    """Memory on a GPU. It is not cleared."""
+
+    __slots__ = ("block", "device", "nbytes", "rewritten", "suspects", "version")
+    writable = True
+
+    def __init__(self, device: str, nbytes: int) -> None:
+        self.device, self.nbytes = device, nbytes
+        self.version = self.rewritten = 0
+        self.suspects: tuple[Any, ...] = ()  # the flags of the kernels behind its values; see faults.py
+        with lock:
+            if device not in pools:
+                pools[device] = Pool(engines.engine_for(device), usages[device])
+            self.block = pools[device].take(nbytes)
+
+    __del__ = property(attrgetter("block.give_back"))
+
+    @property
+    def saved(self) -> NDArray[np.uint8] | None:
+        """Its bytes, from when an engine stopped until its next use."""
+        return None if self.block.is_ready else self.block.saved
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether its values are gone for good, as when the GPU dropped work that was to write them."""
+        return not self.block.is_ready and self.block.saved is None
+
+    def at(self, offset: int) -> tuple["DeviceBuffer", int]:
+        """Return what a kernel needs to find a view: here, the buffer and a byte offset."""
+        return self, offset
+
+
+pools: dict[str, Pool] = {}
+
+
+def _forget_memory() -> None:
+    for device, pool in pools.items():
+        while pool.blocks:
+            block = pool.blocks.pop()
+            block.forget()
+        usages[device].in_use = usages[device].cached = 0
+    pools.clear()
+
+
+def _lose(epoch: int) -> None:
+    for pool in pools.values():
+        for block in pool.blocks:
+            block.is_ready &= block.epoch != epoch
+
+
+engines.on_stop.append(_forget_memory)
+queue.on_drop.append(_lose)
+
+Buffer: TypeAlias = HostBuffer | DeviceBuffer
+
+
+def check_addressable(op: str, device: str, dtype: DType, size: int) -> None:
+    """Raise unless a device's kernels can count `size` elements, as they must even in a view or a fused value."""
+    if size * dtype.itemsize >= 2**56:
+        raise ValueError(f"{called(op)}: {shown(size)} elements of {dtype} are too many for any memory")
+    words = size * (2 if dtype.kind == "c" else 1)
+    if device != "cpu" and (words > MAX_GPU_ELEMENTS or size * dtype.itemsize > limits_of(device).buffer):
+        raise ValueError(
+            f"{called(op)}: {size} elements of {dtype} are too many for '{device}', where a tensor holds under "
+            f"2**31 numbers and at most {limits_of(device).buffer >> 20:,} MiB; split it, or use the CPU"
+        )
+
+
+def check_fits(op: str, device: str, dtype: DType, size: int, scratch: int = 0) -> None:
+    """Raise unless a device can address an array of `size` elements, and hold it beside some bytes of scratch."""
+    check_addressable(op, device, dtype, size)
+    if size * dtype.itemsize + scratch > (limit := limits_of(device).memory):
+        beside = f", with {scratch >> 20:,} MiB of scratch," if scratch else ""
+        raise TooLarge(
+            f"{called(op)}: {size} elements of {dtype}{beside} are too many for the {limit >> 20:,} MiB that "
+            f"'{device}' may use; split them{'' if device == 'cpu' else ', or use the CPU'}"
+        )
+
+
+def allocate(device: str, dtype: DType, size: int) -> Buffer:
+    """Return memory for `size` elements, not cleared."""
+    if device != "cpu":
+        return DeviceBuffer(device, size * dtype.itemsize)
+    nbytes, idle = size * dtype.itemsize + _CACHE_LINE, None
+    if nbytes < host_pool.LEAST_BYTES:
+        array = np.empty(nbytes, np.uint8)
+    elif (idle := host_pool.reused(nbytes)) is None:
+        array = host_pool.fresh(nbytes)
+    else:
+        array = idle
+    address = ctypes.addressof(_first_byte(array))
+    return OwnBuffer(array, address + -address % _CACHE_LINE, idle is None)

@@ -1,0 +1,37 @@
+"""What a traced tensor has in place of memory."""
+
+from typing import Any, NoReturn
+
+from tiops._errors import TraceError
+from tiops._tensor.views import Linked
+
+
+class Placeholder(Linked):
+    """Points to the graph's variable for the value. An in-place update points it to another, for all its tensors."""
+
+    __slots__ = ("fixed", "owner", "rewritten", "var", "version")
+    writable = True
+    is_number = False  # if so, `x += y` makes a new value, as it does for a Python number
+
+    def __init__(self, owner: Any, var: Any, fixed: str = "") -> None:
+        self.owner = owner  # the tracer, whose `unreadable` says why there is no value
+        self.var = var
+        self.fixed = fixed  # why it and its views cannot be updated in place, if they cannot
+        self.version = self.rewritten = 0
+        self._link = self._views = None
+
+    def truth(self) -> bool:
+        raise TraceError(self.owner.unreadable())
+
+    def check_hashable(self) -> None:
+        if not hasattr(self.var, "name"):  # a Program's variable stands for nothing but itself
+            raise TraceError(
+                f"{self.owner.name}: a traced value is unhashable, since a set or a dict would not find the real one; "
+                "compare it with ==, or key by a name or a position"
+            )
+
+    def at(self, offset: int) -> NoReturn:
+        raise TraceError(self.owner.unreadable())
+
+    def view(self, *layout: object) -> NoReturn:
+        raise TraceError(self.owner.unreadable())

@@ -1,0 +1,1 @@
+"""Functions of functions: gradients, `jit` and `vectorize`."""

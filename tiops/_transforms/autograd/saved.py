@@ -1,0 +1,76 @@
+"""What the tape keeps for the backward pass. tiops counts its own writes, and copies what another library may write."""
+
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiops import _shapes
+from tiops._errors import GradientError
+from tiops._runtime.memory.buffers import HostBuffer, Keeper, allocate
+from tiops._runtime.process.locks import Recent
+from tiops._tensor import host
+from tiops._tensor.tensor import Layout, Tensor, view
+from tiops._transforms.autograd.nodes import Source, placed, source_of
+
+_WORTH_COMPARING = 1 << 12  # bytes
+# By address and layouts. A loop that reads one shared matrix at each step keeps one copy of it, not one a step.
+_snapshots: Recent[tuple[int, Layout, Layout], "weakref.ref[Tensor]"] = Recent(256)
+
+
+def _bits(tensor: Tensor) -> NDArray[Any]:
+    return host.to_array(tensor)[..., None].view(f"u{min(tensor.itemsize, 8)}")
+
+
+def _snapshot(tensor: Tensor, buffer: HostBuffer, any_strides: bool) -> Tensor:
+    device, dtype, shape, strides = layout = tensor._layout
+    low, high = _shapes.reach(shape, strides)
+    if any_strides and high - low >= tensor.size:
+        layout, low, high = Layout.dense(device, dtype, shape), 0, tensor.size - 1
+    key = buffer.at(tensor._offset), tensor._layout, layout
+    last = known() if (known := _snapshots.get(key)) else None
+    if last is not None and last._buffer.version == 0 and np.array_equal(_bits(last), _bits(tensor)):
+        assert isinstance(last._buffer, HostBuffer)
+        if not last._buffer.is_shared:
+            return last
+    copy = view(allocate(device, dtype, high - low + 1), layout, -low * dtype.itemsize)
+    host.to_array(copy)[...] = host.to_array(tensor)
+    if tensor.nbytes >= _WORTH_COMPARING:
+        _snapshots.add(key, weakref.ref(copy))
+    return copy
+
+
+class Saved(NamedTuple):
+    tensor: Tensor  # detached, so that a node and its output make no cycle
+    version: int
+    source: "Source | None"  # for a gradient of the gradient
+    values: Tensor  # the tensor, or a copy if its memory was shared
+    keeper: Keeper | None  # has the values, if their memory has been shared since
+
+    @staticmethod
+    def of(tensor: Tensor, *, any_strides: bool = False) -> "Saved":
+        """Unless `any_strides` will do, it is restored with the strides that it has, for which a graph is planned."""
+        buffer, keeper = tensor._buffer, None
+        values = detached = tensor.detach()
+        if isinstance(buffer, HostBuffer) and 0 not in tensor._layout.shape:
+            keeper = buffer.keeper()  # first, in case another thread is about to share it
+            if buffer.is_shared:
+                values = _snapshot(tensor, buffer, any_strides)
+                keeper = values._buffer.keeper()  # type: ignore[union-attr]
+        return Saved(detached, buffer.version, source_of(tensor) if tensor._tracked else None, values, keeper)
+
+    def restored(self, what: str, op: str) -> Tensor:
+        """Return the tensor, where it was on the tape."""
+        tensor, version, source, values, keeper = self
+        is_copy = keeper is not None and keeper.buffer is not tensor._buffer
+        if keeper is not None and is_copy:
+            values = view(keeper.buffer, values._layout, values._offset)
+        if tensor._buffer.version != version or (is_copy and values._buffer.version):
+            raise GradientError(
+                f"backward: {what} of {op} was changed in place after that op ran, and its gradient needs "
+                "the old values; write `x = x * y` instead of `x *= y`"
+            )
+        if isinstance(source, Tensor) and (keeper is None or keeper.buffer is source._buffer):
+            return source
+        return values if source is None else placed(values, source)

@@ -1,0 +1,162 @@
+"""Records each op that has a tracked input, keeping only what its gradient rules need, and runs those rules."""
+
+import inspect
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiops import _dtypes
+from tiops._dispatch import interpreters
+from tiops._dispatch.apply import apply
+from tiops._dispatch.interpreters import Call, Interpreter
+from tiops._dispatch.op import Op, Rule, Signature
+from tiops._dispatch.symbols import compute, example_of
+from tiops._dtypes import DType
+from tiops._errors import GradientError
+from tiops._ops.create.conversion import astype
+from tiops._ops.reduce.sums import sum_to
+from tiops._tensor import host
+from tiops._tensor.tensor import Layout, Tensor
+from tiops._transforms.autograd.nodes import Edge, OutputNode, TapeNode
+from tiops._transforms.autograd.saved import Saved
+
+
+@lru_cache(maxsize=4096)
+def _parameters_of(rule: Rule) -> tuple[str, ...]:
+    return tuple(inspect.signature(rule).parameters)
+
+
+class _Kept(NamedTuple):
+    saved: Saved
+    dtype: DType  # to which the op converted it
+
+
+class _OpNode(TapeNode):
+    __slots__ = ("op", "values")
+
+    def __init__(self, op: Op, edges: Sequence[Edge], values: dict[str, Any]) -> None:
+        super().__init__(op.name, edges)
+        self.op = op
+        self.values = values
+
+    def pull(self, g: Any, edges: Sequence[Edge]) -> Iterable[Tensor]:
+        return (fit(self._run_rule(edge, g), edge.layout) for edge in edges)
+
+    def saved(self) -> Iterable[Tensor]:
+        return (value.saved.tensor for value in self.values.values() if isinstance(value, _Kept))
+
+    def free(self) -> None:
+        super().free()
+        self.values = {}
+
+    def _run_rule(self, edge: Edge, g: Tensor) -> Tensor:
+        rule = self.op.gradients.get(edge.input)
+        if rule is None:
+            raise GradientError(f"backward: {self.name} has no gradient with respect to `{edge.input}`")
+        names = _parameters_of(rule)
+        known = {name: self._restored(name) for name in names if name in self.values}
+        if "out" in names and "out" not in known:
+            params = {name: value for name, value in self.values.items() if name not in self.op.inputs}
+            out = apply(self.op, *map(self._restored, self.op.inputs), **params)
+            known["out"] = astype(out, _dtypes.widened(out.dtype), copy=False)
+        known.update(g=self._cotangent(g, known), shape=edge.layout.shape, device=edge.layout.device)
+        return rule(*(known[name] for name in names))
+
+    def _cotangent(self, g: Any, known: dict[str, Any]) -> Any:
+        if any(isinstance(value, Tensor) for value in known.values()):
+            return astype(g, _dtypes.widened(g.dtype), copy=False)  # a rule's steps would each round, or overflow
+        return g
+
+    def _restored(self, name: str) -> Any:
+        value = self.values[name]
+        if not isinstance(value, _Kept):
+            return value
+        saved = value.saved._replace(source=self) if name == "out" else value.saved
+        tensor = astype(saved.restored(f"`{name}`", self.name), value.dtype, copy=False)
+        return astype(tensor, _dtypes.widened(value.dtype), copy=False)
+
+
+class _MultipleResultsNode(_OpNode):
+    """Its op's results are never 16-bit floats."""
+
+    __slots__ = ("count",)
+
+    def __init__(self, op: Op, edges: Sequence[Edge], values: dict[str, Any], count: int) -> None:
+        super().__init__(op, edges, values)
+        self.count = count
+
+    def saved(self) -> Iterable[Tensor]:
+        return *super().saved(), *(saved.tensor for saved in self.values.get("out", ()))
+
+    def _cotangent(self, g: Any, known: dict[str, Any]) -> Any:
+        return [*map(g.get, range(self.count))]
+
+    def _restored(self, name: str) -> Any:
+        if name != "out":
+            return super()._restored(name)
+        return [
+            saved._replace(source=self.source(at, saved.tensor)).restored("`out`", self.name)
+            for at, saved in enumerate(self.values[name])
+        ]
+
+    def source(self, position: int, result: Tensor) -> TapeNode | None:
+        return OutputNode(self, position, result._layout) if _dtypes.is_inexact(result.dtype) else None
+
+
+def fit(gradient: Tensor, layout: Layout) -> Tensor:
+    """Undo the broadcasting and the promotion of an input."""
+    if gradient.shape != layout.shape:
+        gradient = sum_to(gradient, layout.shape)
+    return astype(gradient, layout.dtype, copy=False)
+
+
+def _rounded(number: Any, dtype: DType) -> Any:
+    rounded = float(host.converted(np.array(float(number)), dtype))
+    return number if rounded == number else rounded
+
+
+def _as_the_op_saw_it(number: Any, dtype: DType) -> Any:
+    """Return a Python number, which takes the dtype of the rule's tensors. Round it if the op had a 16-bit float."""
+    number = compute(np.generic.item, number) if isinstance(example_of(number), np.generic) else number
+    return number if _dtypes.widened(dtype) is dtype else compute(lambda value: _rounded(value, dtype), number)
+
+
+class Tape(Interpreter):
+    def record(self, call: Call, signature: Signature, results: Sequence[Tensor]) -> None:
+        op, out = call.op, results[0]
+        if not op.multiple_results and not _dtypes.is_inexact(out.dtype):
+            return
+        edges = [
+            Edge.to(name, item)
+            for name, item in zip(op.inputs, call.inputs, strict=True)
+            if isinstance(item, Tensor) and item._tracked and op.gradients.get(name, ...) is not None
+        ]
+        if not edges:
+            return
+        needed = {name for edge in edges if (rule := op.gradients.get(edge.input)) for name in _parameters_of(rule)}
+        values = dict(call.params)
+        if "out" in needed and _dtypes.widened(out.dtype) is not out.dtype:
+            needed = {*needed, *op.inputs} - {
+                "out"
+            }  # rounded to 16 bits it is too coarse, so backward computes it anew
+        for slot, (name, item) in enumerate(zip(op.inputs, call.inputs, strict=True)):
+            if name in needed and isinstance(item, Tensor):
+                values[name] = _Kept(Saved.of(item, any_strides=True), signature.dtypes[slot])
+            elif name in needed:
+                values[name] = _as_the_op_saw_it(item, signature.dtypes[slot])
+        if op.multiple_results:
+            values["out"] = [*map(Saved.of, results if "out" in needed else ())]
+            node = _MultipleResultsNode(op, edges, values, len(results))
+            for position, result in enumerate(results):
+                result._node = node.source(position, result)
+                result._tracked = result._node is not None
+        else:
+            if "out" in needed:
+                values["out"] = _Kept(Saved.of(out), out.dtype)
+            out._tracked, out._node = True, _OpNode(op, edges, values)
+        interpreters.evaluator().record(call, signature, results)
+
+
+TAPE = interpreters.initial[-1] = Tape()

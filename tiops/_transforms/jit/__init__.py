@@ -1,0 +1,1 @@
+"""`jit`: traces a function into a graph, and runs that compiled."""
