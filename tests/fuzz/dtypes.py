@@ -1,4 +1,4 @@
-"""The dtype rules of docs/getting-started.md, written again so that tiops's own are not their judge."""
+"""The dtype rules of docs/tensors.md, written again so that tiops's own are not their judge."""
 
 import ml_dtypes
 import numpy as np
