@@ -32,6 +32,7 @@ from tiops._dtypes import (
 )
 from tiops._dtypes import bool_ as bool
 from tiops._errors import DeviceError, GradientError, TraceError
+from tiops._interop import public_names as _public_names
 from tiops._interop.dlpack import from_dlpack
 from tiops._interop.pickling import _restore_tensor as _restore_tensor
 from tiops._interop.pytorch import as_torch
@@ -466,3 +467,5 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+
+_public_names.publish()

@@ -3,7 +3,7 @@
 import sys
 import traceback
 
-_NAMESPACES = ("tiops", "tiops.linalg", "tiops.fft", "tiops.special", "tiops.nn.functional", "tiops.random")
+NAMESPACES = ("tiops", "tiops.linalg", "tiops.fft", "tiops.special", "tiops.nn.functional", "tiops.random")
 
 
 class DeviceError(RuntimeError, ValueError):
@@ -36,7 +36,7 @@ class TooLarge(MemoryError):
 
 def called(op: str) -> str:
     """Return the public function that the user called, such as `eye`, of which an op may be just one step."""
-    public = {name for module in _NAMESPACES for name in getattr(sys.modules.get(module), "__all__", ())}
+    public = {name for module in NAMESPACES for name in getattr(sys.modules.get(module), "__all__", ())}
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if not frame.f_globals.get("__name__", "").startswith("tiops."):
             break

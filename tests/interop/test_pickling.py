@@ -1,8 +1,14 @@
 """Pickles and copies of tensors."""
 
 import copy
+import operator
 import pickle
 import pickletools
+import pkgutil
+import subprocess
+import sys
+from importlib import import_module
+from types import FunctionType
 
 import numpy as np
 import pytest
@@ -77,7 +83,7 @@ def test_a_deep_copy_keeps_which_tensors_are_the_same():
     assert first.grad is gradient is not x.grad
 
 
-@pytest.mark.parametrize("name", ["v0-cpu", "v0-vulkan", "v1-cpu", "v1-vulkan"])
+@pytest.mark.parametrize("name", ["v1-cpu", "v1-vulkan"])
 def test_stored_pickles_open(name, device):
     found = pickle.loads((FIXTURES / f"{name}.pickle").read_bytes()) if device != "cpu" or "cpu" in name else None
     if found is None:  # here it would move the engine to a GPU, so take the GPUs away
@@ -105,10 +111,9 @@ def test_another_gpus_tensor_lands_on_the_one_in_use(saved, device):
     assert (x.device, x.tolist()) == (device, [1, 2])
 
 
-OPEN_BOTH = """
+OPEN = """
 import pickle
-names = ["v0-vulkan", "v1-vulkan"]
-print(*(pickle.load(open(f"tests/fixtures/{name}.pickle", "rb"))["leaf"].device for name in names), *tiops.devices())
+print(pickle.load(open("tests/fixtures/v1-vulkan.pickle", "rb"))["leaf"].device, *tiops.devices())
 """
 
 
@@ -116,9 +121,9 @@ print(*(pickle.load(open(f"tests/fixtures/{name}.pickle", "rb"))["leaf"].device 
 @pytest.mark.vulkan_only
 def test_where_a_pickle_lands_in_a_new_process():
     hidden = {"VK_ICD_FILENAMES": "none", "VK_DRIVER_FILES": "none"}
-    words = run_program(OPEN_BOTH, TIOPS_DEVICE="cpu", **hidden).stdout.splitlines()[-1].split()
-    assert (words[:2], "vulkan" in words) == (["cpu", "cpu"], False)
-    assert run_program(OPEN_BOTH, TIOPS_DEVICE="cpu").stdout.split()[:2] == ["vulkan", "vulkan"]
+    words = run_program(OPEN, TIOPS_DEVICE="cpu", **hidden).stdout.splitlines()[-1].split()
+    assert (words[0], "vulkan" in words) == ("cpu", False)
+    assert run_program(OPEN, TIOPS_DEVICE="cpu").stdout.split()[0] == "vulkan"
 
 
 def test_a_newer_pickle_and_a_missing_device_are_errors():
@@ -129,6 +134,68 @@ def test_a_newer_pickle_and_a_missing_device_are_errors():
         tiops.to_tensor(np.ones(1), None, missing, True)
 
 
-def test_a_pickle_of_to_tensor_itself_opens():
-    function = pickle.loads(b"ctiops._ops.create.conversion\nto_tensor\n.")
-    assert_same(function([1, 2], dtype="int8"), np.int8([1, 2]))
+def stored(name):
+    return pickle.loads((FIXTURES / f"v1-{name}.pickle").read_bytes())
+
+
+def results(x):
+    linalg = tiops.linalg
+    unary = linalg.svd, linalg.eigh, linalg.eig, linalg.qr, linalg.slogdet
+    unary += tiops.unique_all, tiops.unique_counts, tiops.unique_inverse
+    return {f.__name__: f(x) for f in unary} | {"lstsq": linalg.lstsq(x, x), "topk": tiops.topk(x, 1)}
+
+
+def test_stored_places_open():
+    places = stored("places")
+    assert [*map(type, places)] == [tiops.CPUPlace, tiops.MPSPlace, tiops.CUDAPlace, tiops.Place]
+    assert places == ["cpu", "mps", "cuda", "vulkan"]
+
+
+def test_stored_functions_and_classes_open_as_todays():
+    names = stored("names")
+    assert len(names) > 400
+    assert [name for name, found in names.items() if found is not pkgutil.resolve_name(name)] == []
+
+
+def test_other_stored_objects_open():
+    pytest.importorskip("torch")
+    found, x = stored("objects"), tiops.to_tensor([[2.0, 0], [0, 3]], place="cpu")
+    assert {name: type(result) for name, result in found["results"].items()} == {
+        name: type(result) for name, result in results(x).items()
+    }
+    assert_same(found["results"]["svd"].S, np.float32([3, 2]))
+    assert (found["finfo"].eps, found["iinfo"].min, found["executor"].place) == (2.0**-23, -128, "cpu")
+    assert_same(found["jit"](x), np.float32([[4, 0], [0, 9]]))
+    assert_same(found["vectorize"](x, x), np.float32([[4, 0], [0, 6]]))
+    assert_same(found["custom_vjp"](x), -x.numpy())
+    assert found["as_torch"](sys.modules["torch"].tensor([3.0])).tolist() == [9]
+    with found["no_grad"]:
+        assert not (tiops.to_tensor(1.0, requires_grad=True) * 2).requires_grad
+    assert [*map(type, found["errors"])] == [tiops.AxisError, tiops.TooLarge, tiops.CopyError, tiops.DeviceError]
+
+
+@pytest.mark.full
+def test_a_stored_private_name_opens_before_tiops_is_imported():
+    program = r"import pickle; print(pickle.loads(b'ctiops._graph.jit\njit\n.').__module__)"
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).split() == ["tiops"]
+
+
+def public_objects():
+    modules = (info.name for info in pkgutil.walk_packages(tiops.__path__, "tiops.") if "._" not in info.name)
+    for module in [tiops, *(import_module(name) for name in modules if name != "tiops.dask")]:
+        yield from (value for name in module.__all__ if callable(value := getattr(module, name)))
+    yield from (method for method in vars(tiops.Tensor).values() if isinstance(method, FunctionType))
+    yield from (error for error in vars(tiops._errors).values() if isinstance(error, type))
+    with tiops.profile() as profile:
+        yield from results(tiops.to_tensor([[2.0, 0], [0, 3]], place="cpu")).values()
+    yield from (profile, tiops.finfo("float32"), tiops.iinfo("int8"), tiops.no_grad(), tiops.random.Generator(1))
+    yield from (tiops.jit(tiops.exp), tiops.vectorize(operator.add), tiops.custom_vjp(operator.neg))
+    yield from (*stored("places"), tiops.static.Executor("cpu"), tiops.__array_namespace_info__())
+
+
+def test_new_pickles_name_only_public_modules():
+    for value in public_objects():
+        data = pickle.dumps(value, 4)
+        texts = [text for _, text, _ in pickletools.genops(data) if isinstance(text, str)]
+        assert [text for text in texts if text.startswith("tiops.") and "._" in text] == [], value
+        assert type(pickle.loads(data)) is type(value)

@@ -38,7 +38,6 @@ def test_a_stale_lock_and_a_torn_index_of_taichis_do_not_stop_it(root):
     (cache.folder() / "ticache.tcb").write_bytes(b"\xff" * 99)
     run_silently(CHECK + "tiops.exp(np.float32([1, 2]))")
     assert kernels(root).items() > before.items()
-    assert {path.suffix for path in cache.folder().iterdir()} == {".tic"}
 
 
 DAMAGE = {

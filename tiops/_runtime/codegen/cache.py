@@ -78,8 +78,6 @@ def trim(top: Path, most: int) -> None:
         if excess > 0 or not most:
             path.unlink(missing_ok=True)
             excess -= kernels[path].st_size
-    for path in _found(top, f"{_OURS}/ticache.*"):  # the index and the lock of a release that let Taichi keep them
-        path.unlink(missing_ok=True)
     for path, status in _found(top, f"{SCRATCH}*").items():
         if status.st_mtime < time.time() - _ABANDONED:
             shutil.rmtree(path, ignore_errors=True)

@@ -24,11 +24,12 @@ def _with_this_tape() -> Iterable[object]:
 class no_grad(Guard):
     """Record nothing in this thread, for the length of a `with` block or of a function decorated with `@no_grad()`."""
 
-    def __init__(self) -> None:
-        super().__init__((stack,), lambda: [[*stack.get()[:-1], NO_GRAD]], {stack: _with_this_tape})
+    # On the class, since a pickle restores an instance without calling `__init__`.
+    _variables, _after = (stack,), {stack: _with_this_tape}
+    _values = staticmethod(lambda: [[*stack.get()[:-1], NO_GRAD]])
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return type(self), ()
+    def __init__(self) -> None:
+        pass
 
     def __call__(self, function: Function) -> Function:
         if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):

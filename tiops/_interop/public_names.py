@@ -1,0 +1,80 @@
+"""The names under which pickles find tiops's functions and classes. They are public, so that any module may move."""
+
+import sys
+from collections.abc import Iterable
+from functools import partial
+from types import FunctionType, ModuleType
+from typing import Any
+
+from tiops import _errors
+from tiops._ops import inspection
+from tiops._ops.linalg import determinants, eigen, singular, triangular
+from tiops._ops.sort import sets, sorting
+from tiops._runtime.profiling import Profile
+from tiops._tensor.tensor import Tensor
+
+_NAMESPACES = (*_errors.NAMESPACES, "tiops.static", "tiops.dygraph", "tiops.lib.stride_tricks", "tiops.testing")
+
+# Classes that users receive and need not name, so no `__all__` has them.
+_UNLISTED: dict[str, Iterable[type]] = {
+    "tiops": (
+        *(_errors.AxisError, _errors.CopyError, _errors.LostGradient, _errors.TooLarge),
+        *(inspection.FloatLimits, inspection.IntegerLimits, Profile),
+        *(sets.UniqueAllResult, sets.UniqueCountsResult, sets.UniqueInverseResult, sorting.TopK),
+    ),
+    "tiops.linalg": (
+        *(determinants.SlogdetResult, eigen.EighResult, eigen.EigResult),
+        *(singular.LstsqResult, singular.SVDResult, triangular.QRResult),
+    ),
+}
+
+# A stored format: the private modules that the first release's pickles name, by package.
+_STORED_MODULES = {
+    "tiops": "_autograd _core _dtypes _errors _graph _vectorize",
+    "tiops._autograd": "custom functional recording",
+    "tiops._composite": "closeness differences labels layers moments skipping softmax",
+    "tiops._core": "elements operators reducing tensor",
+    "tiops._graph": "jit",
+    "tiops._interop": "dlpack pytorch storing",
+    "tiops._ops": """activation arithmetic assembling bessel bitwise choosing comparison conversion creation
+        distributions division einsum error_function exponential extrema extremes floating gamma gather grids hyperbolic
+        incomplete information inspection inverse joining leaves logarithm matmul memory ordering paddle parts powers
+        products quantiles ranges reduction repeating rounding sampling scans scatter searching sets shaping sorting
+        tails trigonometric windows""",
+    "tiops._ops.linalg": "determinants eigen norms singular solving triangular",
+    "tiops._runtime": "devices places",
+    "tiops._static": "mode variables",
+    "tiops._vectorize": "function loops",
+}
+# Their functions have namesakes in `tiops`.
+_SEARCHED_FIRST = {"tiops._composite.softmax": "tiops.special", "tiops._ops.distributions": "tiops.random"}
+
+
+def _find_stored(module: str, name: str) -> Any:
+    if name in ("Elements", "Operators", "Reducing"):  # the classes that held Tensor's methods
+        return Tensor
+    for namespace in () if name.startswith("_") else (_SEARCHED_FIRST.get(module, "tiops"), *_NAMESPACES):
+        if callable(found := vars(sys.modules[namespace]).get(name)):
+            return found
+    raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+
+def _is_private(value: object) -> bool:
+    return isinstance(value, type | FunctionType) and value.__module__.startswith("tiops.") and "._" in value.__module__
+
+
+def publish() -> None:
+    """Give each public function and class its public module, and let stored pickles find it. Call it last of all."""
+    for namespace in _NAMESPACES:
+        members = vars(sys.modules[namespace])
+        unlisted = {kind.__name__: kind for kind in _UNLISTED.get(namespace, ())}
+        members.update(unlisted)
+        for name in (*members["__all__"], *unlisted):
+            if _is_private(value := members[name]) and members.get(value.__qualname__) is value:
+                value.__module__ = namespace
+    for name, method in vars(Tensor).items():
+        if _is_private(method):
+            method.__module__, method.__qualname__ = "tiops", f"Tensor.{name}"
+    for package, names in _STORED_MODULES.items():
+        for name in (f"{package}.{name}" for name in names.split()):
+            vars(sys.modules.setdefault(name, ModuleType(name)))["__getattr__"] = partial(_find_stored, name)
