@@ -5,6 +5,7 @@ from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 
+import tiops
 from tiops.testing._row import Row
 from tiops.testing._table import ROWS
 
@@ -18,8 +19,10 @@ HEAD = """# Reference
 
 `make reference` writes this page. `help(function)` gives the details, and [Accuracy](accuracy.md) the errors.
 
-The dtypes are by kind: **b**ool, signed **i**nteger, **u**nsigned integer, real **f**loat and **c**omplex, in every
-width and on every device. A function of floats also takes integers and bools, as the default float. Where it runs:
+{contents}
+
+The dtypes are all, or some kinds: **b**ool, signed **i**nteger, **u**nsigned integer, real **f**loat and **c**omplex,
+in every width and on every device. A function of floats also takes integers and bools, as the default float.
 
 | Runs | Means |
 |---|---|
@@ -32,6 +35,7 @@ width and on every device. A function of floats also takes integers and bools, a
 † The result's shape depends on the data, so a call waits for the GPU, and cannot be part of a graph.
 """
 
+KINDS = "biufc"
 PLACES = {"blas": "kernels; BLAS", "numpy": "kernels; NumPy"}
 SCALAR_GRADIENTS = {"arange"}  # for 0-d arguments, which a row's arrays cannot stand for
 
@@ -51,10 +55,15 @@ def call_of(name: str, function: object) -> str:
 
 
 def facts(rows: list[Row]) -> list[str]:
-    kinds = " ".join(kind for kind in "biufc" if any(kind in row.kinds for row in rows))
+    kinds = [kind for kind in KINDS if any(kind in row.kinds for row in rows)]
     gradient = any((row.gradient_inputs or row.name in SCALAR_GRADIENTS) and set(row.kinds) & set("fc") for row in rows)
     places = ", or ".join(dict.fromkeys(PLACES.get(row.runs, row.runs) for row in rows))
-    return [kinds, "yes" if gradient else "no", places + ("" if all(row.traces for row in rows) else " †")]
+    mark = "" if all(row.traces for row in rows) else " †"
+    return ["all" if len(kinds) == len(KINDS) else " ".join(kinds), "yes" if gradient else "no", places + mark]
+
+
+def summary_of(function: object) -> str:
+    return " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
 
 
 def table(columns: list[str], lines: list[list[str]]) -> list[str]:
@@ -64,24 +73,31 @@ def table(columns: list[str], lines: list[list[str]]) -> list[str]:
 
 
 def render() -> str:
-    rows, lines = rows_by_function(), [HEAD]
+    contents = " · ".join(f"[`{name}`](#{name.replace('.', '').lower()})" for name in [*MODULES, "Tensor"])
+    rows, lines = rows_by_function(), [HEAD.format(contents=contents)]
     for module in map(import_module, MODULES):
-        ops, others, aliases = [], [], []
+        ops, others, aliases, shared = [], [], [], []
         for name in sorted(module.__all__):
             function = getattr(module, name)
             if not inspect.isroutine(function):
                 continue
             if name != function.__name__ and getattr(module, function.__name__, None) is function:
                 aliases.append(f"`{name}` is `{function.__name__}`")
-                continue
-            summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
-            line = [call_of(name, function), summary]
-            (ops if function in rows else others).append(line + (facts(rows[function]) if function in rows else []))
+            elif module is not tiops and getattr(tiops, name, None) is function:
+                shared.append(f"`{name}`")
+            else:
+                line = [call_of(name, function), summary_of(function)]
+                if function in rows:
+                    ops.append(line + facts(rows[function]))
+                else:
+                    others.append(line)
         lines += [f"## `{module.__name__}`", ""]
+        lines += [f"It shares {', '.join(shared)} with [`tiops`](#tiops).", ""] if shared else []
         lines += table(["Function", "Does", "Dtypes", "Gradient", "Runs"], ops)
         lines += table(["Other functions", "Does"], others)
         lines += [f"Other names: {', '.join(aliases)}.", ""] if aliases else []
-    return "\n".join(lines)
+    members = ", ".join(f"`{name}`" for name in dir(tiops.Tensor) if not name.startswith("_"))
+    return "\n".join([*lines, "## `Tensor`", "", f"Besides the operators, it has {members}.", ""])
 
 
 if __name__ == "__main__":
