@@ -13,11 +13,10 @@ from tiops._compiler.primitives import Alias, PythonCall, base_at_start, is_step
 from tiops._compiler.simplify import simplified
 from tiops._runtime import engine
 from tiops._runtime.process.locks import once
-from tiops._tensor.tensor import Tensor
 
 
 def _add_launch(node: Node, launch: Callable[..., object], buffers: BufferAssignment) -> None:
-    buffers.launches.call(launch, *map(buffers.argument, node.inputs), buffers.output(node.result))
+    buffers.launches.call(launch, *map(buffers.argument, node.inputs), *map(buffers.output, node.results))
 
 
 def _adders(groups: Sequence[Group], exposed: set[Var]) -> list[Callable[[BufferAssignment], None]]:
@@ -29,7 +28,7 @@ def _adders(groups: Sequence[Group], exposed: set[Var]) -> list[Callable[[Buffer
             adders.append(partial(add_group, group))
         elif node.result not in exposed and (base := base_at_start(node)) is not None:
             adders.append(partial(BufferAssignment.alias, view=node.result, base=base))
-        elif (launch := node.op.plan_launch([var.spec for var in node.inputs], node.layout)) is not None:
+        elif (launch := node.op.plan_launch(node)) is not None:
             adders.append(partial(_add_launch, node, launch))
         else:
             adders.append(partial(BufferAssignment.call, node=node))
@@ -65,11 +64,14 @@ class Compiled:
         return self._launches.profiled(self._outputs)
 
 
-def compile_node(node: Node) -> Callable[[Sequence[Any]], Tensor] | None:
+def compile_node(node: Node) -> Callable[[Sequence[Any]], Any] | None:
     """Return the launch list of an eager call, if it is a kernel. One node has nothing to simplify or to fuse."""
-    group = Group.of(node)
-    if group.shape is None:
+    group, buffers = Group.of(node), BufferAssignment(node.inputs, node.results)
+    if group.shape is not None:
+        group.reads, group.writes = node.tensors, [node]
+        add_group(group, buffers)
+    elif (launch := node.op.plan_launch(node)) is not None:
+        _add_launch(node, launch, buffers)
+    else:
         return None
-    group.reads, group.writes = node.tensors, [node]
-    add_group(group, buffers := BufferAssignment(node.inputs, [node.result]))
-    return buffers.launches.function([buffers.value(node.result)], lone=True)
+    return buffers.launches.function([*map(buffers.value, node.results)], lone=not node.op.multiple_results)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from tiops._backends.reduce import Fold
-from tiops._compiler.graph import Node, Spec, Var, spec_of_number
+from tiops._compiler.graph import Node, Var, spec_of_number
 from tiops._dtypes import DType
 from tiops._errors import TraceError
 from tiops._runtime.memory.buffers import check_fits
@@ -22,7 +22,7 @@ from tiops._tensor.tensor import Layout, Tensor
 
 class Primitive:
     name: str
-    multiple_results: ClassVar[bool] = False  # if so, its functions return a sequence
+    multiple_results = False  # if so, its functions return a sequence
 
     def plan_node(self, node: Node) -> Callable[..., Any]:
         """Return a function from a node's inputs to its result, for a node that joins no kernel."""
@@ -33,8 +33,8 @@ class Primitive:
         for dtype, shape in () if isinstance(self, Alias) else results:
             check_fits(self.name, device, dtype, math.prod(shape))
 
-    def plan_launch(self, specs: Sequence[Spec], out: Layout) -> Callable[..., object] | None:
-        """Return a launch that takes each input's place and then the output's, if the op can run without Tensors."""
+    def plan_launch(self, node: Node) -> Callable[..., object] | None:
+        """Return a launch that takes the places of the inputs and the results, if the op can run without Tensors."""
         return None
 
 

@@ -23,8 +23,9 @@ Plan: TypeAlias = Callable[[Sequence[Any]], Any]  # gives a tensor, or with `mul
 
 # The gradient of one input, written in tiops ops. Its parameters are passed by name: `g`, the gradient of the
 # output; `out`; any input; any parameter of the op; and `shape` and `device`, the input's own. The tape keeps
-# only what a rule names, and then undoes broadcasting and promotion. With `multiple_results`, `out` and `g` are
-# lists, and `g` has None for a result that no gradient reaches.
+# only what a rule names, and then undoes broadcasting and promotion. An op with several `outputs` has their names
+# for `out`, and its `g` is a list, with None for a result that no gradient reaches. `siblings` is a list that starts
+# empty in each backward pass, and is shared by the rules that lead to one tensor.
 Rule: TypeAlias = Callable[..., Tensor]
 
 
@@ -39,8 +40,12 @@ class Signature(NamedTuple):
 class Op(Primitive, ABC):
     name: str
     inputs: tuple[str, ...] = ("x",)
+    outputs: tuple[str, ...] = ()  # the names of its results, if it has several
     # By input name. None means that no gradient flows there; a missing name, that asking for one is an error.
     gradients: Mapping[str, Rule | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "multiple_results", bool(self.outputs))
 
     @abstractmethod
     def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:

@@ -236,3 +236,31 @@ def test_the_largest_eigenvalue_has_a_second_derivative():
     gradient = grad(lambda x: np.linalg.eigvalsh(x + x.T)[-1])
     found = grad(lambda x: gradient(x).sum())(to_tensor(np.diag([2.0, 1, 1])))
     np.testing.assert_allclose(found.numpy(), [[0, 2, 2], [2, 0, 0], [2, 0, 0]])
+
+
+def test_two_losses_of_one_leaf_share_no_graph():
+    x = np.diag([3.0, 2, 2])
+    leaf, functions = to_tensor(x, stop_gradient=False), [loss_of(polar, x), lambda x: np.linalg.svdvals(x).sum()]
+    for function, loss in [(function, function(leaf)) for function in functions]:
+        leaf.clear_grad()
+        loss.backward()
+        np.testing.assert_allclose(leaf.grad.numpy(), quotients(function, x), atol=1e-7)
+
+
+@pytest.mark.parametrize(("dtype", "triangle"), [("float16", "L"), ("float64", "U")])
+def test_two_calls_meet_whatever_they_do_to_the_matrix_first(dtype, triangle):
+    def loss(x):
+        vectors = np.linalg.eigh(x, triangle)[1]
+        return ((vectors * np.linalg.eigvalsh(x, triangle)) @ vectors.T).sum()
+
+    assert np.isnan(grad(loss)(to_tensor(np.diag([3.0, 2, 2]).astype(dtype))).numpy()).any()
+
+
+def test_a_decomposition_on_the_tape_may_be_changed_in_place():
+    def cut(x):
+        u, s, vh = np.linalg.svd(x)
+        s[1:] = 0
+        return (u * s) @ vh
+
+    x = having([3, 2, 1], (3, 3), True, float)
+    np.testing.assert_allclose(grad(loss_of(cut, x))(to_tensor(x)).numpy(), quotients(loss_of(cut, x), x), atol=1e-7)

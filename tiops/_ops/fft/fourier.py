@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tiops import _dtypes, _shapes
 from tiops._dispatch import promotion
 from tiops._dispatch.apply import apply, as_tensor
-from tiops._dispatch.kinds.library import LibraryCall
+from tiops._dispatch.kinds.array import LibraryCall
 from tiops._dispatch.op import Signature
 from tiops._dtypes import DType
 from tiops._ops.create.conversion import astype

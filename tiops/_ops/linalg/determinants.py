@@ -5,10 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiops import _dtypes
-from tiops._dispatch.apply import apply
+from tiops._dispatch.apply import apply, apply_all
 from tiops._dispatch.interpreters import sized
 from tiops._ops.create.filled import zero_gradient
-from tiops._ops.linalg.lapack import Array, Decomposition, as_matrices, narrowed, routine
+from tiops._ops.linalg.lapack import (
+    Array,
+    Gradients,
+    as_matrices,
+    handed_out,
+    lapack_op,
+    narrowed,
+    per_matrix,
+)
 from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_factor
 from tiops._ops.linalg.products import trace
@@ -66,9 +74,9 @@ def _slope_gradient(g: Tensor, x: Tensor, e: Tensor) -> Tensor:
     return hermitian(as_factor(apply(DET, x)) * total)
 
 
-ADJUGATE_SLOPE = routine("det", _adjugate_slope, x=_slope_gradient, e=_pulled_back)
-ADJUGATE = routine("det", _adjugate, x=_pulled_back)
-DET = routine(
+ADJUGATE_SLOPE = lapack_op("det", _adjugate_slope, x=_slope_gradient, e=_pulled_back)
+ADJUGATE = lapack_op("det", _adjugate, x=_pulled_back)
+DET = lapack_op(
     "det", np.linalg.det, lambda x: (x.dtype, x.shape[:-2]), x=lambda g, x: as_factor(g) * hermitian(apply(ADJUGATE, x))
 )
 
@@ -85,19 +93,20 @@ class SlogdetResult(NamedTuple):
     logabsdet: Tensor
 
 
-def _log_gradient(g: Tensor, x: Tensor, *_: Tensor) -> Tensor:
-    return as_factor(g) * hermitian(apply(INV, x))
+def _slogdet_gradient(g: Gradients, x: Tensor, sign: Tensor) -> Tensor:
+    g_sign, weight = g
+    if g_sign is not None and x.dtype.kind == "c":
+        turning = (g_sign * sign.conj()).imag * 1j
+        weight = turning if weight is None else weight + turning
+    return zero_gradient(x) if weight is None else as_factor(weight) * hermitian(apply(INV, x))
 
 
-def _sign_gradient(g: Tensor, x: Tensor, sign: Tensor, _: Tensor) -> Tensor:
-    return _log_gradient((g * sign.conj()).imag * 1j, x) if x.dtype.kind == "c" else zero_gradient(x)
-
-
-SLOGDET = Decomposition(
+SLOGDET = lapack_op(
     "slogdet",
     np.linalg.slogdet,
-    lambda dtype, m, n: [(dtype, ()), (_dtypes.real_of(dtype), ())],
-    [_sign_gradient, _log_gradient],
+    per_matrix(lambda dtype, m, n: [(dtype, ()), (_dtypes.real_of(dtype), ())]),
+    ("sign", "logabsdet"),
+    x=_slogdet_gradient,
 )
 
 
@@ -108,4 +117,4 @@ def slogdet(x: TensorLike, /) -> SlogdetResult:
     There the gradient raises LinAlgError.
     """
     a, dtype = as_matrices("slogdet", x, square=True)
-    return SlogdetResult(*(narrowed(part, dtype) for part in SLOGDET(a)))
+    return SlogdetResult(*handed_out(apply_all(SLOGDET, a), dtype))

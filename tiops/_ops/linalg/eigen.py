@@ -3,29 +3,31 @@
 A complex eigenvector is fixed only up to a phase, so its gradient is that of a loss which does not depend on the phase.
 """
 
-from functools import partial
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tiops import _dtypes
-from tiops._dispatch.apply import apply
+from tiops._dispatch.apply import apply, apply_all
 from tiops._dispatch.interpreters import sized
-from tiops._dtypes import DType
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.linalg.lapack import (
     Array,
-    JointDecomposition,
+    Gradients,
     as_matrices,
     finite,
+    handed_out,
     is_differentiated,
+    lapack_op,
     narrowed,
-    routine,
+    or_zeros,
+    per_matrix,
 )
 from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_row, on_diagonal, onto_lower, over_gaps
 from tiops._ops.linalg.solving import solve_hermitian
-from tiops._ops.linalg.ties import linked, tilted
+from tiops._ops.linalg.ties import Use, across_calls, tilted
 from tiops._ops.shape.views import diagonal
 from tiops._tensor.tensor import Tensor, TensorLike
 
@@ -40,47 +42,67 @@ class EigResult(NamedTuple):
     eigenvectors: Tensor
 
 
-def _lower(x: Array) -> Array:
-    """What is not read may hold anything."""
-    return finite(np.tril(x))
+def _lower(x: Array, upper: bool) -> Array:
+    """Return the triangle that is read, as a lower one. The other may hold anything."""
+    return finite(np.tril(x.conj().mT if upper else x))
 
 
-def _eigh_values_gradient(g: Tensor, x: Tensor) -> Tensor:
-    vectors = (_EIGH_FOR_WEIGHTS if g._tracked else EIGH)(x)[1]
-    return onto_lower((vectors * as_row(g)) @ hermitian(vectors))
+def _onto_triangle(gradient: Tensor, upper: bool) -> Tensor:
+    return hermitian(onto_lower(gradient)) if upper else onto_lower(gradient)
 
 
-def _eigh_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor, weighted: bool = False) -> Tensor:
-    (values, vectors), (g_values, g_vectors) = outputs, gradients
+def _tilted(values: Array, vectors: Array) -> tuple[Array, Array]:
+    return values, tilted(vectors, values)
+
+
+def _use(g: Gradients, values: Tensor) -> Use:
+    return Use(values, g[0] if g[1] is None else None)
+
+
+def _eigh_gradient(g: Gradients, values: Tensor, vectors: Tensor, upper: bool, weighted: bool) -> Tensor:
+    """`weighted` vectors are so by a function of the values, whose own gradient goes to another op."""
+    g_values, g_vectors = or_zeros(g, values, vectors)
     mixed = hermitian(vectors) @ g_vectors
     pulls, moved = abs(g_vectors).sum(-2), (g_values != 0) | weighted
-    turning = over_gaps((mixed - hermitian(mixed)) * 0.5, values, pulls, moved, (used[0], used[1]))
-    return onto_lower(vectors @ where(on_diagonal(mixed), as_row(g_values), turning) @ hermitian(vectors))
+    turning = over_gaps((mixed - hermitian(mixed)) * 0.5, values, pulls, moved, (g[0] is not None, g[1] is not None))
+    return _onto_triangle(vectors @ where(on_diagonal(mixed), as_row(g_values), turning) @ hermitian(vectors), upper)
 
 
-EIGH: JointDecomposition = JointDecomposition(
+EIGH = lapack_op(
     "eigh",
-    lambda x: np.linalg.eigh(_lower(x)),
-    lambda dtype, m, n: [(_dtypes.real_of(dtype), (n,)), (dtype, (n, n))],
-    _eigh_gradient,
+    lambda x, upper, weighted: np.linalg.eigh(_lower(x, upper)),
+    per_matrix(lambda dtype, m, n: [(_dtypes.real_of(dtype), (n,)), (dtype, (n, n))]),
+    ("values", "vectors"),
+    x=_eigh_gradient,
 )
-# For vectors that are weighted by a function of the values, whose own gradient goes to another op.
-_EIGH_FOR_WEIGHTS = EIGH.with_rule(partial(_eigh_gradient, weighted=True))
-_TILTED_EIGH = EIGH.followed_by(lambda values, vectors: (values, tilted(vectors, values)))
-EIGVALSH = routine(
+_TAPED_EIGH = replace(
+    EIGH,
+    function=lambda x, **params: _tilted(*EIGH.function(x, **params)),
+    gradients={
+        "x": lambda g, values, vectors, upper, siblings: across_calls(
+            _eigh_gradient(g, values, vectors, upper, False), _use(g, values), siblings
+        )
+    },
+)
+
+
+def _eigvalsh_gradient(g: Tensor, x: Tensor, upper: bool, siblings: list[Use]) -> Tensor:
+    values, vectors = apply_all(EIGH, x, upper=upper, weighted=g._tracked)
+    return across_calls(_onto_triangle((vectors * as_row(g)) @ hermitian(vectors), upper), Use(values, g), siblings)
+
+
+EIGVALSH = lapack_op(
     "eigvalsh",
-    lambda x: np.linalg.eigvalsh(_lower(x)),
+    lambda x, upper: np.linalg.eigvalsh(_lower(x, upper)),
     lambda x: (_dtypes.real_of(x.dtype), x.shape[:-1]),
-    x=_eigh_values_gradient,
+    x=_eigvalsh_gradient,
 )
 
 
-def _from_triangle(op: str, x: TensorLike, triangle: str) -> tuple[Tensor, DType]:
-    """Return matrices whose lower triangle stands for the same Hermitian matrix as the given triangle of x."""
+def _is_upper(op: str, triangle: str) -> bool:
     if triangle not in ("L", "U", "l", "u"):
         raise ValueError(f"{op}: UPLO must be 'L' or 'U', got {triangle!r}")
-    a, dtype = as_matrices(op, x, square=True)
-    return a if triangle in "Ll" else hermitian(a), dtype
+    return triangle in "Uu"
 
 
 @sized
@@ -89,34 +111,36 @@ def eigh(x: TensorLike, /, UPLO: str = "L") -> EighResult:
 
     Only one triangle is read, and gets a gradient. Equal eigenvalues are as in `svd`.
     """
-    a, dtype = _from_triangle("eigh", x, UPLO)
-    parts = linked(x, *(_TILTED_EIGH if is_differentiated(a) else EIGH)(a))
-    return EighResult(*(narrowed(part, dtype) for part in parts))
+    upper, (a, dtype) = _is_upper("eigh", UPLO), as_matrices("eigh", x, square=True)
+    op = _TAPED_EIGH if is_differentiated(a) else EIGH
+    return EighResult(*handed_out(apply_all(op, a, upper=upper, weighted=False), dtype))
 
 
 @sized
 def eigvalsh(x: TensorLike, /, UPLO: str = "L") -> Tensor:
     """Return the ascending eigenvalues of Hermitian matrices. Only one triangle is read, and gets a gradient."""
-    a, dtype = _from_triangle("eigvalsh", x, UPLO)
-    return narrowed(linked(x, apply(EIGVALSH, a))[0], dtype)
+    upper, (a, dtype) = _is_upper("eigvalsh", UPLO), as_matrices("eigvalsh", x, square=True)
+    return narrowed(apply(EIGVALSH, a, upper=upper), dtype)
 
 
-def _eig_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor) -> Tensor:
-    (values, vectors), (g_values, g_vectors) = outputs, gradients
+def _eig_gradient(g: Gradients, values: Tensor, vectors: Tensor, siblings: list[Use]) -> Tensor:
+    (g_values, g_vectors), used = or_zeros(g, values, vectors), (g[0] is not None, g[1] is not None)
     turned = hermitian(vectors)
     mixed = turned @ g_vectors
     tangential = mixed - (turned @ vectors) * as_row(diagonal(mixed, 0, -2, -1).real)  # the vectors keep length 1
-    turning = over_gaps(tangential, values.conj(), abs(g_vectors).sum(-2), g_values != 0, (used[0], used[1]))
-    return solve_hermitian(vectors, where(on_diagonal(mixed), as_row(g_values), turning) @ turned)
+    turning = over_gaps(tangential, values.conj(), abs(g_vectors).sum(-2), g_values != 0, used)
+    gradient = solve_hermitian(vectors, where(on_diagonal(mixed), as_row(g_values), turning) @ turned)
+    return across_calls(gradient, _use(g, values), siblings)
 
 
-EIG = JointDecomposition(
+EIG = lapack_op(
     "eig",
     lambda x: np.linalg.eig(finite(x)),
-    lambda dtype, m, n: [(_dtypes.complex_of(dtype), (n,)), (_dtypes.complex_of(dtype), (n, n))],
-    _eig_gradient,
+    per_matrix(lambda dtype, m, n: [(_dtypes.complex_of(dtype), (n,)), (_dtypes.complex_of(dtype), (n, n))]),
+    ("values", "vectors"),
+    x=_eig_gradient,
 )
-_TILTED_EIG = EIG.followed_by(lambda values, vectors: (values, tilted(vectors, values)))
+_TAPED_EIG = replace(EIG, function=lambda x: _tilted(*EIG.function(x)))
 
 
 @sized
@@ -125,12 +149,13 @@ def eig(x: TensorLike, /) -> EigResult:
 
     Both are always complex. For the gradient, equal eigenvalues are as in `svd`.
     """
-    a, _ = as_matrices("eig", x, square=True)
-    return EigResult(*linked(x, *(_TILTED_EIG if is_differentiated(a) else EIG)(a)))
+    a, dtype = as_matrices("eig", x, square=True)
+    return EigResult(*handed_out(apply_all(_TAPED_EIG if is_differentiated(a) else EIG, a), dtype))
 
 
 @sized
 def eigvals(x: TensorLike, /) -> Tensor:
     """Return the eigenvalues of square matrices, as complex numbers in the order that `eig` gives."""
     # The gradient needs the vectors in the values' order, and LAPACK does not promise the same order in two calls.
-    return linked(x, EIG(as_matrices("eigvals", x, square=True)[0])[0])[0]
+    a, dtype = as_matrices("eigvals", x, square=True)
+    return handed_out(apply_all(EIG, a)[:1], dtype)[0]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tiops import _dtypes, _shapes
 from tiops._backends.gpu.matmul import Method, choose_method, plan_product
 from tiops._backends.gpu.matmul.sums import MOST_TERMS
-from tiops._compiler.graph import ScalarType, Spec
+from tiops._compiler.graph import Node, ScalarType, Spec
 from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.elementwise import ASTYPE, FULL
 from tiops._dispatch.op import Op, Plan, Signature
@@ -202,9 +202,9 @@ class _Matmul(Op):
             return lambda inputs: zeros([False])
         return (_plan_on_cpu if device == "cpu" else _plan_on_gpu)(x, y, out)
 
-    def plan_launch(self, specs: Sequence[Spec], out: Layout) -> Callable[..., object] | None:
-        x, y = specs
-        return _launch_in_place(x, y, out) if isinstance(x, Layout) and isinstance(y, Layout) else None
+    def plan_launch(self, node: Node) -> Callable[..., object] | None:
+        x, y = node.inputs
+        return _launch_in_place(x.layout, y.layout, node.layout)
 
 
 def hermitian(x: Tensor) -> Tensor:

@@ -62,7 +62,7 @@ def are_close(values: Any) -> Any:
     return abs(values[..., None, :] - values[..., None]) <= bound
 
 
-def over_gaps(turning: Tensor, values: Tensor, pulls: Tensor, moved: Tensor, used: tuple[Tensor, Tensor]) -> Tensor:
+def over_gaps(turning: Tensor, values: Tensor, pulls: Tensor, moved: Tensor, used: tuple[bool, bool]) -> Tensor:
     """Return `turning[i, j] / (values[j] - values[i])` off the diagonal: what the vectors' turning adds to a gradient.
 
     `pulls` has the size of each vector's gradient, `moved` says which values have one, and `used` whether the loss is
@@ -77,11 +77,12 @@ def over_gaps(turning: Tensor, values: Tensor, pulls: Tensor, moved: Tensor, use
     close = apart & are_close(values)
     pull, moved = as_row(pulls) + as_column(pulls), as_row(moved) | as_column(moved)
     tied = close & (abs(turning) <= pull * (rounding * _ROUNDINGS))
-    unknown = tied & used[1] & (moved | used[0] & (pull != 0))
     equal = tied & (abs(gaps) <= as_row(abs(values)) * rounding)  # `jvp` must not divide by their rounding either
     gaps = where(equal, 0, where(apart, gaps, math.inf))
     quotient = quotient_or_zero(turning - where(tied, turning.detach(), 0), gaps)
-    return quotient + where(unknown, math.nan, zeros_like(gaps))
+    if not used[1]:
+        return quotient
+    return quotient + where(tied & (moved | (pull != 0) if used[0] else moved), math.nan, zeros_like(gaps))
 
 
 _QUOTIENT: Elementwise = Elementwise(

@@ -1,34 +1,37 @@
 """The singular value decomposition, and what follows from it: ranks, pseudo-inverses and least squares."""
 
 import math
-from functools import partial
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from tiops import _dtypes, _shapes
-from tiops._dispatch.apply import apply
+from tiops._dispatch.apply import apply, apply_all
 from tiops._dispatch.interpreters import sized
+from tiops._dtypes import DType
 from tiops._errors import GradientError
 from tiops._ops.create.conversion import asarray
 from tiops._ops.create.filled import zeros, zeros_like
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.linalg.lapack import (
     Array,
-    Decomposition,
-    JointDecomposition,
+    Gradients,
     as_floats,
     as_matrices,
     finite,
+    handed_out,
     is_differentiated,
+    lapack_op,
     narrowed,
-    routine,
+    or_zeros,
+    per_matrix,
 )
 from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_column, as_row, on_diagonal, over_gaps, quotient_or_zero
 from tiops._ops.linalg.products import vecdot
-from tiops._ops.linalg.ties import linked, tilted
+from tiops._ops.linalg.ties import Use, across_calls, tilted
 from tiops._ops.shape.joining import as_tensors
 from tiops._ops.shape.views import reshape
 from tiops._tensor.tensor import Tensor, TensorLike
@@ -40,59 +43,76 @@ class SVDResult(NamedTuple):
     Vh: Tensor
 
 
-def _svd_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor, weighted: bool = False) -> Tensor:
-    (u, s, vh), (g_u, g_s, g_vh) = outputs, gradients
+def _svd_gradient(g: Gradients, u: Tensor, s: Tensor, vh: Tensor, weighted: bool) -> Tensor:
+    """`weighted` vectors are so by a function of the values, whose own gradient goes to another op."""
+    g_u, g_s, g_vh = or_zeros(g, u, s, vh)
     left, right = hermitian(u) @ g_u, vh @ hermitian(g_vh)
     # The two sets of vectors turn together over the values' differences, and against each other over their sums.
     together, against = ((mixed - hermitian(mixed)) * 0.5 for mixed in (left + right, left - right))
-    pulls, vectors_used = abs(g_u).sum(-2) + abs(g_vh).sum(-1), used[0] | used[2]
+    pulls, vectors_used = abs(g_u).sum(-2) + abs(g_vh).sum(-1), g[0] is not None or g[2] is not None
     moved = (g_s != 0) | weighted
-    inner = over_gaps(together, s, pulls, moved, (used[1], vectors_used))
+    inner = over_gaps(together, s, pulls, moved, (g[1] is not None, vectors_used))
     inner = inner + quotient_or_zero(against * 0.5, as_row(s) * 0.5 + as_column(s) * 0.5)
     inner = inner + where(on_diagonal(inner), as_row(g_s), 0)
     if u.shape[-2] == vh.shape[-1]:
         return u @ inner @ vh
     # A zero value ties with the space that the vectors leave out.
-    inner = inner + where(vectors_used & as_row((s == 0) & moved), math.nan, zeros_like(as_row(s)))
+    inner = inner + where(as_row((s == 0) & moved) & vectors_used, math.nan, zeros_like(as_row(s)))
     if u.shape[-2] > vh.shape[-1]:
         return (u @ inner + quotient_or_zero(g_u - u @ left, as_row(s))) @ vh
     return u @ (inner @ vh + quotient_or_zero(g_vh - hermitian(right) @ vh, as_column(s)))
 
 
-SVD = JointDecomposition(
+SVD = lapack_op(
     "svd",
-    lambda x: np.linalg.svd(finite(x), full_matrices=False),
-    lambda dtype, m, n: [(dtype, (m, min(m, n))), (_dtypes.real_of(dtype), (min(m, n),)), (dtype, (min(m, n), n))],
-    _svd_gradient,
+    lambda x, weighted: np.linalg.svd(finite(x), full_matrices=False),
+    per_matrix(lambda dtype, m, n: [(dtype, (m, k := min(m, n))), (_dtypes.real_of(dtype), (k,)), (dtype, (k, n))]),
+    ("u", "s", "vh"),
+    x=_svd_gradient,
 )
-# For vectors that are weighted by a function of the values, whose own gradient goes to another op.
-_SVD_FOR_WEIGHTS = SVD.with_rule(partial(_svd_gradient, weighted=True))
-_TILTED_SVD = SVD.followed_by(lambda u, s, vh: (tilted(u, s), s, tilted(vh.mT, s, seed=1).mT))
 
 
-def _values_alone_gradient(g: Tensor, x: Tensor, *_: Tensor) -> Tensor:
-    u, _s, vh = (_SVD_FOR_WEIGHTS if g._tracked else SVD)(x)
-    return (u * as_row(g)) @ vh
+def _tilted_svd(x: Array, weighted: bool) -> tuple[Array, Array, Array]:
+    u, s, vh = SVD.function(x, weighted)
+    return tilted(u, s), s, tilted(vh.mT, s, seed=1).mT
 
 
-def _no_gradient(*_: Tensor) -> Tensor:
-    raise GradientError(
-        "svd: the full U and Vh of a matrix that is not square have no gradient; use full_matrices=False"
-    )
+def _taped_svd_gradient(g: Gradients, u: Tensor, s: Tensor, vh: Tensor, siblings: list[Use]) -> Tensor:
+    use = Use(s, g[1] if g[0] is None and g[2] is None else None)
+    return across_calls(_svd_gradient(g, u, s, vh, False), use, siblings)
 
 
-FULL_SVD = Decomposition(
+_TAPED_SVD = replace(SVD, function=_tilted_svd, gradients={"x": _taped_svd_gradient})
+
+
+def _values_gradient(g: Tensor, x: Tensor, siblings: list[Use]) -> Tensor:
+    u, s, vh = apply_all(SVD, x, weighted=g._tracked)
+    return across_calls((u * as_row(g)) @ vh, Use(s, g), siblings)
+
+
+def _full_svd_gradient(g: Gradients, x: Tensor, siblings: list[Use]) -> Tensor:
+    if g[0] is not None or g[1] is None or g[2] is not None:
+        raise GradientError(
+            "svd: the full U and Vh of a matrix that is not square have no gradient; use full_matrices=False"
+        )
+    return _values_gradient(g[1], x, siblings)
+
+
+FULL_SVD = lapack_op(
     "svd",
     lambda x: np.linalg.svd(finite(x)),
-    lambda dtype, m, n: [(dtype, (m, m)), (_dtypes.real_of(dtype), (min(m, n),)), (dtype, (n, n))],
-    [_no_gradient, _values_alone_gradient, _no_gradient],
+    per_matrix(lambda dtype, m, n: [(dtype, (m, m)), (_dtypes.real_of(dtype), (min(m, n),)), (dtype, (n, n))]),
+    ("u", "s", "vh"),
+    x=_full_svd_gradient,
 )
-SVDVALS = routine(
+SVDVALS = lapack_op(
     "svdvals",
     lambda x: np.linalg.svdvals(finite(x)),
     lambda x: (_dtypes.real_of(x.dtype), (*x.shape[:-2], min(x.shape[-2:]))),
-    x=lambda g, x: _values_alone_gradient(g, x),
+    x=_values_gradient,
 )
+# For a norm, which weighs no vectors, whatever else the loss does with them.
+LONE_SVDVALS = replace(SVDVALS, gradients={"x": lambda g, x: _values_gradient(g, x, [])})
 
 
 @sized
@@ -106,25 +126,24 @@ def svd(x: TensorLike, /, full_matrices: bool = True, compute_uv: bool = True) -
     a, dtype = as_matrices("svd", x)
     if not compute_uv:
         return svdvals(x)
-    reduced = _TILTED_SVD if is_differentiated(a) else SVD
-    u, s, vh = (FULL_SVD if full_matrices and a.shape[-2] != a.shape[-1] else reduced)(a)
-    s, u, vh = linked(x, s, u, vh)
-    return SVDResult(*(narrowed(part, dtype) for part in (u, s, vh)))
+    if full_matrices and a.shape[-2] != a.shape[-1]:
+        return SVDResult(*(narrowed(part, dtype) for part in apply_all(FULL_SVD, a)))
+    return SVDResult(*handed_out(apply_all(_TAPED_SVD if is_differentiated(a) else SVD, a, weighted=False), dtype))
 
 
 @sized
 def svdvals(x: TensorLike, /) -> Tensor:
     """Return each matrix's singular values, in descending order."""
     a, dtype = as_matrices("svdvals", x)
-    return narrowed(linked(x, apply(SVDVALS, a))[0], dtype)
+    return narrowed(apply(SVDVALS, a), dtype)
 
 
-def _tolerance(op: str, a: Tensor, **given: TensorLike | None) -> Tensor:
+def _tolerance(op: str, a: Tensor, dtype: DType, **given: TensorLike | None) -> Tensor:
     """Return the one tolerance that was given, or else the default `rtol`, as a tensor that suits a's batch."""
     chosen = [value for value in given.values() if value is not None]
     if len(chosen) > 1:
         raise ValueError(f"{op}: give {' or '.join(given)}, not both")
-    real = _dtypes.real_of(a.dtype)
+    real = _dtypes.real_of(_dtypes.widened(dtype))
     tolerance = asarray(chosen[0] if chosen else max(a.shape[-2:]) * float(np.finfo(real).eps), real, device=a.device)
     _shapes.check_broadcasts_to(op, tolerance.shape, a.shape[:-2])
     return tolerance
@@ -141,8 +160,8 @@ def matrix_rank(x: TensorLike, /, tol: TensorLike | None = None, *, rtol: Tensor
 
     By default `rtol` is the longer side times the epsilon of the dtype, or of float32 for a 16-bit float.
     """
-    a, _ = as_matrices("matrix_rank", x)
-    tolerance, s = _tolerance("matrix_rank", a, tol=tol, rtol=rtol), apply(SVDVALS, a)
+    a, dtype = as_matrices("matrix_rank", x)
+    tolerance, s = _tolerance("matrix_rank", a, dtype, tol=tol, rtol=rtol), apply(SVDVALS, a)
     return (_counted(s, tolerance) if tol is None else s > as_column(tolerance)).sum(-1)
 
 
@@ -151,35 +170,39 @@ def _pseudo_inverse(x: Array, rtol: Array) -> tuple[Array, Array]:
     return (vh.conj().mT * np.where(_counted(s, rtol), 1 / s, 0)[..., None, :]) @ u.conj().mT, s
 
 
-def _pinv_gradient(g: Tensor, x: Tensor, p: Tensor, _: Tensor) -> Tensor:
+def _pinv_gradient(g: Tensor, x: Tensor, p: Tensor) -> Tensor:
     """Golub and Pereyra's derivative at constant rank. No step makes a square matrix of the longer side."""
     if x.shape[-2] < x.shape[-1]:
-        return hermitian(_pinv_gradient(hermitian(g), hermitian(x), hermitian(p), _))
+        return hermitian(_pinv_gradient(hermitian(g), hermitian(x), hermitian(p)))
     turned, g_turned = hermitian(p), hermitian(g)
     left, right = g_turned @ (p @ turned), turned @ (p @ g_turned)
     return (left - x @ (p @ left)) + (right - right @ (p @ x)) - turned @ (g @ turned)
 
 
-def _truncated_gradient(g: Tensor, x: Tensor, p: Tensor, values: Tensor) -> Tensor:
+def _truncated_gradient(g: Tensor, x: Tensor, p: Tensor) -> Tensor:
     """Add what the dropped values contribute, which under the default tolerance is no more than rounding."""
-    u, s, vh = SVD(x)
+    u, s, vh = apply_all(SVD, x, weighted=False)
     kept = (vh.mT * (p @ u)).sum(-2).real * s > 0.5
     pairs, s_kept = as_column(kept) & ~as_row(kept), where(as_column(kept), as_column(s), 1)
     ratio = where(pairs, as_row(s), 0) / s_kept
     weight, turned = ratio / (1 - ratio * ratio) / s_kept / s_kept, vh @ g @ u
     inner = (weight + weight.mT) * turned + (weight * ratio + (weight * ratio).mT) * hermitian(turned)
-    return _pinv_gradient(g, x, p, values) + u @ inner @ vh
+    return _pinv_gradient(g, x, p) + u @ inner @ vh
 
 
-PINV, TRUNCATED_PINV = (
-    Decomposition(
-        "pinv",
-        _pseudo_inverse,
-        lambda dtype, m, n: [(dtype, (n, m)), (_dtypes.real_of(dtype), (min(m, n),))],
-        [rule, _values_alone_gradient],
-        ["rtol"],
-    )
-    for rule in (_pinv_gradient, _truncated_gradient)
+def _pinv_and_values_gradient(g: Gradients, x: Tensor, p: Tensor, truncated: bool) -> Tensor:
+    terms = [] if g[0] is None else [(_truncated_gradient if truncated else _pinv_gradient)(g[0], x, p)]
+    terms += [] if g[1] is None else [_values_gradient(g[1], x, [])]
+    return sum(terms[1:], terms[0])
+
+
+PINV = lapack_op(
+    "pinv",
+    lambda x, rtol, truncated: _pseudo_inverse(x, rtol),
+    per_matrix(lambda dtype, m, n: [(dtype, (n, m)), (_dtypes.real_of(dtype), (min(m, n),))]),
+    ("p", "s"),
+    x=_pinv_and_values_gradient,
+    rtol=None,
 )
 
 
@@ -190,8 +213,8 @@ def pinv(x: TensorLike, /, rcond: TensorLike | None = None, *, rtol: TensorLike 
     The gradient takes the rank as constant.
     """
     a, dtype = as_matrices("pinv", x)
-    invert = PINV if rcond is None and rtol is None else TRUNCATED_PINV
-    return narrowed(invert(a, _tolerance("pinv", a, rcond=rcond, rtol=rtol))[0], dtype)
+    tolerance, truncated = _tolerance("pinv", a, dtype, rcond=rcond, rtol=rtol), rcond is not None or rtol is not None
+    return handed_out(apply_all(PINV, a, tolerance, truncated=truncated)[:1], dtype)[0]
 
 
 class LstsqResult(NamedTuple):
@@ -211,9 +234,9 @@ def lstsq(a: TensorLike, b: TensorLike, rcond: TensorLike | None = None) -> Lsts
     (x, y), dtype = as_floats("lstsq", *as_tensors("lstsq", [a, b]))
     if x.ndim != 2 or y.ndim > 2 or x.shape[:1] != y.shape[:1]:
         raise LinAlgError(f"lstsq: needs a matrix, and a vector or matrix with as many rows, got {x.shape}, {y.shape}")
-    rtol = _tolerance("lstsq", x, rcond=rcond)
+    rtol = _tolerance("lstsq", x, dtype, rcond=rcond)
     rtol = where(rtol < 0, float(np.finfo(rtol.dtype).eps), rtol)  # as in LAPACK
-    inverse, s = (PINV if rcond is None else TRUNCATED_PINV)(x, rtol)
+    inverse, s = apply_all(PINV, x, rtol, truncated=rcond is not None)
     solution = inverse @ y
     solution = solution + inverse @ (y - x @ solution)  # recovers the digits that a product with an inverse loses
     residuals = zeros(0, s.dtype, device=s.device)

@@ -8,7 +8,7 @@ from tiops._dispatch.apply import apply, as_tensor
 from tiops._dispatch.interpreters import sized
 from tiops._ops.create.conversion import astype
 from tiops._ops.elementwise.comparison import where
-from tiops._ops.linalg.lapack import as_floats, as_matrices, check_matrices, narrowed, routine
+from tiops._ops.linalg.lapack import as_floats, as_matrices, check_matrices, lapack_op, narrowed
 from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_column, on_diagonal
 from tiops._ops.linalg.products import widened_together
@@ -22,7 +22,7 @@ def solve_hermitian(a: Tensor, b: Tensor) -> Tensor:
     return apply(SOLVE, hermitian(a), b)
 
 
-SOLVE = routine(
+SOLVE = lapack_op(
     "solve",
     np.linalg.solve,
     lambda a, b: (a.dtype, _shapes.broadcast("solve", [a.shape[:-2], b.shape[:-2]]) + b.shape[-2:]),
@@ -49,7 +49,7 @@ def _inv_gradient(g: Tensor, out: Tensor) -> Tensor:
     return -(turned @ g @ turned)
 
 
-INV = routine("inv", np.linalg.inv, x=_inv_gradient)
+INV = lapack_op("inv", np.linalg.inv, x=_inv_gradient)
 
 
 @sized

@@ -1,24 +1,27 @@
 """The Cholesky and QR factorisations."""
 
 import math
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tiops._dispatch.apply import apply
+from tiops._dispatch.apply import apply, apply_all
 from tiops._dispatch.interpreters import sized
 from tiops._dtypes import int32
 from tiops._errors import GradientError
-from tiops._ops.create.filled import positions, zeros, zeros_like
+from tiops._ops.create.filled import positions, zeros_like
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.linalg.lapack import (
     Array,
-    Decomposition,
-    JointDecomposition,
+    Gradients,
     as_matrices,
+    handed_out,
     is_differentiated,
+    lapack_op,
     narrowed,
-    routine,
+    or_zeros,
+    per_matrix,
 )
 from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_row, lower_half, on_diagonal, onto_lower, quotient_or_zero
@@ -33,7 +36,7 @@ def _cholesky_gradient(g: Tensor, out: Tensor) -> Tensor:
     return onto_lower(solve_hermitian(out, hermitian(half_solved)))
 
 
-CHOLESKY = routine("cholesky", np.linalg.cholesky, x=_cholesky_gradient)
+CHOLESKY = lapack_op("cholesky", np.linalg.cholesky, x=_cholesky_gradient)
 
 
 @sized
@@ -51,9 +54,9 @@ class QRResult(NamedTuple):
     R: Tensor
 
 
-def _qr_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor) -> Tensor:
+def _qr_gradient(g: Gradients, q: Tensor, r: Tensor) -> Tensor:
     """A column that depends on earlier ones leaves q's free from there on, so a loss must not use those."""
-    (q, r), (g_q, g_r) = outputs, gradients
+    g_q, g_r = or_zeros(g, q, r)
     square, mixed = sliced(r, {-1: slice(q.shape[-1])}), hermitian(q) @ g_q
     turning = mixed + r @ hermitian(g_r)
     pull = (g_q - q @ mixed if q.shape[-2] > q.shape[-1] else 0) + q @ lower_half(turning - hermitian(turning))
@@ -61,7 +64,7 @@ def _qr_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor) -
     left = hermitian(apply(SOLVE, square + (on_diagonal(square) & as_row(free)), hermitian(pull)))
     if q.shape[-2] == q.shape[-1] and q.dtype.kind != "c":  # the others fix the last one, but for its sign
         free = free & (positions(q.shape[-1], int32, q.device) < q.shape[-1] - 1)
-    is_used = (g_q != 0).any(-2) | used[0] & (g_r != 0).any(-1)
+    is_used = (g_q != 0).any(-2) | (g_r != 0).any(-1) & (g[0] is not None)
     unknown = where(as_row((free.cumsum(-1) > 0) & is_used), math.nan, zeros_like(left))
     left = quotient_or_zero(left, as_row(~free)) + unknown
     if r.shape[-1] > q.shape[-1]:
@@ -69,30 +72,33 @@ def _qr_gradient(outputs: list[Tensor], gradients: list[Tensor], used: Tensor) -
     return q @ g_r + left
 
 
-def _no_gradient(*_: Tensor) -> Tensor:
-    raise GradientError('qr: the complete Q of a tall matrix is not unique, so has no gradient; use mode="reduced"')
+def _tall_complete_gradient(g: Gradients, x: Tensor) -> Tensor:
+    if g[0] is not None or g[1] is None:
+        raise GradientError('qr: the complete Q of a tall matrix is not unique, so has no gradient; use mode="reduced"')
+    return _qr_gradient([None, sliced(g[1], {-2: slice(x.shape[-1])})], *apply_all(QR, x))
 
 
-def _tall_r_gradient(g: Tensor, x: Tensor, *_: Tensor) -> Tensor:
-    q, r = QR(x)
-    return _qr_gradient([q, r], [zeros_like(q), sliced(g, {-2: slice(x.shape[-1])})], zeros(2, bool, device=x.device))
-
-
-def _free_columns_tilted(q: Array, r: Array) -> tuple[Array, Array]:
-    """They are as free as the singular vectors of zeros."""
+def _tilted_qr(x: Array) -> tuple[Array, Array]:
+    """Columns that depend on earlier ones are as free as the singular vectors of zeros."""
+    q, r = np.linalg.qr(x)
     fixed = np.cumprod(np.diagonal(r, 0, -2, -1) != 0, -1)
     return tilted(q, fixed * np.arange(1.0, q.shape[-1] + 1)), r
 
 
-QR: JointDecomposition = JointDecomposition(
-    "qr", np.linalg.qr, lambda dtype, m, n: [(dtype, (m, min(m, n))), (dtype, (min(m, n), n))], _qr_gradient
+QR = lapack_op(
+    "qr",
+    np.linalg.qr,
+    per_matrix(lambda dtype, m, n: [(dtype, (m, min(m, n))), (dtype, (min(m, n), n))]),
+    ("q", "r"),
+    x=_qr_gradient,
 )
-_TILTED_QR = QR.followed_by(_free_columns_tilted)
-TALL_COMPLETE_QR = Decomposition(
+_TAPED_QR = replace(QR, function=_tilted_qr)
+TALL_COMPLETE_QR = lapack_op(
     "qr",
     lambda x: np.linalg.qr(x, "complete"),
-    lambda dtype, m, n: [(dtype, (m, m)), (dtype, (m, n))],
-    [_no_gradient, _tall_r_gradient],
+    per_matrix(lambda dtype, m, n: [(dtype, (m, m)), (dtype, (m, n))]),
+    ("q", "r"),
+    x=_tall_complete_gradient,
 )
 
 
@@ -106,7 +112,7 @@ def qr(x: TensorLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") 
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"qr: mode must be 'reduced', 'complete' or 'r', got {mode!r}")
     a, dtype = as_matrices("qr", x)
-    reduced = _TILTED_QR if is_differentiated(a) else QR
-    decompose = TALL_COMPLETE_QR if mode == "complete" and a.shape[-2] > a.shape[-1] else reduced
-    result = QRResult(*(narrowed(part, dtype) for part in decompose(a)))
+    reduced = _TAPED_QR if is_differentiated(a) else QR
+    op = TALL_COMPLETE_QR if mode == "complete" and a.shape[-2] > a.shape[-1] else reduced
+    result = QRResult(*handed_out(apply_all(op, a), dtype))
     return result.R if mode == "r" else result

@@ -13,7 +13,7 @@ from tiops._backends.walk import Operand
 from tiops._compiler.graph import Spec
 from tiops._dispatch.apply import apply
 from tiops._dispatch.interpreters import sized
-from tiops._dispatch.kinds.library import LibraryCall
+from tiops._dispatch.kinds.array import LibraryCall
 from tiops._dispatch.op import Op, Plan, Signature
 from tiops._ops.index.positions import locate_along
 from tiops._ops.index.primitives import scatter_add

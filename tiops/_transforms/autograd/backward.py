@@ -1,5 +1,6 @@
 """Walks the tape from results back to what they were computed from."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from tiops._runtime.process.locks import lock
 from tiops._tensor import host
 from tiops._tensor.tensor import Tensor, TensorLike
 from tiops._transforms.autograd.modes import recording
-from tiops._transforms.autograd.nodes import Source, TapeNode, source_of
+from tiops._transforms.autograd.nodes import Siblings, Source, TapeNode, source_of
 
 
 def backward(root: Tensor, grad: TensorLike | None, *, retain_graph: bool) -> None:
@@ -118,6 +119,7 @@ def _propagate(
 ) -> dict[Source, Any]:
     """Return the gradients of the leaves and of `kept`, by way of the `useful` sources if they are given."""
     gradients: dict[Source, Any] = {}
+    siblings: Siblings = defaultdict(list)
 
     def add(source: Source, gradient: Any) -> None:
         if gradient is not None:
@@ -133,6 +135,6 @@ def _propagate(
                 f"backward: an earlier backward freed this graph at {node.name}; pass it retain_graph=True"
             )
         edges = node.edges if useful is None else [edge for edge in node.edges if edge.source in useful]
-        for edge, gradient in zip(edges, node.pull(g, edges), strict=True):
+        for edge, gradient in zip(edges, node.pull(g, edges, siblings), strict=True):
             add(edge.source, gradient)
     return gradients

@@ -2,6 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,6 +11,7 @@ from tiops._errors import GradientError
 from tiops._tensor.tensor import Layout, Tensor
 
 Source: TypeAlias = "TapeNode | Tensor"  # where a tensor's gradient goes: the node that made it, or itself if a leaf
+Siblings: TypeAlias = "defaultdict[Source, list[Any]]"  # what the rules of one backward pass leave for each other
 
 # Numbers the nodes as they are made. A node is younger than its inputs' nodes, so this orders a backward pass.
 next_number = itertools.count().__next__
@@ -54,7 +56,7 @@ class TapeNode(ABC):
         self.freed = False
 
     @abstractmethod
-    def pull(self, g: Any, edges: Sequence[Edge]) -> Iterable[Any]:
+    def pull(self, g: Any, edges: Sequence[Edge], siblings: Siblings) -> Iterable[Any]:
         """Given the output's gradient, return that of each of some edges, or None where it is zero."""
 
     def saved(self) -> Iterable[Tensor]:
@@ -70,7 +72,7 @@ class _Origin(TapeNode):
 
     __slots__ = ()
 
-    def pull(self, g: Tensor, edges: Sequence[Edge]) -> Iterable[Tensor]:
+    def pull(self, g: Tensor, edges: Sequence[Edge], siblings: Siblings) -> Iterable[Tensor]:
         return ()
 
 
@@ -108,7 +110,7 @@ class VjpNode(TapeNode):
             return tensor
         return placed(tensor, OutputNode(self, position, tensor._layout))
 
-    def pull(self, g: Cotangents, edges: Sequence[Edge]) -> Iterable[Tensor | None]:
+    def pull(self, g: Cotangents, edges: Sequence[Edge], siblings: Siblings) -> Iterable[Tensor | None]:
         assert self._rule is not None
         return self._rule(g, edges)
 
@@ -128,5 +130,5 @@ class OutputNode(TapeNode):
     def __init__(self, node: TapeNode, position: int, layout: Layout) -> None:
         super().__init__(node.name, [Edge(position, layout, node)])
 
-    def pull(self, g: Tensor, edges: Sequence[Edge]) -> Iterable[Cotangents]:
+    def pull(self, g: Tensor, edges: Sequence[Edge], siblings: Siblings) -> Iterable[Cotangents]:
         return [Cotangents({edge.input: g}) for edge in edges]

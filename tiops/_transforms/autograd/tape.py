@@ -19,7 +19,7 @@ from tiops._ops.create.conversion import astype
 from tiops._ops.reduce.sums import sum_to
 from tiops._tensor import host
 from tiops._tensor.tensor import Layout, Tensor
-from tiops._transforms.autograd.nodes import Edge, OutputNode, TapeNode
+from tiops._transforms.autograd.nodes import Edge, OutputNode, Siblings, TapeNode
 from tiops._transforms.autograd.saved import Saved
 
 
@@ -41,8 +41,8 @@ class _OpNode(TapeNode):
         self.op = op
         self.values = values
 
-    def pull(self, g: Any, edges: Sequence[Edge]) -> Iterable[Tensor]:
-        return (fit(self._run_rule(edge, g), edge.layout) for edge in edges)
+    def pull(self, g: Any, edges: Sequence[Edge], siblings: Siblings) -> Iterable[Tensor]:
+        return (fit(self._run_rule(edge, g, siblings), edge.layout) for edge in edges)
 
     def saved(self) -> Iterable[Tensor]:
         return (value.saved.tensor for value in self.values.values() if isinstance(value, _Kept))
@@ -51,7 +51,7 @@ class _OpNode(TapeNode):
         super().free()
         self.values = {}
 
-    def _run_rule(self, edge: Edge, g: Tensor) -> Tensor:
+    def _run_rule(self, edge: Edge, g: Any, siblings: Siblings) -> Tensor:
         rule = self.op.gradients.get(edge.input)
         if rule is None:
             raise GradientError(f"backward: {self.name} has no gradient with respect to `{edge.input}`")
@@ -61,48 +61,32 @@ class _OpNode(TapeNode):
             params = {name: value for name, value in self.values.items() if name not in self.op.inputs}
             out = apply(self.op, *map(self._restored, self.op.inputs), **params)
             known["out"] = astype(out, _dtypes.widened(out.dtype), copy=False)
-        known.update(g=self._cotangent(g, known), shape=edge.layout.shape, device=edge.layout.device)
+        if self.op.outputs:
+            g = [*map(g.get, range(len(self.op.outputs)))]
+        elif any(isinstance(value, Tensor) for value in known.values()):
+            g = astype(g, _dtypes.widened(g.dtype), copy=False)  # a rule's steps would each round, or overflow
+        if "siblings" in names:
+            known["siblings"] = siblings[edge.source]
+        known.update(g=g, shape=edge.layout.shape, device=edge.layout.device)
         return rule(*(known[name] for name in names))
 
-    def _cotangent(self, g: Any, known: dict[str, Any]) -> Any:
-        if any(isinstance(value, Tensor) for value in known.values()):
-            return astype(g, _dtypes.widened(g.dtype), copy=False)  # a rule's steps would each round, or overflow
-        return g
+    def source(self, name: str, result: Tensor) -> TapeNode | None:
+        """Return where the gradient of one of the op's results goes."""
+        if name == "out":
+            return self
+        return (
+            OutputNode(self, self.op.outputs.index(name), result._layout) if _dtypes.is_inexact(result.dtype) else None
+        )
 
     def _restored(self, name: str) -> Any:
         value = self.values[name]
         if not isinstance(value, _Kept):
             return value
-        saved = value.saved._replace(source=self) if name == "out" else value.saved
+        saved = value.saved
+        if name not in self.op.inputs:
+            saved = saved._replace(source=self.source(name, saved.tensor))
         tensor = astype(saved.restored(f"`{name}`", self.name), value.dtype, copy=False)
         return astype(tensor, _dtypes.widened(value.dtype), copy=False)
-
-
-class _MultipleResultsNode(_OpNode):
-    """Its op's results are never 16-bit floats."""
-
-    __slots__ = ("count",)
-
-    def __init__(self, op: Op, edges: Sequence[Edge], values: dict[str, Any], count: int) -> None:
-        super().__init__(op, edges, values)
-        self.count = count
-
-    def saved(self) -> Iterable[Tensor]:
-        return *super().saved(), *(saved.tensor for saved in self.values.get("out", ()))
-
-    def _cotangent(self, g: Any, known: dict[str, Any]) -> Any:
-        return [*map(g.get, range(self.count))]
-
-    def _restored(self, name: str) -> Any:
-        if name != "out":
-            return super()._restored(name)
-        return [
-            saved._replace(source=self.source(at, saved.tensor)).restored("`out`", self.name)
-            for at, saved in enumerate(self.values[name])
-        ]
-
-    def source(self, position: int, result: Tensor) -> TapeNode | None:
-        return OutputNode(self, position, result._layout) if _dtypes.is_inexact(result.dtype) else None
 
 
 def fit(gradient: Tensor, layout: Layout) -> Tensor:
@@ -138,24 +122,19 @@ class Tape(Interpreter):
         needed = {name for edge in edges if (rule := op.gradients.get(edge.input)) for name in _parameters_of(rule)}
         values = dict(call.params)
         if "out" in needed and _dtypes.widened(out.dtype) is not out.dtype:
-            needed = {*needed, *op.inputs} - {
-                "out"
-            }  # rounded to 16 bits it is too coarse, so backward computes it anew
+            # Rounded to 16 bits it is too coarse, so backward computes it anew.
+            needed = {*needed, *op.inputs} - {"out"}
         for slot, (name, item) in enumerate(zip(op.inputs, call.inputs, strict=True)):
             if name in needed and isinstance(item, Tensor):
                 values[name] = _Kept(Saved.of(item, any_strides=True), signature.dtypes[slot])
             elif name in needed:
                 values[name] = _as_the_op_saw_it(item, signature.dtypes[slot])
-        if op.multiple_results:
-            values["out"] = [*map(Saved.of, results if "out" in needed else ())]
-            node = _MultipleResultsNode(op, edges, values, len(results))
-            for position, result in enumerate(results):
-                result._node = node.source(position, result)
-                result._tracked = result._node is not None
-        else:
-            if "out" in needed:
-                values["out"] = _Kept(Saved.of(out), out.dtype)
-            out._tracked, out._node = True, _OpNode(op, edges, values)
+        node = _OpNode(op, edges, values)
+        for name, result in zip(op.outputs or ("out",), results, strict=True):
+            if name in needed:
+                values[name] = _Kept(Saved.of(result), result.dtype)
+            result._node = node.source(name, result)
+            result._tracked = result._node is not None
         interpreters.evaluator().record(call, signature, results)
 
 
