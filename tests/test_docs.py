@@ -78,3 +78,10 @@ def test_the_pages_that_code_names_exist(folder):
     for source in (ROOT / folder).rglob("*.py"):
         for link in re.findall(r"docs/[\w-]+\.md(?:#[\w-]+)?", source.read_text(encoding="utf-8")):
             check_link(ROOT, link)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_the_files_that_a_page_names_exist(page):
+    for path in re.findall(r"`((?:tiops|scripts|bench|tests)/[\w./-]+)`", TEXTS[page]):
+        assert (ROOT / path).exists(), path

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.cpu_only
 
 @pytest.mark.parametrize("platform", ["linux", "darwin", "win32"])
 def test_the_bitcode_is_built_from_its_source(platform):
-    source = ROOT / "tiops" / "_runtime" / "intrinsics.ll"
+    source = ROOT / "tiops" / "_runtime" / "codegen" / "intrinsics.ll"
     stamp = hashlib.sha256(source.read_text().encode()).hexdigest().encode()
     assert stamp in source.with_name(f"intrinsics-{platform}.bc").read_bytes(), "run `make bitcode`"
 
