@@ -9,7 +9,7 @@ from metal.source import check_all
 
 import tiops
 from tiops._runtime import engine
-from tiops._runtime.codegen import cache
+from tiops._runtime.codegen import kernel_cache
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # read once, when SciPy is imported, which none of the above does
 
@@ -35,7 +35,7 @@ def pytest_configure(config):
         raise pytest.UsageError(str(error)) from None
     os.environ["TIOPS_DEVICE"] = device  # for the programs that tests start
     # The tests' many kernels must not push the user's own out of the cache.
-    os.environ["TIOPS_CACHE_DIR"] = str(cache.root() / f"tests-{device}")
+    os.environ["TIOPS_CACHE_DIR"] = str(kernel_cache.root() / f"tests-{device}")
     engine.engine_for(device)
 
 

@@ -91,6 +91,6 @@ def guarded():
         patch.setattr(
             launch_list, "_MOST_PIECE_BYTES", 0
         )  # or pieces of scratch memory would have no guards between them
-        engine._forget_plans()
+        engine.forget_plans()
         yield guards
         guards.check()

@@ -29,10 +29,10 @@ def jobs(monkeypatch):
         found.append(job)
         return plan(running, kernel, job, *rest)
 
-    engine._forget_plans()
+    engine.forget_plans()
     monkeypatch.setattr(gpu, "plan", watched_plan)
     yield found
-    engine._forget_plans()  # they may have been made under a test's own limits
+    engine.forget_plans()  # they may have been made under a test's own limits
 
 
 def numbers(shape, dtype):
@@ -152,7 +152,7 @@ def test_a_dispatch_is_sized_by_its_work(monkeypatch, jobs):
     array = np.linspace(1, 2, 100_001, dtype=np.float32)
     whole = tiops.sinh(to_tensor(array)).numpy()
     monkeypatch.setattr(gpu, "MOST_OPERATIONS", 1 << 21)
-    engine._forget_plans()
+    engine.forget_plans()
     x = to_tensor(array)
     light, heavy = profile_of(tiops.negative, x).launches, profile_of(tiops.sinh, x).launches
     assert 1 < light < heavy / 2
@@ -171,7 +171,7 @@ def test_every_schedule_gives_the_same_in_pieces(monkeypatch, jobs):
     calls = [lambda: x + x[0], lambda: x.T + x.T, lambda: x.sum(1), lambda: x @ x.T, draw]
     whole = [(profile_of(call).launches, call().numpy()) for call in calls]
     monkeypatch.setattr(gpu, "MOST_OPERATIONS", 1)
-    engine._forget_plans()
+    engine.forget_plans()
     x = to_tensor(array)
     for call, (launches, expected) in zip(calls, whole, strict=True):
         assert profile_of(call).launches > launches

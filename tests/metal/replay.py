@@ -77,7 +77,7 @@ class _Device:
             at: item if isinstance(item, np.ndarray) else self._memory_of(item) for at, item in call.arrays.items()
         }
         numbers = {**{at: array.size for at, array in arrays.items()}, **call.numbers}
-        self.computed |= all(item is not call.engine.queue.pulse.word for item in call.arrays.values())
+        self.computed |= all(item is not call.engine.queue.monitor.word for item in call.arrays.values())
         if call.compiled not in _programs:
             _programs[call.compiled] = _Program(call.engine, call.compiled)
         return _programs[call.compiled].dispatch(numbers, arrays, self.lean)[: call.results]
@@ -92,11 +92,11 @@ def as_metal(lean=EITHER_WAY):
         try:
             own_flags = patch.object(faults, "_local", faults._Local())  # which lie in the stand-in's memory
             with patch.object(GpuCall, "launch", lambda call: device.launch(call)), own_flags:
-                queue.pulse.launched = None  # the heartbeats' word moves to the stand-in's memory, and then back
+                queue.monitor.launched = None  # the heartbeats' word moves to the stand-in's memory, and then back
                 yield
                 tiops.synchronize()  # reads the fault flag while its memory exists
         finally:
-            queue.pulse.launched = None
+            queue.monitor.launched = None
     assert device.computed, "no kernel ran"
 
 

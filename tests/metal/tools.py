@@ -7,7 +7,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from tiops._runtime.codegen import cache as kernel_cache
+from tiops._runtime.codegen import kernel_cache
 
 
 class ToolError(Exception):

@@ -7,14 +7,14 @@ import pytest
 from helpers import run_program, run_silently
 
 from tiops._cli import main
-from tiops._runtime.codegen import cache
+from tiops._runtime.codegen import kernel_cache
 
 CHECK = "assert tiops.sqrt(np.float32([4, 9])).tolist() == [2, 3]\n"
 
 
 def kernels(root):
     """A kernel that is compiled anew becomes a new file."""
-    return {path: (status.st_ino, status.st_mtime_ns) for path, status in cache.entries(root).items()}
+    return {path: (status.st_ino, status.st_mtime_ns) for path, status in kernel_cache.entries(root).items()}
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +34,8 @@ def root(filled, tmp_path, monkeypatch):
 @pytest.mark.full_on_gpu
 def test_a_stale_lock_and_a_torn_index_of_taichis_do_not_stop_it(root):
     before = kernels(root)
-    (cache.folder() / "ticache.lock").touch()
-    (cache.folder() / "ticache.tcb").write_bytes(b"\xff" * 99)
+    (kernel_cache.folder() / "ticache.lock").touch()
+    (kernel_cache.folder() / "ticache.tcb").write_bytes(b"\xff" * 99)
     run_silently(CHECK + "tiops.exp(np.float32([1, 2]))")
     assert kernels(root).items() > before.items()
 
@@ -69,13 +69,14 @@ def test_another_release_has_kernels_of_its_own_and_the_oldest_go_first(root):
     for path in old:
         os.utime(path, (1, 1))
     upgrade = f"""
-from tiops._runtime.codegen import cache, options
-options.COMPILER_OPTIONS["opt_level"] = 2
-cache.MOST_BYTES = {sum(sizes) + min(sizes) // 2}
+from tiops._runtime.codegen import kernel_cache
+from tiops._runtime import bindings
+bindings.COMPILER_OPTIONS["opt_level"] = 2
+kernel_cache.MOST_BYTES = {sum(sizes) + min(sizes) // 2}
 """
     run_silently(upgrade + CHECK)
     assert len(kernels(root)) == len(old)
-    assert not cache.folder().exists()
+    assert not kernel_cache.folder().exists()
 
 
 @pytest.mark.full

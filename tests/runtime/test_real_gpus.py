@@ -211,7 +211,7 @@ def mac(monkeypatch):
     monkeypatch.setitem(sys.modules, "Metal", binding)
     monkeypatch.setattr(metal.core, "with_metal", lambda: True)
     monkeypatch.delenv("TIOPS_DEVICE")
-    monkeypatch.setattr(devices.engine.history, "touched_gpu", devices.engine.history.touched_gpu)
+    monkeypatch.setattr(devices.fork, "touched_gpu", devices.fork.touched_gpu)
     for cached in devices.is_present, limits.limits_of:
         cached.cache_clear()
     yield binding

@@ -2,7 +2,7 @@
 
 import argparse
 
-from tiops._runtime.codegen import cache
+from tiops._runtime.codegen import kernel_cache
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,19 +10,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    root = cache.root()
+    root = kernel_cache.root()
     if options.clear:
-        count = len(cache.entries(root))
+        count = len(kernel_cache.entries(root))
         try:
-            cache.trim(root, 0)
+            kernel_cache.trim(root, 0)
         except OSError as error:
             options.parser.exit(1, f"cannot clear the cache: {error}\n")
         print(f"removed {count:,} kernels")
-    entries, usable = cache.entries(root), cache.folder()
+    entries, usable = kernel_cache.entries(root), kernel_cache.folder()
     size = sum(status.st_size for status in entries.values())
-    print(f"folder   {root}{'' if cache.is_writable(root) else ', which is not writable'}")
+    print(f"folder   {root}{'' if kernel_cache.is_writable(root) else ', which is not writable'}")
     print(
         f"kernels  {len(entries):,}, of which {sum(path.parent != usable for path in entries):,} are another release's"
     )
-    print(f"size     {size / 2**20:.1f} MiB of at most {cache.MOST_BYTES >> 20} MiB")
+    print(f"size     {size / 2**20:.1f} MiB of at most {kernel_cache.MOST_BYTES >> 20} MiB")
     return 0

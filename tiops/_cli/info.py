@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.metadata import version
 
 from tiops._runtime import devices, engine
-from tiops._runtime.codegen import cache
+from tiops._runtime.codegen import kernel_cache
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     built = {"Metal": devices.is_compiled_with_mps(), "CUDA": devices.is_compiled_with_cuda()}
+    root = kernel_cache.root()
     facts = {
         "tiops": import_module("tiops").__version__,
         "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
@@ -23,7 +24,7 @@ def run(options: argparse.Namespace) -> int:
         "devices": ", ".join(devices.devices()),
         "default": devices.get_device(),
         "CPU threads": engine.cpu_threads(),
-        "kernel cache": f"{cache.root()}{'' if cache.is_writable(cache.root()) else ', which is not writable'}",
+        "kernel cache": f"{root}{'' if kernel_cache.is_writable(root) else ', which is not writable'}",
     }
     for name, fact in facts.items():
         print(f"{name:<13} {fact}")

@@ -46,8 +46,8 @@ def _landing(saved: str) -> str:
     """Return the device for a tensor that was pickled on another. A process can use one GPU, so its own comes first."""
     if saved == "cpu":
         return saved
-    engine.runs_kernels("cpu")  # adopts a Taichi program that the user started
-    running = engine.current()
+    with engine.lock:
+        running = engine.adopt()
     if running is not None and (running.device != "cpu" or running.link is None):
         return running.device if running.device in GPUS else "cpu"
     return next((name for name in (get_device(), saved) if name in GPUS and is_present(name)), "cpu")

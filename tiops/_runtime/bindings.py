@@ -1,4 +1,4 @@
-"""Imports Taichi without its banner. Every other module takes Taichi from here."""
+"""Imports Taichi without its banner, and configures it. Every other module takes Taichi from here."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -31,6 +31,21 @@ with environment({"ENABLE_TAICHI_HEADER_PRINT": "0"}):
     from taichi._lib import core
     from taichi.lang import impl, kernel_impl, misc
     from taichi.lang.ast.ast_transformer_utils import ASTTransformerContext
+
+
+# What every tiops kernel needs of the compiler.
+COMPILER_OPTIONS = {
+    "fast_math": False,
+    # Taichi's own optimiser merges the constants 0.0 and -0.0, rewrites x + 0, and takes time that grows
+    # faster than the kernel. LLVM or spirv-opt optimises every kernel afterwards in any case.
+    "advanced_optimization": False,
+    "cache_loop_invariant_global_vars": False,
+    # The CPU kernels divide their own work, so this pass would only add code around it.
+    "make_cpu_multithreading_loop": False,
+    "real_matrix_scalarize": True,
+    "check_out_of_bound": False,
+    "debug": False,
+}
 
 
 @contextmanager

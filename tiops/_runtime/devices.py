@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from tiops._errors import DeviceError
-from tiops._runtime import engine
+from tiops._runtime import engine, fork
 from tiops._runtime.bindings import core, quiet, ti
 from tiops._runtime.drivers import cuda, metal
 from tiops._runtime.places import GPUS, NAMES, DeviceLike, canonical
@@ -31,7 +31,7 @@ def is_present(name: str) -> bool:
             found = bool(probe())
     except (RuntimeError, OSError):
         return False
-    engine.history.touched_gpu |= found
+    fork.touched_gpu |= found
     return found
 
 

@@ -4,19 +4,14 @@ It starts at the first op, on that op's device. The first use of a GPU moves a C
 CPU tensors nothing, since NumPy owns their memory. After that, no CPU kernel can run.
 """
 
-import atexit
-import ctypes
 import os
-import sys
-import threading
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tiops._errors import DeviceError
 from tiops._runtime.bindings import environment, impl, misc, quiet, replaced, ti
-from tiops._runtime.codegen.cache_link import CacheLink
+from tiops._runtime.codegen.kernel_cache import CacheLink
 from tiops._runtime.drivers import cuda, lost_device
 from tiops._runtime.process import fenv, interrupts
 from tiops._runtime.process.locks import lock as lock
@@ -26,6 +21,7 @@ T = TypeVar("T")
 ARCHES = {"cpu": ti.cpu, "mps": ti.metal, "cuda": ti.cuda, "vulkan": ti.vulkan}
 _KEPT_VARIABLES = ("TI_VISIBLE_DEVICE", "TI_DEVICE_MEMORY_", "TI_LIB_DIR", "TI_ENABLE_", "TI_LOG_LEVEL")
 
+on_start: list[Callable[[], None]] = []
 # Called while an engine can still run, by whoever has data in it to save.
 before_stop: list[Callable[[], None]] = []
 # Called when an engine stops or changes, by whoever holds a plan that was made for it.
@@ -39,15 +35,6 @@ class Stopped(DeviceError):
         return "another thread restarted Taichi while this op was running; call the op again"
 
 
-@dataclass
-class _History:
-    touched_gpu: bool = sys.platform == "darwin"  # there, system libraries do not survive any fork
-    forked_from_gpu: bool = False
-
-
-history = _History()
-
-
 class Engine:
     """A running Taichi program, and what lives as long as it does."""
 
@@ -56,7 +43,7 @@ class Engine:
         self.link = link  # None for a program that the user started
         self.inherited = False  # through a fork, which copies none of its threads
         self.threads: int = min(cpu_threads(), impl.current_cfg().cpu_max_num_threads)
-        self.dismiss_helpers: Callable[[], None] = lambda: None  # ends the threads that serve it
+        self.stop_threads: Callable[[], None] = lambda: None  # the CPU's thread pool, or a GPU queue's thread
         self.launches = 0
         self.queue: Any = None  # a GPU's, from its first use; see queue.py
         self.kernels: dict[Hashable, Any] = {}
@@ -91,9 +78,9 @@ class Engine:
         with lock, interrupts.deferred():
             _current, self.runtime.clear = None, self._clear
             if not self.inherited:
-                self.dismiss_helpers()
+                self.stop_threads()
             self.kernels.clear()
-            _forget_plans()
+            forget_plans()
             if not self.inherited:
                 self.program()
             if self.link is not None:
@@ -104,13 +91,14 @@ class Engine:
 
 
 _current: Engine | None = None
+forked_from_gpu = False  # whether a GPU's driver had started in the parent
 
 
 def current() -> Engine | None:
     return _current
 
 
-def _forget_plans() -> None:
+def forget_plans() -> None:
     for callback in on_stop:
         callback()
 
@@ -134,14 +122,13 @@ def cpu_threads() -> int:
 def runs_kernels(device: str) -> bool:
     """Return whether ops on a device run as kernels: all do, but for the CPU beside a GPU engine."""
     with lock:
-        _adopt()
-        return device != "cpu" or _current is None or _current.device == "cpu"
+        return (running := adopt()) is None or device != "cpu" or running.device == "cpu"
 
 
 def engine_for(device: str) -> Engine:
     """Return the engine, after starting it or moving it to a device."""
     with lock:
-        _adopt()
+        adopt()
         _check_usable(device)
         if _current is None or _current.device != device:
             with interrupts.deferred():
@@ -151,7 +138,7 @@ def engine_for(device: str) -> Engine:
 
 def _check_usable(device: str) -> None:
     inherited = _current is not None and _current.inherited
-    if (device != "cpu" and (inherited or history.forked_from_gpu)) or (inherited and _current and not _current.link):
+    if (device != "cpu" and (inherited or forked_from_gpu)) or (inherited and _current and not _current.link):
         raise DeviceError(
             f"cannot use '{device}' in a process that was forked after Taichi or a GPU's driver had started. Start "
             "processes with 'spawn', as multiprocessing.get_context('spawn') does"
@@ -170,12 +157,13 @@ def _check_usable(device: str) -> None:
         )
 
 
-def _adopt() -> None:
-    """Share a program that the user started, since starting another would free their fields."""
+def adopt() -> Engine | None:
+    """Return the engine, if any. It shares a program that the user started, since another would free their fields."""
     global _current
     if _current is None and impl.get_runtime().prog is not None:
         arch = impl.current_cfg().arch
         _current = Engine(next((name for name in ARCHES if ARCHES[name] == arch), arch.name), None)
+    return _current
 
 
 def _start(device: str) -> Engine:
@@ -207,55 +195,6 @@ def _start(device: str) -> Engine:
             lost_device.hide_failed_submits()
         link.started(_current.runtime.prog)
         _current.runtime.sync()  # Vulkan keeps a stream for each thread, and this thread's holds set-up work
-    _register_exit()
+    for callback in on_start:
+        callback()
     return _current
-
-
-def _after_fork() -> None:
-    """A child goes on with a CPU engine of ours, on one thread. It can use no other, and must destroy none."""
-    history.forked_from_gpu = history.touched_gpu
-    _adopt()
-    if _current is not None:
-        _current.inherited = True
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(_current.runtime.prog))  # its destructor would join the threads
-        _forget_plans()
-
-
-def _shut_down() -> None:
-    # The lock is kept: a daemon thread that traces while Taichi shuts down aborts the process.
-    if lock.acquire(timeout=60) and _current is not None and not _current.inherited:
-        if _current.link is None:
-            _current.dismiss_helpers()
-        else:
-            _current.stop()
-
-
-class _Last:
-    """Python drops an exit handler's arguments after all handlers have run, any of which may still use tensors."""
-
-    def __init__(self) -> None:
-        self._process = os.getpid()
-
-    def __del__(self) -> None:
-        if self._process == os.getpid():  # a child of multiprocessing drops its parent's handlers as it starts
-            _shut_down()
-
-
-def _stop_if_alone() -> None:
-    with lock:
-        others = (thread for thread in threading.enumerate() if thread is not threading.current_thread())
-        if all(thread.daemon for thread in others):
-            _shut_down()
-
-
-def _register_exit() -> None:
-    """A child that multiprocessing has forked runs no exit handlers but that module's own."""
-    processes = sys.modules.get("multiprocessing")
-    if processes and processes.parent_process() and processes.get_start_method(allow_none=True) != "spawn":
-        sys.modules["multiprocessing.util"].Finalize(None, _stop_if_alone, exitpriority=-100)
-    atexit.register(id, _Last())
-
-
-atexit.register(id, _Last())
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

@@ -74,15 +74,15 @@ def _compiled(engine: Engine, kernel: Any, work: object) -> Compiled:
     return engine.cached(kernel, lambda: compile_kernel(engine, kernel, work))
 
 
-class Pulse:
+class Monitor:
     """The host's side of an engine's heartbeats."""
 
     def __init__(self, engine: Engine) -> None:
         self.word = engine.program().create_ndarray(ti.u32, [4])
         self.number = 0x9E3779B9  # of the last heartbeat; far from anything that stale memory is likely to hold
         self.launched: int | None = None  # the last that surely was, or None to start a new chain
-        self.beat = BeatingCall(self, engine, _compiled(engine, beat, _Beat()))
-        self._peek = BeatingCall(self, engine, _compiled(engine, peek, _Peek()), 1 + PEEK_WORDS)
+        self.beat = MonitoredCall(self, engine, _compiled(engine, beat, _Beat()))
+        self._peek = MonitoredCall(self, engine, _compiled(engine, peek, _Peek()), 1 + PEEK_WORDS)
 
     def peek(self, ndarray: Any, first: int, count: int) -> list[int]:
         """Wait for the GPU, and return its word and then a few of an array's.
@@ -97,21 +97,21 @@ class Pulse:
         return call.launch() or []
 
 
-class BeatingCall(GpuCall):
+class MonitoredCall(GpuCall):
     """A call of a kernel that has a Heartbeat."""
 
-    def __init__(self, pulse: Pulse, engine: Engine, compiled: Compiled, results: int = 0) -> None:
+    def __init__(self, monitor: Monitor, engine: Engine, compiled: Compiled, results: int = 0) -> None:
         super().__init__(engine, compiled, results)
-        self._pulse = pulse
-        self.set_array(0, pulse.word)
+        self._monitor = monitor
+        self.set_array(0, monitor.word)
 
     def launch(self) -> list[int] | None:
         # After a Ctrl-C in here, nobody knows whether that heartbeat was launched. So the next accepts both.
-        pulse = self._pulse
-        self.set_number(1, pulse.launched or 0)
-        self.set_number(2, _ANY if pulse.launched is None else (pulse.number - pulse.launched) & _ANY)
-        pulse.number = (pulse.number + 1) & _ANY
-        self.set_number(3, pulse.number)
+        monitor = self._monitor
+        self.set_number(1, monitor.launched or 0)
+        self.set_number(2, _ANY if monitor.launched is None else (monitor.number - monitor.launched) & _ANY)
+        monitor.number = (monitor.number + 1) & _ANY
+        self.set_number(3, monitor.number)
         results = super().launch()
-        pulse.launched = pulse.number
+        monitor.launched = monitor.number
         return results

@@ -7,8 +7,7 @@ from functools import cache
 
 from tiops import _dtypes
 from tiops._dtypes import DType
-from tiops._runtime.codegen import ir
-from tiops._runtime.drivers import processor
+from tiops._runtime.codegen import intrinsics, ir
 from tiops._scalar import target
 from tiops._scalar.complexes import Complex
 from tiops._scalar.double.soft import SoftFloat
@@ -165,7 +164,7 @@ class ShortFloatFormat(FloatFormat):
 
 
 def _converts_halves() -> bool:
-    return target.current().device == "cpu" and processor.CONVERTS_HALVES
+    return target.current().device == "cpu" and intrinsics.CONVERTS_HALVES
 
 
 class HalfFormat(ShortFloatFormat):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tiops._runtime.codegen import expressions, ir
+from tiops._runtime.codegen import ir
 
 
 class Fault(NamedTuple):
@@ -44,7 +44,7 @@ _current = Target("cpu")
 def begin(target: Target) -> Target:
     """Trace for `target` from here on. The engine's lock lets only one kernel be traced at a time."""
     global _current
-    expressions.forget_waiting()
+    ir.forget_waiting()
     _current = target
     return target
 

@@ -15,9 +15,8 @@ from tiops._backends.cpu.words import LINE, Called, Words, index
 from tiops._backends.walk import Job, Launch, Operand, Walk
 from tiops._dtypes import DType
 from tiops._runtime.codegen import intrinsics, ir
-from tiops._runtime.drivers import processor
+from tiops._runtime.cpu_call import load_kernel
 from tiops._runtime.engine import Engine
-from tiops._runtime.launch import load_kernel
 from tiops._scalar.control import Variable
 from tiops._scalar.values import Bool, Int, integer, select
 
@@ -189,7 +188,7 @@ class CpuWalk(Walk, Called):
             return intrinsics.again(j.ptr, length.ptr)
         # Several vectors in flight hide each step's latency; with a long body they only spill and slow the compile.
         vectors = 4 if operations < 250 else 2 if operations < 1000 else 1
-        lanes = vectors * processor.VECTOR_BITS // max(32, *(stored.word_bits for stored in self.formats))
+        lanes = vectors * intrinsics.VECTOR_BITS // max(32, *(stored.word_bits for stored in self.formats))
         return intrinsics.again(j.ptr, length.ptr, 16 if narrow else max(lanes, 16))
 
     @ir.traced

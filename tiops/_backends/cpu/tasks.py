@@ -17,8 +17,8 @@ from tiops._backends.walk import SCALAR_BYTES, Launch, Operand
 from tiops._runtime.bindings import ti
 from tiops._runtime.codegen import intrinsics, ir
 from tiops._runtime.codegen.ir import Template
+from tiops._runtime.cpu_call import STOPPED, CpuCall, InterruptibleCall, load_kernel
 from tiops._runtime.engine import Engine
-from tiops._runtime.launch import STOPPED, CpuLaunch, InterruptibleLaunch, load_kernel
 from tiops._runtime.process import fenv
 from tiops._runtime.process.locks import lock
 from tiops._scalar.control import Variable, leave_if
@@ -167,5 +167,5 @@ def plan_tasks(
     }
     changing = "".join(f"{SCALAR_BYTES}s" if operand.strides is None else "q8x" for operand in operands)
     before, after = [fields[name] for name in FIELDS[1:-1]], [*numbers, *(word for axis in axes for word in axis)]
-    launch = InterruptibleLaunch if kernel.may_not_end else CpuLaunch
+    launch = InterruptibleCall if kernel.may_not_end else CpuCall
     return launch(engine, address, before, changing, after, kernel.faults).run

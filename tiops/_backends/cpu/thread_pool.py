@@ -14,8 +14,8 @@ from tiops._backends.cpu.words import LINE, Called, Words, index
 from tiops._runtime.bindings import ti
 from tiops._runtime.codegen import intrinsics, ir
 from tiops._runtime.codegen.ir import Template
+from tiops._runtime.cpu_call import context_of, entry_of, load_kernel
 from tiops._runtime.engine import Engine
-from tiops._runtime.launch import context_of, entry_of, load_kernel
 from tiops._runtime.process import threads
 from tiops._scalar.control import Variable, leave_if
 from tiops._scalar.values import Int, integer, select
@@ -89,7 +89,7 @@ class _Post:
         self.seat = (ctypes.c_int64 * len(SEAT)).from_address(address)
         self.context, self.thread, self.bell = context_of(address), ctypes.c_int64(), threads.new_lock()
         threads.acquire(self.bell, 1)
-        functions = map(threads.address_of, (threads.acquire, threads.release, threads.give_way))
+        functions = map(threads.address_of, (threads.acquire, threads.release, threads.yield_core))
         self.seat[:] = [0, number, _State.LOOKING, self.bell, work, *functions]
 
 
@@ -101,7 +101,7 @@ class Crew:
         self.seats = ctypes.addressof(self._memory) + -ctypes.addressof(self._memory) % _SEAT_BYTES
         self._serve, self._dismiss = (load_kernel(engine, serve, role()) for role in (_Helper, _Dismissal))
         self._posts = [_Post(self.seats + at * _SEAT_BYTES, 1 + at, work) for at in range(engine.threads - 1)]
-        engine.dismiss_helpers = self._end
+        engine.stop_threads = self._end
 
     def start(self, wanted: int) -> int:
         """Return how many helpers run, up to some number. The caller does the share of any that cannot start."""

@@ -14,7 +14,7 @@ from tiops._runtime.codegen import ir
 from tiops._runtime.codegen.compiler import compile_kernel
 from tiops._runtime.codegen.ir import Template
 from tiops._runtime.engine import before_stop, engine_for, lock
-from tiops._runtime.heartbeat import PEEK_WORDS, BeatingCall, Heartbeat
+from tiops._runtime.heartbeat import PEEK_WORDS, Heartbeat, MonitoredCall
 from tiops._runtime.memory.buffers import DeviceBuffer, pools
 from tiops._runtime.memory.device_pool import Block
 from tiops._runtime.profiling import profiles, record
@@ -68,7 +68,7 @@ def copy_words(work: Template):  # type: ignore[no-untyped-def]
 def _copy_piece(queue: Queue, block: Block, offset: int, words: NDArray[Any], to_host: bool) -> None:
     engine, at = queue.engine, Heartbeat.PARAMETERS
     work = _Copy(engine.device, f"u{8 * words.itemsize}", to_host)
-    call = BeatingCall(queue.pulse, engine, engine.cached(work, lambda: compile_kernel(engine, copy_words, work)))
+    call = MonitoredCall(queue.monitor, engine, engine.cached(work, lambda: compile_kernel(engine, copy_words, work)))
     if engine.device == "cuda" and not to_host:
         words = words.copy()  # there Taichi writes every host array back, even a read-only one
     call.set_host_array(at, words)
@@ -98,16 +98,11 @@ def _transfer(block: Block, offset: int, array: NDArray[Any], to_host: bool) -> 
         record(copies=1, waits=to_host, since=began)
 
 
-def _copy(buffer: DeviceBuffer, offset: int, array: NDArray[Any], *, to_host: bool) -> None:
-    with lock:
-        _transfer(buffer.block, offset, array, to_host)
-
-
 def upload(device: str, array: NDArray[Any]) -> DeviceBuffer:
     """Return a new buffer that holds a C-contiguous array."""
     with lock:
         buffer = DeviceBuffer(device, array.nbytes)
-        _copy(buffer, 0, array, to_host=False)
+        _transfer(buffer.block, 0, array, to_host=False)
     return buffer
 
 
@@ -118,8 +113,7 @@ def download(buffer: DeviceBuffer, offset: int, array: NDArray[Any]) -> None:
             array.reshape(-1).view(np.uint8)[:] = buffer.saved[offset : offset + array.nbytes]
         else:
             engine_for(buffer.device)  # in a forked child, this says what is wrong
-            restore(buffer)
-            _copy(buffer, offset, array, to_host=True)
+            _transfer(restore(buffer), offset, array, to_host=True)
 
 
 def _save_all() -> None:

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from tiops._runtime.bindings import replaced, ti
+from tiops._runtime.bindings import COMPILER_OPTIONS, replaced, ti
 from tiops._runtime.codegen.frontend import remembering_source
-from tiops._runtime.codegen.options import COMPILER_OPTIONS
 from tiops._runtime.engine import Engine, lock
 from tiops._runtime.process import fenv, interrupts
 

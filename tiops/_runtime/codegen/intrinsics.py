@@ -1,20 +1,25 @@
-"""What CPU kernels need and Taichi lacks, linked in from `intrinsics.ll`, which says why."""
+"""What CPU kernels need and Taichi lacks, linked in from `intrinsics.ll`, which says why; and the vector width."""
 
+import platform
 import sys
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from tiops._runtime.codegen import ir
-from tiops._runtime.codegen.expressions import NOWHERE, builder
 
 BITCODE = Path(__file__).resolve().with_name(f"intrinsics-{sys.platform}.bc")
 
+_features = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
+
+VECTOR_BITS = 512 if _features.get("AVX512F") else 256 if _features.get("AVX2") else 128
+# Between float16 and float32. Elsewhere LLVM would call a library that Taichi does not link.
+CONVERTS_HALVES: bool = _features.get("F16C") or platform.machine().lower() in ("arm64", "aarch64")
+
 
 def _call(name: str, *arguments: ir.Expr) -> ir.Expr:
-    """Call a function of the bitcode and return its first argument, through which results come back."""
-    variables = [ir.variable(argument) for argument in arguments]
-    builder().insert_external_func_call(0, "", str(BITCODE), f"tiops_{name}", ir.group(*variables), ir.group(), NOWHERE)
-    return variables[0]
+    return ir.call_bitcode(str(BITCODE), f"tiops_{name}", *arguments)
 
 
 def load(bits: int, address: ir.Expr, index: ir.Expr) -> ir.Expr:
@@ -62,7 +67,7 @@ def call_c(function: ir.Expr, pointer: ir.Expr, number: ir.Expr) -> ir.Expr:
 
 
 def call_kernel(kernel: ir.Expr, argument: ir.Expr) -> None:
-    """Run the kernel whose address `launch.load_kernel` gave, with an int64 argument."""
+    """Run the kernel whose address `cpu_call.load_kernel` gave, with an int64 argument."""
     _call("call_kernel", kernel, argument)
 
 

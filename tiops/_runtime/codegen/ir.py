@@ -1,21 +1,99 @@
-"""Appends operations and statements to the kernel that Taichi is tracing."""
+"""Appends operations and statements to the kernel that Taichi is tracing.
 
-from collections.abc import Callable, Iterator
+Taichi's expressions are trees, so a result that is used twice is computed twice, and a chain of them grows
+exponentially. A variable for every result cures that, but lowering takes time in the square of their number. So
+operations wait here until the next statement. Then a result gets a variable only if it is used more than once or
+Python can still reach it; the rest are written inline, or dropped if nothing uses them.
+"""
+
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any, TypeAlias, TypeVar
 
 from tiops._runtime.bindings import core, impl, ti
-from tiops._runtime.codegen.expressions import NOWHERE, Result, bound, builder, checked, code_of, emit_waiting
 
+Code: TypeAlias = Any  # Taichi's C++ expression
 Expr: TypeAlias = Any  # a value in the kernel: a Result, or one of Taichi's own expressions
 Type: TypeAlias = str  # the name of a Taichi primitive type: "u1", "i32", "f64" ...
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 Template = ti.template()  # annotates a kernel's parameter that is a Python object, used while tracing
 
+_NOWHERE = core.DebugInfo("")
+_DEEPEST = 24  # inline operations; Taichi recurses over them
+
 _operations = 0
+_waiting: list["_Operation"] = []
 _blocks: list[object] = []  # a token for each block that is open
+
+
+class _Operation:
+    __slots__ = ("build", "code", "depth", "operands", "result", "uses")
+
+    def __init__(self, result: "Result", build: Callable[..., Code], operands: Sequence[Any]) -> None:
+        self.result = weakref.ref(result)
+        self.build = build
+        self.operands = [item.operation if isinstance(item, Result) else item for item in operands]
+        self.code: Code = None
+        self.uses = self.depth = 0
+
+
+class Result:
+    """Stands for an operation's result. Any operand that is not a Result is read before the next statement."""
+
+    __slots__ = ("__weakref__", "operation")
+
+    def __init__(self, build: Callable[..., Code], *operands: Any) -> None:
+        self.operation = _Operation(self, build, operands)
+        _waiting.append(self.operation)
+
+
+def _builder() -> Any:
+    return impl.get_runtime().compiling_callable.ast_builder()
+
+
+def _checked(code: Code) -> Code:
+    code.type_check(impl.get_runtime().prog.config())
+    return code
+
+
+def _bound(code: Code) -> Code:
+    """Return a new variable that starts with a value."""
+    return _checked(_builder().expr_var(code, _NOWHERE))
+
+
+def _emit_waiting() -> None:
+    operations = _waiting[:]
+    _waiting.clear()
+    for operation in reversed(operations):
+        if operation.result() is not None:
+            operation.uses = 2
+        for operand in operation.operands if operation.uses else ():
+            if isinstance(operand, _Operation):
+                operand.uses += 1
+    for operation in operations:
+        if operation.uses:
+            inner = [item for item in operation.operands if isinstance(item, _Operation)]
+            codes = (item.code if isinstance(item, _Operation) else item for item in operation.operands)
+            operation.code = _checked(operation.build(*codes))
+            operation.depth = 1 + max((item.depth for item in inner), default=0)
+            if operation.uses > 1 or operation.depth > _DEEPEST:
+                operation.code, operation.depth = _bound(operation.code), 0
+        operation.operands = []
+
+
+def forget_waiting() -> None:
+    """Drop what an interrupted trace left behind."""
+    _waiting.clear()
+
+
+def _code_of(item: Any) -> Code:
+    """Return Taichi's expression for an operand of a statement that is about to be emitted."""
+    if _waiting:
+        _emit_waiting()
+    return item.operation.code if isinstance(item, Result) else item
 
 
 @contextmanager
@@ -42,7 +120,7 @@ def traced(function: Function) -> Function:
     @wraps(function)
     def call(*arguments: Any) -> Any:
         with _block():
-            result = code_of(function(*arguments))  # nothing may still wait when the kernel opens or closes a block
+            result = _code_of(function(*arguments))  # nothing may still wait when the kernel opens or closes a block
         return None if result is None else impl.Expr(result)  # an `if` would take the bare one for a true object
 
     call._is_taichi_function = False  # type: ignore[attr-defined]  # or Taichi warns
@@ -54,10 +132,10 @@ def operation_count() -> int:
     return _operations
 
 
-def group(*items: Expr) -> Any:
+def _group(*items: Expr) -> Any:
     result = core.ExprGroup()
     for item in items:
-        result.push_back(code_of(item))
+        result.push_back(_code_of(item))
     return result
 
 
@@ -65,7 +143,7 @@ def variable(expr: Expr) -> Expr:
     """Return a new variable that starts with the value of `expr`."""
     global _operations
     _operations += 1
-    return bound(code_of(expr))
+    return _bound(_code_of(expr))
 
 
 def read(place: Expr) -> Expr:
@@ -74,22 +152,22 @@ def read(place: Expr) -> Expr:
 
 
 def assign(place: Expr, value: Expr) -> None:
-    builder().expr_assign(place, code_of(value), NOWHERE)
+    _builder().expr_assign(place, _code_of(value), _NOWHERE)
 
 
 def assign_if(condition: Expr, place: Expr, value: Expr) -> None:
-    assign(place, checked(core.expr_select(code_of(condition), code_of(value), place)))
+    assign(place, _checked(core.expr_select(_code_of(condition), _code_of(value), place)))
 
 
 def constant(value: int, type_: Type) -> Expr:
     """Return an integer or boolean constant. A float constant is the `bit_cast` of an integer one."""
     if type_ == "u1":
-        return checked(core.make_const_expr_bool(ti.u1, bool(value)))
+        return _checked(core.make_const_expr_bool(ti.u1, bool(value)))
     bits = int(type_[1:])
     value &= (1 << bits) - 1
     if value >> (bits - 1) and (type_[0] == "i" or bits == 64):  # Taichi takes a C int64
         value -= 1 << bits
-    return checked(core.make_const_expr_int(getattr(ti, type_), value))
+    return _checked(core.make_const_expr_int(getattr(ti, type_), value))
 
 
 def compute(operation: str, *operands: Expr) -> Expr:
@@ -109,61 +187,68 @@ def bit_cast(expr: Expr, type_: Type) -> Expr:
 
 def element(array: Expr, index: Expr) -> Expr:
     """Return an element of an array parameter or a shared array, to `read` or to `assign`."""
-    return checked(builder().expr_subscript(array, group(index), NOWHERE))
+    return _checked(_builder().expr_subscript(array, _group(index), _NOWHERE))
 
 
 def shared_array(type_: Type, size: int) -> Expr:
     """Return a new array in the memory of a GPU's workgroup."""
-    emit_waiting()
-    return builder().expr_alloca_shared_array([size], getattr(ti, type_), NOWHERE)
+    _emit_waiting()
+    return _builder().expr_alloca_shared_array([size], getattr(ti, type_), _NOWHERE)
 
 
 def barrier() -> None:
     """Wait for the other threads of a GPU's workgroup, and for their stores to shared arrays."""
-    emit_waiting()
+    _emit_waiting()
     on_cuda = impl.get_runtime().prog.config().arch == ti.cuda
     operation = core.InternalOp.block_barrier if on_cuda else core.InternalOp.workgroupBarrier
-    bound(checked(core.insert_internal_func_call(operation, group())))
+    _bound(_checked(core.insert_internal_func_call(operation, _group())))
+
+
+def call_bitcode(path: str, name: str, *arguments: Expr) -> Expr:
+    """Call a function of an LLVM module and return its first argument, through which results come back."""
+    variables = [variable(argument) for argument in arguments]
+    _builder().insert_external_func_call(0, "", path, name, _group(*variables), _group(), _NOWHERE)
+    return variables[0]
 
 
 @contextmanager
 def when(condition: Expr) -> Iterator[None]:
     """Run the statements of the block only where the condition holds."""
-    builder().begin_frontend_if(code_of(condition), NOWHERE)
-    builder().begin_frontend_if_true()
+    _builder().begin_frontend_if(_code_of(condition), _NOWHERE)
+    _builder().begin_frontend_if_true()
     with _block():
         yield
-    emit_waiting()
-    builder().pop_scope()
-    builder().begin_frontend_if_false()  # Taichi crashes on an `if` without an `else`
-    builder().pop_scope()
+    _emit_waiting()
+    _builder().pop_scope()
+    _builder().begin_frontend_if_false()  # Taichi crashes on an `if` without an `else`
+    _builder().pop_scope()
 
 
 @contextmanager
 def loop(count: Expr) -> Iterator[Expr]:
     """Repeat the statements of the block at run time, and yield the int32 counter."""
-    counter = builder().make_id_expr("")
-    builder().begin_frontend_range_for(counter, constant(0, "i32"), code_of(count), NOWHERE)
+    counter = _builder().make_id_expr("")
+    _builder().begin_frontend_range_for(counter, constant(0, "i32"), _code_of(count), _NOWHERE)
     with _block():
-        yield checked(counter)
-    emit_waiting()
-    builder().end_frontend_range_for()
+        yield _checked(counter)
+    _emit_waiting()
+    _builder().end_frontend_range_for()
 
 
 @contextmanager
 def forever() -> Iterator[None]:
     """Repeat the statements of the block until `leave_loop`."""
-    emit_waiting()
-    builder().begin_frontend_while(constant(1, "u1"), NOWHERE)
+    _emit_waiting()
+    _builder().begin_frontend_while(constant(1, "u1"), _NOWHERE)
     with _block():
         yield
-    emit_waiting()
-    builder().pop_scope()
+    _emit_waiting()
+    _builder().pop_scope()
 
 
 def leave_loop() -> None:
-    emit_waiting()
-    builder().insert_break_stmt(NOWHERE)
+    _emit_waiting()
+    _builder().insert_break_stmt(_NOWHERE)
 
 
 # A @ti.kernel has a fixed parameter list, and a tuple of arrays is refused as a template. So a kernel that
@@ -173,13 +258,13 @@ def leave_loop() -> None:
 def scalar_parameter(type_: Type) -> Expr:
     dtype = getattr(ti, type_)
     slot = impl.get_runtime().compiling_callable.insert_scalar_param(dtype, "scalar")
-    return checked(core.make_arg_load_expr(slot, dtype, False, create_load=True, arg_depth=0, dbg_info=NOWHERE))
+    return _checked(core.make_arg_load_expr(slot, dtype, False, create_load=True, arg_depth=0, dbg_info=_NOWHERE))
 
 
 def array_parameter(type_: Type) -> Expr:
     dtype = getattr(ti, type_)
     slot = impl.get_runtime().compiling_callable.insert_ndarray_param(dtype, 1, "array", False)
-    return checked(core.make_external_tensor_expr(dtype, 1, slot, False, 0, core.BoundaryMode.UNSAFE))
+    return _checked(core.make_external_tensor_expr(dtype, 1, slot, False, 0, core.BoundaryMode.UNSAFE))
 
 
 def end_parameters() -> None:
@@ -188,4 +273,4 @@ def end_parameters() -> None:
 
 def length(array: Expr) -> Expr:
     """Return the length of an array parameter. As a loop bound it costs no extra dispatch, as a scalar does."""
-    return checked(core.get_external_tensor_shape_along_axis(array, 0, NOWHERE))
+    return _checked(core.get_external_tensor_shape_along_axis(array, 0, _NOWHERE))

@@ -18,7 +18,7 @@ free_lock = ctypes.PYFUNCTYPE(None, c_void_p)(("PyThread_free_lock", ctypes.pyth
 if sys.platform == "win32":
     _system = ctypes.WinDLL("kernel32")
     _system.CreateThread.restype = c_int64
-    give_way = _system.SwitchToThread
+    yield_core = _system.SwitchToThread
 
     def start(handle: c_int64, function: int, argument: int) -> None:
         handle.value = _system.CreateThread(None, c_int64(0), c_void_p(function), c_void_p(argument), 0, None)
@@ -29,7 +29,7 @@ if sys.platform == "win32":
 
 else:
     _system = ctypes.CDLL(None)
-    give_way = _system.sched_yield
+    yield_core = _system.sched_yield
 
     def start(handle: c_int64, function: int, argument: int) -> None:
         """Set `handle`, or leave it 0 if no thread can start. C sets it, so no signal's handler can come between."""

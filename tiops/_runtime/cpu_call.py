@@ -1,10 +1,11 @@
-"""Launches compiled CPU kernels."""
+"""A CPU kernel with its arguments. It is called as a C function, past Taichi's launcher."""
 
 import ctypes
 import signal
 import struct
 import sys
 import threading
+from array import array
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from tiops._runtime.profiling import profiles, record
 
 STOPPED = 1 << 62  # among a job's faults: Ctrl-C came, and its results are not valid
 _INTERRUPT_OCCURRED = address_of(ctypes.pythonapi.PyOS_InterruptOccurred)
+_HOLDING_GIL = ctypes.PYFUNCTYPE(None)  # made once, since ctypes builds a new class at each call
 
 
 def load_kernel(engine: Engine, kernel: Any, *templates: object) -> int:
@@ -37,10 +39,10 @@ def context_of(argument: int) -> ctypes.Array[ctypes.c_int64]:
 
 def entry_of(address: int, argument: int) -> Callable[[], None]:
     """Return a call of a loaded kernel, which holds the GIL."""
-    return partial(ctypes.PYFUNCTYPE(None)(address), context_of(argument))
+    return partial(_HOLDING_GIL(address), context_of(argument))
 
 
-class CpuLaunch:
+class CpuCall:
     """A loaded kernel, bound to a block of int64 words that holds all its parameters.
 
     The block has its own address; the words `before`; one in which the kernel sets a bit for each of the `faults`;
@@ -57,9 +59,8 @@ class CpuLaunch:
         faults: Sequence[tuple[str, type[Exception]]],
     ) -> None:
         layout = struct.Struct(f"=8x{changing}")
-        words = [0, *before, *[0] * (layout.size // 8), *after]
-        self._block = (ctypes.c_int64 * len(words))(*words)
-        self._block[0] = ctypes.addressof(self._block)
+        self._block = array("q", [0, *before, *[0] * (layout.size // 8), *after])
+        self._block[0] = self._block.buffer_info()[0]
         self._engine, self._faults, self._faults_at = engine, faults, 1 + len(before)
         self._pack = partial(layout.pack_into, self._block, 8 * self._faults_at)
         self._call = entry_of(address, self._block[0])
@@ -83,7 +84,7 @@ class CpuLaunch:
                 raise error(message)
 
 
-class InterruptibleLaunch(CpuLaunch):
+class InterruptibleCall(CpuCall):
     """Of a kernel that may never end. The last word `before` is the C function that tells it of Ctrl-C, or 0.
 
     Only Python's main thread hears of signals. Any other gives up the GIL, so that the main thread can.
