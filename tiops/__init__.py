@@ -87,9 +87,9 @@ from tiops._ops.elementwise.parts import abs, conj, imag, real, sign
 from tiops._ops.elementwise.powers import cbrt, hypot, pow, rsqrt, sqrt, square
 from tiops._ops.elementwise.rounding import ceil, floor, round, trunc
 from tiops._ops.elementwise.trigonometric import cos, sin, tan
-from tiops._ops.index.gather import take, take_along_axis
 from tiops._ops.index.nonzeros import argwhere, flatnonzero, nonzero
-from tiops._ops.index.scatter import bincount, put_along_axis
+from tiops._ops.index.put import bincount, put_along_axis
+from tiops._ops.index.take import take, take_along_axis
 from tiops._ops.inspection import API_VERSION as __array_api_version__
 from tiops._ops.inspection import (
     __array_namespace_info__,
@@ -141,10 +141,11 @@ from tiops._ops.shape.views import (
     squeeze,
     swapaxes,
 )
-from tiops._ops.sort.ordering import argsort, searchsorted
+from tiops._ops.sort.argsort import argsort
 from tiops._ops.sort.quantiles import median, nanmedian, nanquantile, quantile
+from tiops._ops.sort.search import searchsorted
 from tiops._ops.sort.sets import isin, unique, unique_all, unique_counts, unique_inverse, unique_values
-from tiops._ops.sort.sorting import sort, topk
+from tiops._ops.sort.sort import sort, topk
 from tiops._ops.special.error_function import erf
 from tiops._runtime.devices import (
     device_guard,

@@ -10,7 +10,7 @@ from helpers import assert_same, case
 import tiops
 from tiops import to_tensor
 from tiops._backends.gpu import transfer
-from tiops._ops.index.scatter import scatter_add_along_axis
+from tiops._ops.index.put import scatter_add_along_axis
 from tiops._tensor.copies import write
 from tiops._tensor.tensor import view
 from tiops.testing._table import ROWS

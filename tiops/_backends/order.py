@@ -85,19 +85,3 @@ def plan_search(
     """Return a launch that finds where values belong in sorted rows, of `length` elements that lie `stride` apart."""
     operands = [rows, sought, Operand(int64, contiguous_strides(shape))]
     return plan_work(device, Job(_Search(dtype), shape, operands, (length, stride, int(right)), length.bit_length()))
-
-
-@dataclass(frozen=True)
-class _Pick:
-    @ir.traced
-    def compute(self, walk: Walk) -> None:
-        position = walk.load(1)
-        assert isinstance(position, Int)
-        walk.store(2, walk.load(0, position.to(walk.index().type) * walk.number(0)))
-
-
-def plan_pick(device: str, shape: Shape, rows: Operand, order: Operand, stride: int) -> Launch:
-    """Return a launch that takes the starts of rows, valid positions in them, and a dense output for the elements."""
-    return plan_work(
-        device, Job(_Pick(), shape, [rows, order, Operand(rows.dtype, contiguous_strides(shape))], [stride])
-    )

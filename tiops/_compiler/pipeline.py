@@ -13,6 +13,7 @@ from tiops._compiler.primitives import Alias, PythonCall, base_at_start, is_step
 from tiops._compiler.simplify import simplified
 from tiops._runtime import engine
 from tiops._runtime.process.locks import once
+from tiops._tensor.tensor import Tensor
 
 
 def _add_launch(node: Node, launch: Callable[..., object], buffers: BufferAssignment) -> None:
@@ -64,14 +65,11 @@ class Compiled:
         return self._launches.profiled(self._outputs)
 
 
-def compile_node(node: Node) -> Callable[[Sequence[Any]], Any] | None:
+def compile_node(node: Node) -> Callable[[Sequence[Any]], Tensor] | None:
     """Return the launch list of an eager call, if it is a kernel. One node has nothing to simplify or to fuse."""
-    group, buffers = Group.of(node), BufferAssignment(node.inputs, node.results)
-    if group.shape is not None:
-        group.reads, group.writes = node.tensors, [node]
-        add_group(group, buffers)
-    elif (launch := node.op.plan_launch(node)) is not None:
-        _add_launch(node, launch, buffers)
-    else:
+    group = Group.of(node)
+    if group.shape is None:
         return None
-    return buffers.launches.function([*map(buffers.value, node.results)], lone=not node.op.multiple_results)
+    group.reads, group.writes = node.tensors, [node]
+    add_group(group, buffers := BufferAssignment(node.inputs, [node.result]))
+    return buffers.launches.function([buffers.value(node.result)], lone=True)

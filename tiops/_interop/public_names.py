@@ -9,7 +9,7 @@ from typing import Any
 from tiops import _errors
 from tiops._ops import inspection
 from tiops._ops.linalg import determinants, eigen, singular, triangular
-from tiops._ops.sort import sets, sorting
+from tiops._ops.sort import sets, sort
 from tiops._runtime.profiling import Profile
 from tiops._tensor.tensor import Tensor
 
@@ -20,7 +20,7 @@ _UNLISTED: dict[str, Iterable[type]] = {
     "tiops": (
         *(_errors.AxisError, _errors.CopyError, _errors.LostGradient, _errors.TooLarge),
         *(inspection.FloatLimits, inspection.IntegerLimits, Profile),
-        *(sets.UniqueAllResult, sets.UniqueCountsResult, sets.UniqueInverseResult, sorting.TopK),
+        *(sets.UniqueAllResult, sets.UniqueCountsResult, sets.UniqueInverseResult, sort.TopK),
     ),
     "tiops.linalg": (
         *(determinants.SlogdetResult, eigen.EighResult, eigen.EigResult),

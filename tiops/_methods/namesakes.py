@@ -11,11 +11,11 @@ import numpy as np
 from tiops._composite import moments
 from tiops._dtypes import DTypeLike
 from tiops._ops.elementwise import clipping, parts, rounding
-from tiops._ops.index import gather, nonzeros, subscript
+from tiops._ops.index import nonzeros, subscript, take
 from tiops._ops.linalg import products
 from tiops._ops.reduce import extremes, scans, sums
 from tiops._ops.shape import views
-from tiops._ops.sort import ordering
+from tiops._ops.sort import argsort, search
 from tiops._shapes import AxisLike
 from tiops._tensor.tensor import Tensor, TensorLike
 
@@ -153,7 +153,7 @@ class Namesakes:
         return views.swapaxes(self, axis1, axis2)
 
     def take(self: Tensor, indices: TensorLike, axis: int | None = None, **more: Any) -> Tensor:
-        return namesake(gather, "take", more, self, indices, axis)
+        return namesake(take, "take", more, self, indices, axis)
 
     def diagonal(self: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
         return views.diagonal(self, offset, axis1, axis2)
@@ -172,12 +172,12 @@ class Namesakes:
         return namesake(views, "reshape", more, self, shape[0] if len(shape) == 1 else shape, copy=copy)
 
     def argsort(self: Tensor, axis: int | None = -1, kind: str | None = None, **options: bool) -> Tensor:
-        return ordering.argsort(self, axis, kind, **options)
+        return argsort.argsort(self, axis, kind, **options)
 
     def searchsorted(
         self: Tensor, v: TensorLike, side: Literal["left", "right"] = "left", sorter: Any = None
     ) -> Tensor:
-        return ordering.searchsorted(self, v, side, sorter)
+        return search.searchsorted(self, v, side, sorter)
 
     def nonzero(self: Tensor) -> tuple[Tensor, ...]:
         return nonzeros.nonzero(self)

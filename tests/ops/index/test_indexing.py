@@ -8,7 +8,7 @@ from helpers import DTYPES, assert_fuses_exactly, assert_same, case, launches_of
 
 import tiops
 from tiops import to_tensor
-from tiops._ops.index.scatter import scatter_add_along_axis
+from tiops._ops.index.put import scatter_add_along_axis
 
 INTEGERS = [dtype for dtype in DTYPES if dtype.kind in "iu"]
 

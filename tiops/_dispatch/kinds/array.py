@@ -1,5 +1,6 @@
 """Ops on whole tensors, which never fuse: each is one launch, or a call of a library on the host."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,18 +11,31 @@ import numpy as np
 from tiops._backends.gpu import faults
 from tiops._backends.walk import Launch
 from tiops._compiler.graph import Node, Spec
-from tiops._compiler.pipeline import compile_node
 from tiops._dispatch.op import Op, Plan, Signature
 from tiops._runtime.engine import runs_kernels
+from tiops._runtime.memory.buffers import allocate
 from tiops._runtime.process.settings import quietly
 from tiops._tensor import host
+from tiops._tensor.tensor import Layout, Tensor, view
 
 
 def write_nothing(*places: Any) -> None:
     """The launch for a result with nothing to compute. On a GPU, an input's fault still spoils it."""
-    for place in places[:-1]:
-        if isinstance(place, tuple):
-            faults.pass_on(places[-1][0], place[0])
+    if isinstance(result := places[-1], tuple):
+        for buffer, _ in places[:-1]:
+            faults.pass_on(result[0], buffer)
+
+
+def launching(launch: Launch, out: Layout) -> Plan:
+    """Return a plan that allocates a result, and gives a launch the places of the inputs and of that."""
+    device, dtype, size = out.device, out.dtype, math.prod(out.shape)
+
+    def run(inputs: Sequence[Tensor]) -> Tensor:
+        buffer = allocate(device, dtype, size)
+        launch(*[x._buffer.at(x._offset) for x in inputs], buffer.at(0))
+        return view(buffer, out)
+
+    return run
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,7 +47,7 @@ class ArrayOp(Op):
         """Check the inputs' layouts."""
 
     def kernel(self, *layouts: Any, **params: Any) -> Launch | None:
-        """Take the layouts of the inputs and then of the results, and return a launch that takes their places."""
+        """Take the layouts of the inputs and then of the one result, and return a launch that takes their places."""
         return None
 
     def on_host(self, *arrays: Any, **params: Any) -> Any:
@@ -44,13 +58,21 @@ class ArrayOp(Op):
         return self.signature(*specs, **params)
 
     def plan_launch(self, node: Node) -> Launch | None:
+        if self.multiple_results:
+            return None
+        if 0 in node.layout.shape:
+            return write_nothing
         if not runs_kernels(node.device):
             return None
-        return self.kernel(*(var.layout for var in (*node.inputs, *node.results)), **node.params)
+        return self.kernel(*(var.layout for var in (*node.inputs, node.result)), **node.params)
 
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
         node = self.node(device, specs, signature, params)
-        layouts = [var.layout for var in node.results]
+        return launching(launch, node.layout) if (launch := self.plan_launch(node)) else self.plan_steps(node)
+
+    def plan_steps(self, node: Node) -> Plan:
+        """Plan a call that is not one launch: by default, on the host."""
+        device, params, layouts = node.device, node.params, [var.layout for var in node.results]
 
         def run_on_host(inputs: Sequence[Any]) -> Any:
             arrays = [host.converted(host.to_array(x), dtype) for x, dtype in zip(inputs, node.dtypes, strict=True)]
@@ -62,7 +84,7 @@ class ArrayOp(Op):
                 ]
             return results if self.outputs else results[0]
 
-        return compile_node(node) or run_on_host
+        return run_on_host
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -74,6 +96,9 @@ class LibraryCall(ArrayOp):
 
     def signature(self, *layouts: Any, **params: Any) -> Signature:
         return self.rule(self.name, *layouts, **params)
+
+    def plan_launch(self, node: Node) -> None:
+        """The library checks its inputs, even if there is nothing to compute."""
 
     def on_host(self, *arrays: Any, **params: Any) -> Any:
         try:

@@ -1,24 +1,23 @@
 """The kinds of op that move elements to or from positions. Their params say which axes are indexed."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tiops import _shapes
 from tiops._backends.gather import plan_gather, plan_scatter, plan_take
-from tiops._backends.gpu import faults
 from tiops._backends.gpu.remap import plan_remap
 from tiops._backends.walk import Launch, Operand
-from tiops._compiler.graph import Spec
-from tiops._dispatch.op import Op, Plan, Signature
-from tiops._runtime import engine, plans
-from tiops._runtime.memory.buffers import allocate
+from tiops._compiler.graph import Node
+from tiops._dispatch.kinds.array import ArrayOp, write_nothing
+from tiops._dispatch.op import Plan, Signature
+from tiops._runtime import plans
 from tiops._shapes import Shape
 from tiops._tensor import host
-from tiops._tensor.tensor import Layout, Tensor, view
+from tiops._tensor.tensor import Layout, Tensor
 
 
 def _walk(x: Layout, at: Layout, start: int, stop: int) -> tuple[Shape, Operand, Operand]:
@@ -34,87 +33,49 @@ def _key(shape: Shape, at: Any, start: int, stop: int) -> tuple[Any, ...]:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Gather(Op):
+class Gather(ArrayOp):
     """With the param `checked_as`, an op's name, it takes indices along one axis of a GPU tensor that is not empty."""
 
-    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
-        x, at = specs
-        assert isinstance(x, Layout)
-        assert isinstance(at, Layout)
-        return Signature((x.dtype, at.dtype), x.dtype, _walk(x, at, params["start"], params["stop"])[0])
+    def signature(self, x: Layout, at: Layout, *, start: int, stop: int, **params: Any) -> Signature:
+        return Signature((x.dtype, at.dtype), x.dtype, _walk(x, at, start, stop)[0])
 
-    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
-        x, at = specs
-        assert isinstance(x, Layout)
-        assert isinstance(at, Layout)
-        start, stop, layout = params["start"], params["stop"], self.layout(device, specs, signature)
+    def kernel(self, x: Layout, at: Layout, out: Layout, *, start: int, stop: int, **params: Any) -> Launch:
+        if 0 in x.shape:  # every index into an empty axis has faulted
+            return write_nothing
         shape, positions, source = _walk(x, at, start, stop)
-        size = math.prod(shape)
-
-        def unwritten(inputs: Sequence[Any]) -> Tensor:
-            faults.pass_on(buffer := allocate(device, x.dtype, size), inputs[1]._buffer)
-            return view(buffer, layout)
-
-        if not size or 0 in x.shape:  # every index into an empty axis has faulted
-            return unwritten
-
-        def in_numpy(inputs: Sequence[Any]) -> Tensor:
-            array, where = map(host.to_array, inputs)
-            found = array[_key(x.shape, where.reshape(-1), start, stop)]
-            return host.from_result(self.name, found.reshape(shape), device, [array])
-
-        if not engine.runs_kernels(device):
-            return in_numpy
-        operands = [positions, source, Operand(x.dtype, layout.strides)]
+        operands = [positions, source, Operand(x.dtype, out.strides)]
         if "checked_as" in params:
-            launch = plan_take(device, shape, operands, x.shape[start], x.strides[start], params["checked_as"])
+            launch = plan_take(x.device, shape, operands, x.shape[start], x.strides[start], params["checked_as"])
         else:
-            launch = plan_gather(device, shape, operands, x.shape[start:stop], x.strides[start:stop])
+            launch = plan_gather(x.device, shape, operands, x.shape[start:stop], x.strides[start:stop])
+        return lambda array, where, result: launch(where, array, result)
 
-        def run(inputs: Sequence[Any]) -> Tensor:
-            (array, where), buffer = inputs, allocate(device, x.dtype, size)
-            launch(where._buffer.at(where._offset), array._buffer.at(array._offset), buffer.at(0))
-            return view(buffer, layout)
-
-        return run
+    def on_host(self, x: NDArray[Any], at: NDArray[Any], *, start: int, stop: int, **params: Any) -> Any:
+        return x[_key(x.shape, at.reshape(-1), start, stop)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Remap(Op):
+class Remap(ArrayOp):
     """Pads or rolls a GPU tensor that is not empty. The params `to`, `moves` and `boundary` are `plan_remap`'s."""
 
-    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
-        (x,) = specs
-        assert isinstance(x, Layout)
-        return Signature((x.dtype,), x.dtype, params["to"])
+    def signature(self, x: Layout, *, to: Shape, **params: Any) -> Signature:
+        return Signature((x.dtype,), x.dtype, to)
 
-    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
-        (x,) = specs
-        assert isinstance(x, Layout)
-        layout, size = self.layout(device, specs, signature), math.prod(signature.shape)
-        launch = plan_remap(device, x.dtype, x.shape, x.strides, **params)
-
-        def run(inputs: Sequence[Any]) -> Tensor:
-            buffer = allocate(device, x.dtype, size)
-            launch(inputs[0]._buffer.at(inputs[0]._offset), buffer.at(0))
-            return view(buffer, layout)
-
-        return run
+    def kernel(self, x: Layout, out: Layout, **params: Any) -> Launch:
+        return plan_remap(*x, **params)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Composite(Op):
-    """An op whose work is a few other ops and launches, which depend on the device. No tape or graph sees those."""
+class Scatter(ArrayOp):
+    """Puts its last input into zeros of the shape `to`, or else into a copy of its first."""
 
-    rule: Callable[..., Layout]  # takes the inputs' layouts and the params, and gives the output's dtype and shape
-    function: Callable[..., Tensor]  # takes the inputs and the params
+    function: Callable[..., Tensor]  # does so with other ops and launches, which no tape or graph sees
 
-    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
-        _, dtype, shape, _ = self.rule(*specs, **params)
-        return Signature(tuple(spec.dtype for spec in specs), dtype, shape)  # type: ignore[misc]
+    def signature(self, *layouts: Layout, **params: Any) -> Signature:
+        return Signature(tuple(x.dtype for x in layouts), layouts[-1].dtype, params.get("to", layouts[0].shape))
 
-    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
-        return lambda inputs: self.function(*(item.detach() for item in inputs), **params).detach()
+    def plan_steps(self, node: Node) -> Plan:
+        return lambda inputs: self.function(*(item.detach() for item in inputs), **node.params).detach()
 
 
 @plans.cached

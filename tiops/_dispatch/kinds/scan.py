@@ -14,20 +14,15 @@ from typing import Any
 
 from tiops import _dtypes
 from tiops._backends.scan import ScanBlock, Scanning, ScanTile
-from tiops._backends.walk import Operand
-from tiops._compiler.graph import Spec
+from tiops._backends.walk import Launch, Operand
+from tiops._dispatch.kinds.array import ArrayOp
 from tiops._dispatch.kinds.reduction import check_kind
-from tiops._dispatch.op import Op, Plan, Signature
+from tiops._dispatch.op import Signature
 from tiops._dtypes import DType
 from tiops._math.reduce.accumulators import Mergeable
-from tiops._runtime.engine import runs_kernels
 from tiops._runtime.memory.buffers import allocate
-from tiops._runtime.process.settings import quietly
 from tiops._shapes import Shape
-from tiops._tensor import host
-from tiops._tensor.tensor import Layout, Tensor, view
-
-_Run = Callable[[Sequence[Tensor], Sequence[Tensor]], list[Tensor]]  # from inputs and starting states to outputs
+from tiops._tensor.tensor import Layout
 
 _MOST_SPARSE_TILES = 1024  # a short axis leaves most lanes idle, which beyond so many groups costs more than launches
 
@@ -41,8 +36,11 @@ def _takes_tiles(device: str, shape: Shape, axis: int) -> bool:
 
 def _plan_launch(
     work: ScanBlock | ScanTile, axis: int, inputs: list[Layout], blocks: list[Layout], outputs: list[Layout]
-) -> _Run:
-    """`blocks` are the layouts of a state for each of the work's spans."""
+) -> Launch:
+    """`blocks` are the layouts of a state for each of the work's spans.
+
+    The launch takes the inputs, 0 for the counter, any starting states, and the outputs.
+    """
     device, _, shape, _ = blocks[0]
 
     def by_block(dtype: DType | None, strides: Sequence[int]) -> Operand:
@@ -56,54 +54,47 @@ def _plan_launch(
         *(whole if work.scan.gives == "total" else [by_block(layout.dtype, layout.strides) for layout in outputs]),
     ]
     steps = (operand.strides[axis] // work.span for operand in operands if operand.strides)
-    launch = work.plan(device, shape, operands, [inputs[0].shape[axis], *steps])
-
-    def run(given: Sequence[Tensor], starts: Sequence[Tensor]) -> list[Tensor]:
-        results = [view(allocate(device, layout.dtype, math.prod(layout.shape)), layout) for layout in outputs]
-        launch(*(x._buffer.at(x._offset) for x in given), 0, *(x._buffer.at(0) for x in (*starts, *results)))
-        return results
-
-    return run
+    return work.plan(device, shape, operands, [inputs[0].shape[axis], *steps])
 
 
-def _plan_scan(scan: Scanning, axis: int, inputs: list[Layout], outputs: list[Layout]) -> _Run:
-    device, _, shape, _ = inputs[0]
+def _plan_scan(scan: Scanning, axis: int, inputs: list[Layout], outputs: list[Layout]) -> Launch:
+    (device, _, shape, _), given = inputs[0], len(inputs)
     kernel = ScanTile if _takes_tiles(device, shape, axis) else ScanBlock
     count, parts = -(-shape[axis] // kernel.span), scan.accumulator.parts
     blocks = [Layout.dense(device, dtype, (*shape[:axis], count, *shape[axis + 1 :])) for dtype in parts]
     finish = _plan_launch(kernel(replace(scan, carried=count > 1)), axis, inputs, blocks, outputs)
     if count == 1:
-        return finish
+        return lambda *places: finish(*places[:given], 0, *places[given:])
     totals = _plan_launch(kernel(replace(scan, gives="total")), axis, inputs, blocks, blocks)
     starts = _plan_scan(replace(scan, inputs=parts, term=None, gives="starts"), axis, blocks, blocks)
-    return lambda given, _: finish(given, starts(totals(given, ()), ()))
+    size = math.prod(blocks[0].shape)
+
+    def launch(*places: Any) -> None:
+        buffers = [allocate(device, dtype, size) for dtype in (*parts, *parts)]
+        states = [buffer.at(0) for buffer in buffers]
+        totals(*places[:given], 0, *states[: len(parts)])
+        starts(*states)
+        finish(*places[:given], 0, *states[len(parts) :], *places[given:])
+
+    return launch
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Scan(Op):
+class Scan(ArrayOp):
     """Takes inputs of one shape, and the params `axis`, non-negative, and the output's `dtype`."""
 
     accumulator: Callable[[DType], Mergeable]
     reference: Callable[..., Any]  # takes the arrays, `axis` and `dtype`
 
-    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
-        check_kind(self.name, params["dtype"], "iufc")
-        return Signature((params["dtype"],) * len(specs), params["dtype"], specs[0].shape)
+    def signature(self, *inputs: Layout, axis: int, dtype: DType) -> Signature:
+        check_kind(self.name, dtype, "iufc")
+        return Signature((dtype,) * len(inputs), dtype, inputs[0].shape)
 
-    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
-        out, axis = self.layout(device, specs, signature), params["axis"]
-        if 0 in out.shape:
-            return lambda inputs: view(allocate(device, out.dtype, 0), out)
-        if not runs_kernels(device):
-            return lambda inputs: self._run_reference(inputs, axis, out.dtype)
-        layouts = [spec for spec in specs if isinstance(spec, Layout)]
-        accumulator = self.accumulator(_dtypes.widened(out.dtype))
-        scan = Scanning(accumulator, tuple(layout.dtype for layout in layouts), out.dtype, False, "results")
-        run = _plan_scan(scan, axis, layouts, [out])
-        return lambda inputs: run(inputs, ())[0]
+    def kernel(self, *layouts: Layout, axis: int, dtype: DType) -> Launch:
+        *inputs, out = layouts
+        accumulator = self.accumulator(_dtypes.widened(dtype))
+        scan = Scanning(accumulator, tuple(x.dtype for x in inputs), dtype, False, "results")
+        return _plan_scan(scan, axis, inputs, [out])
 
-    def _run_reference(self, inputs: Sequence[Tensor], axis: int, dtype: DType) -> Tensor:
-        arrays = [host.converted(host.to_array(x), dtype) for x in inputs]
-        with quietly():
-            result = self.reference(*arrays, axis=axis, dtype=_dtypes.widest(dtype))
-        return host.from_result(self.name, host.converted(result, dtype), "cpu", arrays)
+    def on_host(self, *arrays: Any, axis: int, dtype: DType) -> Any:
+        return self.reference(*arrays, axis=axis, dtype=_dtypes.widest(dtype))

@@ -30,8 +30,8 @@ from tiops._interop.numpy.operands import (
     xp,
 )
 from tiops._ops.create.filled import check_holds
-from tiops._ops.index.positions import Places
-from tiops._ops.index.primitives import scatter_add
+from tiops._ops.index.gather_scatter import scatter_add
+from tiops._ops.index.positions import Selection
 from tiops._tensor.tensor import Tensor
 
 
@@ -225,7 +225,7 @@ def _reduce(ufunc: np.ufunc, x: Tensor, axis: Any = 0, out: tuple[Any, ...] = (N
 def _added_at(x: Tensor, key: Any, values: Any) -> Any:
     at = xp.arange(x.size, device=x.device).reshape(x.shape)[key]
     terms = xp.broadcast_to(xp.asarray(values, x.dtype, device=x.device), at.shape)
-    return x + scatter_add((x.size,), Places(at.ravel(), 0, 1), terms.ravel()).reshape(x.shape)
+    return x + scatter_add((x.size,), Selection(at.ravel(), 0, 1), terms.ravel()).reshape(x.shape)
 
 
 def _at(ufunc: np.ufunc, x: Any, key: Any, values: Any = None) -> None:

@@ -15,8 +15,8 @@ from tiops._dispatch.kinds.view import ALIAS, check_writable
 from tiops._dispatch.symbols import Symbol, example_of
 from tiops._ops.create.conversion import astype
 from tiops._ops.create.filled import check_holds, full
-from tiops._ops.index.positions import Places
-from tiops._ops.index.primitives import scatter, scatter_into
+from tiops._ops.index.gather_scatter import scatter, scatter_into
+from tiops._ops.index.positions import Selection
 from tiops._ops.index.updates import commit, is_taped
 from tiops._ops.shape.views import reshape
 from tiops._shapes import FreeSize, Shape, broadcasts_to, is_empty
@@ -67,16 +67,16 @@ def fitted(op: str, values: Tensor, shape: Shape) -> Tensor:
     return reshape(values, values.shape[extra:]) if extra else values
 
 
-def put(op: str, target: Tensor, places: Places, values: Tensor) -> None:
-    """Write values of a writable tensor's dtype at some places in it."""
-    values = fitted(op, values, places.shape_in(target.shape))
+def put(op: str, target: Tensor, selection: Selection, values: Tensor) -> None:
+    """Write values of a writable tensor's dtype to a selection of it."""
+    values = fitted(op, values, selection.shape_in(target.shape))
     if isinstance(target._buffer, Placeholder) or is_taped(target, values):
-        commit(op, target, scatter(target, places, values), changes=not is_empty(places.at.shape))
+        commit(op, target, scatter(target, selection, values), changes=not is_empty(selection.at.shape))
     else:
-        faults.check(places.at._buffer)
+        faults.check(selection.at._buffer)
         faults.check(values._buffer)
         values = values.detach()
-        scatter_into(target, places, apply(COPY, values) if overlaps(target, values) else values)
+        scatter_into(target, selection, apply(COPY, values) if overlaps(target, values) else values)
 
 
 def _twin(x: Tensor) -> Tensor:

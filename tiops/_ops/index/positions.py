@@ -29,7 +29,7 @@ Indices: TypeAlias = Tensor | NDArray[Any]
 VALID = "integers, slices, None, ... and arrays of integers or booleans"
 
 
-class Places(NamedTuple):
+class Selection(NamedTuple):
     """Some elements of a tensor: those at `at`, over its axes from `start` up to `stop`."""
 
     at: Tensor
@@ -123,8 +123,8 @@ def _check_integers(op: str, indices: Indices) -> None:
         raise IndexError(f"{op}: indices must be integers, got {indices.dtype}")
 
 
-def locate(op: str, x: Tensor, start: int, arrays: Sequence[Indices], *, distinct: bool = False) -> Places:
-    """Return the places that arrays of indices name together, one for each of x's axes from `start` on."""
+def locate(op: str, x: Tensor, start: int, arrays: Sequence[Indices], *, distinct: bool = False) -> Selection:
+    """Return the elements that arrays of indices name together, one for each of x's axes from `start` on."""
     device, stop = x._layout.device, start + len(arrays)
     sizes = x.shape[start:stop]
     dtype = _dtype_for(sizes)
@@ -138,7 +138,7 @@ def locate(op: str, x: Tensor, start: int, arrays: Sequence[Indices], *, distinc
         for axis, array in enumerate(arrays, start):
             if not array.ndim:  # it stands for an integer, which NumPy checks even if nothing is chosen
                 locate(op, x, axis, [array])
-        return Places(positions(shape, dtype, device), start, stop, distinct=True)
+        return Selection(positions(shape, dtype, device), start, stop, distinct=True)
     check_fits(op, device, dtype, math.prod(shape))  # before NumPy broadcasts the indices
     parts = list(zip(arrays, sizes, _shapes.contiguous_strides(sizes), strict=True))
     known = [_wrapped(op, array, size) * step for array, size, step in parts if not isinstance(array, Tensor)]
@@ -147,15 +147,15 @@ def locate(op: str, x: Tensor, start: int, arrays: Sequence[Indices], *, distinc
         total = np.asarray(sum(known[1:], known[0]), dtype, order="C")
         at, flat = from_array(op, total, device), total.reshape(-1)
         if len(known) == len(parts):
-            return Places(at, start, stop, distinct=bool((flat[1:] > flat[:-1]).all()))
+            return Selection(at, start, stop, distinct=bool((flat[1:] > flat[:-1]).all()))
     for array, size, step in parts:
         if isinstance(array, Tensor):
             at = _added(op, at, array, size, step, dtype)
-    return Places(at, start, stop, distinct)
+    return Selection(at, start, stop, distinct)
 
 
-def locate_along(op: str, shape: Shape, indices: Indices, axis: int, device: str) -> Places:
-    """Return the places of indices along one axis of a shape. Along the others, they broadcast with it."""
+def locate_along(op: str, shape: Shape, indices: Indices, axis: int, device: str) -> Selection:
+    """Return the elements at indices along one axis of a shape. Along the others, they broadcast with it."""
     _check_integers(op, indices)
     if indices.ndim != len(shape):
         raise ValueError(f"{op}: indices of shape {indices.shape} must have as many axes as the shape {shape}")
@@ -172,4 +172,4 @@ def locate_along(op: str, shape: Shape, indices: Indices, axis: int, device: str
     base = positions((*before, 1, *[1] * len(after)), dtype, device) * (shape[axis] * step)
     if step != 1:
         base = base + positions(after, dtype, device)
-    return Places(_added(op, base, indices, shape[axis], step, dtype), 0, len(shape))
+    return Selection(_added(op, base, indices, shape[axis], step, dtype), 0, len(shape))

@@ -10,10 +10,10 @@ from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.elementwise import COPY
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.index.assignment import as_values, fitted, modify, put
+from tiops._ops.index.gather_scatter import gather_by_index
 from tiops._ops.index.keys import Key, is_mask, parse
 from tiops._ops.index.nonzeros import nonzero
 from tiops._ops.index.positions import Indices, locate
-from tiops._ops.index.primitives import gather_by_index
 from tiops._ops.index.updates import commit
 from tiops._ops.reduce import extremes
 from tiops._ops.shape.views import broadcast_to, moveaxis, reshape

@@ -1,7 +1,7 @@
 """The matrix product: BLAS on the CPU, and workgroup kernels on a GPU."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from tiops import _dtypes, _shapes
 from tiops._backends.gpu.matmul import Method, choose_method, plan_product
 from tiops._backends.gpu.matmul.sums import MOST_TERMS
+from tiops._backends.walk import Launch
 from tiops._compiler.graph import Node, ScalarType, Spec
 from tiops._dispatch.apply import apply
+from tiops._dispatch.kinds.array import ArrayOp, launching
 from tiops._dispatch.kinds.elementwise import ASTYPE, FULL
 from tiops._dispatch.op import Op, Plan, Signature
 from tiops._dtypes import DType
@@ -20,7 +22,7 @@ from tiops._ops.elementwise.arithmetic import ADD
 from tiops._ops.elementwise.parts import adjoint
 from tiops._ops.reduce.sums import SUM, sum_to
 from tiops._ops.shape.views import expand_dims, matrix_transpose, reshape
-from tiops._runtime.memory.buffers import allocate, check_fits
+from tiops._runtime.memory.buffers import check_fits
 from tiops._runtime.process.settings import QUIET
 from tiops._shapes import Shape
 from tiops._tensor import host
@@ -75,19 +77,16 @@ def _method(x: Layout, y: Layout, dtype: DType) -> Method:
     return choose_method(x.device, dtype, shape, x.shape[-1])
 
 
-def _plan_shares(x: Layout, y: Layout, method: Method, result: Layout) -> Plan:
+def _launch_shares(x: Layout, y: Layout, method: Method, dtype: DType) -> Launch:
     x, y = _folded(x, y) or (x, y)
-    device, dtype, size, shape = result.device, result.dtype, math.prod(result.shape), _product_shape(x, y)
-    check_fits("matmul", device, dtype, size)
+    shape = _product_shape(x, y)
     strides = (_shapes.broadcast_strides(t.shape, t.strides, (*shape[:-2], *t.shape[-2:])) for t in (x, y))
-    launch = plan_product(device, method, (x.dtype, y.dtype, dtype), shape, x.shape[-1], *strides)
+    return plan_product(x.device, method, (x.dtype, y.dtype, dtype), shape, x.shape[-1], *strides)
 
-    def run(inputs: Sequence[Tensor]) -> Tensor:
-        (left, right), buffer = inputs, allocate(device, dtype, size)
-        launch(left._buffer.at(left._offset), right._buffer.at(right._offset), buffer.at(0))
-        return view(buffer, result)
 
-    return run
+def _plan_shares(x: Layout, y: Layout, method: Method, result: Layout) -> Plan:
+    check_fits("matmul", result.device, result.dtype, math.prod(result.shape))
+    return launching(_launch_shares(x, y, method, result.dtype), result)
 
 
 def _plan_sums(x: Layout, y: Layout, out: Layout) -> Plan:
@@ -122,10 +121,21 @@ def _worth_a_copy(x: Layout, y: Layout, dtype: DType) -> bool:
     return x.shape[-2] < _method(x, y, dtype).rows and _folded(x, y) is None
 
 
+def _as_read(layout: Layout, dtype: DType) -> DType:
+    """Return the dtype that the kernels need an operand in. They widen a 16-bit float as they read it."""
+    return layout.dtype if _dtypes.widened(layout.dtype) is dtype else dtype
+
+
+def _launch_on_gpu(x: Layout, y: Layout, dtype: DType) -> Launch | None:
+    x, y = _as_stacks(x, y)
+    if any(_as_read(t, dtype) is not t.dtype for t in (x, y)) or _worth_a_copy(x, y, dtype):
+        return None
+    return _launch_shares(x, y, method, dtype) if (method := _method(x, y, dtype)).shares == 1 else None
+
+
 def _plan_on_gpu(x: Layout, y: Layout, out: Layout) -> Plan:
     copy = _worth_a_copy(*_as_stacks(x, y), out.dtype)
-    # The kernels widen a 16-bit float as they read it.
-    x_dtype, y_dtype = (t.dtype if _dtypes.widened(t.dtype) is out.dtype else out.dtype for t in (x, y))
+    x_dtype, y_dtype = _as_read(x, out.dtype), _as_read(y, out.dtype)
     (ready_x, x), (ready_y, y) = _plan_conversion(x, x_dtype, copy=copy), _plan_conversion(y, y_dtype)
     multiply = _plan_sums(*_as_stacks(x, y), Layout.dense(out.device, out.dtype, (math.prod(out.shape),)))
     return lambda inputs: view(multiply([ready_x(inputs[:1]), ready_y(inputs[1:])])._buffer, out)
@@ -145,26 +155,16 @@ def _needs_copy(layout: Layout, work: DType) -> bool:
     return _dtypes.is_inexact(work) and not _suits_blas(layout)
 
 
-def _launch_in_place(x: Layout, y: Layout, out: Layout) -> Callable[..., object] | None:
-    """Return a launch of a product on the CPU, if that needs to convert and copy nothing."""
+def _launch_on_cpu(x: Layout, y: Layout, out: Layout) -> Launch | None:
     work = _dtypes.widened(out.dtype)
-    if out.device != "cpu" or any(t.dtype is not work or 0 in t.shape or _needs_copy(t, work) for t in (x, y)):
+    if any(t.dtype is not work or _needs_copy(t, work) for t in (x, y)):
         return None
     see_x, see_y, see_out = map(host.plan_glance, (x, y, out))
     return lambda at_x, at_y, at_out: _quiet_matmul(see_x(at_x), see_y(at_y), see_out(at_out))
 
 
 def _plan_on_cpu(x: Layout, y: Layout, out: Layout) -> Plan:
-    work, size = _dtypes.widened(out.dtype), math.prod(out.shape)
-    if (launch := _launch_in_place(x, y, out)) is not None:
-
-        def run_in_place(inputs: Sequence[Tensor]) -> Tensor:
-            (left, right), buffer = inputs, allocate("cpu", work, size)
-            launch(left._buffer.at(left._offset), right._buffer.at(right._offset), buffer.at(0))
-            return view(buffer, out)
-
-        return run_in_place
-
+    work = _dtypes.widened(out.dtype)
     copy_x, copy_y = _needs_copy(x, work), _needs_copy(y, work)
 
     def operand(tensor: Tensor, copy: bool) -> NDArray[Any]:
@@ -179,9 +179,9 @@ def _plan_on_cpu(x: Layout, y: Layout, out: Layout) -> Plan:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Matmul(Op):
-    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
-        x, y = (spec.shape for spec in specs)
+class _Matmul(ArrayOp):
+    def signature(self, left: Spec, right: Spec) -> Signature:
+        x, y = left.shape, right.shape
         if not x or not y:
             raise ValueError(f"matmul: each operand needs an axis, got shapes {x} and {y}; use * for a scalar")
         if x[-1] != y[-2:][0]:
@@ -190,21 +190,22 @@ class _Matmul(Op):
             batch = _shapes.broadcast("matmul", [x[:-2], y[:-2]])
         except ValueError:
             raise ValueError(f"matmul: shapes {x} and {y} do not broadcast, but for their last two axes") from None
-        dtype = _dtypes.promote("matmul", [spec.dtype for spec in specs])
+        dtype = _dtypes.promote("matmul", [left.dtype, right.dtype])
         return Signature((dtype, dtype), dtype, (*batch, *x[-2:-1], *y[-2:][1:]))
 
-    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
-        (x, y), out = specs, Layout.dense(device, signature.dtype, signature.shape)
-        assert isinstance(x, Layout)
-        assert isinstance(y, Layout)
+    def plan_launch(self, node: Node) -> Launch | None:
+        """A product is one launch if it needs to convert, copy and add up nothing. BLAS works beside any engine."""
+        x, y = (var.layout for var in node.inputs)
         if 0 in x.shape or 0 in y.shape:
-            zeros = FULL.plan(device, [ScalarType(bool)], signature._replace(dtypes=(out.dtype,)))
-            return lambda inputs: zeros([False])
-        return (_plan_on_cpu if device == "cpu" else _plan_on_gpu)(x, y, out)
+            return None
+        return _launch_on_cpu(x, y, node.layout) if node.device == "cpu" else _launch_on_gpu(x, y, node.layout.dtype)
 
-    def plan_launch(self, node: Node) -> Callable[..., object] | None:
-        x, y = node.inputs
-        return _launch_in_place(x.layout, y.layout, node.layout)
+    def plan_steps(self, node: Node) -> Plan:
+        (x, y), out = (var.layout for var in node.inputs), node.layout
+        if 0 in x.shape or 0 in y.shape:
+            zeros = FULL.plan(out.device, [ScalarType(bool)], Signature((out.dtype,), out.dtype, out.shape))
+            return lambda inputs: zeros([False])
+        return (_plan_on_cpu if out.device == "cpu" else _plan_on_gpu)(x, y, out)
 
 
 def hermitian(x: Tensor) -> Tensor:

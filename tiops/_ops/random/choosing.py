@@ -15,13 +15,14 @@ from tiops._math.random import philox
 from tiops._ops.create.conversion import asarray
 from tiops._ops.create.filled import zeros
 from tiops._ops.elementwise.checks import checked
-from tiops._ops.index.gather import take
+from tiops._ops.index.take import take
 from tiops._ops.random import references
 from tiops._ops.random.sampling import RANDINT, randint, shape_or_size
 from tiops._ops.reduce import extremes
 from tiops._ops.reduce.scans import cumulative_sum
 from tiops._ops.shape.views import sliced
-from tiops._ops.sort.ordering import SEARCH, argsort
+from tiops._ops.sort.argsort import argsort
+from tiops._ops.sort.search import SEARCH
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
 from tiops._shapes import ShapeLike

@@ -1,49 +1,53 @@
 """Joining tensors along an axis."""
 
 import itertools
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from tiops import _dtypes, _shapes
-from tiops._compiler.graph import Spec
+from tiops._backends.walk import Launch
 from tiops._dispatch import literals
 from tiops._dispatch.apply import apply, as_tensor
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.interpreters import sized
-from tiops._dispatch.op import Op, Plan, Rule, Signature
+from tiops._dispatch.kinds.array import ArrayOp
+from tiops._dispatch.op import Op, Rule, Signature
 from tiops._ops.create.conversion import asarray, astype
 from tiops._ops.shape.views import expand_dims, reshape, sliced
-from tiops._runtime.memory.buffers import allocate
-from tiops._tensor.copies import write
-from tiops._tensor.tensor import Layout, Tensor, TensorLike, view
+from tiops._tensor import host
+from tiops._tensor.tensor import Layout, Tensor, TensorLike
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Concat(Op):
+class _Concat(ArrayOp):
     """Takes tensors of one dtype, the `axis`, and the `ends` of their places along it."""
 
-    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
-        first, axis = specs[0], params["axis"]
-        assert isinstance(first, Layout)
-        shape = *first.shape[:axis], params["ends"][-1], *first.shape[axis + 1 :]
-        return Signature((first.dtype,) * len(specs), first.dtype, shape)
+    def signature(self, *parts: Layout, axis: int, ends: tuple[int, ...]) -> Signature:
+        _, dtype, shape, _ = parts[0]
+        return Signature((dtype,) * len(parts), dtype, _shapes.resized(shape, axis, ends[-1]))
 
-    def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
-        layout, size = Layout.dense(device, signature.dtype, signature.shape), math.prod(signature.shape)
-        step = layout.strides[params["axis"]] * layout.dtype.itemsize
-        starts = (0, *params["ends"][:-1])
-        places = [(layout._replace(shape=spec.shape), start * step) for spec, start in zip(specs, starts, strict=True)]
+    def kernel(self, *layouts: Layout, axis: int, ends: tuple[int, ...]) -> Launch:
+        *parts, out = layouts
+        step = out.strides[axis] * out.dtype.itemsize
+        copies = [
+            (number, host.plan_copy(out._replace(shape=part.shape), part), (end - part.shape[axis]) * step)
+            for number, (part, end) in enumerate(zip(parts, ends, strict=True))
+            if part.shape[axis]
+        ]
 
-        def run(inputs: Sequence[Any]) -> Tensor:
-            buffer = allocate(device, layout.dtype, size)
-            for part, (place, offset) in zip(inputs, places, strict=True):
-                write(view(buffer, place, offset), part)
-            return view(buffer, layout)
+        def launch(*places: Any) -> None:
+            first = places[-1]  # an address, or a GPU's buffer and an offset
+            for number, copy, skip in copies:
+                copy(places[number], first + skip if type(first) is int else (first[0], first[1] + skip))
 
-        return run
+        return launch
+
+    def on_host(self, *parts: Any, axis: int, ends: tuple[int, ...]) -> Any:
+        return np.concatenate(parts, axis)
 
 
 def _part_gradient(number: int) -> Rule:

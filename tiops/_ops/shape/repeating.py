@@ -18,16 +18,16 @@ from tiops._errors import TraceError
 from tiops._ops.create.conversion import asarray
 from tiops._ops.create.filled import check_holds, full, positions
 from tiops._ops.elementwise import rounding
-from tiops._ops.index.gather import take
-from tiops._ops.index.primitives import is_on_gpu
+from tiops._ops.index.gather_scatter import is_on_gpu
+from tiops._ops.index.take import take
 from tiops._ops.index.updates import is_taped
 from tiops._ops.reduce import extremes
 from tiops._ops.reduce.scans import cumulative_sum
 from tiops._ops.reduce.sums import mean
 from tiops._ops.shape.joining import as_tensors, concat
 from tiops._ops.shape.views import SLICE, broadcast_to, embed, expand_dims, flip, reshape, sliced
-from tiops._ops.sort.ordering import searchsorted
 from tiops._ops.sort.quantiles import median
+from tiops._ops.sort.search import searchsorted
 from tiops._shapes import AxisLike, Shape, ShapeLike, resized
 from tiops._tensor import host
 from tiops._tensor.tensor import Tensor, TensorLike

@@ -41,6 +41,13 @@ def argsort(array: NDArray[Any], *, descending: bool, count: int) -> Any:
     return np.ascontiguousarray(np.argsort(array, kind="stable")[..., :count])
 
 
+def picked(array: NDArray[Any], order: NDArray[Any]) -> Any:
+    """Return each row's elements at its positions. A flat `take` is several times quicker than `take_along_axis`."""
+    if not array.flags.c_contiguous or not array.size:
+        return np.take_along_axis(array, order, -1)
+    return array.take(order + np.arange(0, array.size, array.shape[-1]).reshape(*array.shape[:-1], 1))
+
+
 def sort(array: NDArray[Any], *, descending: bool) -> NDArray[Any]:
     array = comparable(array[..., ::-1] if descending else array)
     result = np.sort(array, kind="stable" if array.dtype.kind == "c" else None)

@@ -1,4 +1,4 @@
-"""Stable sorts along the last axis on a GPU. No tape or graph sees them."""
+"""Stable sorts along the last axis on a GPU."""
 
 import itertools
 import math
@@ -7,15 +7,13 @@ from collections.abc import Callable
 from tiops import _shapes
 from tiops._backends.gpu import merge_sort
 from tiops._dtypes import int64
-from tiops._runtime import plans
 from tiops._runtime.memory.buffers import allocate, check_addressable, check_fits
 from tiops._tensor.copies import write
 from tiops._tensor.tensor import Layout, Tensor, view
 
 
-@plans.cached
 def plan_sort(
-    op: str, x: Layout, count: int, *, descending: bool = False, values: bool = True, positions: bool = True
+    op: str, x: Layout, count: int, *, descending: bool, values: bool, positions: bool
 ) -> Callable[[Tensor], list[Tensor]]:
     """Return a function that gives the first `count` elements in order of each row, their positions, or both.
 

@@ -17,9 +17,9 @@ from tiops._ops.elementwise import rounding
 from tiops._ops.elementwise.checks import checked
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.floating import isfinite, isnan
-from tiops._ops.index.gather import take_along_axis
+from tiops._ops.index.take import take_along_axis
 from tiops._ops.shape.views import moveaxis, reshape, sliced
-from tiops._ops.sort.sorting import sort
+from tiops._ops.sort.sort import sort
 from tiops._shapes import AxisLike, Shape
 from tiops._tensor import host
 from tiops._tensor.tensor import Tensor, TensorLike

@@ -9,15 +9,16 @@ from tiops._dispatch.interpreters import sized
 from tiops._ops.create.filled import full, ones, zeros
 from tiops._ops.elementwise.comparison import equal
 from tiops._ops.elementwise.floating import isnan
-from tiops._ops.index.gather import take
 from tiops._ops.index.nonzeros import flatnonzero, with_values
-from tiops._ops.index.scatter import scatter_add_along_axis
+from tiops._ops.index.put import scatter_add_along_axis
+from tiops._ops.index.take import take
 from tiops._ops.reduce import extremes
 from tiops._ops.reduce.scans import cumulative_sum
 from tiops._ops.shape.joining import concat
 from tiops._ops.shape.views import moveaxis, reshape, sliced
-from tiops._ops.sort.ordering import argsort, promoted_pair, search
-from tiops._ops.sort.sorting import sort
+from tiops._ops.sort.argsort import argsort
+from tiops._ops.sort.search import promoted_pair, search
+from tiops._ops.sort.sort import sort
 from tiops._runtime.process.locks import once
 from tiops._tensor.tensor import Tensor, TensorLike
 

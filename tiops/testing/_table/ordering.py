@@ -6,7 +6,7 @@ import numpy as np
 
 from tiops import _dtypes
 from tiops._ops.index import nonzeros
-from tiops._ops.sort import ordering, quantiles, sets, sorting
+from tiops._ops.sort import argsort, quantiles, search, sets, sort
 from tiops.testing._row import ANYWHERE, POSITIVE, Row
 
 _FEW = _dtypes.int16, _dtypes.float32, _dtypes.float64
@@ -39,21 +39,21 @@ def _between(name: str, *arguments: Any, kinds: str = "biuf") -> Row:
 
 
 ROWS = [
-    Row.moving("sort", lambda x: np.sort(x, 1, "stable"), lambda x: sorting.sort(x, 1), runs="numpy"),
+    Row.moving("sort", lambda x: np.sort(x, 1, "stable"), lambda x: sort.sort(x, 1), runs="numpy"),
     Row.moving(
-        "argsort", lambda x: np.argsort(x, 1, "stable"), lambda x: ordering.argsort(x, 1), runs="numpy", **_INDICES
+        "argsort", lambda x: np.argsort(x, 1, "stable"), lambda x: argsort.argsort(x, 1), runs="numpy", **_INDICES
     ),
     Row.moving(
         "topk",
         lambda x: np.sort(x, 1)[:, :-3:-1],
-        lambda x: sorting.topk(x, 2, 1).values,
+        lambda x: sort.topk(x, 2, 1).values,
         kinds="biuf",
         runs="numpy",
     ),
     Row.moving(
         "searchsorted",
         lambda x, y: np.searchsorted(np.sort(x, None), y),
-        lambda x, y: ordering.searchsorted(sorting.sort(x, None), y),
+        lambda x, y: search.searchsorted(sort.sort(x, None), y),
         (ANYWHERE,) * 2,
         **_INDICES,
     ),

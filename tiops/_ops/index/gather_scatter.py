@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes
-from tiops._backends import gather as gather_kernels
+from tiops._backends.gather import plan_keep_last
 from tiops._dispatch import interpreters
-from tiops._dispatch.apply import apply
+from tiops._dispatch.apply import apply, apply_all
 from tiops._dispatch.kinds.elementwise import COPY
-from tiops._dispatch.kinds.gather import Composite, Gather, write_at
+from tiops._dispatch.kinds.gather import Gather, Scatter, write_at
 from tiops._ops.create.filled import positions, zeros
 from tiops._ops.elementwise.comparison import where
-from tiops._ops.index.positions import Indices, Places, locate
+from tiops._ops.index.positions import Indices, Selection, locate
 from tiops._ops.index.segments import segment_sums
 from tiops._ops.index.updates import is_taped
 from tiops._ops.shape.views import reshape
-from tiops._ops.sort.on_gpu import plan_sort
-from tiops._ops.sort.ordering import argsort
+from tiops._ops.sort.argsort import Sort, argsort
 from tiops._runtime import engine, plans
 from tiops._runtime.memory.buffers import allocate
 from tiops._runtime.process.settings import quietly
@@ -27,7 +26,7 @@ from tiops._shapes import Shape
 from tiops._tensor import host
 from tiops._tensor.tensor import Layout, Tensor, view
 
-_plan_keep_last = plans.cached(gather_kernels.plan_keep_last)
+_plan_keep_last = plans.cached(plan_keep_last)
 
 
 def _start(tensor: Tensor) -> Any:
@@ -45,14 +44,14 @@ def is_on_gpu(x: Tensor) -> bool:
 
 
 def _gather_gradient(g: Tensor, shape: Shape, at: Tensor, start: int, stop: int, distinct: bool) -> Tensor:
-    return scatter_add(shape, Places(at, start, stop, distinct), g)
+    return scatter_add(shape, Selection(at, start, stop, distinct), g)
 
 
 GATHER = Gather(name="gather", inputs=("x", "at"), gradients={"x": _gather_gradient})
 
 
-def gather(x: Tensor, places: Places) -> Tensor:
-    return apply(GATHER, x, places.at, **places.params)
+def gather(x: Tensor, selection: Selection) -> Tensor:
+    return apply(GATHER, x, selection.at, **selection.params)
 
 
 def gather_by_index(op: str, x: Tensor, start: int, arrays: Sequence[Indices], *, distinct: bool = False) -> Tensor:
@@ -64,13 +63,13 @@ def gather_by_index(op: str, x: Tensor, start: int, arrays: Sequence[Indices], *
     return gather(x, locate(op, x, start, arrays, distinct=distinct))
 
 
-def scatter_into(target: Tensor, places: Places, values: Tensor) -> None:
-    """Write values, which broadcast to the places and do not overlap the target. No tape or graph is told."""
-    at, start, stop, distinct = places
+def scatter_into(target: Tensor, selection: Selection, values: Tensor) -> None:
+    """Write values, which broadcast to a selection and do not overlap the target. No tape or graph is told."""
+    at, start, stop, distinct = selection
     if not at.size or not target.size:
         return
     if target._layout.device != "cpu" and not distinct:
-        padded = (1,) * (len(places.shape_in(target.shape)) - values.ndim) + values.shape
+        padded = (1,) * (len(selection.shape_in(target.shape)) - values.ndim) + values.shape
         if math.prod(padded[start : start + at.ndim]) > 1:
             given, at = reshape(at, -1), _empty(at, at.shape)
             order = argsort(given)
@@ -80,57 +79,51 @@ def scatter_into(target: Tensor, places: Places, values: Tensor) -> None:
 
 def _scattered(x: Tensor, at: Tensor, values: Tensor, **params: Any) -> Tensor:
     out = apply(COPY, x)
-    scatter_into(out, Places(at, **params), values)
+    scatter_into(out, Selection(at, **params), values)
     return out
 
 
 def _kept_gradient(g: Tensor, at: Tensor, start: int, stop: int, distinct: bool) -> Tensor:
-    return scatter(g, Places(at, start, stop, distinct), zeros((), g.dtype, device=g.device))
+    return scatter(g, Selection(at, start, stop, distinct), zeros((), g.dtype, device=g.device))
 
 
 def _written_gradient(g: Tensor, at: Tensor, start: int, stop: int, distinct: bool) -> Tensor:
     """A value that a later one overwrote has no gradient."""
-    found = gather(g, Places(at, start, stop, distinct))
+    found = gather(g, Selection(at, start, stop, distinct))
     if distinct:
         return found
-    turns, flat = positions(at.shape, _dtypes.int64, at.device), Places(at, 0, 1)
+    turns, flat = positions(at.shape, _dtypes.int64, at.device), Selection(at, 0, 1)
     last = scatter(zeros(math.prod(g.shape[start:stop]), _dtypes.int64, device=at.device), flat, turns)
     return where(reshape(gather(last, flat) == turns, (*at.shape, *[1] * (g.ndim - stop))), found, 0)
 
 
-SCATTER = Composite(
+SCATTER = Scatter(
     name="scatter",
     inputs=("x", "at", "values"),
-    rule=lambda x, at, values, **params: x,
     function=_scattered,
     gradients={"x": _kept_gradient, "values": _written_gradient},
 )
 
 
-def scatter(x: Tensor, places: Places, values: Tensor) -> Tensor:
-    """Return a copy of x with values of its dtype at some places. Of those for one place, the last is kept."""
-    return apply(SCATTER, x, places.at, values, **places.params)
+def scatter(x: Tensor, selection: Selection, values: Tensor) -> Tensor:
+    """Return a copy of x with values of its dtype in a selection. Of those for one element, the last is kept."""
+    return apply(SCATTER, x, selection.at, values, **selection.params)
 
 
-def _sorted(keys: Tensor) -> Sequence[Tensor]:
-    """Return a vector in order, and where each element was."""
-    if keys._layout.device != "cpu":
-        return plan_sort("scatter_add", keys._layout, keys.size)(keys)
-    order = argsort(keys)
-    return gather(keys, Places(order, 0, 1)), order
+_SORT = Sort(name="scatter_add", outputs=("keys", "order"))
 
 
 def _added(at: Tensor, values: Tensor, *, to: Shape, start: int, stop: int, distinct: bool) -> Tensor:
     device, dtype = values._layout[:2]
     if distinct or not values.size or 0 in to:
         out = zeros(to, dtype, device=device)
-        scatter_into(out, Places(at, start, stop, distinct), values)
+        scatter_into(out, Selection(at, start, stop, distinct), values)
         return out
     outer, size, inner = map(math.prod, (to[:start], to[start:stop], to[stop:]))
     keys, terms = reshape(at, -1), reshape(values, (outer, at.size, inner))
     with engine.lock:  # or another thread could move the engine to a GPU on the way
         if device != "cpu" or (engine.runs_kernels(device) and _dtypes.is_inexact(dtype)):
-            keys, order = _sorted(keys)
+            keys, order = apply_all(_SORT, keys, descending=False)
             out = segment_sums(keys, order, terms, zeros((outer, size, inner), dtype, device=device))
             return view(out._buffer, Layout.dense(device, dtype, to))
     sums = np.zeros((outer, size, inner), _dtypes.widest(dtype))  # integers add exactly in any order
@@ -143,15 +136,14 @@ def _added(at: Tensor, values: Tensor, *, to: Shape, start: int, stop: int, dist
     return host.from_result("scatter_add", host.converted(sums, dtype).reshape(to), device, [])
 
 
-SCATTER_ADD = Composite(
+SCATTER_ADD = Scatter(
     name="scatter_add",
     inputs=("at", "values"),
-    rule=lambda at, values, to, **params: values._replace(shape=to),
     function=_added,
-    gradients={"values": lambda g, at, start, stop, distinct: gather(g, Places(at, start, stop, distinct))},
+    gradients={"values": lambda g, at, start, stop, distinct: gather(g, Selection(at, start, stop, distinct))},
 )
 
 
-def scatter_add(shape: Shape, places: Places, values: Tensor) -> Tensor:
-    """Return zeros of a shape, plus numbers at some places. The order of the additions depends only on the places."""
-    return apply(SCATTER_ADD, places.at, values, to=shape, **places.params)
+def scatter_add(shape: Shape, selection: Selection, values: Tensor) -> Tensor:
+    """Return zeros of a shape, plus numbers in a selection. The order of the additions depends only on that."""
+    return apply(SCATTER_ADD, selection.at, values, to=shape, **selection.params)

@@ -3,8 +3,8 @@
 from tiops._dispatch.apply import as_tensor
 from tiops._dispatch.interpreters import sized
 from tiops._ops.create.conversion import asarray
+from tiops._ops.index.gather_scatter import gather, gather_by_index
 from tiops._ops.index.positions import as_indices, locate_along
-from tiops._ops.index.primitives import gather, gather_by_index
 from tiops._ops.shape.views import reshape
 from tiops._shapes import parse_axis
 from tiops._tensor.tensor import Tensor, TensorLike

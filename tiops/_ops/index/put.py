@@ -10,8 +10,8 @@ from tiops._errors import TraceError
 from tiops._ops.create.conversion import asarray, astype
 from tiops._ops.create.filled import ones
 from tiops._ops.index.assignment import as_values, modify, put
-from tiops._ops.index.positions import Places, as_indices, locate_along
-from tiops._ops.index.primitives import scatter_add
+from tiops._ops.index.gather_scatter import scatter_add
+from tiops._ops.index.positions import Selection, as_indices, locate_along
 from tiops._ops.reduce import extremes
 from tiops._ops.shape.views import broadcast_to, expand_dims
 from tiops._shapes import Shape, integers, parse_axis
@@ -22,16 +22,16 @@ from tiops._tensor.tensor import Tensor, TensorLike, view
 def scatter_add_along_axis(shape: Shape, indices: TensorLike, values: Tensor, axis: int) -> Tensor:
     """Return zeros of a shape, with each value added at its index along an axis: the adjoint of `take_along_axis`."""
     name, device = "scatter_add", values._layout.device
-    places = locate_along(name, shape, as_indices(name, indices, device), parse_axis(name, axis, len(shape)), device)
-    return scatter_add(shape, places, broadcast_to(values, places.at.shape))
+    selection = locate_along(name, shape, as_indices(name, indices, device), parse_axis(name, axis, len(shape)), device)
+    return scatter_add(shape, selection, broadcast_to(values, selection.at.shape))
 
 
 def _put_along_axis(x: Tensor, indices: TensorLike, values: TensorLike, axis: int | None) -> None:
     name, device = "put_along_axis", x._layout.device
     shape, at = ((x.size,), 0) if axis is None else (x.shape, parse_axis(name, axis, x.ndim))
     ready, target = as_values(name, values, x), x if x.ndim else expand_dims(x)
-    places = locate_along(name, shape, as_indices(name, indices, device), at, device)
-    put(name, target, places._replace(stop=target.ndim), ready)
+    selection = locate_along(name, shape, as_indices(name, indices, device), at, device)
+    put(name, target, selection._replace(stop=target.ndim), ready)
 
 
 def put_along_axis(arr: Tensor, indices: TensorLike, values: TensorLike, axis: int | None) -> None:
@@ -77,5 +77,5 @@ def bincount(x: TensorLike, /, weights: TensorLike | None = None, minlength: int
         raise ValueError(f"bincount: weights of shape {terms.shape} do not match x's, {indices.shape}")
     indices = astype(indices, int32) if indices.itemsize < 4 else indices
     shape = (max(_bins(indices), least),)
-    sums = scatter_add(shape, Places(indices if indices.dtype.kind == "i" else astype(indices, int64), 0, 1), terms)
+    sums = scatter_add(shape, Selection(indices if indices.dtype.kind == "i" else astype(indices, int64), 0, 1), terms)
     return sums if weights is None or is_inexact(sums.dtype) else astype(sums, get_default_dtype())
