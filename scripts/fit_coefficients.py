@@ -29,7 +29,7 @@ def render(name: str) -> str:
             lines += [*(f"        {item!r}," for item in domain + coefficients), "    ),"]
         lines.append("}")
     head = [f'"""Written by scripts/fit_coefficients.py from scripts/fits/{name}.py."""', ""]
-    head += ["from tiops._scalar.polynomial import Polynomial"] * ("DOUBLE" in used)
+    head += ["from tiops._scalar.constants import Polynomial"] * ("DOUBLE" in used)
     head.append(f"from tiops._scalar.precision import {', '.join(sorted(used))}")
     return "\n".join(head + lines) + "\n"
 

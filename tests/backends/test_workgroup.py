@@ -14,6 +14,7 @@ from tiops._backends.gpu import workgroup
 from tiops._backends.walk import Job, Operand
 from tiops._runtime import engine
 from tiops._runtime.codegen import ir
+from tiops._scalar.control import when
 
 pytestmark = pytest.mark.gpu_only
 
@@ -34,9 +35,9 @@ class Rotate:
             group.barrier()
             row[lane] = value
         group.barrier()
-        with workgroup.when(lane < group.lanes - 1):
+        with when(lane < group.lanes - 1):
             group.store(1, row[lane + 1], lane)
-        with workgroup.when(lane == 0):
+        with when(lane == 0):
             group.store(1, row[0], lane + (group.lanes - 1))
 
 
@@ -105,7 +106,7 @@ def test_a_missing_barrier_is_caught(missing, rows, running, monkeypatch):
 class Diverge:
     @ir.traced
     def compute(self, group):
-        with workgroup.when(group.lane == 1):
+        with when(group.lane == 1):
             group.barrier()
         group.store(1, group.load(0, group.lane), group.lane)
 

@@ -11,16 +11,9 @@ from tiops._backends.map import plan_work
 from tiops._backends.walk import Job, Launch, Operand, Walk
 from tiops._dtypes import DType, int64
 from tiops._runtime.codegen import ir
-from tiops._scalar.control import require
+from tiops._scalar.control import require, when
 from tiops._scalar.values import Bool, Int, select
 from tiops._shapes import Shape, Strides
-
-
-def _integer(walk: Walk, slot: int, shift: Int | None = None) -> Int:
-    """Load an integer, in the type of the walk's own positions."""
-    value = walk.load(slot, shift)
-    assert isinstance(value, Int)
-    return value.to(walk.index().type)
 
 
 def _shift(walk: Walk, position: Int) -> Int:
@@ -49,7 +42,7 @@ def checked(index: Int, size: Int) -> tuple[Int, Bool]:
 class _Gather:
     @ir.traced
     def compute(self, walk: Walk) -> None:
-        walk.store(2, walk.load(1, _shift(walk, _integer(walk, 0).at_least(0))))
+        walk.store(2, walk.load(1, _shift(walk, walk.load_index(0).at_least(0))))
 
 
 @dataclass(frozen=True)
@@ -80,8 +73,8 @@ def plan_gather(device: str, shape: Shape, operands: Sequence[Operand], sizes: S
 class _Scatter:
     @ir.traced
     def compute(self, walk: Walk) -> None:
-        position = _integer(walk, 0)
-        with ir.when((position >= 0).expr):
+        position = walk.load_index(0)
+        with when(position >= 0):
             walk.store(2, walk.load(1), _shift(walk, position))
 
 
@@ -95,8 +88,8 @@ class _KeepLast:
     @ir.traced
     def compute(self, walk: Walk) -> None:
         here, last = walk.index(), walk.number(0)
-        source = _integer(walk, 1, here)
-        position, following = walk.load(0, source), walk.load(0, _integer(walk, 1, (here + 1).at_most(last)))
+        source = walk.load_index(1, here)
+        position, following = walk.load(0, source), walk.load(0, walk.load_index(1, (here + 1).at_most(last)))
         assert isinstance(position, Int)
         assert isinstance(following, Int)
         walk.store(2, select((here < last) & (position == following), -1, position), source)

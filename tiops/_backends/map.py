@@ -8,7 +8,7 @@ from typing import Any
 
 from tiops._backends.cost import cost_of
 from tiops._backends.cpu import schedule as cpu
-from tiops._backends.cpu.tiling import Part, crossing_axis, tiled
+from tiops._backends.cpu.transposed import Part, crossing_axis, tiled
 from tiops._backends.gpu import packed, transposed
 from tiops._backends.gpu import schedule as gpu
 from tiops._backends.walk import Job, Launch, Operand, Walk, shifted
@@ -140,7 +140,7 @@ def _in_order_of_last(job: Job) -> Job:
     strides = job.operands[-1].strides or ()
     axes = sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
     operands = [Operand(o.dtype, o.strides and tuple(o.strides[axis] for axis in axes)) for o in job.operands]
-    return replace(job, shape=tuple(job.shape[axis] for axis in axes), operands=operands)
+    return job._replace(shape=tuple(job.shape[axis] for axis in axes), operands=operands)
 
 
 def _plan_packed(device: str, work: _Map, shape: Shape, operands: Sequence[Operand]) -> Launch:

@@ -18,7 +18,7 @@ from tiops._runtime.bindings import ti
 from tiops._runtime.codegen import intrinsics, ir
 from tiops._runtime.codegen.ir import Template
 from tiops._runtime.engine import engine_for
-from tiops._scalar.control import Variable
+from tiops._scalar.control import Variables
 from tiops._scalar.values import Int, Value, integer, select
 from tiops._shapes import Shape, Strides
 
@@ -61,18 +61,14 @@ class Fold(Protocol):
     def finish(self, state: Sequence[Value], scalars: Sequence[Value]) -> Sequence[Value]: ...
 
 
-class _State:
+class _State(Variables):
     """A fold's state for one output element."""
 
-    def __init__(self, initial: Sequence[Value]) -> None:
-        self._variables = [Variable(value) for value in initial]
-
     def get(self, j: Any) -> list[Value]:
-        return [variable.value for variable in self._variables]
+        return self.values
 
     def set(self, j: Any, state: Sequence[Value]) -> None:
-        for variable, value in zip(self._variables, state, strict=True):
-            variable.value = value
+        self.values = state
 
 
 class _TileState:
@@ -141,7 +137,7 @@ class _Reduce:
     @ir.traced
     def next_run(self, walk: cpu.CpuWalk) -> ir.Expr:
         # Each element of a strided run has a cache line of its own, and the next term is likely to be in it.
-        tile = _STRIDED_TILE if cpu.Motion.STRIDED in walk.motions[: self.folding.inputs] else _TILE
+        tile = _STRIDED_TILE if cpu.Access.STRIDED in walk.accesses[: self.folding.inputs] else _TILE
         return walk.next_run(self._find_longer(walk, walk.next_index()).at_most(tile)).ptr
 
     @ir.traced

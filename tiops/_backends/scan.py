@@ -6,34 +6,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from tiops._backends.gpu.workgroup import Shared, Workgroup, plan_groups, put, when
+from tiops._backends.gpu.workgroup import Shared, Workgroup, plan_groups, put
 from tiops._backends.map import plan_work
 from tiops._backends.walk import Job, Launch, Operand, Walk
 from tiops._dtypes import DType
 from tiops._math.reduce.accumulators import MOST_TERMS, Mergeable, State, as_term
 from tiops._runtime.codegen import ir
-from tiops._scalar.control import Variable, leave_if, repeat
+from tiops._scalar.control import Variable, Variables, leave_if, repeat, when
 from tiops._scalar.formats import format_of
 from tiops._scalar.values import Int, Value
 from tiops._shapes import Shape
 
 _BLOCK_BITS = MOST_TERMS.bit_length() - 1
-
-
-class _Running:
-    """A state that a loop advances."""
-
-    def __init__(self, start: State) -> None:
-        self._variables = [Variable(part) for part in start]
-
-    @property
-    def state(self) -> State:
-        return [variable.value for variable in self._variables]
-
-    @state.setter
-    def state(self, new: State) -> None:
-        for variable, value in zip(self._variables, new, strict=True):
-            variable.value = value
 
 
 @dataclass(frozen=True)
@@ -92,17 +76,17 @@ class ScanBlock:
     @ir.traced
     def compute(self, walk: Walk) -> None:
         scan = self.scan
-        running, left = _Running(scan.start(walk)), scan.left(walk)
+        running, left = Variables(scan.start(walk)), scan.left(walk)
         with repeat(MOST_TERMS) as turn:
             place = turn.to(left.type)
             leave_if(place >= left)
-            before = running.state
+            before = running.values
             after = scan.step(before, scan.load(walk, place))
             if scan.gives != "total":
                 scan.store(walk, scan.given(before, after), place)
-            running.state = after
+            running.values = after
         if scan.gives == "total":
-            scan.store(walk, running.state)
+            scan.store(walk, running.values)
         walk.report_faults()
 
 
@@ -135,7 +119,7 @@ class _Strips:
 
     def sweep(self, start: State, *, stores: bool) -> State:
         """Return the state after this lane's block."""
-        group, scan, running = self._group, self._scan, _Running(start)
+        group, scan, running = self._group, self._scan, Variables(start)
         left, strip = Variable(self._left - (group.lane << _BLOCK_BITS)), Variable(group.lane * (self._width + 1))
         results = self._arrays[: len(scan.outputs(group))]  # each takes the place of its input
         with repeat(MOST_TERMS // self._width) as turn:
@@ -145,16 +129,16 @@ class _Strips:
             group.barrier()
             with repeat(self._width) as column:
                 leave_if(first + column >= left.value)
-                before, at = running.state, strip.value + column
+                before, at = running.values, strip.value + column
                 after = scan.step(before, [array[at] for array in self._arrays])
                 if stores:
                     put(results, at, scan.given(before, after))
-                running.state = after
+                running.values = after
             group.barrier()
             if stores:
                 with self._moves(first) as (place, at):
                     scan.store(group, [array[at] for array in results], place)
-        return running.state
+        return running.values
 
 
 @dataclass(frozen=True)
@@ -177,17 +161,17 @@ class ScanTile:
         totals: list[Shared[Value]] = [group.shared(part, group.lanes) for part in accumulator.start()]
         put(totals, lane, self._handed_on(strips.sweep(accumulator.start(), stores=False)))
         group.barrier()
-        running = _Running(scan.start(group))
+        running = Variables(scan.start(group))
         blocks = (scan.left(group) - 1 >> _BLOCK_BITS) + 1
         merged = Variable(blocks if scan.gives == "total" else lane.at_most(blocks))
         with repeat(MOST_TERMS) as block:
             leave_if(block >= merged.value)
-            running.state = accumulator.merge(running.state, [array[block] for array in totals])
+            running.values = accumulator.merge(running.values, [array[block] for array in totals])
         if scan.gives == "total":
             with when(lane == 0):
-                scan.store(group, running.state)
+                scan.store(group, running.values)
         else:
-            strips.sweep(accumulator.merge(accumulator.start(), self._handed_on(running.state)), stores=True)
+            strips.sweep(accumulator.merge(accumulator.start(), self._handed_on(running.values)), stores=True)
 
     def _handed_on(self, state: State) -> State:
         parts = zip(self.scan.accumulator.parts, state, strict=True)

@@ -8,7 +8,7 @@ from tiops._backends.walk import Job, Launch, Operand, Walk
 from tiops._dtypes import DType, int64, widened
 from tiops._math.reduce import summation
 from tiops._runtime.codegen import ir
-from tiops._scalar.control import Variable, leave_if, repeat
+from tiops._scalar.control import Variables, leave_if, repeat, when
 from tiops._scalar.values import Int, select
 from tiops._shapes import Shape, Strides
 
@@ -22,33 +22,26 @@ class _RunSums:
     def compute(self, walk: Walk) -> None:
         count, spacing, step, stride, inner, carries, by_key = map(walk.number, range(7))
 
-        def integer_at(slot: int, at: Int) -> Int:
-            value = walk.load(slot, at)
-            assert isinstance(value, Int)
-            return value.to(at.type)
-
         def key_at(at: Int) -> Int:
-            return integer_at(_KEYS, at.clamp(0, count - 1) * spacing)
+            return walk.load_index(_KEYS, at.clamp(0, count - 1) * spacing)
 
         row = walk.position(_ROW, None)
         start = row * step
         key, end = key_at(start), ((start | BLOCK - 1) + 1).at_most(count)
         wanted = (by_key == 0) | ((key >= 0) & ((start == 0) | (key_at(start - 1) != key)))
-        with ir.when(wanted.expr):
-            state = [Variable(part) for part in summation.start(walk.formats[_CARRIES].zero())]
+        with when(wanted):
+            state = Variables(summation.start(walk.formats[_CARRIES].zero()))
 
             def add(slot: int, shift: Int) -> None:
-                added = summation.step(tuple(part.value for part in state), walk.load(slot, shift))
-                for part, value in zip(state, added, strict=True):
-                    part.value = value
+                state.values = summation.step(tuple(state.values), walk.load(slot, shift))
 
             with repeat(BLOCK) as turn:
                 at = start + turn.to(start.type)
                 leave_if((at >= end) | (key_at(at) != key))
-                add(_TERMS, select(spacing == 1, integer_at(_ORDER, at), at) * stride)
-            with ir.when(((carries != 0) & (end < count) & (key_at(end) == key)).expr):
+                add(_TERMS, select(spacing == 1, walk.load_index(_ORDER, at), at) * stride)
+            with when((carries != 0) & (end < count) & (key_at(end) == key)):
                 add(_CARRIES, (end >> BLOCK.bit_length() - 1) * inner)
-            total = summation.finish(tuple(part.value for part in state))
+            total = summation.finish(tuple(state.values))
             walk.store(_SUMS, total, select(by_key == 0, row, key) * inner)
 
 

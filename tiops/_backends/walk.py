@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from tiops._dtypes import DType, uint8
@@ -44,14 +43,13 @@ def shifted(argument: Any, skip: int) -> Any:
     return argument + skip if isinstance(argument, int) else (argument[0], argument[1] + skip)
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """One use of a kernel. Only `work`, the dtypes and the class of each layout decide what is compiled."""
 
     work: Hashable  # the kernel's second template: what to do at each element
     shape: Shape
     operands: Sequence[Operand]  # inputs, then outputs
-    numbers: Sequence[int] = field(default=())  # run-time integers that `work` reads with `Walk.number`
+    numbers: Sequence[int] = ()  # run-time integers that `work` reads with `Walk.number`
     cost: int = 1  # elements read for each one of the walk
     together: int = 1  # neighbouring elements that the work takes at each step, of dense views
     staged: Sequence[int] = ()  # inputs to transpose first, where the last two axes are a tile; only on the CPU
@@ -60,7 +58,7 @@ class Job:
 
     def merged(self) -> tuple[Shape, list[Operand]]:
         """Return the shape and the operands with as few axes as the views allow."""
-        if self.staged:
+        if self.staged or (len(self.shape) == 1 and self.shape[0] > 1):
             return self.shape, [*self.operands]
         shape, merged = merge_axes(self.shape, [o.strides for o in self.operands if o.strides is not None])
         strides = iter(merged)
@@ -105,6 +103,12 @@ class Walk(ABC):
         if slot in self.counters:
             return self.position(slot, shift)
         return self.formats[slot].decode(self._read(slot, shift))
+
+    def load_index(self, slot: int, shift: Int | None = None) -> Int:
+        """Load an integer, in the type of `index`."""
+        value = self.load(slot, shift)
+        assert isinstance(value, Int)
+        return value.to(self.index().type)
 
     def store(self, slot: int, value: Value, shift: Int | None = None) -> None:
         self.written.add(slot)

@@ -12,8 +12,7 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple, NewType
 
 from tiops import _dtypes
-from tiops._backends.cpu.words import LINE
-from tiops._runtime.memory.buffers import allocate
+from tiops._runtime.memory.buffers import CACHE_LINE, allocate
 from tiops._runtime.profiling import section
 from tiops._tensor.tensor import Layout, view
 
@@ -84,7 +83,7 @@ class LaunchList:
 
     def scratch(self, layout: Layout) -> Register:
         """Make the launch argument of a dense array that only kernels use."""
-        nbytes = -(-math.prod(layout.shape) * layout.dtype.itemsize // LINE) * LINE
+        nbytes = -(-math.prod(layout.shape) * layout.dtype.itemsize // CACHE_LINE) * CACHE_LINE
         used = self._constants[self._shared[0]] if self._shared else 0
         if layout.device != "cpu" or nbytes > min(_MOST_PIECE_BYTES, _MOST_SHARED_BYTES - used):
             return self._place(buffer := self._buffer(layout), f"{buffer}.at(0)")

@@ -9,7 +9,7 @@ import numpy as np
 
 from tiops._dispatch.inputs import from_array
 from tiops._interop.atomic import replacing
-from tiops._interop.formats import FORMATS, LONE_KEY, Array, Metadata, Unsupported
+from tiops._interop.file_formats import FORMATS, LONE_KEY, Array, Metadata, Unsupported
 from tiops._ops.create.conversion import to_numpy
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike

@@ -60,10 +60,10 @@ class Engine:
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """Return the kernel that `build` compiles, which it does once for each key."""
         with lock:
-            if key not in self.kernels:
+            kernel: T | None = self.kernels.get(key)
+            if kernel is None:
                 with interrupts.deferred():
-                    self.kernels[key] = build()
-            kernel: T = self.kernels[key]
+                    kernel = self.kernels[key] = build()
             return kernel
 
     def _save_and_stop(self) -> None:

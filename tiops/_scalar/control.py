@@ -1,8 +1,8 @@
 """Run-time loops and branches, mutable variables and input checks in scalar code."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Generic
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Generic
 
 from tiops._runtime.codegen import ir
 from tiops._scalar import target
@@ -35,6 +35,27 @@ class Variable(Generic[V]):
             ir.assign_if(condition.expr, slot, part.expr)
 
 
+class Variables:
+    """Several Variables that are read and assigned together."""
+
+    def __init__(self, initial: Iterable[Value]) -> None:
+        self._variables = [Variable(value) for value in initial]
+
+    @property
+    def values(self) -> list[Any]:
+        return [variable.value for variable in self._variables]
+
+    @values.setter
+    def values(self, new: Iterable[Value]) -> None:
+        for variable, value in zip(self._variables, new, strict=True):
+            variable.value = value
+
+
+def when(condition: Bool) -> AbstractContextManager[None]:
+    """Run the block where a condition holds. Results leave it only through Variables and memory."""
+    return ir.when(condition.expr)
+
+
 @contextmanager
 def repeat(count: int) -> Iterator[Int]:
     """Run the block up to `count` times, and yield the counter. Results leave the block only through Variables.
@@ -53,7 +74,7 @@ def repeat(count: int) -> Iterator[Int]:
 
 def leave_if(condition: Bool) -> None:
     """End the innermost `repeat`."""
-    with ir.when(condition.expr):
+    with when(condition):
         ir.leave_loop()
 
 
@@ -72,7 +93,7 @@ def _branched(condition: Bool, special: Callable[[], V], usual: V) -> V:
     current, result = target.current(), Variable(usual)
     current.iterations += 2 * current.repeats
     # Mesa turns a short branch into selects unless it holds a loop. This one always ends after a turn.
-    with ir.when(condition.expr), ir.forever():
+    with when(condition), ir.forever():
         result.value = special()
         leave_if((result.value.parts()[0].to("u32") & Int(current.zero, "u32")) != RARE_MARK)
     return result.value

@@ -10,9 +10,10 @@ This class does all that it can on the bits, which no fast-math option touches. 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, TypeAlias
+from functools import singledispatch, update_wrapper
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 Real: TypeAlias = "Float | float | Fraction"
+P = ParamSpec("P")
+R = TypeVar("R")
+Version = TypeVar("Version", bound=Callable[..., Any])
 
 
 def bits_of(number: float | Fraction, precision: Precision) -> int:
@@ -103,7 +107,7 @@ class Float(Value):
         return result
 
     def shortened(self) -> Float:
-        """Drop any digits that a `widened` value has beyond its precision's. The steps of exact sums rely on that."""
+        """Drop any digits that a `widened` value has beyond its precision's. The division of pairs relies on that."""
         return self
 
     def split_product(self, other: Float) -> tuple[Float, Float]:
@@ -274,3 +278,40 @@ class Float(Value):
         else:
             whole = select(negative, 0, select(exponent >= width, -1, whole))
         return select((exponent < 0) | self.is_nan(), 0, whole).to(type_)
+
+
+class overloadable(Generic[P, R]):
+    """Lets a kind of float have its own version of a function that is written for all of them.
+
+    As `functools.singledispatch`, but a pair or a complex number dispatches on the floats that it holds.
+    """
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        self._versions = singledispatch(function)
+        update_wrapper(self, function)
+
+    def on(self, kind: type) -> Callable[[Version], Version]:
+        """Decorate the version for a kind of float."""
+
+        def register(version: Version) -> Version:
+            self._versions.register(kind, version)
+            return version
+
+        return register
+
+    def __call__(self, *arguments: P.args, **options: P.kwargs) -> R:
+        first = arguments[0]
+        return self._versions.dispatch(type(getattr(first, "high", getattr(first, "real", first))))(
+            *arguments, **options
+        )
+
+
+def times(x: Float, factor: Float, exponent: Int | int = 0) -> Float:
+    """Return `x * factor * 2**exponent` for any x, and keep the digits of a subnormal x or result, on GPUs too.
+
+    The factor must be neither subnormal nor near overflow.
+    """
+    mantissa, own = x.split()
+    product = select(x.is_zero() | ~x.is_finite(), x, mantissa.with_sign_of(x)) * factor
+    limit = 2 * x.precision.bias - 2
+    return select(product.is_finite(), product.scaled((own + exponent).clamp(-limit, limit)), product)

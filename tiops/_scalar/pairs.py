@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tiops._runtime.codegen import ir
-from tiops._scalar.floats import Float
-from tiops._scalar.overloads import overloadable
+from tiops._scalar.floats import Float, overloadable
 from tiops._scalar.values import Bool, Int, Value, select
 
 if TYPE_CHECKING:
@@ -88,15 +87,15 @@ def as_pair(x: Float) -> Pair:
 
 @overloadable
 def exact_sum(a: Float, b: Float) -> Pair:
-    total = (a + b).shortened()
-    b_part = (total - a).shortened()
+    total = a + b
+    b_part = total - a
     return Pair(total, (a - (total - b_part)) + (b - b_part))
 
 
 @overloadable
 def ordered_sum(larger: Float, smaller: Float) -> Pair:
     """Add exactly, in half the steps of `exact_sum`, when `larger` is zero or has no lower an exponent."""
-    total = (larger + smaller).shortened()
+    total = larger + smaller
     return Pair(total, smaller - (total - larger))
 
 

@@ -3,7 +3,7 @@
 import math
 import tracemalloc
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -17,11 +17,11 @@ from tiops import _dtypes, to_tensor
 from tiops._backends.gpu import matmul as kernels
 from tiops._backends.gpu import schedule as gpu
 from tiops._backends.gpu.matmul.tiles import Tiles
-from tiops._backends.gpu.workgroup import plan_groups, when
+from tiops._backends.gpu.workgroup import plan_groups
 from tiops._ops.linalg import matmul
 from tiops._runtime import plans
 from tiops._runtime.codegen import ir
-from tiops._scalar.control import Variable
+from tiops._scalar.control import Variable, when
 from tiops._scalar.values import integer
 from tiops.testing import check_grad, ulp_error
 
@@ -324,7 +324,7 @@ class FirstLoads:
 @pytest.mark.usefixtures("own_plans")
 def test_neighbouring_lanes_read_neighbouring_memory(n, side, monkeypatch):
     def plan(device, job):
-        return plan_groups(device, replace(job, work=FirstLoads(job.work, len(job.operands) - 3 + side)))
+        return plan_groups(device, job._replace(work=FirstLoads(job.work, len(job.operands) - 3 + side)))
 
     monkeypatch.setattr(kernels, "plan_groups", plan)
     for matrix in tiops.ones((256, 128), "i4"), tiops.ones((128, 256), "i4").T:

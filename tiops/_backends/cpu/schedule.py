@@ -9,15 +9,16 @@ from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import Any
 
-from tiops._backends.cpu import staging
-from tiops._backends.cpu.tasks import FIELDS, ROOM, Kernel, is_stopped, plan_tasks
-from tiops._backends.cpu.words import LINE, Called, Words, index
+from tiops._backends.cpu import transposed
+from tiops._backends.cpu.abi import KernelTemplate, Struct, index
+from tiops._backends.cpu.tasks import PARAMETERS, SCRATCH, Kernel, is_stopped, plan_tasks
 from tiops._backends.walk import Job, Launch, Operand, Walk
 from tiops._dtypes import DType
 from tiops._runtime.codegen import intrinsics, ir
 from tiops._runtime.cpu_call import load_kernel
 from tiops._runtime.engine import Engine
-from tiops._scalar.control import Variable
+from tiops._runtime.memory.buffers import CACHE_LINE
+from tiops._scalar.control import Variable, when
 from tiops._scalar.values import Bool, Int, integer, select
 
 _WORK_A_THREAD = 1 << 19  # operations, which take some microseconds
@@ -25,11 +26,11 @@ _MEMORY_OPERATIONS = 16  # what an element's loads and stores count for
 _STREAM_BYTES, _AHEAD_BYTES = 512, 3072
 _SHORT_BODY, _STREAMED_BODY = 20, 40  # operations
 _LONGEST_RUN = 1 << 30
-_TURNS_A_LOOK = 1 << 14  # of all of a thread's loops, between two looks for Ctrl-C
+_TURNS_A_POLL = 1 << 14  # of all of a thread's loops, between two polls for Ctrl-C
 
 
-class Motion(Enum):
-    """How an operand moves along the last axis."""
+class Access(Enum):
+    """How an operand is accessed along the last axis."""
 
     SCALAR = auto()
     REPEATED = auto()
@@ -38,17 +39,17 @@ class Motion(Enum):
     STAGED = auto()  # strided, but read from a contiguous copy of the tile
 
 
-def _motion(operand: Operand, together: int) -> Motion:
+def _access(operand: Operand, together: int) -> Access:
     if operand.strides is None:
-        return Motion.SCALAR
-    return {0: Motion.REPEATED, together: Motion.CONTIGUOUS}.get(operand.strides[-1], Motion.STRIDED)
+        return Access.SCALAR
+    return {0: Access.REPEATED, together: Access.CONTIGUOUS}.get(operand.strides[-1], Access.STRIDED)
 
 
-class CpuWalk(Walk, Called):
-    def __init__(self, dtypes: Sequence[DType | None], numbers: int, motions: Sequence[Motion], together: int) -> None:
+class CpuWalk(Walk, KernelTemplate):
+    def __init__(self, dtypes: Sequence[DType | None], numbers: int, accesses: Sequence[Access], together: int) -> None:
         super().__init__(dtypes, numbers)
-        self.motions, self._together = motions, together
-        self.room_bytes = -(-8 * (len(ROOM) + len(motions)) // LINE) * LINE
+        self.accesses, self._together = accesses, together
+        self.scratch_bytes = -(-8 * (len(SCRATCH) + len(accesses)) // CACHE_LINE) * CACHE_LINE
         self.operations = 0
         self.may_not_end = False
 
@@ -56,57 +57,60 @@ class CpuWalk(Walk, Called):
         return self._numbers[which]
 
     def reserve(self, nbytes: int) -> tuple[Int, int]:
-        """Return the address of the thread's room, and the offset there of some whole cache lines for the kernel."""
-        self.room_bytes += nbytes
-        return self._room.address, self.room_bytes - nbytes
+        """Return the address of the thread's scratch, and the offset there of some whole cache lines for the kernel."""
+        self.scratch_bytes += nbytes
+        return self._scratch.address, self.scratch_bytes - nbytes
 
     @ir.traced
     def begin(self) -> None:
-        self._room = room = self.argument(ROOM)
-        self._block = block = Words(room["block"], FIELDS)
+        self._scratch = scratch = self.argument(SCRATCH)
+        self._block = block = Struct(scratch["block"], PARAMETERS)
         self.target.zero = (block["rank"] >> 32).to("u32").expr
-        count = len(self.motions)
+        count = len(self.accesses)
         self._numbers = [block[2 * count + which] for which in range(self.number_count)]
         self._scalars = {
-            slot: self._words(slot, block.address + 8 * (len(FIELDS) + 2 * slot), index(0))
-            for slot, motion in enumerate(self.motions)
-            if motion is Motion.SCALAR
+            slot: self._words(slot, block.address + 8 * (len(PARAMETERS) + 2 * slot), index(0))
+            for slot, access in enumerate(self.accesses)
+            if access is Access.SCALAR
         }
         views, last_axis = [slot for slot in range(count) if slot not in self._scalars], 2 * count + self.number_count
-        self._columns, self._stop = block[last_axis], room["stop"]
+        self._columns, self._stop = block[last_axis], scratch["stop"]
         self._column_strides = {slot: self._column_stride(slot, last_axis + 1 + slot) for slot in views}
         self._row_strides = {slot: block[last_axis + 2 + count + slot] for slot in views}
-        self._row_addresses = {slot: Variable(room[slot]) for slot in views}
-        self._position, self._column, self._length = map(Variable, (room["start"], room["column"], index(0)))
+        self._row_addresses = {slot: Variable(scratch[slot]) for slot in views}
+        self._position, self._column, self._length = map(Variable, (scratch["start"], scratch["column"], index(0)))
         self._faults = Variable(integer(0))
         self._turns_left, self.target.each_turn = Variable(integer(0)), self._leave_if_stopped
         for slot in views:
-            if self.motions[slot] is Motion.STAGED:
+            if self.accesses[slot] is Access.STAGED:
                 self._stage(slot, block[last_axis + 1 + slot])
 
     def _leave_if_stopped(self) -> None:
         self.may_not_end, left = True, self._turns_left
         left.value -= 1
-        with ir.when((left.value < 0).expr):
-            with ir.when((left.value == -1).expr):
-                stopped = is_stopped(self._block, self._room.address == self._block["rooms"])
-                left.value = select(stopped, -2, integer(_TURNS_A_LOOK))
-            with ir.when((left.value < 0).expr):
-                left.value = integer(-1)  # so that every later loop ends too, without another look
+        with when(left.value < 0):
+            with when(left.value == -1):
+                stopped = is_stopped(self._block, self._scratch.address == self._block["scratch"])
+                left.value = select(stopped, -2, integer(_TURNS_A_POLL))
+            with when(left.value < 0):
+                left.value = integer(-1)  # so that every later loop ends too, without another poll
                 ir.leave_loop()
 
     def _stage(self, slot: int, stride: Int) -> None:
         """Copy the rows that the part touches, and read those from now on."""
-        size, room = self.formats[slot].dtype.itemsize, self._room
-        rows = divmod(room["column"] + self._stop - room["start"] - 1, self._columns)[0] + 1
-        address, offset = self.reserve(staging.ROWS * staging.pitch(size))
-        staging.stage(size, address + offset, room[slot], stride, rows, self._columns)
-        self._row_addresses[slot].value, self._row_strides[slot] = address + offset, index(staging.pitch(size))
+        size, scratch = self.formats[slot].dtype.itemsize, self._scratch
+        rows = divmod(scratch["column"] + self._stop - scratch["start"] - 1, self._columns)[0] + 1
+        address, offset = self.reserve(transposed.ROWS * transposed.staged_pitch(size))
+        transposed.stage(size, address + offset, scratch[slot], stride, rows, self._columns)
+        self._row_addresses[slot].value, self._row_strides[slot] = (
+            address + offset,
+            index(transposed.staged_pitch(size)),
+        )
 
     def _column_stride(self, slot: int, at: int) -> Int:
-        if self.motions[slot] is Motion.STRIDED:
+        if self.accesses[slot] is Access.STRIDED:
             return self._block[at]
-        return index(self.formats[slot].dtype.itemsize * self._together * (self.motions[slot] is not Motion.REPEATED))
+        return index(self.formats[slot].dtype.itemsize * self._together * (self.accesses[slot] is not Access.REPEATED))
 
     def next_index(self) -> Int:
         """Return the position in C order at which the next run starts."""
@@ -143,12 +147,12 @@ class CpuWalk(Walk, Called):
     @ir.traced
     def end_run(self) -> None:
         """A long loop body fills the processor's window, so without help its loads wait instead of overlapping it."""
-        if Motion.STAGED in self.motions:  # a run is a row of a tile, and the next tile starts where that ends
-            self._longest.value = index(staging.COLUMNS)
+        if Access.STAGED in self.accesses:  # a run is a row of a tile, and the next tile starts where that ends
+            self._longest.value = index(transposed.STAGED_COLUMNS)
             for slot in self._addresses:
                 self.prefetch_run(slot, self._columns)
-        elif Motion.STRIDED in self.motions:  # so it may be here, with a tile that is one line wide
-            self._prefetch(LINE, lambda slot: LINE)
+        elif Access.STRIDED in self.accesses:  # so it may be here, with a tile that is one line wide
+            self._prefetch(CACHE_LINE, lambda slot: CACHE_LINE)
         elif self.operations >= _STREAMED_BODY:
             self._prefetch(_AHEAD_BYTES, lambda slot: self._streamed * self._step_bytes(slot))
         else:
@@ -156,12 +160,12 @@ class CpuWalk(Walk, Called):
 
     def _prefetch(self, ahead: int, nbytes: Callable[[int], int]) -> None:
         for slot, address in self._addresses.items():
-            if self.motions[slot] is Motion.CONTIGUOUS and slot not in self.counters:
+            if self.accesses[slot] is Access.CONTIGUOUS and slot not in self.counters:
                 intrinsics.prefetch((address + ahead).expr, index(nbytes(slot)).expr)
 
     def prefetch_run(self, slot: int, shift: Int) -> None:
         """Ask for the memory that lies some elements further on than the current run, if the operand is contiguous."""
-        if self.motions[slot] is Motion.CONTIGUOUS and slot not in self.counters:
+        if self.accesses[slot] is Access.CONTIGUOUS and slot not in self.counters:
             size = self.formats[slot].dtype.itemsize
             intrinsics.prefetch((self._addresses[slot] + shift * size).expr, (self._length.value * size).expr)
 
@@ -193,7 +197,7 @@ class CpuWalk(Walk, Called):
 
     @ir.traced
     def end(self) -> None:
-        with ir.when((self._faults.value != 0).expr):
+        with when(self._faults.value != 0):
             self._block.set_bits("faults", self._faults.value.to("i64"))
 
     def index(self) -> Int:
@@ -205,16 +209,16 @@ class CpuWalk(Walk, Called):
 
     def _locate(self, slot: int, shift: Int | None) -> tuple[Int, Int]:
         """Return an address, and an element's index in the array of words that starts there."""
-        motion, stored = self.motions[slot], self.formats[slot]
-        if motion is Motion.STRIDED:
+        access, stored = self.accesses[slot], self.formats[slot]
+        if access is Access.STRIDED:
             at = self._j * (self._column_strides[slot] >> (stored.word_bits // 8).bit_length() - 1)
         else:
-            at = self._j * (stored.word_count * self._together) if motion is not Motion.REPEATED else index(0)
+            at = self._j * (stored.word_count * self._together) if access is not Access.REPEATED else index(0)
         return self._addresses[slot], at if shift is None else at + shift * stored.word_count
 
     def _words(self, slot: int, address: Int, at: Int) -> list[Int]:
         stored = self.formats[slot]
-        load = intrinsics.recall if self.motions[slot] is Motion.STAGED else intrinsics.load
+        load = intrinsics.recall if self.accesses[slot] is Access.STAGED else intrinsics.load
         loads = (load(stored.word_bits, address.expr, (at + k).expr) for k in range(stored.word_count))
         return [Int(word, stored.word) for word in loads]
 
@@ -234,12 +238,12 @@ class CpuWalk(Walk, Called):
 
 def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
     shape, operands = job.merged()
-    motions = tuple(Motion.STAGED if at in job.staged else _motion(o, job.together) for at, o in enumerate(operands))
-    form = tuple(operand.dtype for operand in operands), len(job.numbers), motions, job.together
+    accesses = tuple(Access.STAGED if at in job.staged else _access(o, job.together) for at, o in enumerate(operands))
+    form = tuple(operand.dtype for operand in operands), len(job.numbers), accesses, job.together
 
     def build() -> Kernel:
         address = load_kernel(engine, kernel, walk := CpuWalk(*form), job.work)
-        return Kernel(address, walk.room_bytes, walk.messages(), walk.operations, walk.may_not_end)
+        return Kernel(address, walk.scratch_bytes, walk.messages(), walk.operations, walk.may_not_end)
 
     built = engine.cached((kernel, job.work, form), build)
     work = math.prod(shape) * job.cost * (built.operations + _MEMORY_OPERATIONS)

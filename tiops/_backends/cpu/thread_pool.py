@@ -1,8 +1,8 @@
-"""The threads that help the caller with a large job on the CPU.
+"""The worker threads that share a large job on the CPU with the caller.
 
 Taichi's own pool puts the caller to sleep and wakes its workers for each launch, which takes longer than most ops do
-on 100,000 elements. Here the caller works too, and never waits for a helper that has not begun. A helper looks out for
-the next job for a moment before it sleeps, and lets any other thread have its core meanwhile.
+on 100,000 elements. Here the caller works too, and never waits for a worker that has not begun. A worker spins a
+moment for the next job before it sleeps, and lets any other thread have its core meanwhile.
 """
 
 import ctypes
@@ -10,113 +10,109 @@ import sys
 from collections.abc import Callable
 from enum import IntEnum
 
-from tiops._backends.cpu.words import LINE, Called, Words, index
-from tiops._runtime.bindings import ti
+from tiops._backends.cpu.abi import Procedure, Struct, index
 from tiops._runtime.codegen import intrinsics, ir
-from tiops._runtime.codegen.ir import Template
-from tiops._runtime.cpu_call import context_of, entry_of, load_kernel
+from tiops._runtime.cpu_call import context_of, entry_of
 from tiops._runtime.engine import Engine
+from tiops._runtime.memory.buffers import CACHE_LINE
 from tiops._runtime.process import threads
-from tiops._scalar.control import Variable, leave_if
+from tiops._scalar.control import Variable, leave_if, when
 from tiops._scalar.values import Int, integer, select
 
-_LOOKS = 100  # for a job, before a helper sleeps; each takes about a microsecond
+_SPINS = 100  # before an idle worker sleeps; each takes about a microsecond
 
-# A helper's seat is the argument both of its own kernel and of the one that does its share of a job.
-SEAT = ("block", "thread", "state", "bell", "work", "wait", "ring", "pause")
-_SEAT_BYTES = 2 * LINE  # the processor fetches lines in pairs
+# A worker's mailbox is the argument both of its own kernel and of the one that does its share of a job.
+MAILBOX = ("block", "thread", "state", "semaphore", "work", "wait", "signal", "yield")
+_MAILBOX_BYTES = 2 * CACHE_LINE  # the processor fetches lines in pairs
 
 
 class _State(IntEnum):
-    LOOKING = 0
-    ASLEEP = 1  # whoever changes this rings the bell
-    OFFERED = 2
-    WORKING = 3
+    SPINNING = 0
+    ASLEEP = 1  # whoever changes this signals the semaphore
+    PENDING = 2
+    RUNNING = 3
 
 
-def offer(seats: Int, number: Int, block: Int) -> None:
-    """In a kernel, offer a job to a helper."""
-    seat = Words(seats + number * _SEAT_BYTES, SEAT)
-    seat["block"] = block
-    with ir.when((seat.swap("state", _State.OFFERED) == _State.ASLEEP).expr):
-        seat.call("ring", seat["bell"])
+def submit(mailboxes: Int, number: Int, block: Int) -> None:
+    """In a kernel, put a job in a worker's mailbox."""
+    mailbox = Struct(mailboxes + number * _MAILBOX_BYTES, MAILBOX)
+    mailbox["block"] = block
+    with when(mailbox.swap("state", _State.PENDING) == _State.ASLEEP):
+        mailbox.call("signal", mailbox["semaphore"])
 
 
-def withdraw(seats: Int, number: Int, meanwhile: Callable[[], object]) -> None:
-    """In a kernel, take back an offer, or else wait until the helper has done what it took."""
-    seat = Words(seats + number * _SEAT_BYTES, SEAT)
+def cancel_or_wait(mailboxes: Int, number: Int, meanwhile: Callable[[], object]) -> None:
+    """In a kernel, take back a job that a worker has not begun, or else wait until it has finished."""
+    mailbox = Struct(mailboxes + number * _MAILBOX_BYTES, MAILBOX)
     with ir.forever():
-        leave_if(seat.swap_if("state", _State.OFFERED, _State.LOOKING) != _State.WORKING)
+        leave_if(mailbox.swap_if("state", _State.PENDING, _State.SPINNING) != _State.RUNNING)
         meanwhile()
-        seat.call("pause")
+        mailbox.call("yield")
 
 
-class _Helper(Called):
+class _WorkerLoop(Procedure):
     @ir.traced
-    def serve(self) -> None:
-        seat, looks = self.argument(SEAT), Variable(integer(0))
+    def run(self) -> None:
+        mailbox, spins = self.argument(MAILBOX), Variable(integer(0))
         with ir.forever():
-            is_offered = seat.swap_if("state", _State.OFFERED, _State.WORKING) == _State.OFFERED
-            with ir.when(is_offered.expr):
-                leave_if(seat["block"] == 0)
-                intrinsics.call_kernel(seat["work"].expr, seat.address.expr)
-                seat.swap("state", _State.LOOKING)
-            looks.value = select(is_offered, 0, looks.value + 1)
-            with ir.when((looks.value >= _LOOKS).expr):
-                looks.value = integer(0)
-                with ir.when((seat.swap_if("state", _State.LOOKING, _State.ASLEEP) == _State.LOOKING).expr):
-                    seat.call("wait", seat["bell"], 1)
-            seat.call("pause")
+            has_job = mailbox.swap_if("state", _State.PENDING, _State.RUNNING) == _State.PENDING
+            with when(has_job):
+                leave_if(mailbox["block"] == 0)
+                intrinsics.call_kernel(mailbox["work"].expr, mailbox.address.expr)
+                mailbox.swap("state", _State.SPINNING)
+            spins.value = select(has_job, 0, spins.value + 1)
+            with when(spins.value >= _SPINS):
+                spins.value = integer(0)
+                with when(mailbox.swap_if("state", _State.SPINNING, _State.ASLEEP) == _State.SPINNING):
+                    mailbox.call("wait", mailbox["semaphore"], 1)
+            mailbox.call("yield")
 
 
-class _Dismissal(Called):
+class _StopWorker(Procedure):
+    """Submits a null job."""
+
     @ir.traced
-    def serve(self) -> None:
-        offer(self.argument(SEAT).address, index(0), index(0))
+    def run(self) -> None:
+        submit(self.argument(MAILBOX).address, index(0), index(0))
 
 
-@ti.kernel
-def serve(role: Template):  # type: ignore[no-untyped-def]
-    role.declare()
-    for _ in range(1):
-        role.serve()
-
-
-class _Post:
-    """A helper's seat, and its thread."""
+class _Worker:
+    """A worker's mailbox, and its thread."""
 
     def __init__(self, address: int, number: int, work: int) -> None:
-        self.seat = (ctypes.c_int64 * len(SEAT)).from_address(address)
-        self.context, self.thread, self.bell = context_of(address), ctypes.c_int64(), threads.new_lock()
-        threads.acquire(self.bell, 1)
+        self.mailbox = (ctypes.c_int64 * len(MAILBOX)).from_address(address)
+        self.context, self.thread, self.semaphore = context_of(address), ctypes.c_int64(), threads.new_lock()
+        threads.acquire(self.semaphore, 1)
         functions = map(threads.address_of, (threads.acquire, threads.release, threads.yield_core))
-        self.seat[:] = [0, number, _State.LOOKING, self.bell, work, *functions]
+        self.mailbox[:] = [0, number, _State.SPINNING, self.semaphore, work, *functions]
 
 
-class Crew:
-    """The helpers of an engine. They run its code, so they end before it does."""
+class ThreadPool:
+    """The workers of an engine. They run its code, so they end before it does."""
 
     def __init__(self, engine: Engine, work: int) -> None:
-        self._memory = ctypes.create_string_buffer(_SEAT_BYTES * engine.threads)
-        self.seats = ctypes.addressof(self._memory) + -ctypes.addressof(self._memory) % _SEAT_BYTES
-        self._serve, self._dismiss = (load_kernel(engine, serve, role()) for role in (_Helper, _Dismissal))
-        self._posts = [_Post(self.seats + at * _SEAT_BYTES, 1 + at, work) for at in range(engine.threads - 1)]
-        engine.stop_threads = self._end
+        self._memory = ctypes.create_string_buffer(_MAILBOX_BYTES * engine.threads)
+        self.mailboxes = ctypes.addressof(self._memory) + -ctypes.addressof(self._memory) % _MAILBOX_BYTES
+        self._loop, self._stop = _WorkerLoop().load(engine), _StopWorker().load(engine)
+        self._workers = [
+            _Worker(self.mailboxes + at * _MAILBOX_BYTES, 1 + at, work) for at in range(engine.threads - 1)
+        ]
+        engine.stop_threads = self._join
 
     def start(self, wanted: int) -> int:
-        """Return how many helpers run, up to some number. The caller does the share of any that cannot start."""
-        posts = self._posts[:wanted]
-        for count, post in enumerate(posts):
-            if not post.thread and not sys.is_finalizing():  # when nothing would end it
-                threads.start(post.thread, self._serve, ctypes.addressof(post.context))
-            if not post.thread:
+        """Return how many workers run, up to some number. The caller does the share of any that cannot start."""
+        workers = self._workers[:wanted]
+        for count, worker in enumerate(workers):
+            if not worker.thread and not sys.is_finalizing():  # when nothing would end it
+                threads.start(worker.thread, self._loop, ctypes.addressof(worker.context))
+            if not worker.thread:
                 return count
-        return len(posts)
+        return len(workers)
 
-    def _end(self) -> None:
-        while self._posts:
-            post = self._posts.pop()
-            if post.thread:
-                entry_of(self._dismiss, ctypes.addressof(post.seat))()
-                threads.join(post.thread.value)
-            threads.free_lock(post.bell)
+    def _join(self) -> None:
+        while self._workers:
+            worker = self._workers.pop()
+            if worker.thread:
+                entry_of(self._stop, ctypes.addressof(worker.mailbox))()
+                threads.join(worker.thread.value)
+            threads.free_lock(worker.semaphore)

@@ -13,12 +13,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from tiops._backends.gpu.workgroup import LANES, Workgroup, loop, plan_groups, when
+from tiops._backends.gpu.workgroup import LANES, Workgroup, loop, plan_groups
 from tiops._backends.order import bisect, key_of, less
 from tiops._backends.walk import Job, Launch, Operand
 from tiops._dtypes import DType, int64, uint16
 from tiops._runtime.codegen import ir
-from tiops._scalar.control import Variable, repeat
+from tiops._scalar.control import Variable, repeat, when
 from tiops._scalar.formats import format_of
 from tiops._scalar.values import Bool, Int, integer, select
 

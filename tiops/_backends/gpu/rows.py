@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tiops._backends.gpu.divisors import quotient, reciprocal
-from tiops._backends.gpu.workgroup import LANES, Workgroup, loop, plan_groups, put, when
+from tiops._backends.gpu.workgroup import LANES, Workgroup, loop, plan_groups, put
 from tiops._backends.reduce import Fold
 from tiops._backends.walk import Job, Launch, Operand, ScalarFunction
 from tiops._dtypes import DType
 from tiops._runtime.codegen import ir
 from tiops._scalar import target
-from tiops._scalar.control import Variable
+from tiops._scalar.control import Variable, Variables, when
 from tiops._scalar.formats import format_of
 from tiops._scalar.values import Int, Value, select
 from tiops._shapes import Shape, Strides, merge_axes
@@ -108,21 +108,19 @@ class _Folding:
 
     def __init__(self, chains: Sequence[Chain], number: int) -> None:
         self._chains, self._number = chains, number
-        self._states = [[*map(Variable, chain.folds[number].start())] for chain in chains]
+        self._states = [Variables(chain.folds[number].start()) for chain in chains]
 
     def step(self, terms: Iterator[Value]) -> None:
         for chain, state in zip(self._chains, self._states, strict=True):
             fold = chain.folds[self._number]
-            after = fold.step([variable.value for variable in state], [*itertools.islice(terms, fold.arity.terms)])
-            for variable, value in zip(state, after, strict=True):
-                variable.value = value
+            state.values = fold.step(state.values, [*itertools.islice(terms, fold.arity.terms)])
 
     def finish(self, group: Workgroup) -> Iterator[Value]:
         """Yield the parts of all results, as they would be after a store and a load."""
         for chain, state in zip(self._chains, self._states, strict=True):
             fold = chain.folds[self._number]
             scalars = [group.load(slot) for slot in chain.scalars[: fold.arity.scalars]]
-            parts = fold.finish([variable.value for variable in state], scalars)
+            parts = fold.finish(state.values, scalars)
             for dtype, part in zip(chain.dtypes[self._number], parts, strict=True):
                 yield format_of(dtype).reloaded(part)
 

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from itertools import accumulate, count
 from typing import Any, NamedTuple
 
-from tiops._backends.gpu.binding import Slot, bind
 from tiops._backends.gpu.divisors import quotient, reciprocal
+from tiops._backends.gpu.launch import Slot, bind
 from tiops._backends.walk import Job, Launch, Walk
 from tiops._dtypes import DType, uint8
 from tiops._runtime.codegen import ir

@@ -20,6 +20,7 @@ from tiops._runtime.memory.device_pool import Block
 from tiops._runtime.profiling import profiles, record
 from tiops._runtime.queue import LEAST_SHARE, MOST_BYTES, Queue
 from tiops._scalar import target
+from tiops._scalar.control import when
 from tiops._scalar.values import Int, integer
 
 _PIECE_BYTES = 1 << 26  # Taichi stages a copy of the host array, so a large one goes in pieces
@@ -52,7 +53,7 @@ class _Copy:
         index = Int(i.ptr, "i32")
         host, device = ir.element(self._host, i.ptr), ir.element(self._device, (self._offset + index).expr)
         ir.assign(*((host, device) if self.to_host else (device, host)))
-        with ir.when((index == 0).expr):
+        with when(index == 0):
             word = self._heartbeat.beat()
             if self.to_host:
                 ir.assign(ir.element(self._beat, integer(0).expr), word)

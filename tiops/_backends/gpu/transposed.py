@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from tiops._backends.cpu.tiling import crosses
-from tiops._backends.gpu.workgroup import LANES, SHARED_BYTES, Workgroup, plan_groups, when
+from tiops._backends.cpu.transposed import crosses
+from tiops._backends.gpu.workgroup import LANES, SHARED_BYTES, Workgroup, plan_groups
 from tiops._backends.walk import Job, Launch, Operand, ScalarFunction
 from tiops._runtime.codegen import ir
-from tiops._scalar.control import repeat
+from tiops._scalar.control import repeat, when
 from tiops._scalar.values import Int
 from tiops._shapes import Shape
 

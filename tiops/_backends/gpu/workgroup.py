@@ -93,13 +93,6 @@ def loop(count: Int) -> Iterator[Int]:
         yield Int(ir.read(counter), "i32")
 
 
-@contextmanager
-def when(condition: Bool) -> Iterator[None]:
-    """Run the block where a condition holds. Results leave it only through Variables and memory."""
-    with ir.when(condition.expr):
-        yield
-
-
 @ti.kernel
 def in_workgroups(group: Template, work: Template):  # type: ignore[no-untyped-def]
     group.declare()

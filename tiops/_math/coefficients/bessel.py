@@ -1,6 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/bessel.py."""
 
-from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.constants import Polynomial
 from tiops._scalar.precision import DOUBLE, SINGLE
 
 # i0(x) = 1 + x**2 P(x**2), for x <= far

@@ -1,6 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/double.py."""
 
-from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.constants import Polynomial
 from tiops._scalar.precision import DOUBLE
 
 # exp(r) = 1 + r P(r), for r in [0, ln 2]

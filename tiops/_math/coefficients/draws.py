@@ -1,6 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/draws.py."""
 
-from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.constants import Polynomial
 from tiops._scalar.precision import DOUBLE, SINGLE
 
 # -log2(1 - d) = d P(d), for 1 - d from sqrt(1/2) to sqrt(2) in float32, and from 1 - 2**-8 to 1 in float64

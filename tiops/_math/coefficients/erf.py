@@ -1,6 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/erf.py."""
 
-from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.constants import Polynomial
 from tiops._scalar.precision import DOUBLE, SINGLE
 
 # erf(x) = x + x P(x**2), for |x| <= 3 / 4

@@ -1,6 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/erfc.py."""
 
-from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.constants import Polynomial
 from tiops._scalar.precision import DOUBLE, SINGLE
 
 # (x + 1/2) erfcx(x) = 1/2 + u P(u - 1/2), with u = x / (x + 3), for x >= 0

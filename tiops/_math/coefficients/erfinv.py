@@ -1,6 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/erfinv.py."""
 
-from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.constants import Polynomial
 from tiops._scalar.precision import DOUBLE, SINGLE
 
 # erfinv(x) = x P(w - 2), with w = -log(1 - x**2), for q = (1 - |x|) / 2 >= 2**-8

@@ -1,6 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/exp.py."""
 
-from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.constants import Polynomial
 from tiops._scalar.precision import DOUBLE, SINGLE
 
 # exp(r) = 1 + r + r**2 P(r)

@@ -1,6 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/gamma.py."""
 
-from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.constants import Polynomial
 from tiops._scalar.precision import DOUBLE, SINGLE
 
 # log gamma(2 + t) = t P(t), for |t| <= 1/2

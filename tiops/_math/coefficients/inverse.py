@@ -1,6 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/inverse.py."""
 
-from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.constants import Polynomial
 from tiops._scalar.precision import DOUBLE, SINGLE
 
 # asin(x) = x + x**3 P(x**2), for |x| <= 1 / 2

@@ -1,6 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/log.py."""
 
-from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.constants import Polynomial
 from tiops._scalar.precision import DOUBLE, SINGLE
 
 # 2 atanh(s) = 2s + s**3 P(s**2)

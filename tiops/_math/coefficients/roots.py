@@ -1,6 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/roots.py."""
 
-from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.constants import Polynomial
 from tiops._scalar.precision import DOUBLE, SINGLE
 
 # cbrt(1 + f) = P(f), for f in [0, 1], to a little over half of the digits

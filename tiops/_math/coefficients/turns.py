@@ -1,6 +1,6 @@
 """Written by scripts/fit_coefficients.py from scripts/fits/turns.py."""
 
-from tiops._scalar.polynomial import Polynomial
+from tiops._scalar.constants import Polynomial
 from tiops._scalar.precision import DOUBLE, SINGLE
 
 # atan(x) = x + x**3 P(x**2), for |x| <= tan(pi / 8)

@@ -9,8 +9,7 @@ from tiops._math.elementary.inverse_trigonometric import atan2
 from tiops._math.elementary.log import finite_log1p, is_tiny, log_pair
 from tiops._scalar.complexes import Complex
 from tiops._scalar.constants import LN2, LN10, PI
-from tiops._scalar.floats import Float
-from tiops._scalar.overloads import overloadable
+from tiops._scalar.floats import Float, overloadable
 from tiops._scalar.pairs import Pair, exact_product
 from tiops._scalar.values import Bool, select
 

@@ -10,8 +10,8 @@ from tiops._math.double.exponential import power_series, reduced, unless_nan
 from tiops._math.special import erf
 from tiops._scalar.double.fixed import horner, series, to_fixed
 from tiops._scalar.double.parts import from_fixed
+from tiops._scalar.double.uint64 import TOP, high, high_product, shifted_right
 from tiops._scalar.double.unpacked import UnpackedFloat
-from tiops._scalar.double.words import TOP, high, high_product, shifted_right
 from tiops._scalar.floats import Float
 from tiops._scalar.precision import DOUBLE
 from tiops._scalar.values import select

@@ -11,8 +11,8 @@ from tiops._scalar.constants import LN2
 from tiops._scalar.double.extended import Extended
 from tiops._scalar.double.fixed import horner, series, whole_and_fraction
 from tiops._scalar.double.parts import NAN, Parts, from_fixed
+from tiops._scalar.double.uint64 import high, high_product, joined, long, product, shifted_right, window, words_of
 from tiops._scalar.double.unpacked import UnpackedFloat
-from tiops._scalar.double.words import high, high_product, joined, long, product, shifted_right, window, words_of
 from tiops._scalar.floats import Float
 from tiops._scalar.pairs import Pair, as_pair
 from tiops._scalar.precision import DOUBLE

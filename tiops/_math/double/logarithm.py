@@ -14,8 +14,7 @@ from tiops._scalar.double.arithmetic import inverse
 from tiops._scalar.double.extended import Extended, extended, times
 from tiops._scalar.double.fixed import horner, series
 from tiops._scalar.double.parts import INFINITE, NAN, SIGN, ZERO, Parts
-from tiops._scalar.double.unpacked import UnpackedFloat
-from tiops._scalar.double.words import (
+from tiops._scalar.double.uint64 import (
     TOP,
     full_product,
     high,
@@ -29,6 +28,7 @@ from tiops._scalar.double.words import (
     word,
     words_of,
 )
+from tiops._scalar.double.unpacked import UnpackedFloat
 from tiops._scalar.floats import Float
 from tiops._scalar.pairs import Pair
 from tiops._scalar.precision import DOUBLE

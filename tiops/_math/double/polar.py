@@ -16,8 +16,8 @@ from tiops._scalar.control import Variable, repeat
 from tiops._scalar.double.extended import Extended, extended, plus, times
 from tiops._scalar.double.fixed import horner, series, squared
 from tiops._scalar.double.parts import SIGN, Parts, from_fixed
+from tiops._scalar.double.uint64 import TOP, high, joined, product, shifted_right, window, word
 from tiops._scalar.double.unpacked import UnpackedFloat
-from tiops._scalar.double.words import TOP, high, joined, product, shifted_right, window, word
 from tiops._scalar.floats import Float
 from tiops._scalar.precision import DOUBLE
 from tiops._scalar.values import Int, integer, select

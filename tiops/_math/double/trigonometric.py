@@ -11,8 +11,8 @@ from tiops._scalar.complexes import Complex
 from tiops._scalar.control import rarely
 from tiops._scalar.double.fixed import horner, series, squared, whole_and_fraction
 from tiops._scalar.double.parts import NAN, SIGN, Parts, from_fixed
+from tiops._scalar.double.uint64 import TOP, high, high_product, joined, leading, long, times_word, word, words_of
 from tiops._scalar.double.unpacked import UnpackedFloat
-from tiops._scalar.double.words import TOP, high, high_product, joined, leading, long, times_word, word, words_of
 from tiops._scalar.floats import Float
 from tiops._scalar.precision import DOUBLE
 from tiops._scalar.values import Bool, Int, select

@@ -8,9 +8,8 @@ from tiops._math.elementary.exp import is_tiny
 from tiops._math.elementary.turns import cis_reduced
 from tiops._scalar.complexes import Complex
 from tiops._scalar.control import rarely
-from tiops._scalar.floats import Float
+from tiops._scalar.floats import Float, overloadable
 from tiops._scalar.hardware import GuardedFloat
-from tiops._scalar.overloads import overloadable
 from tiops._scalar.pairs import Pair, ordered_sum
 from tiops._scalar.precision import SINGLE
 from tiops._scalar.values import Int, select

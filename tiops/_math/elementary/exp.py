@@ -2,9 +2,8 @@
 
 from tiops._math.coefficients import exp as fitted
 from tiops._scalar.constants import LN2, split_for_exponents
-from tiops._scalar.floats import Float, bits_of
+from tiops._scalar.floats import Float, bits_of, overloadable
 from tiops._scalar.hardware import GuardedFloat, StrictFloat
-from tiops._scalar.overloads import overloadable
 from tiops._scalar.pairs import Pair, exact_sum, ordered_sum
 from tiops._scalar.values import Bool, Int, select
 

@@ -4,8 +4,7 @@ from tiops._math.coefficients import exp as fitted
 from tiops._math.coefficients.tanh import TANH_NEAR_ONE, TANH_NEAR_ZERO
 from tiops._math.elementary.exp import exp_parts, expm1_parts, growth_parts, is_tiny, reduced, widest_exponent
 from tiops._scalar.constants import LN2
-from tiops._scalar.floats import Float, bits_of
-from tiops._scalar.overloads import overloadable
+from tiops._scalar.floats import Float, bits_of, overloadable
 from tiops._scalar.pairs import ordered_sum
 from tiops._scalar.precision import SINGLE
 from tiops._scalar.values import Int, select

@@ -3,8 +3,7 @@
 from tiops._math.coefficients import inverse as fitted
 from tiops._math.elementary.log import is_tiny
 from tiops._scalar.constants import PI
-from tiops._scalar.floats import Float
-from tiops._scalar.overloads import overloadable
+from tiops._scalar.floats import Float, overloadable
 from tiops._scalar.pairs import as_pair, ordered_sum
 from tiops._scalar.values import Bool, select
 

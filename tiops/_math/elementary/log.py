@@ -8,8 +8,7 @@ from fractions import Fraction
 
 from tiops._math.coefficients import log as fitted
 from tiops._scalar.constants import LN2, LN10, split_for_exponents
-from tiops._scalar.floats import Float, bits_of
-from tiops._scalar.overloads import overloadable
+from tiops._scalar.floats import Float, bits_of, overloadable
 from tiops._scalar.pairs import Pair, as_pair, ordered_sum
 from tiops._scalar.values import Bool, Int, select
 

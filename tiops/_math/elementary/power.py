@@ -3,9 +3,8 @@
 from tiops._math.elementary.exp import exp_pair_parts
 from tiops._math.elementary.log import halved, log_pair, short_log
 from tiops._scalar.control import Variable, leave_if, repeat, require
-from tiops._scalar.floats import Float, bits_of
+from tiops._scalar.floats import Float, bits_of, overloadable
 from tiops._scalar.hardware import GuardedFloat
-from tiops._scalar.overloads import overloadable
 from tiops._scalar.pairs import Pair, ordered_sum
 from tiops._scalar.precision import SINGLE
 from tiops._scalar.values import Bool, Int, select

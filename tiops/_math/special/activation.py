@@ -7,10 +7,9 @@ from fractions import Fraction
 
 from tiops._math.elementary.exp import exp, exp_pair_parts, expm1
 from tiops._math.elementary.log import log1p
-from tiops._math.elementary.products import times
 from tiops._math.special.erfc import tail_moment
 from tiops._scalar.constants import PI
-from tiops._scalar.floats import Float
+from tiops._scalar.floats import Float, times
 from tiops._scalar.pairs import Pair, as_pair, exact_product
 from tiops._scalar.values import Int, Value, select
 from tiops._scalar.widening import rounded_once

@@ -5,8 +5,7 @@ Either correction is under 0.4 of its leading term, so its own errors stay below
 
 from tiops._math.coefficients import erf as fitted
 from tiops._math.coefficients.exp import EXP2
-from tiops._scalar.floats import Float, bits_of
-from tiops._scalar.overloads import overloadable
+from tiops._scalar.floats import Float, bits_of, overloadable
 from tiops._scalar.precision import DOUBLE, SINGLE
 from tiops._scalar.values import select
 

@@ -8,8 +8,7 @@ import math
 
 from tiops._math.coefficients import erfinv as fitted
 from tiops._math.elementary.log import log
-from tiops._math.elementary.products import times
-from tiops._scalar.floats import Float
+from tiops._scalar.floats import Float, times
 from tiops._scalar.values import select
 
 

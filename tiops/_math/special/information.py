@@ -3,9 +3,8 @@
 import math
 
 from tiops._math.elementary.log import finite_log1p, log, log1p
-from tiops._math.elementary.products import times
 from tiops._scalar.constants import LN2
-from tiops._scalar.floats import Float
+from tiops._scalar.floats import Float, times
 from tiops._scalar.pairs import as_pair
 from tiops._scalar.values import integer, select
 

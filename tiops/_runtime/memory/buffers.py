@@ -26,7 +26,7 @@ from tiops._shapes import Shape, Strides, reach
 
 usages = {name: Usage() for name in NAMES}
 _first_byte: Any = ctypes.c_char.from_buffer  # gives an address at a third of the cost of `array.ctypes.data`
-_CACHE_LINE = 64  # NumPy aligns to 16 bytes, so a 512-bit vector would always straddle two lines
+CACHE_LINE = 64  # bytes. NumPy aligns to 16, so a 512-bit vector would always straddle two lines
 
 
 class Keeper:
@@ -243,7 +243,7 @@ def allocate(device: str, dtype: DType, size: int) -> Buffer:
     """Return memory for `size` elements, not cleared."""
     if device != "cpu":
         return DeviceBuffer(device, size * dtype.itemsize)
-    nbytes, idle = size * dtype.itemsize + _CACHE_LINE, None
+    nbytes, idle = size * dtype.itemsize + CACHE_LINE, None
     if nbytes < host_pool.LEAST_BYTES:
         array = np.empty(nbytes, np.uint8)
     elif (idle := host_pool.reused(nbytes)) is None:
@@ -251,4 +251,4 @@ def allocate(device: str, dtype: DType, size: int) -> Buffer:
     else:
         array = idle
     address = ctypes.addressof(_first_byte(array))
-    return OwnBuffer(array, address + -address % _CACHE_LINE, idle is None)
+    return OwnBuffer(array, address + -address % CACHE_LINE, idle is None)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tiops._runtime.codegen import ir
 from tiops._scalar.double.parts import FARTHEST, INFINITE, NAN, SIGN, SPARE, ZERO, Parts, from_fixed
-from tiops._scalar.double.words import (
+from tiops._scalar.double.uint64 import (
     TOP,
     flipped,
     full_product,

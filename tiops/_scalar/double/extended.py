@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tiops._runtime.codegen import ir
 from tiops._scalar.double.parts import SPARE, ZERO, Parts, from_fixed
-from tiops._scalar.double.unpacked import UnpackedFloat
-from tiops._scalar.double.words import (
+from tiops._scalar.double.uint64 import (
     flipped,
     full_product,
     high,
@@ -19,6 +18,7 @@ from tiops._scalar.double.words import (
     word,
     words_of,
 )
+from tiops._scalar.double.unpacked import UnpackedFloat
 from tiops._scalar.pairs import Pair
 from tiops._scalar.values import Bool, Int, Value, integer, select
 

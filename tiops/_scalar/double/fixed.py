@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tiops._scalar.constants import Polynomial
 from tiops._scalar.double.parts import SIGN, Parts, from_fixed
-from tiops._scalar.double.words import (
+from tiops._scalar.double.uint64 import (
     TOP,
     flipped,
     high,
@@ -26,7 +27,6 @@ from tiops._scalar.double.words import (
     window,
     word,
 )
-from tiops._scalar.polynomial import Polynomial
 from tiops._scalar.values import Bool, Int, integer, select
 
 _MARGIN = 1 + 1 / 256  # by which an argument may leave the interval of a fit

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tiops._runtime.codegen import ir
 from tiops._scalar.control import rarely
-from tiops._scalar.double.words import TOP, high, jammed_right, joined, long, low, normalised, word
+from tiops._scalar.double.uint64 import TOP, high, jammed_right, joined, long, low, normalised, word
 from tiops._scalar.precision import DOUBLE
 from tiops._scalar.values import Bool, Int, Value, integer, select
 

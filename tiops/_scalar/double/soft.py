@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from tiops._runtime.codegen import ir
 from tiops._scalar.double import arithmetic
 from tiops._scalar.double.parts import SIGN, Parts, pack, rounded, unpack
+from tiops._scalar.double.uint64 import word
 from tiops._scalar.double.unpacked import UnpackedFloat
-from tiops._scalar.double.words import word
 from tiops._scalar.floats import Float, Real
 from tiops._scalar.precision import DOUBLE, integer_to_bits
 from tiops._scalar.rounding import nearest

@@ -6,8 +6,8 @@ from tiops._scalar import pairs
 from tiops._scalar.double import arithmetic
 from tiops._scalar.double.parts import NAN, SPARE, Parts, from_fixed
 from tiops._scalar.double.soft import SoftFloat
+from tiops._scalar.double.uint64 import high, joined, low, window, word
 from tiops._scalar.double.unpacked import UnpackedFloat
-from tiops._scalar.double.words import high, joined, low, window, word
 from tiops._scalar.floats import Float, Real
 from tiops._scalar.pairs import Pair
 from tiops._scalar.precision import DOUBLE

@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tiops._runtime.codegen import ir
+from tiops._scalar.constants import Polynomial
 from tiops._scalar.double import arithmetic, fixed
 from tiops._scalar.double.parts import FARTHEST, SIGN, Parts, from_fixed, pack, unpack
-from tiops._scalar.double.words import TOP, long, low, word
+from tiops._scalar.double.uint64 import TOP, long, low, word
 from tiops._scalar.floats import Float, Real, bits_of
-from tiops._scalar.polynomial import Polynomial
 from tiops._scalar.precision import DOUBLE
 from tiops._scalar.rounding import nearest
 from tiops._scalar.values import Bool, Int, select

@@ -17,6 +17,7 @@ from tiops._backends.gpu.matmul.sums import Number, Slab, Sums
 from tiops._backends.gpu.workgroup import LANES, Workgroup
 from tiops._backends.walk import Job
 from tiops._runtime.codegen import ir
+from tiops._scalar.control import when
 from tiops._scalar.values import Int, Value, integer, select
 
 _TERM, _OUTPUT, _X, _Y, _OUT = range(5)  # the operands; the first two are counters
@@ -77,7 +78,7 @@ class Dots:
         slabs = (terms - 1 >> levels + (depth.bit_length() - 1)) + 1
         (total,) = self.sums.add_up(group.formats[_X], slabs, load)
         total = _team_total(group, total, member, levels, member_shift)
-        with workgroup.when((member == 0) & (output < outputs)):
+        with when((member == 0) & (output < outputs)):
             group.store(_OUT, self.sums.result(total, group.formats[_OUT]), out)
 
 
@@ -100,7 +101,7 @@ def _team_total(group: Workgroup, own: Number, member: Int, levels: Int, member_
     with workgroup.loop(levels) as level:
         group.barrier()
         half = integer(1) << levels - 1 - level
-        with workgroup.when(member < half):
+        with when(member < half):
             for array in arrays:
                 array[group.lane] += array[group.lane + (half << member_shift)]
     return [array[group.lane] for array in arrays]

@@ -6,9 +6,9 @@ bits. So a cell there holds one term of two lines, which are half a tile apart.
 
 from collections.abc import Iterator
 
-from tiops._backends.gpu import workgroup
 from tiops._backends.gpu.matmul.sums import Number, Sums
 from tiops._backends.gpu.workgroup import Workgroup
+from tiops._scalar.control import when
 from tiops._scalar.values import Bool, Int, Value, integer, select
 
 
@@ -65,9 +65,9 @@ class Loader:
         if self._count == 1:
             return self._copy(first, terms, ragged=True)
         whole = (self._left >= 2 * self._half) & (terms - first >= self._sums.depth)
-        with workgroup.when(whole):
+        with when(whole):
             self._copy(first, terms, ragged=False)
-        with workgroup.when(~whole):
+        with when(~whole):
             self._copy(first, terms, ragged=True)
 
     def _copy(self, first: Int, terms: Int, *, ragged: bool) -> None:

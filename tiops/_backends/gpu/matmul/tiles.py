@@ -7,14 +7,13 @@ A lane's rows and columns are spread over the tile, so that neighbouring lanes r
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tiops._backends.gpu import workgroup
 from tiops._backends.gpu.matmul.loader import Loader, split
 from tiops._backends.gpu.matmul.operands import Product
 from tiops._backends.gpu.matmul.sums import Number, Slab, Sums
 from tiops._backends.gpu.workgroup import Workgroup
 from tiops._backends.walk import Job
 from tiops._runtime.codegen import ir
-from tiops._scalar.control import Variable, repeat
+from tiops._scalar.control import Variable, repeat, when
 from tiops._scalar.values import Int, select
 
 _TERM, _ROW, _COLUMN, _X, _Y, _OUT = range(6)  # the operands; the first three are counters
@@ -75,5 +74,5 @@ class Tiles:
         for row in range(0, self.shape[0], self.down):
             start, inside = first + stride * row, select(height > row, width, 0)
             for column in range(0, self.shape[1], self.across):
-                with workgroup.when(inside > column):
+                with when(inside > column):
                     group.store(_OUT, self.sums.result(next(remaining), group.formats[_OUT]), start + column)

@@ -1,14 +1,16 @@
-"""The memory through which Python and the CPU's kernels speak, as int64 words with names."""
+"""How CPU kernels take their arguments: as one pointer to a struct of int64 words."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from tiops._runtime.bindings import ti
 from tiops._runtime.codegen import intrinsics, ir
+from tiops._runtime.codegen.ir import Template
+from tiops._runtime.cpu_call import load_kernel
+from tiops._runtime.engine import Engine
 from tiops._scalar import target
 from tiops._scalar.control import Variable, leave_if
 from tiops._scalar.values import Int, integer
-
-LINE = 64  # bytes of cache
 
 
 def index(number: int) -> Int:
@@ -26,8 +28,8 @@ def each(stop: Int, start: Int | int = 0, step: int = 1) -> Iterator[Int]:
         counter.value += step
 
 
-class Words:
-    """Words at an address, of which the first few have names. A number counts from the first that has none."""
+class Struct:
+    """Struct at an address, of which the first few have names. A number counts from the first that has none."""
 
     def __init__(self, address: Int, names: Sequence[str], *, changing: bool = False) -> None:
         self.address, self._names, self._changing = address, names, changing
@@ -64,7 +66,7 @@ class Words:
         return Int(intrinsics.call_c(self[name].expr, (pointer + index(0)).expr, integer(number).expr), "i64")
 
 
-class Called:
+class KernelTemplate:
     """The template of a CPU kernel. Its one argument is the address of some words."""
 
     target: target.Target
@@ -75,5 +77,20 @@ class Called:
         self._parameter = ir.scalar_parameter("i64")
         ir.end_parameters()
 
-    def argument(self, names: Sequence[str]) -> Words:
-        return Words(Int(ir.variable(self._parameter), "i64"), names)
+    def argument(self, names: Sequence[str]) -> Struct:
+        return Struct(Int(ir.variable(self._parameter), "i64"), names)
+
+
+class Procedure(KernelTemplate):
+    """A kernel that has no variants. Its body is the traced method `run`."""
+
+    def load(self, engine: Engine) -> int:
+        """Return its address."""
+        return engine.cached(type(self).__name__, lambda: load_kernel(engine, _procedure, self))
+
+
+@ti.kernel
+def _procedure(work: Template):  # type: ignore[no-untyped-def]
+    work.declare()
+    for _ in range(1):
+        work.run()
