@@ -11,7 +11,7 @@ from typing import NamedTuple
 import tiops
 from apple.disassembly import Instruction, Kernel, Loop, kernels_in
 from tiops._backends.gpu.matmul import choose_method
-from tiops._backends.gpu.matmul.sums import BLOCK
+from tiops._backends.gpu.matmul.multiply import BLOCK
 
 _ROOT = Path(__file__).parents[2]
 _SIDE = 1024

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from tiops import _shapes
 from tiops._backends.cost import Cost, cost_of
-from tiops._backends.gpu.rows import shared_bytes
+from tiops._backends.gpu.row_reduction import shared_bytes
 from tiops._compiler.graph import Graph, Node, Var, in_order
 from tiops._compiler.group import MOST_BUFFERS, Group, Load
 from tiops._compiler.primitives import Pointwise, Reducer, base_at_start, is_step

@@ -7,7 +7,7 @@ not is computed again in each phase that needs it, from inputs that are then in 
 import itertools
 from collections.abc import Collection, Container, Sequence
 
-from tiops._backends.gpu.rows import Chain, Part, Phase, RowProgram
+from tiops._backends.gpu.row_reduction import Chain, Part, Phase, RowProgram
 from tiops._compiler.graph import Graph, Node, Var
 from tiops._compiler.scalar_function import GraphFunction
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tiops import _shapes
-from tiops._backends.gpu.rows import Chain, plan_rows, rows_of_group, varies
+from tiops._backends.gpu.row_reduction import Chain, plan_rows, rows_of_group, varies
 from tiops._backends.reduce import Folding, Terms, plan_reduce
 from tiops._backends.walk import Operand
 from tiops._compiler.graph import Graph

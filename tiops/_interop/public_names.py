@@ -28,7 +28,8 @@ _UNLISTED: dict[str, Iterable[type]] = {
     ),
 }
 
-# A stored format: the private modules that the first release's pickles name, by package.
+# A stored format: the private modules that the first release's pickles name, by package. One that is gone
+# gets a stand-in. One that remains must keep its public names.
 _STORED_MODULES = {
     "tiops": "_autograd _core _dtypes _errors _graph _vectorize",
     "tiops._autograd": "custom functional recording",
@@ -77,4 +78,6 @@ def publish() -> None:
             method.__module__, method.__qualname__ = "tiops", f"Tensor.{name}"
     for package, names in _STORED_MODULES.items():
         for name in (f"{package}.{name}" for name in names.split()):
-            vars(sys.modules.setdefault(name, ModuleType(name)))["__getattr__"] = partial(_find_stored, name)
+            if name not in sys.modules:
+                sys.modules[name] = ModuleType(name)
+                vars(sys.modules[name])["__getattr__"] = partial(_find_stored, name)

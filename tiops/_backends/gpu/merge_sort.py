@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from tiops._backends.gpu.workgroup import LANES, Workgroup, loop, plan_groups
-from tiops._backends.order import bisect, key_of, less
+from tiops._backends.sort_keys import bisect, key_of, less
 from tiops._backends.walk import Job, Launch, Operand
 from tiops._dtypes import DType, int64, uint16
 from tiops._runtime.codegen import ir

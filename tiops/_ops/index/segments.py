@@ -2,7 +2,7 @@
 
 import math
 
-from tiops._backends.segments import BLOCK, Terms, plan_run_sums
+from tiops._backends.segment_sum import BLOCK, Terms, plan_run_sums
 from tiops._dtypes import widened
 from tiops._runtime import plans
 from tiops._runtime.memory.buffers import allocate

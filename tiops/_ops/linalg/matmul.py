@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tiops import _dtypes, _shapes
 from tiops._backends.gpu.matmul import Method, choose_method, plan_product
-from tiops._backends.gpu.matmul.sums import MOST_TERMS
+from tiops._backends.gpu.matmul.multiply import MOST_TERMS
 from tiops._backends.walk import Launch
 from tiops._compiler.graph import Node, ScalarType, Spec
 from tiops._dispatch.apply import apply

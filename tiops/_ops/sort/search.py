@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes
-from tiops._backends import order
+from tiops._backends import sort_keys
 from tiops._backends.walk import Launch, Operand
 from tiops._dispatch import literals, promotion
 from tiops._dispatch.apply import apply, as_tensor
@@ -36,7 +36,7 @@ class _Search(ArrayOp):
         dtype, length, stride = _search_dtype(self.name, [rows.dtype, values.dtype]), rows.shape[-1], rows.strides[-1]
         starts = Operand(rows.dtype, rows.strides[:-1] + (0,) * (len(out.shape) + 1 - len(rows.shape)))
         sought = Operand(values.dtype, values.strides)
-        return order.plan_search(out.device, dtype, out.shape, starts, sought, length, stride, right=right)
+        return sort_keys.plan_search(out.device, dtype, out.shape, starts, sought, length, stride, right=right)
 
     def on_host(self, rows: NDArray[Any], values: NDArray[Any], *, right: bool) -> Any:
         table, sought, found = on_cpu.comparable(rows), on_cpu.comparable(values), np.empty(values.shape, np.int64)

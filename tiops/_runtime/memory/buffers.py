@@ -29,8 +29,8 @@ _first_byte: Any = ctypes.c_char.from_buffer  # gives an address at a third of t
 CACHE_LINE = 64  # bytes. NumPy aligns to 16, so a 512-bit vector would always straddle two lines
 
 
-class Keeper:
-    """Stands for all who need a buffer's values to stay. Before that memory is lent, it moves to a copy."""
+class Snapshot:
+    """A buffer's values, for all who need them to stay. It copies them only when that memory is about to be lent."""
 
     __slots__ = ("__weakref__", "buffer")
 
@@ -52,8 +52,8 @@ _ONLY_ONE = _references(np.empty(1)[:], "base")
 class HostBuffer:
     """Memory that a NumPy array owns or borrows. Offsets are in bytes from `address`, or its first element."""
 
-    __slots__ = ("_address", "_array", "_keeper", "_loan", "rewritten", "version")
-    _keeper: "weakref.ref[Keeper] | None"
+    __slots__ = ("_address", "_array", "_loan", "_snapshot", "rewritten", "version")
+    _snapshot: "weakref.ref[Snapshot] | None"
     _loan: "weakref.ref[_Loan] | None"
 
     def __init__(self, array: NDArray[Any], address: int | None = None) -> None:
@@ -61,7 +61,7 @@ class HostBuffer:
         self._address: int = array.ctypes.data if address is None else address
         self.version = 0  # counts the writes that tiops makes in place
         self.rewritten = 0  # the number on the tape of the last such write that is there
-        self._keeper = self._loan = None
+        self._snapshot = self._loan = None
 
     @property
     def writable(self) -> bool:
@@ -83,24 +83,24 @@ class HostBuffer:
                 return False
         return True
 
-    def keeper(self) -> Keeper:
+    def snapshot(self) -> Snapshot:
         with brief:
-            if self._keeper is None or (keeper := self._keeper()) is None:
-                self._keeper = weakref.ref(keeper := Keeper(self))
-            return keeper
+            if self._snapshot is None or (snapshot := self._snapshot()) is None:
+                self._snapshot = weakref.ref(snapshot := Snapshot(self))
+            return snapshot
 
     def lend(self) -> _Loan:
         """Make ready to share this memory, for as long as the result lives."""
         with brief:
             if self._loan is None or (loan := self._loan()) is None:
                 self._loan = weakref.ref(loan := _Loan())
-            if self._keeper is not None and (keeper := self._keeper()) is not None:
+            if self._snapshot is not None and (snapshot := self._snapshot()) is not None:
                 low, high = byte_bounds(self._array)
                 array = np.empty(high - low, np.uint8)
                 ctypes.memmove(array.ctypes.data, low, high - low)
                 copy = OwnBuffer(array, array.ctypes.data + self._address - low)
-                copy._keeper, keeper.buffer = self._keeper, copy
-                self._keeper = None
+                copy._snapshot, snapshot.buffer = self._snapshot, copy
+                self._snapshot = None
             return loan
 
     def at(self, offset: int) -> int:
@@ -151,7 +151,7 @@ class OwnBuffer(HostBuffer):
         self._array = array
         self._address = array.ctypes.data if address is None else address
         self.version = self.rewritten = 0
-        self._keeper = self._loan = None
+        self._snapshot = self._loan = None
         usage.allocations += is_new
         if profiles and is_new:
             record(allocations=1)

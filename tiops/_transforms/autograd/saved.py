@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tiops import _shapes
 from tiops._errors import GradientError
-from tiops._runtime.memory.buffers import HostBuffer, Keeper, allocate
+from tiops._runtime.memory.buffers import HostBuffer, Snapshot, allocate
 from tiops._runtime.process.locks import Recent
 from tiops._tensor import host
 from tiops._tensor.tensor import Layout, Tensor, view
@@ -46,31 +46,31 @@ class Saved(NamedTuple):
     version: int
     source: "Source | None"  # for a gradient of the gradient
     values: Tensor  # the tensor, or a copy if its memory was shared
-    keeper: Keeper | None  # has the values, if their memory has been shared since
+    snapshot: Snapshot | None  # has the values, if their memory has been shared since
 
     @staticmethod
     def of(tensor: Tensor, *, any_strides: bool = False) -> "Saved":
         """Unless `any_strides` will do, it is restored with the strides that it has, for which a graph is planned."""
-        buffer, keeper = tensor._buffer, None
+        buffer, snapshot = tensor._buffer, None
         values = detached = tensor.detach()
         if isinstance(buffer, HostBuffer) and 0 not in tensor._layout.shape:
-            keeper = buffer.keeper()  # first, in case another thread is about to share it
+            snapshot = buffer.snapshot()  # first, in case another thread is about to share it
             if buffer.is_shared:
                 values = _snapshot(tensor, buffer, any_strides)
-                keeper = values._buffer.keeper()  # type: ignore[union-attr]
-        return Saved(detached, buffer.version, source_of(tensor) if tensor._tracked else None, values, keeper)
+                snapshot = values._buffer.snapshot()  # type: ignore[union-attr]
+        return Saved(detached, buffer.version, source_of(tensor) if tensor._tracked else None, values, snapshot)
 
     def restored(self, what: str, op: str) -> Tensor:
         """Return the tensor, where it was on the tape."""
-        tensor, version, source, values, keeper = self
-        is_copy = keeper is not None and keeper.buffer is not tensor._buffer
-        if keeper is not None and is_copy:
-            values = view(keeper.buffer, values._layout, values._offset)
+        tensor, version, source, values, snapshot = self
+        is_copy = snapshot is not None and snapshot.buffer is not tensor._buffer
+        if snapshot is not None and is_copy:
+            values = view(snapshot.buffer, values._layout, values._offset)
         if tensor._buffer.version != version or (is_copy and values._buffer.version):
             raise GradientError(
                 f"backward: {what} of {op} was changed in place after that op ran, and its gradient needs "
                 "the old values; write `x = x * y` instead of `x *= y`"
             )
-        if isinstance(source, Tensor) and (keeper is None or keeper.buffer is source._buffer):
+        if isinstance(source, Tensor) and (snapshot is None or snapshot.buffer is source._buffer):
             return source
         return values if source is None else placed(values, source)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from tiops import _dtypes
 from tiops._backends.gpu.matmul.dots import Dots, team_size
-from tiops._backends.gpu.matmul.operands import Axis, Product
-from tiops._backends.gpu.matmul.sums import MOST_TERMS, FixedSums, NativeSums
+from tiops._backends.gpu.matmul.multiply import MOST_TERMS, FixedSums, NativeSums
+from tiops._backends.gpu.matmul.problem import Axis, Product
 from tiops._backends.gpu.matmul.tiles import Tiles
 from tiops._backends.gpu.workgroup import plan_groups
 from tiops._backends.walk import Launch

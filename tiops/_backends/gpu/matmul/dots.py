@@ -12,8 +12,8 @@ from itertools import islice
 
 from tiops._backends.gpu import workgroup
 from tiops._backends.gpu.divisors import quotient, reciprocal
-from tiops._backends.gpu.matmul.operands import Axis, Product
-from tiops._backends.gpu.matmul.sums import Number, Slab, Sums
+from tiops._backends.gpu.matmul.multiply import Number, Slab, Sums
+from tiops._backends.gpu.matmul.problem import Axis, Product
 from tiops._backends.gpu.workgroup import LANES, Workgroup
 from tiops._backends.walk import Job
 from tiops._runtime.codegen import ir

@@ -6,7 +6,7 @@ bits. So a cell there holds one term of two lines, which are half a tile apart.
 
 from collections.abc import Iterator
 
-from tiops._backends.gpu.matmul.sums import Number, Sums
+from tiops._backends.gpu.matmul.multiply import Number, Sums
 from tiops._backends.gpu.workgroup import Workgroup
 from tiops._scalar.control import when
 from tiops._scalar.values import Bool, Int, Value, integer, select

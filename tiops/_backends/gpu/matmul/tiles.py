@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tiops._backends.gpu.matmul.loader import Loader, split
-from tiops._backends.gpu.matmul.operands import Product
-from tiops._backends.gpu.matmul.sums import Number, Slab, Sums
+from tiops._backends.gpu.matmul.multiply import Number, Slab, Sums
+from tiops._backends.gpu.matmul.problem import Product
 from tiops._backends.gpu.workgroup import Workgroup
 from tiops._backends.walk import Job
 from tiops._runtime.codegen import ir
