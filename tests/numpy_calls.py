@@ -8,7 +8,7 @@ import re
 import numpy as np
 import scipy.special
 
-from tiops._interop.numpy import functions, making, ufuncs
+from tiops._interop.numpy import functions, ufuncs
 
 nan, inf = np.nan, np.inf
 ARRAYS = {
@@ -125,7 +125,7 @@ SPELLED = _split(
     }
 )
 # What tiops does not compute, or NumPy leaves open.
-UNCOMPARED = {*making.ABOUT, "empty_like"}
+UNCOMPARED = {"empty_like", *(name for name, route in functions.ROUTES.items() if not route.needs_values)}
 MOST = 250  # calls with only the required arguments
 
 
@@ -139,7 +139,7 @@ def dispatched():
         name: item
         for name, item in sorted(unique.items())
         if (isinstance(item, np.ufunc) and ufuncs._find(item))
-        or (type(item) is type(np.sum) and functions.route(item).callee and item.__name__ not in UNCOMPARED)
+        or (type(item) is type(np.sum) and functions.target_of(item).callee and item.__name__ not in UNCOMPARED)
     }
 
 
@@ -171,7 +171,7 @@ def _function_calls(name, function, rng):
         yield from (f"{name}({template.replace('@', a)})" for a in DATA)
     if short in SPELLED and short not in ("pad", "clip"):
         return
-    parameters = [p for p in functions.route(function).signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+    parameters = [p for p in functions.target_of(function).signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
     required = [p for p in parameters if p.default is p.empty]
 
     def values(parameter):

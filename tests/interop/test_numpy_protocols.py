@@ -304,20 +304,20 @@ def test_every_namesake_has_numpys_defaults_and_takes_its_required_arguments():
     alike |= {("keepdims", False), ("axes", None), ("axis", 0)}  # NumPy has no default for the axis of expand_dims
     for module in np, np.linalg, np.fft:
         for function in (getattr(module, name) for name in module.__all__):
-            route = functions.route(function) if type(function) is type(np.sum) else None
-            if route and route.callee and route.name not in functions.ADAPTERS:
-                own = inspect.signature(route.callee)
+            target = functions.target_of(function) if type(function) is type(np.sum) else None
+            if target and target.callee and not target.route.adapter:
+                own = inspect.signature(target.callee)
                 own.bind(
                     *[
                         0
-                        for item in route.signature.parameters.values()
+                        for item in target.signature.parameters.values()
                         if item.default is item.empty and item.kind < item.VAR_POSITIONAL
                     ]
                 )
-                for name in set(own.parameters) & set(route.signature.parameters):
+                for name in set(own.parameters) & set(target.signature.parameters):
                     default = own.parameters[name].default
-                    theirs = route.signature.parameters[name].default
-                    assert theirs in (inspect.Parameter.empty, default) or (name, default) in alike, (route.name, name)
+                    theirs = target.signature.parameters[name].default
+                    assert theirs in (inspect.Parameter.empty, default) or (name, default) in alike, (target.name, name)
 
 
 @pytest.mark.parametrize(

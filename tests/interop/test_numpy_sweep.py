@@ -181,8 +181,8 @@ def test_conventions_hold_in_kernels_and_under_jit(text):
 def test_a_descending_sort_has_nans_last():
     """Only the newest NumPy has the keyword, so this calls what it would reach."""
     x = tiops.to_tensor(ONE_NAN)
-    assert_same(functions.route(np.sort).callee(x, descending=True), np.float32([3, 1, 1, np.nan]))
-    assert_same(functions.route(np.argsort).callee(x, descending=True), np.array([2, 0, 3, 1]))
+    assert_same(functions.target_of(np.sort).callee(x, descending=True), np.float32([3, 1, 1, np.nan]))
+    assert_same(functions.target_of(np.argsort).callee(x, descending=True), np.array([2, 0, 3, 1]))
 
 
 @pytest.mark.gpu_only

@@ -17,7 +17,7 @@ from helpers import case
 
 import tiops
 from tiops import GradientError, _trees, custom_vjp, grad, jvp, to_tensor, vjp
-from tiops._interop.numpy.functions import ADAPTERS
+from tiops._interop.numpy.functions import ROUTES
 from tiops.testing._samples import usual
 from tiops.testing._table import ROWS
 
@@ -346,9 +346,10 @@ def test_every_function_with_a_second_number_is_among_the_calls():
     functions = [(name, getattr(module, name)) for module in modules for name in module.__all__]
     inputs = {name.partition(":")[0].split(".")[-1]: len(row.ranges) for name, row in ROWS.items()}
     ops = [(f.__name__, f) for name, f in functions if inspect.isfunction(f) and name in inputs]
+    adapters = [(name, route.adapter) for name, route in ROUTES.items() if route.adapter]
     missing = {
         name
-        for name, function in [*ops, *ADAPTERS.items()]
+        for name, function in [*ops, *adapters]
         if len(set(inspect.signature(function).parameters) - set(STRUCTURAL.split())) > inputs.get(name, 1)
         and f".{name.split('.')[-1]}(" not in CALLS
     }

@@ -26,27 +26,22 @@ def _pair(op: str, a: Any, b: Any) -> list[Tensor]:
     return [*map(converted, (a, b), literals.dtypes_of(op, (a, b)))]
 
 
-def _common(op: str, a: Tensor, b: Tensor) -> DType:
-    dtypes = [_dtypes.widened(x.dtype) if _dtypes.is_inexact(x.dtype) else _dtypes.float64 for x in (a, b)]
-    return _dtypes.promote(op, dtypes)
-
-
 @fused
-def _close(a: Tensor, b: Tensor, rtol: Any, atol: Any, equal_nan: bool, op: str) -> Tensor:
+def _close(a: Tensor, b: Tensor, common: DType, rtol: Any, atol: Any, equal_nan: bool, op: str) -> Tensor:
     _shapes.broadcast(op, [a.shape, b.shape])
-    x, y = (astype(item, _common(op, a, b), copy=False) for item in (a, b))
-    close = (
-        abs(gap(a, b) if a.dtype is b.dtype and a.dtype.kind in "iu" else x - y) <= atol + rtol * abs(y)
-    ) & isfinite(y) | (a == b)
+    x, y = astype(a, common, copy=False), astype(b, common, copy=False)
+    distance = abs(gap(a, b) if a.dtype is b.dtype and a.dtype.kind in "iu" else x - y)
+    close = (distance <= atol + rtol * abs(y)) & isfinite(y) | (a == b)
     close = close | (a != a) & (b != b) if equal_nan else close
     return extremes.all(close) if op == "allclose" else close
 
 
 def _compare(op: str, a: Any, b: Any, tolerances: tuple[Any, Any], equal_nan: bool) -> Tensor:
     x, y = (tensor.detach() for tensor in _pair(op, a, b))
-    read = literals.with_arrays(op, tolerances, _common(op, x, y))
+    floats = [_dtypes.widened(t.dtype) if _dtypes.is_inexact(t.dtype) else _dtypes.float64 for t in (x, y)]
+    read = literals.with_arrays(op, tolerances, common := _dtypes.promote(op, floats))
     rtol, atol = (as_input(op, item, x._layout.device, copy=True) for item in read)
-    return _close(x, y, rtol, atol, bool(equal_nan), op)
+    return _close(x, y, common, rtol, atol, bool(equal_nan), op)
 
 
 def isclose(

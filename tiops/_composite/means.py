@@ -10,13 +10,13 @@ from tiops._math.reduce.accumulators import FirstMean, NanMean
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.floating import isfinite
 from tiops._ops.elementwise.parts import adjoint
-from tiops._ops.reduce.sums import MEAN, spread
+from tiops._ops.reduce.sums import MEAN, unreduced
 from tiops._tensor.tensor import Tensor
 
 
 def _nanmean_gradient(g: Tensor, x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     present: Tensor = x == x
-    return where(present, spread(g / present.sum(axes, keepdims=keepdims), x.shape, axes, keepdims), 0)
+    return where(present, unreduced(g / present.sum(axes, keepdims=keepdims), x.shape, axes, keepdims), 0)
 
 
 NANMEAN = replace(

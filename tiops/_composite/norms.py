@@ -11,11 +11,12 @@ from tiops._dispatch.apply import apply, as_tensor
 from tiops._dispatch.interpreters import sized
 from tiops._dispatch.symbols import Symbol
 from tiops._errors import TraceError
+from tiops._ops.create.conversion import narrowed
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.floating import isfinite
 from tiops._ops.elementwise.parts import sign
 from tiops._ops.elementwise.powers import sqrt
-from tiops._ops.linalg.lapack import as_floats, check_matrices, narrowed
+from tiops._ops.linalg.lapack import as_floats, check_matrices
 from tiops._ops.linalg.singular import LONE_SVDVALS
 from tiops._ops.reduce import extremes
 from tiops._ops.shape.views import expand_dims, moveaxis, squeeze

@@ -87,27 +87,21 @@ log_shares, _plain_shares = _with_rule(_log_shares, _log_shares_gradient), _with
 
 
 @fused
-def _softmax(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+def _softmax(x: Tensor, axes: tuple[int, ...], logs: bool) -> Tensor:
     x, dtype = widened(x)
-    return astype(_plain_shares(x, axes), dtype, copy=False)
+    return astype((log_shares if logs else _plain_shares)(x, axes), dtype, copy=False)
 
 
 def softmax(x: TensorLike, axis: AxisLike = None) -> Tensor:
     """Return `exp(x) / sum(exp(x))` over some axes, or all of them. It is NaN where all are -inf."""
     tensor = as_real("softmax", x)
-    return _softmax(tensor, _shapes.parse_axes("softmax", axis, tensor.ndim))
-
-
-@fused
-def _log_softmax(x: Tensor, axes: tuple[int, ...]) -> Tensor:
-    x, dtype = widened(x)
-    return astype(log_shares(x, axes), dtype, copy=False)
+    return _softmax(tensor, _shapes.parse_axes("softmax", axis, tensor.ndim), False)
 
 
 def log_softmax(x: TensorLike, axis: AxisLike = None) -> Tensor:
     """Return `log(softmax(x))` over some axes, or all of them, accurate for shares near 0 and near 1."""
     tensor = as_real("log_softmax", x)
-    return _log_softmax(tensor, _shapes.parse_axes("log_softmax", axis, tensor.ndim))
+    return _softmax(tensor, _shapes.parse_axes("log_softmax", axis, tensor.ndim), True)
 
 
 def _weighted(a: Tensor, b: Tensor, axes: tuple[int, ...], signed: bool) -> tuple[Tensor, Tensor]:
@@ -142,10 +136,8 @@ def _logsumexp(a: Tensor, b: Tensor | None, axis: Any, keepdims: bool, signed: b
     if b is None:
         peak = _finite_peak(a, axes)
         size = _log_total(_surplus(a - peak, axes))
-        value, total = (
-            size + peak,
-            where(size == size, astype(size > -math.inf, a.dtype), math.nan),
-        )  # of the right sign
+        value = size + peak
+        total = where(size == size, astype(size > -math.inf, a.dtype), math.nan)  # of the right sign
     else:
         value, total = _weighted(broadcast_to(a, shape), astype(b, a.dtype, copy=False), axes, signed)
     results: Any = (value, sign(total.detach())) if signed else (value,)

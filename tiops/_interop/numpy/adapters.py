@@ -1,6 +1,5 @@
 """Functions that tiops has, where NumPy's take other arguments or mean something else. Each has NumPy's names."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, get_args
 
@@ -10,7 +9,9 @@ from tiops import _dtypes, _shapes
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.interpreters import sized
 from tiops._dispatch.symbols import example_of
+from tiops._interop.numpy import dtypes
 from tiops._interop.numpy.operands import NotOnDevice, check_cast, check_data, check_dtype, operand, xp
+from tiops._interop.numpy.route import Route
 from tiops._ops.shape.repeating import Mode
 from tiops._tensor.tensor import Tensor
 
@@ -160,25 +161,29 @@ def _nan_to_num(x: Tensor, copy: bool = True, nan: Any = 0.0, posinf: Any = None
     return result if copy else x
 
 
-ADAPTERS: dict[str, Callable[..., Any]] = {
-    **{name: partial(_join, name) for name in ("stack", "hstack", "vstack")},
-    **{name: partial(_compared, name) for name in ("isclose", "allclose", "array_equal")},
-    **{name: partial(_quantile, name, 1) for name in ("quantile", "nanquantile")},
-    **{f"{nan}percentile": partial(_quantile, f"{nan}quantile", 100) for nan in ("", "nan")},
-    "astype": _astype,
-    "clip": _clip,
-    "concatenate": _concatenate,
-    "isin": _isin,
-    "linspace": _linspace,
-    "nan_to_num": _nan_to_num,
-    "pad": _pad,
-    "ravel": _ravel,
-    "reshape": _reshape,
-    "take": _take,
-    "where": _where,
-    "linalg.matrix_rank": lambda a, tol=None, hermitian=False, rtol=None: (
-        xp.any(a).astype("int64") if a.ndim < 2 else xp.linalg.matrix_rank(_mirrored(a, hermitian), tol, rtol=rtol)
-    ),
-    "linalg.pinv": _pinv,
-    "linalg.svd": lambda a, hermitian=False, **options: xp.linalg.svd(_mirrored(a, hermitian), **options),
+def _matrix_rank(a: Tensor, tol: Any = None, hermitian: bool = False, rtol: Any = None) -> Any:
+    return xp.any(a).astype("int64") if a.ndim < 2 else xp.linalg.matrix_rank(_mirrored(a, hermitian), tol, rtol=rtol)
+
+
+ROUTES = {
+    **{name: Route(partial(_join, name), dtypes.together) for name in ("stack", "hstack", "vstack")},
+    **{name: Route(partial(_compared, name), weak=True) for name in ("isclose", "allclose")},
+    **{name: Route(partial(_quantile, name, 1), dtypes.quantile) for name in ("quantile", "nanquantile")},
+    "array_equal": Route(partial(_compared, "array_equal")),
+    "astype": Route(_astype),
+    "clip": Route(_clip, dtypes.together),
+    "concatenate": Route(_concatenate, dtypes.together),
+    "isin": Route(_isin),
+    "linspace": Route(_linspace, dtypes.linspace, weak=True),
+    "nan_to_num": Route(_nan_to_num),
+    "nanpercentile": Route(partial(_quantile, "nanquantile", 100), dtypes.percentile),
+    "pad": Route(_pad),
+    "percentile": Route(partial(_quantile, "quantile", 100), dtypes.percentile),
+    "ravel": Route(_ravel),
+    "reshape": Route(_reshape),
+    "take": Route(_take),
+    "where": Route(_where, partial(dtypes.together, start=1), weak=True),
+    "linalg.matrix_rank": Route(_matrix_rank),
+    "linalg.pinv": Route(_pinv),
+    "linalg.svd": Route(lambda a, hermitian=False, **options: xp.linalg.svd(_mirrored(a, hermitian), **options)),
 }

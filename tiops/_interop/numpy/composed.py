@@ -1,7 +1,6 @@
 """NumPy's functions that tiops has under no name, but that are a few of its ops. Each has NumPy's names."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,6 +17,9 @@ from tiops._dispatch.interpreters import sized
 from tiops._interop.numpy import dtypes
 from tiops._interop.numpy.conventions import strong
 from tiops._interop.numpy.operands import NotOnDevice, leaves, operand, xp
+from tiops._interop.numpy.reductions import check_centred
+from tiops._interop.numpy.route import Route
+from tiops._ops.create.conversion import narrowed, single_at_least
 from tiops._tensor.tensor import Tensor
 from tiops._transforms.autograd import escapes
 
@@ -25,15 +27,6 @@ from tiops._transforms.autograd import escapes
 def _together(*items: Any) -> list[Any]:
     device = device_of(leaves(items))
     return [xp.asarray(operand(item, device), device=device) for item in items]
-
-
-def _wide(x: Tensor) -> Tensor:
-    return x.astype(_dtypes.widened(x.dtype), copy=False)
-
-
-def _narrowed(result: Tensor, dtype: _dtypes.DType) -> Tensor:
-    """Undo `_wide`, given the dtype that the operands have together."""
-    return result if _dtypes.widened(dtype) == dtype else result.astype(dtype)
 
 
 def _atleast_3d(*arys: Any) -> Any:
@@ -100,7 +93,11 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y, *points = _together(y) if x is None else _together(y, x)
     before = (slice(None),) * _shapes.parse_axis("trapezoid", axis, y.ndim)
     steps, factor = points[0] if points else operand(dx, y.device), 1.0
-    dtype, y, steps = dtypes.result_type(y, steps), _wide(y), _wide(steps) if isinstance(steps, Tensor) else steps
+    dtype, y, steps = (
+        dtypes.result_type(y, steps),
+        single_at_least(y),
+        single_at_least(steps) if isinstance(steps, Tensor) else steps,
+    )
     if points and _dtypes.is_inexact(steps.dtype):  # no sum or difference of halves overflows
         steps, factor = steps * 0.5, 2.0
     if points:
@@ -111,7 +108,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
         )
     y, factor = (y * 0.5, factor) if _dtypes.is_inexact(y.dtype) else (y, factor / 2)
     areas = np.multiply(y[(*before, slice(1, None))] + y[(*before, slice(-1))], steps)
-    return _narrowed(areas.sum(axis, dtypes.result_type(areas, 1.0)) * factor, dtype)
+    return narrowed(areas.sum(axis, dtypes.result_type(areas, 1.0)) * factor, dtype)
 
 
 @sized
@@ -162,10 +159,10 @@ def _polyval(p: Any, x: Any) -> Any:
     device = device_of([p, x])
     p, x = strong([xp.asarray(operand(p, device), device=device), operand(x, device)])
     dtype = xp.result_type(p, x)
-    result = _wide(xp.zeros(xp.shape(x), dtype, device=device))
+    result = single_at_least(xp.zeros(xp.shape(x), dtype, device=device))
     for at, coefficient in enumerate(p):  # the first product is 0, whatever gradient reaches it
         result = (result * x if at or len(p) == 1 else (result * x).detach()) + coefficient
-    return _narrowed(result, dtype)
+    return narrowed(result, dtype)
 
 
 def _multi_dot(arrays: Any) -> Any:
@@ -182,9 +179,9 @@ def _multi_dot(arrays: Any) -> Any:
 def _cond(x: Tensor, p: Any = None) -> Any:
     if p not in (None, 2, -2):
         raise NotOnDevice
-    values = xp.linalg.svdvals(_wide(x))
+    values = xp.linalg.svdvals(single_at_least(x))
     ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
-    return _narrowed(xp.where(values[..., 0] == 0, math.inf, ratio), x.dtype)
+    return narrowed(xp.where(values[..., 0] == 0, math.inf, ratio), x.dtype)
 
 
 def _is_infinite(sign: int, x: Tensor) -> Any:
@@ -193,40 +190,39 @@ def _is_infinite(sign: int, x: Tensor) -> Any:
     return x == sign * math.inf
 
 
-ADAPTERS: dict[str, Callable[..., Any]] = {
-    "angle": lambda z, deg=False: xp.atan2(z.imag, z.real) * (180 / math.pi if deg else 1),
-    "append": lambda arr, values, axis=None: xp.concat(_together(arr, values), axis),
-    "atleast_3d": _atleast_3d,
-    "average": _average,
-    "block": _block,
-    "compress": _compress,
-    "corrcoef": _corrcoef,
-    "cov": _cov,
-    "delete": _delete,
-    "diagflat": lambda v, k=0: xp.diag(xp.ravel(v), k),
-    "dsplit": lambda ary, sections: xp.split(ary, sections, 2),
-    "dstack": lambda tup: xp.concat([_atleast_3d(x) for x in _together(*tup)], 2),
-    "extract": lambda condition, arr: _compress(*(x.ravel() for x in _together(condition, arr))),
-    "fix": lambda x: xp.trunc(x),
-    "fliplr": lambda m: xp.flip(m, 1),
-    "flipud": lambda m: xp.flip(m, 0),
-    "gradient": _gradient,
-    "hsplit": lambda ary, sections: xp.split(ary, sections, int(np.ndim(ary) > 1)),
-    "i0": lambda x: xp.special.i0(x),
-    "iscomplex": lambda x: x.imag != 0,
-    "isneginf": partial(_is_infinite, -1),
-    "isposinf": partial(_is_infinite, 1),
-    "isreal": lambda x: x.imag == 0,
-    "nancumprod": lambda a, axis=None, dtype=None: xp.cumprod(xp.where(a == a, a, True), axis, dtype),
-    "polyval": _polyval,
-    "rollaxis": _rollaxis,
-    "rot90": _rot90,
-    "select": _select,
-    "sinc": lambda x: sinc(x),
-    "sliding_window_view": lambda x, shape, axis=None: xp.lib.stride_tricks.sliding_window_view(x, shape, axis),
-    "trapezoid": _trapezoid,
-    "union1d": lambda ar1, ar2: xp.unique(xp.concat(_together(ar1, ar2), None)),
-    "vsplit": lambda ary, sections: xp.split(ary, sections, -2 if np.ndim(ary) < 2 else 0),
-    "linalg.cond": _cond,
-    "linalg.multi_dot": _multi_dot,
+ROUTES = {
+    "angle": Route(lambda z, deg=False: xp.atan2(z.imag, z.real) * (180 / math.pi if deg else 1), dtypes.angle),
+    "append": Route(lambda arr, values, axis=None: xp.concat(_together(arr, values), axis), dtypes.together),
+    "atleast_3d": Route(_atleast_3d),
+    "average": Route(_average),
+    "block": Route(_block, dtypes.together),
+    "compress": Route(_compress),
+    "corrcoef": Route(_corrcoef, dtypes.by_keyword, check_centred),
+    "cov": Route(_cov, dtypes.by_keyword, check_centred),
+    "delete": Route(_delete),
+    "diagflat": Route(lambda v, k=0: xp.diag(xp.ravel(v), k)),
+    "dsplit": Route(lambda ary, sections: xp.split(ary, sections, 2)),
+    "dstack": Route(lambda tup: xp.concat([_atleast_3d(x) for x in _together(*tup)], 2), dtypes.together),
+    "extract": Route(lambda condition, arr: _compress(*(x.ravel() for x in _together(condition, arr)))),
+    "fix": Route(lambda x: xp.trunc(x)),
+    "fliplr": Route(lambda m: xp.flip(m, 1)),
+    "flipud": Route(lambda m: xp.flip(m, 0)),
+    "gradient": Route(_gradient),
+    "hsplit": Route(lambda ary, sections: xp.split(ary, sections, int(np.ndim(ary) > 1))),
+    "i0": Route(lambda x: xp.special.i0(x), dtypes.floats),
+    "iscomplex": Route(lambda x: x.imag != 0),
+    "isneginf": Route(partial(_is_infinite, -1)),
+    "isposinf": Route(partial(_is_infinite, 1)),
+    "isreal": Route(lambda x: x.imag == 0),
+    "polyval": Route(_polyval, dtypes.together, weak=True),
+    "rollaxis": Route(_rollaxis),
+    "rot90": Route(_rot90),
+    "select": Route(_select, partial(dtypes.together, start=1), weak=True),
+    "sinc": Route(lambda x: sinc(x), dtypes.floats),
+    "sliding_window_view": Route(lambda x, shape, axis=None: xp.lib.stride_tricks.sliding_window_view(x, shape, axis)),
+    "trapezoid": Route(_trapezoid),
+    "union1d": Route(lambda ar1, ar2: xp.unique(xp.concat(_together(ar1, ar2), None)), dtypes.together),
+    "vsplit": Route(lambda ary, sections: xp.split(ary, sections, -2 if np.ndim(ary) < 2 else 0)),
+    "linalg.cond": Route(_cond),
+    "linalg.multi_dot": Route(_multi_dot, dtypes.together),
 }

@@ -12,7 +12,9 @@ from tiops._composite.parts import fused
 from tiops._dispatch import interpreters
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.symbols import example_of
+from tiops._interop.numpy import dtypes
 from tiops._interop.numpy.operands import NotOnDevice, check_cast, xp
+from tiops._interop.numpy.route import Route
 from tiops._tensor.tensor import Tensor
 
 
@@ -103,24 +105,35 @@ def floor_divide(x: Any, y: Any) -> Any:
     quotient = xp.floor_divide(x, y)
     if not _dtypes.is_inexact(quotient.dtype):
         return quotient
-    dtypes = (getattr(item, "dtype", quotient.dtype) for item in (x, y))
-    return _at_infinities(quotient, *map(partial(xp.asarray, device=quotient.device), (x, y), dtypes))
+    own = (getattr(item, "dtype", quotient.dtype) for item in (x, y))
+    return _at_infinities(quotient, *map(partial(xp.asarray, device=quotient.device), (x, y), own))
 
 
-ADAPTERS: dict[str, Callable[..., Any]] = {
-    **{name: partial(_product, name) for name in ("dot", "vdot", "inner", "outer", "kron", "tensordot")},
-    **{name: partial(ordered, name) for name in ("sort", "argsort")},
-    **{
-        f"fft.{way}{name}": partial(_over_axes, way + name) for way in ("", "i", "r", "ir") for name in ("fft2", "fftn")
-    },
-    **{f"fft.{name}": partial(_over_axes, name) for name in ("fftshift", "ifftshift")},
-    **dict.fromkeys(["round", "around"], _round),
-    "cross": _cross,
-    "diff": _diff,
-    "einsum": _einsum,
-    "linalg.lstsq": _lstsq,
-    "linalg.qr": _qr,
-    "linalg.vector_norm": lambda x, axis=None, keepdims=False, ord=None: xp.linalg.vector_norm(
-        x, axis=axis, keepdims=keepdims, ord=2 if ord is None else ord
-    ),
+def _vector_norm(x: Tensor, axis: Any = None, keepdims: bool = False, ord: Any = None) -> Any:
+    return xp.linalg.vector_norm(x, axis=axis, keepdims=keepdims, ord=2 if ord is None else ord)
+
+
+_PRODUCTS = "dot", "vdot", "inner", "outer", "kron", "tensordot"
+_LINALG_PRODUCTS = "matmul", "outer", "tensordot", "vecdot", "cross"
+_TRANSFORMS = [way + name for way in ("", "i", "r", "ir") for name in ("fft2", "fftn")]
+
+ROUTES = {
+    **{name: Route(partial(_product, name), dtypes.together) for name in _PRODUCTS},
+    **{name: Route(partial(ordered, name)) for name in ("sort", "argsort")},
+    **dict.fromkeys(["round", "around"], Route(_round)),
+    "bincount": Route(promote=dtypes.bincount),
+    "column_stack": Route(promote=dtypes.together),
+    "cross": Route(_cross, dtypes.together),
+    "diff": Route(_diff, lambda x, named: (x, named) if named.get("n") == 0 else dtypes.together(x, named)),
+    "einsum": Route(_einsum, dtypes.together),
+    "squeeze": Route(axis_of_0d=True),
+    **{f"fft.{name}": Route(partial(_over_axes, name)) for name in _TRANSFORMS},
+    **{f"fft.{name}": Route(partial(_over_axes, name), dtypes.unchanged) for name in ("fftshift", "ifftshift")},
+    **{f"linalg.{name}": Route(promote=dtypes.together) for name in _LINALG_PRODUCTS},
+    **dict.fromkeys(["linalg.diagonal", "linalg.matrix_transpose"], Route(promote=dtypes.unchanged)),
+    "linalg.lstsq": Route(_lstsq, partial(dtypes.floats, count=2)),
+    "linalg.matrix_power": Route(promote=lambda x, named: dtypes.floats(x, named, count=bool(x[1] < 0))),
+    "linalg.qr": Route(_qr),
+    "linalg.solve": Route(promote=partial(dtypes.floats, count=2)),
+    "linalg.vector_norm": Route(_vector_norm),
 }

@@ -1,7 +1,7 @@
 """NumPy's promotion of integers to floats, which is wider than tiops's own. Dask predicts a chunk's dtype by it."""
 
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -11,32 +11,11 @@ from tiops._dispatch.inputs import device_of
 from tiops._dispatch.symbols import example_of
 from tiops._dtypes import DType
 from tiops._interop.numpy.operands import leaves, xp
+from tiops._interop.numpy.route import Arguments
 from tiops._tensor.tensor import Tensor
 
-Arguments: TypeAlias = tuple[list[Any], dict[str, Any]]
-
-_OPERATORS = {
-    np.add,
-    np.subtract,
-    np.multiply,
-    np.divide,
-    np.floor_divide,
-    np.remainder,
-    np.divmod,
-    np.power,
-    np.matmul,
-}
-_QUANTILES = {nan + name for nan in ("", "nan") for name in ("quantile", "percentile")}
-# These make float64 of integers. The first kind does so itself if it is given that `dtype`, and keeps more digits.
-_TAKING_DTYPE = {"cov", "corrcoef", *(nan + name for nan in ("", "nan") for name in ("mean", "var", "std"))}
-_FLOATING = {"median", "nanmedian", "angle", "i0", "sinc", *_QUANTILES}
-# These promote their operands. A number says how many arguments come before those.
-_PRODUCTS = ("dot", "vdot", "inner", "outer", "kron", "tensordot", "einsum", "cross", "polyval")
-_JOINS = ("concatenate", "stack", "hstack", "vstack", "dstack", "column_stack", "block", "append", "union1d", "diff")
-_PROMOTING = {**dict.fromkeys([*_PRODUCTS, *_JOINS, "clip"], 0), "where": 1, "select": 1}
-_PROMOTING |= {f"linalg.{name}": 0 for name in ("matmul", "multi_dot", "outer", "tensordot", "vecdot", "cross")}
+_OPERATORS = {"add", "subtract", "multiply", "divide", "floor_divide", "remainder", "divmod", "power", "matmul"}
 _OPERANDS = ("a_min", "a_max", "min", "max", "default", "prepend", "append")  # those that come by name
-_KEEPING = {"linalg.trace", "linalg.diagonal", "linalg.matrix_transpose", "fft.fftshift", "fft.ifftshift"}
 
 
 def _type_of(item: Any) -> Any:
@@ -90,10 +69,18 @@ def for_ufunc(ufunc: np.ufunc, inputs: Any) -> Any:
 
 def is_operator(ufunc: np.ufunc, inputs: Any) -> bool:
     """Return whether a call may be `array * tensor` or its kin, which must promote as `tensor * array` does."""
-    return ufunc in _OPERATORS and isinstance(inputs[0], np.ndarray | np.generic)
+    return ufunc.__name__ in _OPERATORS and isinstance(inputs[0], np.ndarray | np.generic)
 
 
-def _promoted(start: int, positional: list[Any], named: dict[str, Any]) -> Arguments:
+# What follows are the `promote`s of routes.
+
+
+def unchanged(positional: list[Any], named: dict[str, Any]) -> Arguments:
+    return positional, named
+
+
+def together(positional: list[Any], named: dict[str, Any], start: int = 0) -> Arguments:
+    """Promote the operands, which are the arguments from `start` on, with each other."""
     items, structure = _trees.flatten((positional[start:], {key: named[key] for key in _OPERANDS if key in named}))
     arrays = [item for item in items if isinstance(_type_of(item), np.dtype)]
     if all(_type_of(item) is None for item in items) or (arrays and not any(map(_is_whole, arrays))):
@@ -109,33 +96,36 @@ def _promoted(start: int, positional: list[Any], named: dict[str, Any]) -> Argum
     return [*positional[:start], *rest], named | keywords
 
 
-def _floating(name: str, positional: list[Any], named: dict[str, Any]) -> int:
-    """Return how many of the first arguments a function takes in float64 if they are integers."""
-    if name in _FLOATING:
-        at_ends = name.endswith("quantile") and (isinstance(positional[1], int) or _is_whole(positional[1]))
-        return named.get("method", "lower" if at_ends else "linear") not in ("lower", "higher", "nearest")
-    if name == "linalg.matrix_power":
-        return bool(positional[1] < 0)
-    if name in ("linalg.solve", "linalg.lstsq"):
-        return 2
-    return name.startswith(("linalg.", "fft.")) and name not in _KEEPING
+def floats(positional: list[Any], named: dict[str, Any], count: int = 1, dtype: DType = _dtypes.float64) -> Arguments:
+    """Take the first `count` arguments in a float dtype, if they are integers."""
+    return [*(_cast(x, dtype, device_of(positional)) for x in positional[:count]), *positional[count:]], named
 
 
-def for_function(name: str, positional: list[Any], named: dict[str, Any]) -> Arguments:
-    """Return arguments from which tiops's function gives NumPy's dtype."""
-    if named.get("dtype") is not None or named.get("casting", "unsafe") != "unsafe" or named.get("n") == 0:
-        return positional, named
-    if name in _PROMOTING:
-        return _promoted(_PROMOTING[name], positional, named)
-    if name == "linspace" and any(map(_is_whole, positional)):
-        return positional, named | {"dtype": result_type(*positional, 1.0)}
-    if name in _TAKING_DTYPE:
-        given = [*positional, named.get("y")]
-        widens = any(map(_is_whole, given)) and result_type(*given).kind != "c"
-        return positional, named | {"dtype": _dtypes.float64} if widens else named
-    count, device = _floating(name, positional, named), device_of(positional)
-    if name == "bincount" and "weights" in named:
-        named = named | {"weights": _cast(named["weights"], _dtypes.float64, device)}
-    narrow = name == "angle" and _type_of(positional[0]) != _dtypes.bool_
-    dtype = result_type(positional[0], np.float16(0)) if narrow else _dtypes.float64
-    return [_cast(x, dtype, device) if at < count else x for at, x in enumerate(positional)], named
+def by_keyword(positional: list[Any], named: dict[str, Any]) -> Arguments:
+    """As `floats`, for a function that keeps more digits if it is given the `dtype`."""
+    given = [*positional, named.get("y")]
+    widens = any(map(_is_whole, given)) and result_type(*given).kind != "c"
+    return positional, named | {"dtype": _dtypes.float64} if widens else named
+
+
+def quantile(positional: list[Any], named: dict[str, Any]) -> Arguments:
+    """At an integer, which is either end, nothing is interpolated."""
+    at_ends = isinstance(positional[1], int) or _is_whole(positional[1])
+    return (positional, named) if at_ends and "method" not in named else percentile(positional, named)
+
+
+def percentile(positional: list[Any], named: dict[str, Any]) -> Arguments:
+    return floats(positional, named, named.get("method") not in ("lower", "higher", "nearest"))
+
+
+def linspace(positional: list[Any], named: dict[str, Any]) -> Arguments:
+    return positional, named | {"dtype": result_type(*positional, 1.0)} if any(map(_is_whole, positional)) else named
+
+
+def bincount(positional: list[Any], named: dict[str, Any]) -> Arguments:
+    return positional, named | {"weights": _cast(named.get("weights"), _dtypes.float64, device_of(positional))}
+
+
+def angle(positional: list[Any], named: dict[str, Any]) -> Arguments:
+    narrow = _type_of(positional[0]) != _dtypes.bool_
+    return floats(positional, named, 1, result_type(positional[0], np.float16(0)) if narrow else _dtypes.float64)

@@ -1,7 +1,6 @@
 """NumPy's functions that make an array like a tensor, or only ask what a tensor is."""
 
 import inspect
-from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from tiops._dispatch.symbols import example_of
 from tiops._interop.numpy import host
 from tiops._interop.numpy.operands import NotOnDevice, attempt, check_cast, check_data, check_dtype, mapped, tensors, xp
+from tiops._interop.numpy.route import Route
 from tiops._shapes import contiguous_strides
 from tiops._tensor.copies import overlaps
 from tiops._tensor.tensor import Tensor
@@ -125,17 +125,23 @@ def _shares(function: Any, a: Any, b: Any, *arguments: Any, **options: Any) -> A
     return len(devices) == 1 and overlaps(a, b) and function(_footprint(a), _footprint(b), *arguments, **options)
 
 
-ADAPTERS: dict[str, Callable[..., Any]] = {
-    **{f"{name}_like": partial(_filled_like, int(name == "ones")) for name in ("empty", "zeros", "ones")},
-    "full_like": _full_like,
-    "real_if_close": _real_if_close,
-    "trim_zeros": _trim_zeros,
-    "copy": lambda a, order="K": in_order("copy", a.copy(), order),
+def _check_fields(a: Any, dtype: np.dtype[Any]) -> None:
+    """Dask's argmax asks for them, and keeps its values and indices on the device only if it is refused."""
+    if dtype.names:
+        raise TypeError(f"np.empty_like: a tensor cannot have the fields of {dtype}; use np.empty")
+
+
+_asking = partial(Route, needs_values=False)  # these follow NumPy's promotion, not tiops's
+
+ROUTES = {
+    "copy": Route(lambda a, order="K": in_order("copy", a.copy(), order)),
+    "empty_like": Route(partial(_filled_like, 0), check=_check_fields),
+    "full_like": Route(_full_like, weak=True),
+    "ones_like": Route(partial(_filled_like, 1)),
+    "real_if_close": Route(_real_if_close),
+    "trim_zeros": Route(_trim_zeros),
+    "zeros_like": Route(partial(_filled_like, 0)),
+    **{name: _asking(inspect.unwrap(getattr(np, name))) for name in ("iscomplexobj", "isrealobj")},
+    **{name: _asking(partial(_by_dtype, getattr(np, name))) for name in ("result_type", "can_cast", "common_type")},
+    **{name: _asking(partial(_shares, getattr(np, name))) for name in ("shares_memory", "may_share_memory")},
 }
-# These need no values. They follow NumPy's promotion, not tiops's.
-ABOUT: dict[str, Callable[..., Any]] = {
-    **{name: inspect.unwrap(getattr(np, name)) for name in ("iscomplexobj", "isrealobj")},
-    **{name: partial(_by_dtype, getattr(np, name)) for name in ("result_type", "can_cast", "common_type")},
-    **{name: partial(_shares, getattr(np, name)) for name in ("shares_memory", "may_share_memory")},
-}
-ADAPTERS |= ABOUT

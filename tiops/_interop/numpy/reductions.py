@@ -1,7 +1,6 @@
 """NumPy's `where`, `initial` and `mean`, on tiops's reductions."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,8 +13,10 @@ from tiops._dispatch import interpreters
 from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.reduction import reduced_shape
 from tiops._dispatch.symbols import compute
+from tiops._interop.numpy import dtypes
 from tiops._interop.numpy.conventions import ordered
 from tiops._interop.numpy.operands import NotOnDevice, mask, operand, xp
+from tiops._interop.numpy.route import Route
 from tiops._tensor.tensor import Tensor
 from tiops._transforms.autograd import escapes
 
@@ -28,10 +29,17 @@ _FOLDS = {
     "all": ("logical_and", True),
     "any": ("logical_or", False),
 }
-ACCUMULATING = {
-    *(nan + name for nan in ("", "nan") for name in ("sum", "prod", "mean", "var", "std", "cumsum", "cumprod")),
-    *("cumulative_sum", "cumulative_prod", "trace"),
-}
+
+
+def _check_summed(a: Any, dtype: _dtypes.DType) -> None:
+    if dtype.kind == "b":
+        raise NotOnDevice  # NumPy's answer depends on each step that it takes in that dtype
+
+
+def check_centred(a: Any, dtype: _dtypes.DType) -> None:
+    """As `_check_summed`, for a function that takes a mean off first."""
+    if _dtypes.kind(dtype) != "f" or np.iscomplexobj(a):
+        raise NotOnDevice
 
 
 def accumulator(a: Any, dtype: Any, out: Tensor | None) -> Any:
@@ -151,12 +159,24 @@ def _partition(op: str, a: Tensor, kth: Any, axis: Any = -1, descending: bool = 
     return result
 
 
-ADAPTERS: dict[str, Callable[..., Any]] = {
-    **{name: partial(_locate, name) for name in ("nanargmax", "nanargmin")},
-    "partition": partial(_partition, "sort"),
-    "argpartition": partial(_partition, "argsort"),
-    **{name: partial(fold, name) for name in _FOLDS},
-    **{f"a{name}": partial(fold, name) for name in ("max", "min")},
-    **{name: partial(_mean, name) for name in ("mean", "nanmean")},
-    **{name: partial(_spread, name) for name in ("var", "std", "nanvar", "nanstd")},
+_reducing = partial(Route, axis_of_0d=True)
+_summing = partial(Route, check=_check_summed, accumulates=True)
+_centring = partial(Route, promote=dtypes.by_keyword, check=check_centred, accumulates=True)
+
+ROUTES = {
+    **{name: _reducing(partial(fold, name)) for name in ("max", "nanmax", "min", "nanmin", "all", "any")},
+    **{f"a{name}": _reducing(partial(fold, name)) for name in ("max", "min")},
+    **{name: _reducing(partial(_locate, name)) for name in ("nanargmax", "nanargmin")},
+    **dict.fromkeys(["argmax", "argmin", "count_nonzero", "ptp"], _reducing()),
+    **{name: _summing(partial(fold, name), axis_of_0d=True) for name in ("sum", "nansum", "prod", "nanprod")},
+    **dict.fromkeys(["cumsum", "nancumsum", "cumprod", "cumulative_sum", "cumulative_prod", "trace"], _summing()),
+    **{name: _centring(partial(_spread, name)) for name in ("var", "std")},
+    **{name: _centring(partial(_spread, name), axis_of_0d=True) for name in ("nanvar", "nanstd")},
+    **dict.fromkeys(["median", "nanmedian"], Route(promote=dtypes.floats)),
+    "argpartition": Route(partial(_partition, "argsort")),
+    "mean": _summing(partial(_mean, "mean"), dtypes.by_keyword),
+    "nancumprod": _summing(lambda a, axis=None, dtype=None: xp.cumprod(xp.where(a == a, a, True), axis, dtype)),
+    "nanmean": _summing(partial(_mean, "nanmean"), dtypes.by_keyword, axis_of_0d=True),
+    "partition": Route(partial(_partition, "sort")),
+    "linalg.trace": Route(promote=dtypes.unchanged, check=_check_summed),
 }

@@ -1,6 +1,5 @@
 """NumPy's functions that change their first argument."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,9 @@ from tiops import _dtypes
 from tiops._dispatch.symbols import example_of
 from tiops._interop.numpy.adapters import bounded
 from tiops._interop.numpy.operands import NotOnDevice, check_cast, check_data, mask, operand, xp
+from tiops._interop.numpy.route import Route
 from tiops._ops.index.assignment import as_values, fitted
 from tiops._tensor.tensor import Tensor
-
-WRITERS = {"copyto", "put", "putmask", "place", "fill_diagonal", "put_along_axis"}
 
 
 def _copyto(dst: Tensor, src: Any, casting: str = "same_kind", where: Any = True) -> None:
@@ -59,10 +57,11 @@ def _fill_diagonal(a: Tensor, val: Any) -> None:
     a[(at,) * a.ndim] = _cycled("fill_diagonal", val, a, xp.asarray(at, device=a.device))
 
 
-ADAPTERS: dict[str, Callable[..., Any]] = {
-    "copyto": _copyto,
-    "put": _put,
-    "putmask": _putmask,
-    "place": _place,
-    "fill_diagonal": _fill_diagonal,
+ROUTES = {
+    "copyto": Route(_copyto, weak=True, writes=True),
+    "fill_diagonal": Route(_fill_diagonal, writes=True),
+    "place": Route(_place, writes=True),
+    "put": Route(_put, writes=True),
+    "put_along_axis": Route(writes=True),
+    "putmask": Route(_putmask, writes=True),
 }

@@ -16,7 +16,7 @@ from tiops._dispatch.inputs import from_array
 from tiops._dispatch.kinds.elementwise import ASTYPE
 from tiops._dispatch.op import Op, Plan, Signature
 from tiops._dispatch.symbols import Symbol, example_of
-from tiops._dtypes import DTypeLike
+from tiops._dtypes import DType, DTypeLike
 from tiops._ops.create.filled import full
 from tiops._runtime import engine
 from tiops._runtime.devices import resolve
@@ -34,6 +34,16 @@ def astype(x: TensorLike, dtype: DTypeLike, *, copy: bool = True, device: Device
     if device is not None:
         return asarray(tensor, chosen, device=resolve("astype", device), copy=copy or None)
     return tensor if chosen is tensor.dtype and not copy else apply(ASTYPE, tensor, dtype=chosen)
+
+
+def single_at_least(x: Tensor) -> Tensor:
+    """Return 16-bit floats in float32, for several steps that would each round or overflow."""
+    return astype(x, _dtypes.widened(x.dtype), copy=False)
+
+
+def narrowed(result: Tensor, dtype: DType) -> Tensor:
+    """Undo `single_at_least`, given the operands' dtype: round a real result to that, if it is a 16-bit float."""
+    return astype(result, dtype) if _dtypes.widened(dtype) != dtype and result.dtype.kind == "f" else result
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,6 +8,7 @@ import numpy as np
 from tiops import _dtypes
 from tiops._dispatch.apply import apply, as_tensor
 from tiops._dispatch.kinds.elementwise import Elementwise, identity
+from tiops._ops.create.conversion import single_at_least
 from tiops._ops.create.filled import zero_gradient
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.floating import isfinite
@@ -61,7 +62,7 @@ def round(x: TensorLike, decimals: int = 0) -> Tensor:
     tensor, scale = as_tensor("round", x), 10 ** abs(places)
     if not _dtypes.is_inexact(tensor.dtype):
         return apply(ROUND, tensor) if places > 0 else _to_multiple(tensor, scale)
-    wide = tensor.astype(_dtypes.widened(tensor.dtype), copy=False)
+    wide = single_at_least(tensor)
     factor = float(min(scale, int(np.finfo(wide.dtype).max)))
     scaled = wide * factor if places > 0 else wide / factor
     rounded = apply(ROUND, scaled) / factor if places > 0 else apply(ROUND, scaled) * factor

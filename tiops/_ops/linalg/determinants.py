@@ -7,16 +7,9 @@ import numpy as np
 from tiops import _dtypes
 from tiops._dispatch.apply import apply, apply_all
 from tiops._dispatch.interpreters import sized
+from tiops._ops.create.conversion import narrowed
 from tiops._ops.create.filled import zero_gradient
-from tiops._ops.linalg.lapack import (
-    Array,
-    Gradients,
-    as_matrices,
-    handed_out,
-    lapack_op,
-    narrowed,
-    per_matrix,
-)
+from tiops._ops.linalg.lapack import Array, Gradients, as_matrices, handed_out, lapack_op, per_matrix
 from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_factor
 from tiops._ops.linalg.products import trace

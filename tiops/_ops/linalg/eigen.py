@@ -11,6 +11,7 @@ import numpy as np
 from tiops import _dtypes
 from tiops._dispatch.apply import apply, apply_all
 from tiops._dispatch.interpreters import sized
+from tiops._ops.create.conversion import narrowed
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.linalg.lapack import (
     Array,
@@ -20,7 +21,6 @@ from tiops._ops.linalg.lapack import (
     handed_out,
     is_differentiated,
     lapack_op,
-    narrowed,
     or_zeros,
     per_matrix,
 )

@@ -13,7 +13,7 @@ from tiops._dispatch.apply import as_tensor
 from tiops._dispatch.kinds.array import LibraryCall
 from tiops._dispatch.op import Rule, Signature
 from tiops._dtypes import DType
-from tiops._ops.create.conversion import astype
+from tiops._ops.create.conversion import astype, narrowed
 from tiops._ops.create.filled import zeros_like
 from tiops._tensor.tensor import Layout, Tensor, TensorLike
 
@@ -39,16 +39,9 @@ def as_matrices(op: str, x: TensorLike, *, square: bool = False) -> tuple[Tensor
     return tensor, promotion.inexact(op, [tensor.dtype])[1]
 
 
-def narrowed(result: Tensor, dtype: DType) -> Tensor:
-    """Round a real result to `dtype`, if that is a 16-bit float."""
-    return astype(result, dtype) if dtype.itemsize == 2 and result.dtype.kind == "f" else result
-
-
 def handed_out(results: Sequence[Tensor], dtype: DType) -> list[Tensor]:
     """Narrow a decomposition's results. Its rule reads them, so on the tape the caller gets copies, free to change."""
-    return [
-        astype(x, dtype if dtype.itemsize == 2 and x.dtype.kind == "f" else x.dtype, copy=x._tracked) for x in results
-    ]
+    return [narrowed(x.copy() if x._tracked else x, dtype) for x in results]
 
 
 def or_zeros(g: Gradients, *results: Tensor) -> list[Tensor]:

@@ -8,7 +8,7 @@ from tiops import _dtypes, _shapes
 from tiops._dispatch.apply import as_tensor
 from tiops._dispatch.interpreters import sized
 from tiops._dtypes import DType, DTypeLike
-from tiops._ops.create.conversion import astype
+from tiops._ops.create.conversion import astype, single_at_least
 from tiops._ops.elementwise.arithmetic import multiply
 from tiops._ops.elementwise.parts import adjoint
 from tiops._ops.linalg.matmul import matmul
@@ -23,7 +23,7 @@ AxisPairs: TypeAlias = SupportsIndex | Iterable[ShapeLike]
 def widened_together(op: str, tensors: Sequence[Tensor]) -> tuple[list[Tensor], DType]:
     """Return tensors in the dtype that several steps on them are done in, and the dtype of the final result."""
     dtype = _dtypes.promote(op, [tensor.dtype for tensor in tensors])
-    return [astype(astype(x, dtype, copy=False), _dtypes.widened(dtype), copy=False) for x in tensors], dtype
+    return [single_at_least(astype(x, dtype, copy=False)) for x in tensors], dtype
 
 
 def _contract(op: str, x: Tensor, y: Tensor, x_axes: ShapeLike, y_axes: ShapeLike) -> Tensor:

@@ -12,7 +12,7 @@ from tiops._dispatch.apply import apply, apply_all
 from tiops._dispatch.interpreters import sized
 from tiops._dtypes import DType
 from tiops._errors import GradientError
-from tiops._ops.create.conversion import asarray
+from tiops._ops.create.conversion import asarray, narrowed
 from tiops._ops.create.filled import zeros, zeros_like
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.linalg.lapack import (
@@ -24,7 +24,6 @@ from tiops._ops.linalg.lapack import (
     handed_out,
     is_differentiated,
     lapack_op,
-    narrowed,
     or_zeros,
     per_matrix,
 )

@@ -6,9 +6,9 @@ from numpy.linalg import LinAlgError
 from tiops import _shapes
 from tiops._dispatch.apply import apply, as_tensor
 from tiops._dispatch.interpreters import sized
-from tiops._ops.create.conversion import astype
+from tiops._ops.create.conversion import astype, narrowed
 from tiops._ops.elementwise.comparison import where
-from tiops._ops.linalg.lapack import as_floats, as_matrices, check_matrices, lapack_op, narrowed
+from tiops._ops.linalg.lapack import as_floats, as_matrices, check_matrices, lapack_op
 from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_column, on_diagonal
 from tiops._ops.linalg.products import widened_together

@@ -13,14 +13,14 @@ from tiops._math.reduce.accumulators import Largest, Smallest
 from tiops._ops.create.conversion import astype
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.reduce import sums
-from tiops._ops.reduce.sums import reduce_with, spread
+from tiops._ops.reduce.sums import reduce_with, unreduced
 from tiops._shapes import AxisLike
 from tiops._tensor.tensor import Tensor, TensorLike
 
 
 def _shared_among_ties(op: Reduction, g: Tensor, x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     wins = (x == reduce_with(op, x.detach(), axes, None, True)) | (x != x)
-    return where(wins, spread(g / sums.sum(wins, axes, keepdims=keepdims), x.shape, axes, keepdims), 0)
+    return where(wins, unreduced(g / sums.sum(wins, axes, keepdims=keepdims), x.shape, axes, keepdims), 0)
 
 
 MAX: Reduction = Reduction(

@@ -22,7 +22,7 @@ from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.logarithm import log2
 from tiops._ops.elementwise.parts import adjoint
 from tiops._ops.elementwise.rules import ldexp
-from tiops._ops.reduce.sums import reduce_with, spread, sum_dtype
+from tiops._ops.reduce.sums import reduce_with, sum_dtype, unreduced
 from tiops._ops.shape.joining import concat
 from tiops._ops.shape.views import flip, moveaxis, reshape, sliced
 from tiops._shapes import AxisLike
@@ -101,7 +101,7 @@ def _prod_gradient(g: Tensor, x: Tensor, axes: tuple[int, ...], keepdims: bool) 
     others = _product_before(rows, kept) * flip(_product_before(flip(rows, kept), kept), kept)
     exponent = (sliced(after, {kept: slice(-1, None)}) - after) + before
     others, exponent = (moveaxis(reshape(item, moved.shape), range(kept, x.ndim), axes) for item in (others, exponent))
-    return ldexp(spread(g, x.shape, axes, keepdims) * adjoint(others), exponent)
+    return ldexp(unreduced(g, x.shape, axes, keepdims) * adjoint(others), exponent)
 
 
 def _cumprod_gradient(g: Tensor, x: Tensor, axis: int) -> Tensor:

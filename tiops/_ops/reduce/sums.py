@@ -11,6 +11,7 @@ from tiops._dispatch.kinds.reduction import Reduction
 from tiops._dispatch.kinds.view import View
 from tiops._dtypes import DType, DTypeLike
 from tiops._math.reduce.accumulators import FirstMean, Mean, Sum
+from tiops._ops.create.conversion import single_at_least
 from tiops._shapes import AxisLike, Shape, Strides
 from tiops._tensor.tensor import Tensor, TensorLike
 
@@ -32,7 +33,7 @@ SPREAD = View(
 _LAST_AXES = View(
     name="squeeze",
     restride=lambda shape, strides, rank: (shape[-rank:], strides[-rank:]),
-    gradients={"x": lambda g, shape: spread(g, shape, tuple(range(len(shape) - g.ndim)), False)},
+    gradients={"x": lambda g, shape: unreduced(g, shape, tuple(range(len(shape) - g.ndim)), False)},
 )
 
 
@@ -46,15 +47,15 @@ def sum_to(x: Tensor, shape: Shape) -> Tensor:
     return apply(_LAST_AXES, summed, rank=len(shape)) if added else summed
 
 
-def spread(g: Tensor, shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+def unreduced(g: Tensor, shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     """Repeat a reduction's result over its input's shape. That is a sum's gradient."""
     return apply(SPREAD, g, to=shape, axes=axes, keepdims=keepdims)
 
 
 def _mean_gradient(g: Tensor, shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     count = math.prod(shape[axis] for axis in axes)
-    share = g.astype(_dtypes.widened(g.dtype), copy=False) / max(count, 1)  # a 16-bit float cannot hold the count
-    return spread(share, shape, axes, keepdims)
+    share = single_at_least(g) / max(count, 1)  # a 16-bit float cannot hold the count
+    return unreduced(share, shape, axes, keepdims)
 
 
 def sum_dtype(dtype: DType) -> DType:
@@ -66,7 +67,13 @@ def mean_dtype(dtype: DType) -> DType:
 
 
 SUM = Reduction(
-    name="sum", accumulator=Sum, reference=np.add, empty=0, dtype_rule=sum_dtype, kinds="iufc", gradients={"x": spread}
+    name="sum",
+    accumulator=Sum,
+    reference=np.add,
+    empty=0,
+    dtype_rule=sum_dtype,
+    kinds="iufc",
+    gradients={"x": unreduced},
 )
 MEAN = replace(
     SUM,

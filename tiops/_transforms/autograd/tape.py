@@ -15,7 +15,7 @@ from tiops._dispatch.op import Op, Rule, Signature
 from tiops._dispatch.symbols import compute, example_of
 from tiops._dtypes import DType
 from tiops._errors import GradientError
-from tiops._ops.create.conversion import astype
+from tiops._ops.create.conversion import astype, single_at_least
 from tiops._ops.reduce.sums import sum_to
 from tiops._tensor import host
 from tiops._tensor.tensor import Layout, Tensor
@@ -60,11 +60,11 @@ class _OpNode(TapeNode):
         if "out" in names and "out" not in known:
             params = {name: value for name, value in self.values.items() if name not in self.op.inputs}
             out = apply(self.op, *map(self._restored, self.op.inputs), **params)
-            known["out"] = astype(out, _dtypes.widened(out.dtype), copy=False)
+            known["out"] = single_at_least(out)
         if self.op.outputs:
             g = [*map(g.get, range(len(self.op.outputs)))]
         elif any(isinstance(value, Tensor) for value in known.values()):
-            g = astype(g, _dtypes.widened(g.dtype), copy=False)  # a rule's steps would each round, or overflow
+            g = single_at_least(g)
         if "siblings" in names:
             known["siblings"] = siblings[edge.source]
         known.update(g=g, shape=edge.layout.shape, device=edge.layout.device)
@@ -85,8 +85,7 @@ class _OpNode(TapeNode):
         saved = value.saved
         if name not in self.op.inputs:
             saved = saved._replace(source=self.source(name, saved.tensor))
-        tensor = astype(saved.restored(f"`{name}`", self.name), value.dtype, copy=False)
-        return astype(tensor, _dtypes.widened(value.dtype), copy=False)
+        return single_at_least(astype(saved.restored(f"`{name}`", self.name), value.dtype, copy=False))
 
 
 def fit(gradient: Tensor, layout: Layout) -> Tensor:
