@@ -9,6 +9,7 @@ from tiops import _dtypes, _shapes
 from tiops._dispatch import promotion
 from tiops._dispatch.apply import as_tensor
 from tiops._dispatch.interpreters import sized
+from tiops._dispatch.kinds.reduction import reduced_shape
 from tiops._dispatch.symbols import Symbol
 from tiops._dtypes import DType
 from tiops._ops.create.conversion import asarray
@@ -34,7 +35,7 @@ def _sorted_rows(op: str, x: TensorLike, axis: AxisLike, keepdims: bool) -> tupl
     """Return a sorted row for each result, of one NaN if it has no elements, and the results' shape and dtype."""
     tensor = as_tensor(op, x)
     axes, dtype = _shapes.parse_axes(op, axis, tensor.ndim), promotion.inexact(op, [tensor.dtype])[1]
-    shape = tuple(1 if at in axes else size for at, size in enumerate(tensor.shape) if keepdims or at not in axes)
+    shape = reduced_shape(tensor.shape, axes, keepdims)
     count, length = math.prod(shape), math.prod(tensor.shape[at] for at in axes)
     if not length:
         return full((count, 1), math.nan, dtype, device=tensor.device), shape, dtype

@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from tiops import _dtypes, _shapes
-from tiops._dispatch.apply import as_tensor
+from tiops._dispatch.apply import apply_all, as_tensor
 from tiops._dispatch.interpreters import sized
 from tiops._ops.create.filled import full, ones, zeros
 from tiops._ops.elementwise.comparison import equal
@@ -16,9 +16,8 @@ from tiops._ops.reduce import extremes
 from tiops._ops.reduce.scans import cumulative_sum
 from tiops._ops.shape.joining import concat
 from tiops._ops.shape.views import moveaxis, reshape, sliced
-from tiops._ops.sort.argsort import argsort
 from tiops._ops.sort.search import promoted_pair, search
-from tiops._ops.sort.sort import sort
+from tiops._ops.sort.sort import SORT_WITH_ORDER, sort
 from tiops._runtime.process.locks import once
 from tiops._tensor.tensor import Tensor, TensorLike
 
@@ -27,15 +26,14 @@ class _Runs:
     """The runs of equal elements in a tensor, once it is flattened and sorted. Each part is computed if it is used."""
 
     def __init__(self, x: Tensor, *, indexed: bool, equal_nan: bool = False) -> None:
-        self._shape, self._flat = x.shape, reshape(x, -1)
-        self._sorted = take(self._flat, self._order) if indexed else sort(self._flat)
+        self._shape, flat = x.shape, reshape(x, -1)
+        if indexed:
+            self._sorted, self._order = apply_all(SORT_WITH_ORDER, flat, descending=False)
+        else:
+            self._sorted = sort(flat)
         before, after = (sliced(self._sorted.detach(), {0: part}) for part in (slice(-1), slice(1, None)))
         differs = (before != after) & ~isnan(before) if equal_nan else before != after  # only NaNs follow a NaN
         self._is_first = concat([ones(min(x.size, 1), _dtypes.bool_, device=x.device), differs])
-
-    @once
-    def _order(self) -> Tensor:
-        return argsort(self._flat)
 
     @once
     def _starts(self) -> Tensor:
@@ -52,7 +50,7 @@ class _Runs:
         return reshape(scatter_add_along_axis(runs.shape, self._order, runs, 0), self._shape)
 
     def counts(self) -> Tensor:
-        edges = concat([self._starts, full(1, self._flat.size, _dtypes.int64, device=self._flat.device)])
+        edges = concat([self._starts, full(1, self._sorted.size, _dtypes.int64, device=self._sorted.device)])
         return sliced(edges, {0: slice(1, None)}) - self._starts
 
 

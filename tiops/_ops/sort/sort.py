@@ -20,8 +20,8 @@ def _put_back(g: Sequence[Tensor], order: Tensor, shape: Shape, device: str) -> 
 
 
 _SORT = Sort(name="sort", positions=False)  # which is quicker, and has no gradient
-_TAPED_SORT = Sort(name="sort", outputs=("values", "order"), gradients={"x": _put_back})
-_TOPK = replace(_TAPED_SORT, name="topk")
+SORT_WITH_ORDER = Sort(name="sort", outputs=("values", "order"), gradients={"x": _put_back})
+_TOPK = replace(SORT_WITH_ORDER, name="topk")
 
 
 def sort(
@@ -41,7 +41,7 @@ def sort(
     check_kind("sort", kind)
     rows, at = along_last("sort", x, axis)
     if rows._tracked:
-        return swap_last(apply_all(_TAPED_SORT, rows, descending=bool(descending))[0], at)
+        return swap_last(apply_all(SORT_WITH_ORDER, rows, descending=bool(descending))[0], at)
     return swap_last(apply(_SORT, rows, descending=bool(descending)), at)
 
 
