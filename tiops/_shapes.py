@@ -135,6 +135,18 @@ def reach(shape: Shape, strides: Strides) -> tuple[int, int]:
     return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
 
 
+def may_overlap(x: tuple[int, int, Shape, Strides], y: tuple[int, int, Shape, Strides]) -> bool:
+    """Return whether two views may share a byte. Each is its first byte, its item size, its shape and its strides."""
+    if 0 in x[2] or 0 in y[2]:
+        return False
+    (x_low, x_high), (y_low, y_high), gap = reach(*x[2:]), reach(*y[2:]), y[0] - x[0]
+    if gap + y_low * y[1] >= (x_high + 1) * x[1] or gap + (y_high + 1) * y[1] <= x_low * x[1]:
+        return False
+    steps = (step * size for _, size, *axes in (x, y) for n, step in zip(*axes, strict=True) if n > 1)
+    period = math.gcd(*steps)  # two columns of a matrix keep their distance, modulo a row
+    return not period or not x[1] <= gap % period <= period - y[1]
+
+
 def merge_axes(shape: Shape, strides: Sequence[Strides]) -> tuple[Shape, list[Strides]]:
     """Rewrite views of one shape with as few axes as they allow, and at least one. Element order is kept."""
     sizes: list[int] = []

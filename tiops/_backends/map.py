@@ -99,8 +99,8 @@ def plan_map(
 ) -> Launch:
     """Return a launch that applies a function at every element of a shape that is not empty.
 
-    Only where the outputs are in C order may the function use its index. On a GPU there may be no outputs, and then
-    the result replaces the last input.
+    Only where the outputs are in C order may the function use its index. On a GPU it may have more results than
+    there are outputs, and then the first of them replace the last inputs.
     """
     work = _Map(function, len(inputs))
     shape, operands = Job(work, shape, [*inputs, *outputs]).merged()

@@ -3,40 +3,47 @@
 from collections.abc import Collection, Sequence
 
 from tiops._compiler.graph import Node, Var
-from tiops._compiler.launch_list import LaunchList, Register
+from tiops._compiler.launch_list import Address, LaunchList, Register
+from tiops._compiler.primitives import Alias, Window
 
 
 class BufferAssignment:
-    def __init__(self, inputs: Sequence[Var], exposed: Collection[Var]) -> None:
-        """The `exposed` variables must be Tensors."""
-        self.launches, self._exposed = LaunchList(len(inputs)), exposed
+    def __init__(
+        self, launches: LaunchList, inputs: Sequence[Var], exposed: Collection[Var], storage: dict[Var, Var]
+    ) -> None:
+        """The `exposed` variables must be Tensors. `storage` gives the one in whose memory each update happens."""
+        self.launches, self._exposed, self.storage = launches, exposed, storage
         self._values = dict(zip(inputs, self.launches.inputs, strict=True))
-        self._scratch: dict[Var, Register] = {}
+        self._scratch: dict[Var, Address] = {}
 
     def value(self, var: Var) -> Register:
         """Return the register of a tensor or a number."""
+        var = self.storage.get(var, var)
         if var not in self._values:
-            self._values[var] = self.launches.constant(var.node.op.value)
+            if isinstance(var.node.op, Alias):
+                self.call(var.node)
+            else:
+                self._values[var] = self.launches.constant(var.node.op.value)
         return self._values[var]
 
-    def argument(self, var: Var) -> Register:
-        """Return the register of what a launch takes for a tensor."""
-        return self._scratch[var] if var in self._scratch else self.launches.argument(self.value(var))
+    def address(self, var: Var) -> Address:
+        """Kernels know a view's strides already, so it is only an offset."""
+        if isinstance(var.node.op, Window):
+            return Address(self.address(var.node.inputs[0]).base, var.node.op.skip)
+        var = self.storage.get(var, var)
+        return self._scratch.get(var) or self.launches.address(self.value(var))
 
-    def alias(self, view: Var, base: Var) -> None:
-        """Let kernels find a view that starts where its base does. They know its strides already."""
-        self._scratch[view] = self.argument(base)
-
-    def output(self, var: Var) -> Register:
-        """Make room for a kernel's result, and return its launch argument."""
+    def output(self, var: Var) -> Address:
+        """Make room for a kernel's result."""
         if var in self._exposed:
             self._values[var] = self.launches.tensor(var.layout)
         else:
             self._scratch[var] = self.launches.scratch(var.layout)
-        return self.argument(var)
+        return self.address(var)
 
     def call(self, node: Node) -> None:
         """Add a node that finds its own memory."""
-        result = self.launches.call(node.op.plan_node(node), *map(self.value, node.inputs))
+        reads = map(self.value, node.inputs)
+        result = self.launches.call(node.op.plan_node(node), *reads, is_early=isinstance(node.op, Alias))
         for var in node.results:
             self._values[var] = self.launches.item(result, var.position) if node.op.multiple_results else result

@@ -3,15 +3,15 @@
 import textwrap
 
 from tiops._compiler.graph import Var
-from tiops._compiler.group import Group
-from tiops._compiler.primitives import Alias, Reducer
+from tiops._compiler.group import Group, written
+from tiops._compiler.primitives import Reducer
 from tiops._compiler.reductions import count_launches
 
 
 def _launches(group: Group) -> int | None:
     """Return how many kernels a group launches, or None if that is up to an op that does not fuse."""
     if group.shape is None:
-        return 0 if isinstance(group.nodes[0].op, Alias) else None
+        return None
     if group.axes is None:
         return 1
     later = count_launches(group.device, group.shape, group.axes) - 1
@@ -36,9 +36,9 @@ def describe(name: str, groups: list[Group]) -> str:
         total += f", and {_counted(unfused, 'op that runs as it is', 'ops that run as they are')}"
     lines = [f"{name}: {total}"]
     for number, (group, count) in enumerate(zip(groups, counts, strict=True), 1):
-        cost = "not fused" if count is None else _counted(count, "launch", "launches") if count else "a view"
+        cost = "not fused" if count is None else _counted(count, "launch", "launches")
         lines.append(f"group {number} on {group.device}, {cost}")
-        writes = [var for node in group.writes for var in node.results]
+        writes = [var for node in group.writes for var in (written(node), *node.results[1:])]
         for label, text in ("reads", typed(group.reads)), ("ops", group.name), ("writes", typed(writes)):
             lines += textwrap.wrap(text, 100, initial_indent=f"  {label:<7}", subsequent_indent=" " * 9)
     return "\n".join(lines)

@@ -1,23 +1,42 @@
 """Divides a graph's nodes into the groups that each run as one kernel.
 
 A group has a shape, over which its kernel walks. It holds pointwise ops of that shape, any of which it may store;
-pointwise ops of smaller shapes that only it uses; and reductions of that shape over one set of axes. On a GPU,
-`rows.py` then joins groups across their reductions.
+pointwise ops of smaller shapes that only it uses; and either updates or reductions of that shape, over one set of axes.
+On a GPU, `rows.py` then joins groups across their reductions.
+
+The groups are kept in an order in which they could run, as Pearce and Kelly keep a graph's. So a merge looks only at
+the groups between its two, and at a bounded number of them, which makes the pass linear.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from operator import attrgetter
 
-from tiops import _shapes
+from tiops import _dtypes, _shapes
 from tiops._backends.cost import Cost, cost_of
 from tiops._backends.gpu.row_reduction import shared_bytes
-from tiops._compiler.graph import Graph, Node, Var, in_order
+from tiops._compiler.graph import Graph, Node, Var
 from tiops._compiler.group import MOST_BUFFERS, Group, Load
-from tiops._compiler.primitives import Pointwise, Reducer, base_at_start, is_step
+from tiops._compiler.primitives import (
+    STORE,
+    Alias,
+    Pointwise,
+    Reducer,
+    Update,
+    base_at_start,
+    is_step,
+    owner_of,
+    reads_of,
+)
 from tiops._compiler.rows import joined_by_rows
 from tiops._compiler.scalar_function import GraphFunction, scalar_input, scalar_node
+from tiops._compiler.updates import may_overlap
+from tiops._dtypes import DType
 
 _REDUCTION_COST = Cost(40, 32)  # with the loops of the later passes that a workgroup makes
+_MOST_USERS, _MOST_SEARCHED = 32, 512
 
 
 def _is_broadcast(node: Node) -> bool:
@@ -29,116 +48,197 @@ def _is_broadcast(node: Node) -> bool:
     return _shapes.broadcast_strides(*base.layout[2:], shape) == _shapes.broadcast_strides(shape, strides, shape)
 
 
+@lru_cache(4096)
+def _pointwise_load(device: str, op: Pointwise, dtypes: tuple[DType, ...], dtype: DType) -> Load:
+    inputs = [*map(scalar_input, dtypes)]
+    alone = scalar_node(op, inputs, dtypes, dtype)
+    return Load(1, *cost_of(device, GraphFunction(Graph(inputs, alone.results, [alone])), dtypes))
+
+
 def _load(node: Node) -> Load:
+    if node.op is STORE:
+        return Load(1)
     if isinstance(node.op, Reducer):
         partial = node.op.stage((node.inputs[0].dtype,), node.layout.dtype, 1, first=True, last=False).dtypes
         return Load(1, *_REDUCTION_COST, shared_bytes(partial))
-    inputs = [*map(scalar_input, node.dtypes)]
-    alone = scalar_node(node.op, inputs, node.dtypes, node.layout.dtype)
-    return Load(1, *cost_of(node.device, GraphFunction(Graph(inputs, alone.results, [alone])), node.dtypes))
+    return _pointwise_load(node.device, node.op, node.dtypes, node.layout.dtype)
+
+
+@dataclass(eq=False)
+class _Vertex:
+    """A group among the others. An edge is true if the first group must have ended before the second starts."""
+
+    group: Group
+    position: int
+    may_fault: bool
+    after: dict["_Vertex", bool] = field(default_factory=dict)
+    before: dict["_Vertex", bool] = field(default_factory=dict)
+
+    def precedes(self, then: "_Vertex", must_end: bool) -> None:
+        if then is not self:
+            self.after[then] = then.before[self] = must_end or self.after.get(then, False)
+
+
+def _between(start: _Vertex, end: _Vertex) -> list[_Vertex] | None:
+    """Return the groups that one leads to, on the way toward another. None if it is one of them, or they are many."""
+    forward = start.position < end.position
+    found: dict[_Vertex, None] = {}
+    stack, budget = [start], _MOST_SEARCHED
+    while stack:
+        vertex = stack.pop()
+        edges = vertex.after if forward else vertex.before
+        budget -= len(edges)
+        if budget < 0 or (end in edges and (vertex is not start or edges[end])):
+            return None
+        for reached in edges:
+            if reached is not end and (reached.position < end.position) == forward and reached not in found:
+                found[reached] = None
+                stack.append(reached)
+    return sorted(found, key=attrgetter("position"))
+
+
+def _feeds(var: Var, store: Node, inside: set[Node]) -> bool:
+    stack, seen = reads_of(store), set()
+    while stack and stack[-1] != var:
+        if (node := stack.pop().node) in inside and node not in seen:
+            seen.add(node)
+            stack += node.tensors
+    return bool(stack)
+
+
+def _is_safe(store: Node, nodes: Iterable[Node], reads: Iterable[Var]) -> bool:
+    """A kernel may load an element that it stores only to compute it, or the load could be put after the store."""
+    target = store.inputs[1]
+    return all(_feeds(var, store, set(nodes)) if var == target else not may_overlap(var, target) for var in reads)
 
 
 class _Fusion:
     def __init__(self, graph: Graph) -> None:
-        self.group_of: dict[Node, Group] = {}
+        self._alone: dict[Node, Group] = {}
         self.graph = graph.rewritten(self._grouped)
-        self.returned = {output.node for output in self.graph.outputs}
-        self.nodes = [node for node in self.graph.nodes if node in self.group_of]
-        self.loads = {node: self.group_of[node].load for node in self.nodes}
-        self.position = {node: number for number, node in enumerate(self.nodes)}
-        self.users: dict[Node, list[Node]] = defaultdict(list)
-        for node in self.nodes:
-            for producer in dict.fromkeys(var.node for var in node.tensors):
-                self.users[producer].append(node)
+        self._returned = {owner_of(output).node for output in self.graph.outputs}
+        self.nodes = [node for node in self.graph.nodes if node in self._alone]
+        self.loads = {node: self._alone[node].load for node in self.nodes}
+        self.vertex_of: dict[Node, _Vertex] = {}
+        self._users: dict[Node, list[Node]] = defaultdict(list)  # of a node's memory, by way of any views
+        self._fusible: dict[Node, list[Node]] = defaultdict(list)  # those that take a variable of the node itself
+        self.needs: dict[Node, list[Node]] = {}  # the nodes that must not come after each
+        for position, node in enumerate(self.nodes):
+            self._add(node, position)
 
-    def _grouped(self, node: Node, inputs: Sequence[Var]) -> list[Var]:
+    def _grouped(self, node: Node, inputs: list[Var]) -> list[Var]:
         """Give a node a group of its own."""
-        if not is_step(node):
+        if not is_step(node) or isinstance(node.op, Alias):
             return node.on(inputs).results
-        group = Group.of(node)
+        group, first = Group.of(node), 2 * (node.op is STORE)
         if group.shape is not None:
-            group.load, inputs = _load(node), [*map(self._direct, inputs)]
+            group.load, inputs = _load(node), [*inputs[:first], *map(self._direct, inputs[first:])]
         group.nodes = [new := node.on(inputs)]
-        self.group_of[new] = group
+        group.reads, group.writes = [*dict.fromkeys(reads_of(new))], [new]
+        self._alone[new] = group
         return new.results
 
     def _direct(self, var: Var) -> Var:
         """Let a kernel read past broadcast views, and give it its own copy of a constant such as `ones`."""
-        while _is_broadcast(var.node):
+        while isinstance(var.node.op, Alias) and _is_broadcast(var.node):
             var = var.node.inputs[0]
         node = var.node
         if isinstance(node.op, Pointwise) and node.op.fills and not node.tensors:
-            return self._grouped(node, node.inputs)[0] if self.group_of[node].shape is not None else var
+            return self._grouped(node, [*node.inputs])[0] if self._alone[node].shape is not None else var
         return var
+
+    def _add(self, node: Node, position: int) -> None:
+        may_fault = isinstance(node.op, Pointwise) and _dtypes.kind(node.layout.dtype) in node.op.may_fault
+        self.vertex_of[node] = vertex = _Vertex(self._alone[node], position, may_fault)
+        needs = dict.fromkeys(self._users[node.inputs[0].node] if isinstance(node.op, Update) else (), False)
+        for var in dict.fromkeys(node.tensors):
+            producer = owner_of(var).node
+            is_root = isinstance(node.op, Update) and var in node.inputs[:2]
+            is_direct = var.node is producer and not is_root
+            for users in (self._users[producer], *([self._fusible[var.node]] if not is_root else [])):
+                if not users or users[-1] is not node:
+                    users.append(node)
+            if producer in self.vertex_of:
+                needs[producer] = needs.get(producer) or not (is_direct and isinstance(producer.op, Pointwise))
+        self.needs[node] = [*needs]
+        for earlier, must_end in needs.items():
+            self.vertex_of[earlier].precedes(vertex, must_end)
 
     def groups(self) -> list[Group]:
         # Users first, so that a small op knows whether all of its users are in one kernel.
         for node in reversed(self.nodes):
-            users = self._groups_of(self.users[node])
-            if self.group_of[node].axes is None and len(users) > 1:
-                self._join_all(users)
-            for user in self.users[node]:
-                self._join(self.group_of[node], self.group_of[user])
-        for users_of_one in list(self.users.values()):  # kernels that read the same tensor can read it once
-            self._join_all(self._groups_of(users_of_one))
-        groups = self._groups_of(self.nodes)
+            users = self._fusible[node][:_MOST_USERS]
+            if self.vertex_of[node].group.axes is None and len(users) > 1:
+                self._merge_all(users)
+            for user in users:
+                self._merge(self.vertex_of[node], self.vertex_of[user])
+        for users in [*self._fusible.values()]:  # kernels that read the same tensor can read it once
+            self._merge_all(users)
+        groups = [vertex.group for vertex in sorted(set(self.vertex_of.values()), key=attrgetter("position"))]
+        position = {node: number for number, node in enumerate(self.nodes)}.__getitem__
         for group in groups:
-            group.reads, group.writes = self._boundary(group.nodes)
-        return in_order(groups, lambda group: self._groups_of(var.node for var in group.reads))
+            group.nodes.sort(key=position)
+            group.writes.sort(key=position)
+            reads = set(group.reads)
+            group.reads = [*dict.fromkeys(var for node in group.nodes for var in node.tensors if var in reads)]
+        return groups
 
-    def _groups_of(self, nodes: Iterable[Node]) -> list[Group]:
-        return list(dict.fromkeys(self.group_of[node] for node in nodes if node in self.group_of))
-
-    def _boundary(self, nodes: Sequence[Node]) -> tuple[list[Var], list[Node]]:
-        inside = set(nodes)
-        reads = dict.fromkeys(var for node in nodes for var in node.tensors if var.node not in inside)
-        return list(reads), [node for node in nodes if node in self.returned or not inside.issuperset(self.users[node])]
-
-    def _join_all(self, groups: Sequence[Group]) -> None:
+    def _merge_all(self, nodes: Sequence[Node]) -> None:
         latest: dict[object, list[Node]] = defaultdict(list)
-        for node in [group.nodes[0] for group in groups]:
-            earlier = latest[self.group_of[node].shape]
+        for node in {self.vertex_of[node]: node for node in nodes}.values() if len(nodes) > 1 else ():
+            earlier = latest[self.vertex_of[node].group.shape]
             for other in earlier[:-3:-1]:  # two tries a group, or a tensor with many users would take quadratic time
-                self._join(self.group_of[node], self.group_of[other])
+                self._merge(self.vertex_of[node], self.vertex_of[other])
             earlier.append(node)
 
-    def _join(self, one: Group, other: Group) -> None:
-        """Move one group's nodes into another, if the two can be one kernel."""
-        if one is other or one.shape is None or other.shape is None or one.device != other.device:
-            return
-        axes = other.axes if one.axes is None else one.axes
-        load = one.load.plus(other.load)
-        if other.axes not in (None, axes) or not load.fits(one.device, reduces=axes is not None):
-            return
-        nodes = sorted(one.nodes + other.nodes, key=self.position.__getitem__)
-        reads, writes = self._boundary(nodes)
-        if one.shape != other.shape and (one.axes is not None or not set(one.nodes).isdisjoint(writes)):
-            return
+    def _united(self, one: _Vertex, other: _Vertex) -> Group | None:
+        """Return one group's nodes in another, if one kernel could hold them."""
+        guest, host, vertex_of = one.group, other.group, self.vertex_of
+        if guest.shape is None or host.shape is None or guest.device != host.device:
+            return None
+        axes, load = host.axes if guest.axes is None else guest.axes, guest.load.plus(host.load)
+        if host.axes not in (None, axes) or not load.fits(host.device, reduces=axes is not None):
+            return None
+        both = one, other
+        reads = [var for var in dict.fromkeys(guest.reads + host.reads) if vertex_of.get(var.node) not in both]
+        writes = [
+            node
+            for node in guest.writes + host.writes
+            if node in self._returned or node.op is STORE or any(vertex_of[u] not in both for u in self._users[node])
+        ]
+        if guest.shape != host.shape and (guest.axes is not None or not set(guest.writes).isdisjoint(writes)):
+            return None
         # A reduction's partial results may take two buffers.
-        buffers = len(reads) + len(writes) + sum(isinstance(node.op, Reducer) and node.op.merges for node in writes)
-        if buffers > MOST_BUFFERS or self._must_finish(one, other) or self._must_finish(other, one):
-            return
-        other.nodes, other.axes, other.load = nodes, axes, load
-        self.group_of.update(dict.fromkeys(one.nodes, other))
+        if len(reads) + len(writes) + sum(isinstance(n.op, Reducer) and n.op.merges for n in writes) > MOST_BUFFERS:
+            return None
+        for store in (node for node in writes if node.op is STORE):  # a fault must not leave its target half written
+            if axes is not None or one.may_fault or other.may_fault:
+                return None
+            if not _is_safe(store, guest.nodes + host.nodes, reads):
+                return None
+        return Group(guest.nodes + host.nodes, host.shape, axes, load, reads, writes)
 
-    def _must_finish(self, first: Group, then: Group) -> bool:
-        """Return whether one group needs a reduction of another, or anything of it by way of a third."""
-        seen, stack = {first}, [first]
-        while stack:
-            group = stack.pop()
-            for node in group.nodes:
-                for user in self.users[node]:
-                    reached = self.group_of[user]
-                    if reached is then:
-                        if group is not first or isinstance(node.op, Reducer):
-                            return True
-                    elif reached not in seen:
-                        seen.add(reached)
-                        stack.append(reached)
-        return False
+    def _merge(self, one: _Vertex, other: _Vertex) -> None:
+        first, then = (one, other) if one.position < other.position else (other, one)
+        if one is other or first.after.get(then) or (group := self._united(one, other)) is None:
+            return
+        if (later := _between(first, then)) is None or (earlier := _between(then, first) if later else []) is None:
+            return
+        kept, gone = (one, other) if len(one.group.nodes) > len(other.group.nodes) else (other, one)
+        positions = sorted(vertex.position for vertex in (*earlier, first, then, *later))
+        for vertex, position in zip((*earlier, gone, kept, *later), positions, strict=True):
+            vertex.position = position
+        self.vertex_of.update(dict.fromkeys(gone.group.nodes, kept))
+        kept.group, kept.may_fault = group, one.may_fault or other.may_fault
+        for vertex, must_end in gone.after.items():
+            del vertex.before[gone]
+            kept.precedes(vertex, must_end)
+        for vertex, must_end in gone.before.items():
+            del vertex.after[gone]
+            vertex.precedes(kept, must_end)
 
 
 def fused(graph: Graph) -> tuple[Graph, list[Group]]:
     """Return the graph as it is fused, and its groups in the order in which to run them."""
     fusion = _Fusion(graph)
-    return fusion.graph, joined_by_rows(fusion.groups(), fusion.graph.outputs, fusion.loads)
+    return fusion.graph, joined_by_rows(fusion.groups(), fusion.graph.outputs, fusion.loads, fusion.needs)

@@ -6,7 +6,9 @@ loop's body. Nodes never change, so a pass makes a new graph, and graphs may sha
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -18,6 +20,7 @@ from tiops._tensor.tensor import Layout
 
 T = TypeVar("T")
 
+_next_serial = itertools.count().__next__
 _NO_PARAMS: Mapping[str, Any] = MappingProxyType({})
 
 
@@ -43,7 +46,7 @@ def spec_of_number(number: object) -> ScalarType:
 class Node:
     """A call, or with no op a parameter. `specs` are its results', and the op converts its inputs to `dtypes`."""
 
-    __slots__ = ("device", "dtypes", "inputs", "op", "params", "specs")
+    __slots__ = ("device", "dtypes", "inputs", "op", "params", "serial", "specs")
 
     def __init__(
         self,
@@ -56,6 +59,7 @@ class Node:
     ) -> None:
         self.op, self.inputs, self.specs = op, tuple(inputs), tuple(specs)
         self.dtypes, self.params, self.device = dtypes, params, device
+        self.serial = _next_serial()  # so that nodes can be put in the order in which they were made
 
     @property
     def result(self) -> Var:
@@ -152,19 +156,24 @@ class Graph:
             ended[last[var]].append(var)
         return ended
 
-    def evaluate(self, arguments: Iterable[Any], call: Callable[[Node, list[Any]], Iterable[Any]]) -> list[Any]:
+    def evaluate(
+        self, arguments: Iterable[Any], call: Callable[[Node, list[Any]], Iterable[Any]], *, frees: bool = True
+    ) -> list[Any]:
         """Interpret the graph. `call` takes a node and its inputs' values, and gives its results'."""
         values = dict(zip(self.inputs, arguments, strict=True))
-        for node, ended in zip(self.nodes, self._last_uses, strict=True):
+        for node, ended in zip(self.nodes, self._last_uses if frees else itertools.repeat(()), strict=False):
             values.update(zip(node.results, call(node, [values[var] for var in node.inputs]), strict=True))
             for var in ended:
                 del values[var]
         return [values[var] for var in self.outputs]
 
     def rewritten(self, rule: Callable[[Node, list[Var]], Iterable[Var]]) -> Graph:
-        """Return a graph on new parameters, in which a rule has replaced each node."""
+        """Return a graph on new parameters, in which a rule has replaced each node. The order is kept."""
         inputs = [parameter(var.spec) for var in self.inputs]
-        return Graph(inputs, self.evaluate(inputs, rule))
+        return Graph(inputs, self.evaluate(inputs, rule, frees=False)).in_program_order()
+
+    def in_program_order(self) -> Graph:
+        return Graph(self.inputs, self.outputs, sorted(self.nodes, key=attrgetter("serial")))
 
     @once
     def _key(self) -> tuple[int, object]:

@@ -8,7 +8,7 @@ from tiops import _shapes
 from tiops._backends.gpu.schedule import ITERATIONS_A_THREAD
 from tiops._backends.gpu.workgroup import SHARED_BYTES
 from tiops._compiler.graph import Node, Var
-from tiops._compiler.primitives import Pointwise, Reducer
+from tiops._compiler.primitives import STORE, Pointwise, Reducer
 from tiops._math.reduce.accumulators import MOST_TERMS
 from tiops._runtime.engine import runs_kernels
 from tiops._shapes import Shape, Strides
@@ -37,6 +37,11 @@ class Load(NamedTuple):
         return self.operations <= _MOST_OPERATIONS and self.nodes <= _MOST_NODES
 
 
+def written(node: Node) -> Var:
+    """Return what a node of a kernel writes."""
+    return node.inputs[1] if node.op is STORE else node.result
+
+
 @dataclass(eq=False)
 class Group:
     """One launch. A node that does not fuse is a group of its own, with no shape."""
@@ -53,10 +58,10 @@ class Group:
 
     @staticmethod
     def of(node: Node) -> "Group":
-        if not isinstance(node.op, Pointwise | Reducer) or not runs_kernels(node.device):
+        if not (isinstance(node.op, Pointwise | Reducer) or node.op is STORE) or not runs_kernels(node.device):
             return Group([node])
-        reduces = isinstance(node.op, Reducer)
-        shape, axes = (node.inputs[0].layout.shape, node.params["axes"]) if reduces else (node.layout.shape, None)
+        axes = node.params["axes"] if isinstance(node.op, Reducer) else None
+        shape = (written(node) if axes is None else node.inputs[0]).layout.shape
         return Group([node], shape, axes) if math.prod(shape) else Group([node])
 
     @property
@@ -84,5 +89,5 @@ class Group:
 
     def result_strides(self, node: Node) -> Strides:
         """Return where each element of the group's shape has its result of a node."""
-        _, _, shape, strides = node.layout
+        _, _, shape, strides = written(node).layout
         return self.strides(shape if isinstance(node.op, Reducer) else self.home(node), shape, strides)

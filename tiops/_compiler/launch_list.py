@@ -1,32 +1,57 @@
 """The steps of a run, with their arguments worked out once, since on small arrays most of a run's time is Python's.
 
 Each value has a register, and each step sets one from some others. A register is cleared after its last use, which
-frees its memory. The list runs as one Python function with a line for each step, which lists of one form share.
+frees its memory. The list runs as one Python function with a line for each step, which lists of one form share. On the
+CPU, launches that follow each other are one step, a batch, which native code walks.
 """
 
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple, NewType
+from typing import Any, NamedTuple, NewType, TypeAlias
 
 from tiops import _dtypes
+from tiops._backends.cpu import batches
+from tiops._backends.walk import Launch, shifted
 from tiops._runtime.memory.buffers import CACHE_LINE, allocate
 from tiops._runtime.profiling import section
 from tiops._tensor.tensor import Layout, view
 
 Register = NewType("Register", str)
 
-# On the CPU, small pieces of scratch memory share one allocation.
-_MOST_PIECE_BYTES, _MOST_SHARED_BYTES = 16 << 10, 128 << 10
+_MOST_PIECE_BYTES = 16 << 10  # on the CPU, such small pieces of scratch memory share one allocation
+_LEAST_BATCH = 3
+_CONSTANTS = re.compile(r"k\d+")
+_GLOBALS = {"__name__": __name__, "shifted": shifted}
+
+
+class Address(NamedTuple):
+    """What a launch takes for a view: some bytes after what a register holds."""
+
+    base: Register
+    skip: int = 0
+
+
+Argument: TypeAlias = Address | Register  # a register has a scalar's bytes, or the start of a counter
+_Section: TypeAlias = tuple[int, str] | None
 
 
 class _Step(NamedTuple):
     result: Register
     expression: str
     reads: Sequence[Register]
-    group: tuple[int, str] | None
+    section: _Section
+    is_early: bool = False  # whether it may go ahead of the launches before it
+
+
+class _Launch(NamedTuple):
+    launch: Launch
+    arguments: Sequence[Argument]
+    section: _Section
 
 
 @lru_cache(256)
@@ -35,36 +60,52 @@ def _compiled(source: str) -> CodeType:
 
 
 class LaunchList:
-    def __init__(self, inputs: int) -> None:
+    def __init__(self, inputs: int, *, batched: bool) -> None:
+        self._batched = batched
         self.inputs = [Register(f"x{number}") for number in range(inputs)]
         self._constants: dict[Register, Any] = {}
-        self._steps: list[_Step] = []
-        self._arguments: dict[Register, Register] = {}  # of tensors and buffers
-        self._owners: dict[Register, Register] = {}  # of the memory behind arguments
-        self._shared: tuple[Register, Register] | None = None  # its size, and its buffer
-        self._group: tuple[int, str] | None = None
+        self._steps: list[_Step | _Launch] = []
+        self._addresses: dict[Register, Address] = {}  # of tensors
+        self._owners: dict[Register, Register] = {}  # of the memory at addresses
+        self._pieces: dict[Register, int] = {}  # their sizes
+        self._planned: dict[Hashable, Launch] = {}
+        self._section: _Section = None
 
-    def begin_group(self, name: str) -> None:
+    def begin_section(self, name: str) -> None:
         """Have a profile show the steps from here on as one row."""
-        self._group = len(self._steps), name
+        self._section = len(self._steps), name
 
     def constant(self, value: object) -> Register:
         self._constants[register := Register(f"k{len(self._constants)}")] = value
         return register
 
-    def _add(self, expression: str, *reads: Register) -> Register:
-        self._steps.append(_Step(result := Register(f"r{len(self._steps)}"), expression, reads, self._group))
+    def _add(self, expression: str, *reads: Register, is_early: bool = False) -> Register:
+        self._steps.append(
+            _Step(result := Register(f"r{len(self._steps)}"), expression, reads, self._section, is_early)
+        )
         return result
 
-    def call(self, function: Callable[..., Any], *reads: Register) -> Register:
-        return self._add(f"{self.constant(function)}({', '.join(reads)})", *reads)
+    def call(self, function: Callable[..., Any], *reads: Register, is_early: bool = False) -> Register:
+        """A call `is_early` if it reads no memory that a launch writes."""
+        return self._add(f"{self.constant(function)}({', '.join(reads)})", *reads, is_early=is_early)
 
     def item(self, sequence: Register, position: int) -> Register:
         return self._add(f"{sequence}[{position}]", sequence)
 
-    def _place(self, owner: Register, expression: str) -> Register:
-        self._owners[argument := self._add(expression, owner)] = owner
-        return argument
+    def planned(self, plan: Callable[..., Launch], device: str, *arguments: Hashable) -> Launch:
+        """Return a launch. An unrolled loop's share one on the CPU; on a GPU each keeps its own arguments set."""
+        if device != "cpu" or not self._batched:
+            return plan(device, *arguments)
+        if (found := self._planned.get(key := (plan, *arguments))) is None:
+            found = self._planned[key] = plan(device, *arguments)
+        return found
+
+    def launch(self, launch: Launch, *arguments: Argument) -> None:
+        self._steps.append(_Launch(launch, arguments, self._section))
+
+    def _located(self, owner: Register, expression: str) -> Address:
+        self._owners[base := self._add(expression, owner, is_early=True)] = owner
+        return Address(base)
 
     def _buffer(self, layout: Layout) -> Register:
         return self.call(allocate, *map(self.constant, (layout.device, layout.dtype, math.prod(layout.shape))))
@@ -72,60 +113,141 @@ class LaunchList:
     def tensor(self, layout: Layout) -> Register:
         """Make a dense tensor, not cleared."""
         tensor = self.call(view, buffer := self._buffer(layout), self.constant(layout))
-        self._arguments[tensor] = self._place(buffer, f"{buffer}.at(0)")
+        self._addresses[tensor] = self._located(buffer, f"{buffer}.at(0)")
         return tensor
 
-    def argument(self, tensor: Register) -> Register:
-        """Find what a launch takes for a tensor, which then lives as long as that is used."""
-        if tensor not in self._arguments:
-            self._arguments[tensor] = self._place(tensor, f"{tensor}._buffer.at({tensor}._offset)")
-        return self._arguments[tensor]
+    def address(self, tensor: Register) -> Address:
+        """The tensor lives as long as its address is used."""
+        if tensor not in self._addresses:
+            self._addresses[tensor] = self._located(tensor, f"{tensor}._buffer.at({tensor}._offset)")
+        return self._addresses[tensor]
 
-    def scratch(self, layout: Layout) -> Register:
-        """Make the launch argument of a dense array that only kernels use."""
-        nbytes = -(-math.prod(layout.shape) * layout.dtype.itemsize // CACHE_LINE) * CACHE_LINE
-        used = self._constants[self._shared[0]] if self._shared else 0
-        if layout.device != "cpu" or nbytes > min(_MOST_PIECE_BYTES, _MOST_SHARED_BYTES - used):
-            return self._place(buffer := self._buffer(layout), f"{buffer}.at(0)")
-        if self._shared is None:
-            size = self.constant(0)
-            self._shared = size, self.call(allocate, self.constant("cpu"), self.constant(_dtypes.uint8), size)
-        size, buffer = self._shared
-        self._constants[size] += nbytes
-        return self._place(buffer, f"{buffer}.at({self.constant(used)})")
+    def scratch(self, layout: Layout) -> Address:
+        """Make a dense array that only kernels use."""
+        nbytes = math.prod(layout.shape) * layout.dtype.itemsize
+        if layout.device != "cpu" or nbytes > _MOST_PIECE_BYTES:
+            return self._located(buffer := self._buffer(layout), f"{buffer}.at(0)")
+        self._pieces[piece := Register(f"p{len(self._pieces)}")] = max(1 << (nbytes - 1).bit_length(), CACHE_LINE)
+        return Address(piece)
 
-    def _lines(self, outputs: Sequence[Register]) -> list[str]:
+    def _with_pieces_placed(self) -> list[_Step | _Launch]:
+        """Return the steps with each piece at an offset in the shared allocation, where it follows a dead one."""
+        if not self._pieces:
+            return self._steps
+        last_use = {
+            item.base: number
+            for number, step in enumerate(self._steps)
+            if isinstance(step, _Launch)
+            for item in step.arguments
+            if isinstance(item, Address) and item.base in self._pieces
+        }
+        offsets: dict[Register, int] = {}
+        free: dict[int, list[int]] = defaultdict(list)
+        buffer, base, total = Register("shared"), Register("start"), 0
+
+        def placed(item: Argument) -> Argument:
+            nonlocal total
+            if not isinstance(item, Address) or (size := self._pieces.get(item.base)) is None:
+                return item
+            if item.base not in offsets:
+                offsets[item.base], total = (free[size].pop(), total) if free[size] else (total, total + size)
+            return Address(base, offsets[item.base] + item.skip)
+
+        steps = [*self._steps]
+        for number, step in enumerate(steps):
+            if isinstance(step, _Launch):
+                steps[number] = _Launch(step.launch, [*map(placed, step.arguments)], step.section)
+                for piece in dict.fromkeys(item.base for item in step.arguments if isinstance(item, Address)):
+                    if last_use.get(piece) == number:
+                        free[self._pieces[piece]].append(offsets[piece])
+        self._owners[base] = buffer
+        function, *operands = map(self.constant, (allocate, "cpu", _dtypes.uint8, total))
+        first = _Step(buffer, f"{function}({', '.join(operands)})", (), None), _Step(base, f"{buffer}.at(0)", (), None)
+        return [*first, *steps]
+
+    def _alone(self, step: _Launch) -> _Step:
+        def expression(item: Argument) -> str:
+            if not isinstance(item, Address):
+                return item
+            return f"shifted({item.base}, {self.constant(item.skip)})" if item.skip else item.base
+
+        reads = [item.base if isinstance(item, Address) else item for item in step.arguments]
+        call = f"{self.constant(step.launch)}({', '.join(map(expression, step.arguments))})"
+        return _Step(Register("_"), call, reads, step.section)
+
+    def _one_by_one(self) -> list[_Step]:
+        return [step if isinstance(step, _Step) else self._alone(step) for step in self._with_pieces_placed()]
+
+    def _together(self, steps: Sequence[_Launch]) -> list[_Step]:
+        if len(steps) < _LEAST_BATCH:
+            return [*map(self._alone, steps)]
+        bases: dict[Register, tuple[int, bool]] = {}
+
+        def argument(item: Argument) -> Any:
+            if not isinstance(item, Address) and item in self._constants:
+                return self._constants[item]
+            base, skip = item if isinstance(item, Address) else (item, 0)
+            return batches.Offset(bases.setdefault(base, (len(bases), not isinstance(item, Address)))[0], skip)
+
+        jobs: list[Any] = [(batches.call_of(step.launch), [*map(argument, step.arguments)]) for step in steps]
+        batch = batches.Batch(jobs, [is_scalar for _, is_scalar in bases.values()])
+        return [_Step(Register("_"), f"{self.constant(batch.run)}({', '.join(bases)})", [*bases], None)]
+
+    def _in_batches(self) -> Iterator[_Step]:
+        pending: list[_Launch] = []
+        elements = 0
+        for step in self._with_pieces_placed():
+            if isinstance(step, _Step) and step.is_early:
+                yield step
+                continue
+            call = batches.call_of(step.launch) if isinstance(step, _Launch) else None
+            if call is None or len(pending) == batches.MOST_STEPS or elements > batches.MOST_ELEMENTS:
+                yield from self._together(pending)
+                pending, elements = [], 0
+            if isinstance(step, _Step):
+                yield step
+            elif call is None:
+                yield self._alone(step)
+            else:
+                pending.append(step)
+                elements += batches.elements_of(call)
+        yield from self._together(pending)
+
+    def _lines(self, steps: Sequence[_Step], outputs: Sequence[Register]) -> list[str]:
         last_use = {
             register: number
-            for number, step in enumerate(self._steps)
+            for number, step in enumerate(steps)
             for read in (step.result, *step.reads)
             for register in (read, self._owners.get(read, read))
         }
-        lines, kept = [f"{step.result} = {step.expression}" for step in self._steps], {*outputs, *self._constants}
+        lines, kept = [f"{step.result} = {step.expression}" for step in steps], {*outputs, "_"}
         for register, number in last_use.items():
-            if register not in kept:
+            if register not in kept and register not in self._constants:
                 lines[number] += f"; del {register}"
         return lines
 
     def function(self, outputs: Sequence[Register], *, lone: bool = False) -> Callable[[Sequence[Any]], Any]:
         """Return a function from the inputs to a list of some outputs, or to the `lone` one."""
         returned = outputs[0] if lone else f"[{', '.join(outputs)}]"
-        body = "\n ".join([f"[{', '.join(self.inputs)}] = inputs", *self._lines(outputs), f"return {returned}"])
-        code = _compiled(f"def run(inputs, {', '.join(self._constants)}):\n {body}").co_consts[0]
-        return FunctionType(code, globals(), argdefs=tuple(self._constants.values()))
+        lines = self._lines([*self._in_batches()] if self._batched else self._one_by_one(), outputs)
+        body = "\n ".join([f"[{', '.join(self.inputs)}] = inputs", *lines, f"return {returned}"])
+        names = [*dict.fromkeys(_CONSTANTS.findall(body))]
+        code = _compiled(f"def run(inputs, {', '.join(names)}):\n {body}").co_consts[0]
+        return FunctionType(code, _GLOBALS, argdefs=tuple(map(self._constants.__getitem__, names)))
 
     def profiled(self, outputs: Sequence[Register]) -> Callable[[Sequence[Any]], Any]:
-        """As `function`, but each group is a section of the open profiles."""
-        pairs = groupby(zip(self._steps, self._lines(outputs), strict=True), lambda pair: pair[0].group)
-        groups = [(group, _compiled("\n".join(line for _, line in members))) for group, members in pairs]
+        """As `function`, but with no batches, and with its sections in the open profiles."""
+        steps = self._one_by_one()
+        pairs = groupby(zip(steps, self._lines(steps, outputs), strict=True), lambda pair: pair[0].section)
+        sections = [(key, _compiled("\n".join(line for _, line in members))) for key, members in pairs]
 
         def run(inputs: Sequence[Any]) -> list[Any]:
-            registers = {"__name__": __name__, **self._constants, **dict(zip(self.inputs, inputs, strict=True))}
-            for group, code in groups:
-                if group is None:
+            registers = {**_GLOBALS, **self._constants, **dict(zip(self.inputs, inputs, strict=True))}
+            for key, code in sections:
+                if key is None:
                     exec(code, registers)
                 else:
-                    section(group[1], exec, code, registers)
+                    section(key[1], exec, code, registers)
             return [registers[output] for output in outputs]
 
         return run

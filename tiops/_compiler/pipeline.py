@@ -1,62 +1,61 @@
 """From a graph to a function that runs it: simplify, fuse, assign buffers, and make the launch list."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from tiops._compiler.buffers import BufferAssignment
 from tiops._compiler.fusion import fused
 from tiops._compiler.graph import Graph, Node, Var
 from tiops._compiler.group import Group
+from tiops._compiler.launch_list import LaunchList
 from tiops._compiler.lowering import add_group
-from tiops._compiler.primitives import Alias, PythonCall, base_at_start, is_step
+from tiops._compiler.primitives import Alias, PythonCall, Update, is_step, owner_of
 from tiops._compiler.simplify import simplified
+from tiops._compiler.updates import in_place
 from tiops._runtime import engine
 from tiops._runtime.process.locks import once
-from tiops._tensor.tensor import Tensor
 
 
-def _add_launch(node: Node, launch: Callable[..., object], buffers: BufferAssignment) -> None:
-    buffers.launches.call(launch, *map(buffers.argument, node.inputs), *map(buffers.output, node.results))
-
-
-def _adders(groups: Sequence[Group], exposed: set[Var]) -> list[Callable[[BufferAssignment], None]]:
-    """Choose how each group joins the launch list, and add to `exposed` the variables that must then be Tensors."""
-    adders: list[Callable[[BufferAssignment], None]] = []
-    for group in reversed(groups):
-        node = group.nodes[0]
+def _assigned(graph: Graph, groups: Sequence[Group]) -> BufferAssignment:
+    storage: dict[Var, Var] = {}
+    for node in graph.nodes:
+        if isinstance(node.op, Update):
+            storage[node.result] = storage.get(node.inputs[0], node.inputs[0])
+    unfused = {node: node.op.plan_launch(node) for group in groups if group.shape is None for node in group.nodes}
+    tensors = (*graph.outputs, *(var for node, launch in unfused.items() if launch is None for var in node.inputs))
+    exposed = {storage.get(var, var) for var in map(owner_of, tensors)}
+    buffers = BufferAssignment(LaunchList(len(graph.inputs), batched=True), graph.inputs, exposed, storage)
+    for node in graph.nodes:  # numbers come first, so that an error in one of them launches nothing
+        if isinstance(node.op, PythonCall):
+            buffers.call(node)
+    for group in groups:
+        buffers.launches.begin_section(group.name)
         if group.shape is not None:
-            adders.append(partial(add_group, group))
-        elif node.result not in exposed and (base := base_at_start(node)) is not None:
-            adders.append(partial(BufferAssignment.alias, view=node.result, base=base))
-        elif (launch := node.op.plan_launch(node)) is not None:
-            adders.append(partial(_add_launch, node, launch))
+            add_group(group, buffers)
+        elif (launch := unfused[group.nodes[0]]) is not None:
+            addresses = *map(buffers.address, group.nodes[0].inputs), *map(buffers.output, group.nodes[0].results)
+            buffers.launches.launch(launch, *addresses)
         else:
-            adders.append(partial(BufferAssignment.call, node=node))
-            exposed.update(group.reads)
-    return adders[::-1]
+            buffers.call(group.nodes[0])
+    return buffers
 
 
 class Compiled:
-    """`run` takes a list of the graph's inputs, and returns one of its outputs."""
+    """`run` takes a list of the graph's inputs, and returns one of its outputs. It updates the `donated` in place."""
 
-    def __init__(self, graph: Graph) -> None:
-        graph = simplified(graph)
+    def __init__(self, graph: Graph, donated: Collection[int] = ()) -> None:
+        if any(isinstance(node.op, Update) for node in graph.nodes):
+            graph = in_place(simplified(graph.in_program_order()), donated)
+        else:
+            graph = simplified(graph)
         for node in graph.nodes:  # the first use of a GPU changes how the CPU's ops run, so it comes first
             if is_step(node) and node.layout.device != "cpu" and not isinstance(node.op, Alias):
                 engine.engine_for(node.layout.device)
         graph, self.groups = fused(graph)
-        adders = _adders(self.groups, exposed := set(graph.outputs))
-        buffers = BufferAssignment(graph.inputs, exposed)
-        for node in graph.nodes:  # numbers come first, so that an error in one of them launches nothing
-            if isinstance(node.op, PythonCall):
-                buffers.call(node)
         for node in (node for group in self.groups for node in group.writes):
             node.op.check_room(node.device, [layout[1:3] for layout in node.specs])
         with engine.lock:
-            for group, add in zip(self.groups, adders, strict=True):
-                buffers.launches.begin_group(group.name)
-                add(buffers)
+            buffers = _assigned(graph, self.groups)
         self._launches, self._outputs = buffers.launches, [*map(buffers.value, graph.outputs)]
         self.run = self._launches.function(self._outputs)
 
@@ -65,11 +64,11 @@ class Compiled:
         return self._launches.profiled(self._outputs)
 
 
-def compile_node(node: Node) -> Callable[[Sequence[Any]], Tensor] | None:
+def compile_node(node: Node) -> Callable[[Sequence[Any]], Any] | None:
     """Return the launch list of an eager call, if it is a kernel. One node has nothing to simplify or to fuse."""
     group = Group.of(node)
     if group.shape is None:
         return None
-    group.reads, group.writes = node.tensors, [node]
-    add_group(group, buffers := BufferAssignment(node.inputs, [node.result]))
-    return buffers.launches.function([buffers.value(node.result)], lone=True)
+    group.reads, group.writes, launches = node.tensors, [node], LaunchList(len(node.inputs), batched=False)
+    add_group(group, buffers := BufferAssignment(launches, node.inputs, node.results, {}))
+    return launches.function([buffers.value(node.result)], lone=True)

@@ -16,8 +16,8 @@ from tiops._runtime.memory.buffers import check_fits
 from tiops._runtime.process.locks import once
 from tiops._scalar.values import Int, Value
 from tiops._shapes import Shape
-from tiops._tensor.copies import dense_copy
-from tiops._tensor.tensor import Layout, Tensor
+from tiops._tensor.copies import dense_copy, strided_copy, write
+from tiops._tensor.tensor import Layout, Tensor, view
 
 
 class Primitive:
@@ -30,7 +30,7 @@ class Primitive:
 
     def check_room(self, device: str, results: Iterable[tuple[DType, Shape]]) -> None:
         """Raise unless a device can hold a call's results."""
-        for dtype, shape in () if isinstance(self, Alias) else results:
+        for dtype, shape in () if isinstance(self, Alias | Update) else results:
             check_fits(self.name, device, dtype, math.prod(shape))
 
     def plan_launch(self, node: Node) -> Callable[..., object] | None:
@@ -44,6 +44,7 @@ class Pointwise(Primitive, ABC):
     indexed: ClassVar[bool] = False  # whether `trace` uses the element's index
     is_rounded: ClassVar[bool] = False  # whether `trace` gives its result as a load would
     in_fours = False  # whether four neighbouring elements share most of their work
+    may_fault = ""  # the kinds of result for which it may meet a bad value
     fills = False  # whether, given just a number, it costs less to repeat than to store
 
     @abstractmethod
@@ -76,8 +77,44 @@ class Alias(Primitive, ABC):
     pointwise: Pointwise | None = None  # gives the same values, so that a kernel need not store the input
 
     @abstractmethod
-    def keeps_start(self, node: Node) -> bool:
-        """Return whether the view has its input's dtype, and starts at the same element."""
+    def offset(self, node: Node) -> int:
+        """Return how many bytes after its input's first element the view has its own."""
+
+
+@dataclass(frozen=True)
+class Window(Alias):
+    """Any view of a variable that is not one. Simplifying turns each chain of views into this."""
+
+    skip: int
+    name = "window"
+
+    def offset(self, node: Node) -> int:
+        return self.skip
+
+    def plan_node(self, node: Node) -> Callable[..., Any]:
+        layout, skip = node.layout, self.skip
+        return lambda x: view(x._buffer, layout, x._offset + skip)
+
+
+class Update(Primitive):
+    """Takes a root, a view of it, and what to write there. Gives the root's next version, with the same strides.
+
+    Its plan writes in place: `updates.py` sees to it that nothing reads the old version afterwards.
+    """
+
+
+class _Store(Update):
+    name = "update"
+
+    def plan_node(self, node: Node) -> Callable[..., Any]:
+        return lambda root, target, values: write(target, values)
+
+
+class _Clone(Primitive):
+    name = "copy"
+
+    def plan_node(self, node: Node) -> Callable[..., Any]:
+        return strided_copy
 
 
 class _Copy(Pointwise):
@@ -90,7 +127,11 @@ class _Copy(Pointwise):
         return dense_copy
 
 
-COPY = _Copy()
+COPY, CLONE, STORE = _Copy(), _Clone(), _Store()
+
+
+def densely(op: Pointwise, var: Var, like: Var) -> Node:
+    return Node(op, [var], [Layout.dense(*like.layout[:3])], (var.dtype,), device=var.layout.device)
 
 
 class Constant(Primitive):
@@ -158,4 +199,11 @@ def owner_of(var: Var) -> Var:
 
 def base_at_start(node: Node) -> Var | None:
     """Return the input of a view that starts at the same element."""
-    return node.inputs[0] if isinstance(node.op, Alias) and node.op.keeps_start(node) else None
+    if not isinstance(node.op, Alias) or node.op.offset(node) or node.inputs[0].dtype is not node.layout.dtype:
+        return None
+    return node.inputs[0]
+
+
+def reads_of(node: Node) -> list[Var]:
+    """Return the tensors whose elements a node reads."""
+    return node.tensors[2 * isinstance(node.op, Update) :]

@@ -17,7 +17,7 @@ from tiops._backends.gpu.row_reduction import Chain, plan_rows, rows_of_group, v
 from tiops._backends.reduce import Folding, Terms, plan_reduce
 from tiops._backends.walk import Operand
 from tiops._compiler.graph import Graph
-from tiops._compiler.launch_list import LaunchList, Register
+from tiops._compiler.launch_list import Address, LaunchList, Register
 from tiops._compiler.phases import row_program
 from tiops._compiler.primitives import Reducer, Stage
 from tiops._compiler.scalar_function import GraphFunction, scalar_input
@@ -106,10 +106,10 @@ def count_launches(device: str, shape: Shape, axes: Sequence[int]) -> int:
 
 
 class Argument(NamedTuple):
-    """An operand, and the register of its launch argument."""
+    """An operand, and what the launch takes for it."""
 
     operand: Operand
-    register: Register
+    register: Address | Register
 
 
 class Source(NamedTuple):
@@ -144,7 +144,7 @@ def _scalars(launches: LaunchList, stage: Stage) -> list[Argument]:
     return [Argument(Operand(dtype, None), launches.constant(value)) for dtype, value in stage.scalars]
 
 
-def _results(stages: Sequence[Stage], strides: Strides, registers: Sequence[Register]) -> list[Argument]:
+def _results(stages: Sequence[Stage], strides: Strides, registers: Sequence[Address]) -> list[Argument]:
     operands = (Operand(dtype, strides) for stage in stages for dtype in stage.dtypes)
     return [*itertools.starmap(Argument, zip(operands, registers, strict=True))]
 
@@ -154,7 +154,7 @@ def _add_pass(
     source: Source,
     stages: Sequence[Stage],
     stored: Sequence[Argument],
-    results: Sequence[Register],
+    results: Sequence[Address],
 ) -> None:
     """Add a launch of the first pass alone."""
     device, graph, shape, axes, inputs = source
@@ -164,7 +164,8 @@ def _add_pass(
         if strides is not None and merged is None:
             scatter[slot], merged = strides, (0,) * len(runs)
         arguments.append(Argument(Operand(dtype, merged), register))
-    scattering = _shapes.merge_axes(shape, list(scatter.values())) if scatter else ((), [])
+    sizes, steps = _shapes.merge_axes(shape, list(scatter.values())) if scatter else ((), [])
+    scattering = sizes, tuple(steps)
     shape, axis, result = next(_passes(shape, axes))
     dense = _shapes.contiguous_strides(shape)
     arguments += [Argument(Operand(None, dense), launches.constant(0))] if scatter else []
@@ -175,7 +176,8 @@ def _add_pass(
     fewest, longer = divmod(shape[axis], result[axis])
     terms = Terms(fewest, longer * math.prod(result[axis + 1 :]), math.prod(result[axis if longer else 0 :]))
     folding = Folding(GraphFunction(graph), len(inputs), tuple(stage.fold for stage in stages), tuple(scatter))
-    launches.call(plan_reduce(device, folding, result, operands, terms, spacings, scattering), *registers)
+    launch = launches.planned(plan_reduce, device, folding, result, operands, terms, tuple(spacings), scattering)
+    launches.launch(launch, *registers)
 
 
 def add_rows(
@@ -195,7 +197,7 @@ def add_rows(
     operands, registers = zip(*arguments, *outputs, strict=True)
     varying = [slot for slot, operand in enumerate(operands) if varies(operand, shape, axes)]
     program = row_program(graph, chains, varying, len(arguments))
-    launches.call(plan_rows(device, program, shape, axes, operands, [s.result[s.axis] for s in steps]), *registers)
+    launches.launch(plan_rows(device, program, shape, axes, operands, [s.result[s.axis] for s in steps]), *registers)
 
 
 def _add_launch(
@@ -203,7 +205,7 @@ def _add_launch(
     source: Source,
     stages: Sequence[Sequence[Stage]],
     stored: Sequence[Argument],
-    results: Sequence[Register],
+    results: Sequence[Address],
 ) -> None:
     """Add the first launch, given each reduction's stages in it."""
     _, graph, shape, axes, _ = source
@@ -224,7 +226,7 @@ def add_passes(
     source: Source,
     stored: Sequence[Argument],
     wanted: Sequence[Wanted],
-    outs: Sequence[Register],
+    outs: Sequence[Address],
 ) -> None:
     """Add some reductions, whose dense results go to `outs`.
 
@@ -233,7 +235,7 @@ def add_passes(
     first, *rest = by_launch = source.launches()
     device, to_come = source.device, [iter(source.stages(one)) for one in wanted]
 
-    def advance(which: int, steps: Sequence[_Pass]) -> tuple[list[Stage], list[Register]]:
+    def advance(which: int, steps: Sequence[_Pass]) -> tuple[list[Stage], list[Address]]:
         """Return a reduction's stages in a launch, and where its results go."""
         stages, result = [*itertools.islice(to_come[which], len(steps))], steps[-1].result
         if steps is by_launch[-1]:

@@ -7,12 +7,15 @@ row: those on the results, those on the elements, and further reductions over th
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 from tiops._compiler.graph import Node, Var, in_order
 from tiops._compiler.group import MOST_BUFFERS, Group, Load
-from tiops._compiler.primitives import Alias, Reducer, base_at_start, owner_of
+from tiops._compiler.primitives import STORE, Reducer, base_at_start, owner_of
 from tiops._compiler.reductions import count_launches
 from tiops._shapes import Shape
+
+Needs: TypeAlias = Mapping[Node, Sequence[Node]]  # the nodes that must not come after each
 
 _MOST_REPEATED = 400  # operations an element; to compute more again costs more than to store and load the results
 
@@ -32,7 +35,7 @@ def _keeps_to(group: Group, rows: Group) -> bool:
     """Return whether a group's shape lets it be part of one that holds rows."""
     assert rows.shape is not None
     assert rows.axes is not None
-    if group.shape is None or group.device != rows.device:
+    if group.shape is None or group.device != rows.device or any(node.op is STORE for node in group.writes):
         return False
     if group.shape == rows.shape:
         return group.axes in (None, rows.axes)
@@ -46,13 +49,18 @@ def _producer(var: Var) -> Node:
 
 
 class _Joining:
-    def __init__(self, groups: Sequence[Group], outputs: Sequence[Var], loads: Mapping[Node, Load]) -> None:
+    def __init__(
+        self, groups: Sequence[Group], outputs: Sequence[Var], loads: Mapping[Node, Load], needs: Needs
+    ) -> None:
         self._loads = loads
         self.group_of = {node: group for group in groups for node in group.nodes}
         self._position = {node: number for number, node in enumerate(self.group_of)}
         self._returned = set(map(_producer, outputs))
         self._users: dict[Node, list[Node]] = defaultdict(list)  # of a node's memory, by way of any views
-        for node in (node for group in groups for node in group.nodes if not isinstance(node.op, Alias)):
+        self._after: dict[Node, list[Node]] = defaultdict(list)
+        for node in self.group_of:
+            for earlier in needs[node]:
+                self._after[earlier].append(node)
             for var in node.tensors:
                 self._users[_producer(var)].append(node)
 
@@ -124,22 +132,20 @@ class _Joining:
         """Return whether one group needs something of another by way of a third."""
 
         def later(group: Group) -> list[Group]:
-            users = (user for node in group.writes for user in self._users[node] if self._position[user] <= latest)
+            users = (user for node in group.nodes for user in self._after[node] if self._position[user] <= latest)
             return [reached for reached in map(self.group_of.__getitem__, users) if reached is not group]
 
         return then in in_order((group for group in later(first) if group is not then), later)
 
 
-def joined_by_rows(groups: list[Group], outputs: Sequence[Var], loads: Mapping[Node, Load]) -> list[Group]:
-    """Take and return groups in an order in which to run them. A view that only a row group read is dropped."""
+def joined_by_rows(
+    groups: list[Group], outputs: Sequence[Var], loads: Mapping[Node, Load], needs: Needs
+) -> list[Group]:
+    """Take and return groups in an order in which to run them."""
     if not any(map(_holds_rows, groups)):
         return groups
-    joining = _Joining(groups, outputs, loads)
-    firsts = [group.nodes[0] for group in groups if not isinstance(group.nodes[0].op, Alias)]
+    joining = _Joining(groups, outputs, loads, needs)
+    firsts, group_of = [group.nodes[0] for group in groups], joining.group_of.__getitem__
     for node in firsts:
-        joining.add(joining.group_of[node])
-
-    def groups_of(variables: Iterable[Var]) -> list[Group]:
-        return [joining.group_of[var.node] for var in variables if var.node in joining.group_of]
-
-    return in_order(groups_of([*(node.result for node in firsts), *outputs]), lambda group: groups_of(group.reads))
+        joining.add(group_of(node))
+    return in_order(map(group_of, firsts), lambda group: [group_of(x) for node in group.nodes for x in needs[node]])

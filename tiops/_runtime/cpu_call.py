@@ -59,14 +59,14 @@ class CpuCall:
         faults: Sequence[tuple[str, type[Exception]]],
     ) -> None:
         layout = struct.Struct(f"=8x{changing}")
-        self._block = array("q", [0, *before, *[0] * (layout.size // 8), *after])
-        self._block[0] = self._block.buffer_info()[0]
-        self._engine, self._faults, self._faults_at = engine, faults, 1 + len(before)
-        self._pack = partial(layout.pack_into, self._block, 8 * self._faults_at)
-        self._call = entry_of(address, self._block[0])
+        self.block = array("q", [0, *before, *[0] * (layout.size // 8), *after])
+        self.block[0] = self.block.buffer_info()[0]
+        self.engine, self._faults, self._faults_at = engine, faults, 1 + len(before)
+        self._pack = partial(layout.pack_into, self.block, 8 * self._faults_at)
+        self.address, self._call = address, entry_of(address, self.block[0])
 
     def run(self, *changing: object) -> None:
-        engine = self._engine
+        engine = self.engine
         with lock:
             if engine.runtime.prog is None:
                 raise Stopped
@@ -75,13 +75,17 @@ class CpuCall:
             engine.launches += 1
             if profiles:
                 record(launches=1)
-            if self._faults and (bits := self._block[self._faults_at]):
+            if self._faults and (bits := self.block[self._faults_at]):
                 if bits & STOPPED:  # the kernel took the signal. If its handler raises nothing, the job starts again
                     if callable(handler := signal.getsignal(signal.SIGINT)):
                         handler(signal.SIGINT, sys._getframe())
                     return self.run(*changing)
-                message, error = self._faults[(bits & -bits).bit_length() - 1]
-                raise error(message)
+                self.raise_fault()
+
+    def raise_fault(self) -> None:
+        bits = self.block[self._faults_at]
+        message, error = self._faults[(bits & -bits).bit_length() - 1]
+        raise error(message)
 
 
 class InterruptibleCall(CpuCall):
@@ -92,7 +96,7 @@ class InterruptibleCall(CpuCall):
 
     def __init__(self, engine: Engine, address: int, *arguments: Any) -> None:
         super().__init__(engine, address, *arguments)
-        block, at, with_gil = self._block, self._faults_at - 1, self._call
+        block, at, with_gil = self.block, self._faults_at - 1, self._call
         without_gil = partial(ctypes.CFUNCTYPE(None)(address), context_of(block[0]))
 
         def call() -> None:

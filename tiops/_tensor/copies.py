@@ -5,23 +5,22 @@ import math
 from tiops import _shapes
 from tiops._runtime import engine
 from tiops._runtime.memory.buffers import allocate
+from tiops._shapes import Shape, Strides
 from tiops._tensor import host
 from tiops._tensor.tensor import Layout, Tensor, view
 
 
-def _extent(tensor: Tensor) -> tuple[int, int]:
-    """Return where a view's bytes start and end: addresses on the CPU, and offsets in its buffer on a GPU."""
+def span_of(tensor: Tensor) -> tuple[int, int, Shape, Strides]:
+    """Return a view as `_shapes.may_overlap` takes it. It starts at an address on the CPU, and an offset on a GPU."""
     first = tensor._buffer.at(tensor._offset)
-    start, (low, high) = first if isinstance(first, int) else first[1], _shapes.reach(*tensor._layout[2:])
-    return start + low * tensor.itemsize, start + (high + 1) * tensor.itemsize
+    return first if isinstance(first, int) else first[1], tensor.itemsize, *tensor._layout[2:]
 
 
 def overlaps(x: Tensor, y: Tensor) -> bool:
     """Return whether two tensors on one device may share an element."""
     if x._buffer is not y._buffer and x._layout.device != "cpu":
         return False
-    (x_start, x_end), (y_start, y_end) = _extent(x), _extent(y)
-    return x_start < y_end and y_start < x_end
+    return _shapes.may_overlap(span_of(x), span_of(y))
 
 
 def write(target: Tensor, source: Tensor) -> None:
@@ -38,4 +37,12 @@ def write(target: Tensor, source: Tensor) -> None:
 def dense_copy(x: Tensor) -> Tensor:
     device, dtype, shape, _ = x._layout
     write(copy := view(allocate(device, dtype, math.prod(shape)), Layout.dense(device, dtype, shape)), x)
+    return copy
+
+
+def strided_copy(x: Tensor) -> Tensor:
+    """Return a copy that has the same strides, and so the same views."""
+    device, dtype, shape, strides = x._layout
+    low, high = (0, -1) if 0 in shape else _shapes.reach(shape, strides)
+    write(copy := view(allocate(device, dtype, high - low + 1), x._layout, -low * dtype.itemsize), x)
     return copy

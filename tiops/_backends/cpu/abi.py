@@ -29,7 +29,7 @@ def each(stop: Int, start: Int | int = 0, step: int = 1) -> Iterator[Int]:
 
 
 class Struct:
-    """Struct at an address, of which the first few have names. A number counts from the first that has none."""
+    """Words at an address, of which the first few have names. A number counts from the first that has none."""
 
     def __init__(self, address: Int, names: Sequence[str], *, changing: bool = False) -> None:
         self.address, self._names, self._changing = address, names, changing

@@ -56,9 +56,8 @@ class View(Op, Alias):
         """Return the output's dtype, in whose elements `restride` and `start` count."""
         return dtype
 
-    def keeps_start(self, node: Node) -> bool:
-        _, dtype, shape, strides = node.inputs[0].layout
-        return self.dtype_for(dtype) is dtype and not self.start(shape, strides, **node.params)
+    def offset(self, node: Node) -> int:
+        return self.start(*node.inputs[0].layout[2:], **node.params) * node.layout.dtype.itemsize
 
     def link(self, out: Tensor, x: Tensor, params: dict[str, Any]) -> None:
         link_traced(out, x, ViewOp(self, params), read_only=self.read_only, apart=self.apart)

@@ -31,7 +31,7 @@ from tiops._transforms.guards.watch import Watch, with_other_hook_paused
 from tiops._transforms.jit.function import Jitted
 from tiops._transforms.vectorize.numbers import Number, evaluate
 from tiops._transforms.vectorize.paths import Paths
-from tiops._transforms.vectorize.subgraphs import Literal
+from tiops._transforms.vectorize.subgraphs import Literal, needs_guard
 from tiops._transforms.vectorize.tracer import ScalarTracer, Traced
 
 _bodies: WeakValues["weakref.ref[Graph]", Graph] = WeakValues()  # a reference compares as its graph does
@@ -150,6 +150,7 @@ class Trace:
             scalar={ANY: identity},
             reference=identity,
             body=self._bodies[position],
+            may_fault=ANY * any(map(needs_guard, self._bodies[position].nodes)),
         )
 
     def _is_current(self, callee: Callee) -> bool:

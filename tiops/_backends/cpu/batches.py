@@ -1,0 +1,114 @@
+"""Runs many jobs in one call from Python, so that a small one costs tens of nanoseconds.
+
+A step names a job's block, and gives each operand's two words as those of a base plus two constants. The bases, which
+are addresses and scalars, are all that changes from run to run.
+"""
+
+import struct
+from array import array
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from tiops._backends.cpu.abi import Procedure, Struct, each, index
+from tiops._backends.cpu.tasks import PARAMETERS, SCRATCH
+from tiops._backends.walk import SCALAR_BYTES, Launch
+from tiops._runtime.codegen import intrinsics, ir
+from tiops._runtime.cpu_call import CpuCall, entry_of
+from tiops._runtime.engine import Stopped, lock
+from tiops._runtime.process import fenv
+from tiops._runtime.profiling import profiles, record
+from tiops._scalar.control import Variable, leave_if
+
+# Ctrl-C is heard between batches.
+MOST_STEPS, MOST_ELEMENTS = 1 << 13, 1 << 24
+
+_HEAD = ("first", "end", "saved_env", "failed")  # and then the bases, of which the first is 0
+_STEP = ("block", "entry")  # and then for each operand its base's word, and the two constants
+_TWO_WORDS = struct.Struct("=qq")
+
+
+class _Walker(Procedure):
+    @ir.traced
+    def run(self) -> None:
+        head = self.argument(_HEAD)
+        address = Variable(head["first"])
+        first = Struct(Struct(head["first"], _STEP)["block"], PARAMETERS)
+        first.call("fegetenv", head["saved_env"])
+        first.call("fesetenv", first["default_env"])
+        with ir.forever():
+            step = Struct(address.value, _STEP)
+            block = Struct(step["block"], PARAMETERS, changing=True)
+            scratch, operands = Struct(block["scratch"], SCRATCH, changing=True), block["operands"]
+            with each(operands) as slot:
+                base = step[slot * 3]
+                scratch[slot] = block[slot * 2] = head[base] + step[slot * 3 + 1]
+                block[slot * 2 + 1] = head[base + 1] + step[slot * 3 + 2]
+            block["faults"] = index(0)
+            is_one_part = (block["threads"] == 1) & (block["rank"] == 2)
+            with ir.when(is_one_part.expr):
+                scratch["block"], scratch["stop"] = block.address, block["size"]
+                scratch["start"] = scratch["column"] = index(0)
+                intrinsics.call_kernel(block["kernel"].expr, scratch.address.expr)
+            with ir.when((~is_one_part).expr):
+                intrinsics.call_kernel(step["entry"].expr, block.address.expr)
+            leave_if(block["faults"] != 0)
+            address.value += (operands * 3 + len(_STEP)) * 8
+            leave_if(address.value == head["end"])
+        head["failed"] = address.value
+        first.call("fesetenv", head["saved_env"])
+
+
+def call_of(launch: Launch) -> CpuCall | None:
+    """Return the job behind a launch, if it is one job and sure to end."""
+    call = getattr(launch, "__self__", None)
+    return call if type(call) is CpuCall else None
+
+
+def elements_of(call: CpuCall) -> int:
+    return call.block[PARAMETERS.index("size")]
+
+
+class Offset(NamedTuple):
+    """An argument that is some bytes after one of the batch's own."""
+
+    base: int
+    skip: int = 0
+
+
+class Batch:
+    """`run` takes the bases: the bytes of those that are `scalars`, and addresses for the others."""
+
+    def __init__(
+        self, steps: Sequence[tuple[CpuCall, Sequence[Offset | bytes | int]]], scalars: Sequence[bool]
+    ) -> None:
+        self._engine = engine = steps[0][0].engine
+        self._words, self._calls = array("q"), {}  # each by the word at which its step starts
+        for call, arguments in steps:
+            self._calls[len(self._words)] = call
+            self._words.extend((call.block[0], call.address))
+            for item in arguments:
+                if isinstance(item, Offset):
+                    self._words.extend((2 + 2 * item.base, item.skip, 0))
+                else:
+                    words = (item, 0) if isinstance(item, int) else _TWO_WORDS.unpack(item.ljust(SCALAR_BYTES, b"\0"))
+                    self._words.extend((0, *words))
+        self._env, (first, count) = array("b", bytes(fenv.ENV_BYTES)), self._words.buffer_info()
+        self._head = array("q", [first, first + 8 * count, self._env.buffer_info()[0], 0, *[0, 0] * (1 + len(scalars))])
+        layout = struct.Struct("=" + "".join(f"{SCALAR_BYTES}s" if scalar else "q8x" for scalar in scalars))
+        self._pack = partial(layout.pack_into, self._head, 8 * (len(_HEAD) + 2))
+        self._call = entry_of(_Walker().load(engine), self._head.buffer_info()[0])
+
+    def run(self, *bases: object) -> None:
+        engine = self._engine
+        with lock:
+            if engine.runtime.prog is None:
+                raise Stopped
+            self._pack(*bases)
+            self._call()
+            engine.launches += len(self._calls)
+            if profiles:
+                record(launches=len(self._calls))
+            first, end, _, reached = self._head[: len(_HEAD)]
+            if reached != end:
+                self._calls[(reached - first) // 8].raise_fault()
