@@ -99,11 +99,16 @@ def _transfer(block: Block, offset: int, array: NDArray[Any], to_host: bool) -> 
         record(copies=1, waits=to_host, since=began)
 
 
+def _copy(buffer: DeviceBuffer, offset: int, array: NDArray[Any], *, to_host: bool) -> None:
+    """Every copy of a tensor's bytes passes here, where the tests of guard bytes shift it."""
+    _transfer(buffer.block, offset, array, to_host)
+
+
 def upload(device: str, array: NDArray[Any]) -> DeviceBuffer:
     """Return a new buffer that holds a C-contiguous array."""
     with lock:
         buffer = DeviceBuffer(device, array.nbytes)
-        _transfer(buffer.block, 0, array, to_host=False)
+        _copy(buffer, 0, array, to_host=False)
     return buffer
 
 
@@ -114,7 +119,8 @@ def download(buffer: DeviceBuffer, offset: int, array: NDArray[Any]) -> None:
             array.reshape(-1).view(np.uint8)[:] = buffer.saved[offset : offset + array.nbytes]
         else:
             engine_for(buffer.device)  # in a forked child, this says what is wrong
-            _transfer(restore(buffer), offset, array, to_host=True)
+            restore(buffer)
+            _copy(buffer, offset, array, to_host=True)
 
 
 def _save_all() -> None:
