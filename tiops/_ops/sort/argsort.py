@@ -1,9 +1,7 @@
 """The sort as an op. The order is NumPy's: NaNs last, -0.0 equal to 0.0, complex numbers by real part first."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
-
-from numpy.typing import NDArray
 
 from tiops import _dtypes, _shapes
 from tiops._compiler.graph import Node
@@ -13,6 +11,7 @@ from tiops._dispatch.op import Plan, Signature
 from tiops._ops.shape.views import reshape, swapaxes
 from tiops._ops.sort import on_cpu
 from tiops._ops.sort.on_gpu import plan_sort
+from tiops._tensor import host
 from tiops._tensor.tensor import Layout, Tensor, TensorLike
 
 
@@ -31,20 +30,25 @@ class Sort(ArrayOp):
         first, *others = [(x.dtype, shape)] * self.values + [(_dtypes.int64, shape)] * self.positions
         return Signature((x.dtype,), *first, tuple(others))
 
-    def on_host(self, x: NDArray[Any], *, descending: bool, count: int | None = None) -> Any:
-        if not self.positions:
-            return on_cpu.sort(x, descending=descending)
-        order = on_cpu.argsort(x, descending=descending, count=x.shape[-1] if count is None else count)
-        return (on_cpu.picked(x, order), order) if self.values else order
-
     def plan_steps(self, node: Node) -> Plan:
         x, count, descending = node.inputs[0].layout, node.layout.shape[-1], node.params["descending"]
-        if node.device == "cpu":
-            return super().plan_steps(node)
-        if 0 in node.layout.shape:
+
+        def on_host(tensor: Tensor) -> list[Tensor]:
+            array = host.to_array(tensor)
+            if self.outputs:
+                found = on_cpu.sort_with_order(array, descending=descending, count=count)
+            elif self.positions:
+                found = [on_cpu.argsort(array, descending=descending, count=count)]
+            else:
+                found = [host.converted(on_cpu.sort(array, descending=descending), x.dtype)]
+            return [host.from_result(self.name, part, "cpu", ()) for part in found]
+
+        if 0 in node.layout.shape:  # with two results, or it would have had a launch
             empties = [launching(write_nothing, var.layout) for var in node.results]
             return lambda inputs: [empty(inputs) for empty in empties]
-        run = plan_sort(self.name, x, count, descending=descending, values=self.values, positions=self.positions)
+        run: Callable[[Tensor], list[Tensor]] = on_host
+        if node.device != "cpu":
+            run = plan_sort(self.name, x, count, descending=descending, values=self.values, positions=self.positions)
         return lambda inputs: run(*inputs) if self.outputs else run(*inputs)[0]
 
 

@@ -41,11 +41,14 @@ def argsort(array: NDArray[Any], *, descending: bool, count: int) -> Any:
     return np.ascontiguousarray(np.argsort(array, kind="stable")[..., :count])
 
 
-def picked(array: NDArray[Any], order: NDArray[Any]) -> Any:
-    """Return each row's elements at its positions. A flat `take` is several times quicker than `take_along_axis`."""
-    if not array.flags.c_contiguous or not array.size:
-        return np.take_along_axis(array, order, -1)
-    return array.take(order + np.arange(0, array.size, array.shape[-1]).reshape(*array.shape[:-1], 1))
+def sort_with_order(array: NDArray[Any], *, descending: bool, count: int) -> list[Any]:
+    """Return the first `count` elements and indices. A flat `take` is several times quicker than `take_along_axis`."""
+    array = np.ascontiguousarray(array)
+    order = argsort(array, descending=descending, count=count)
+    if array.ndim == 1:
+        return [array[order], order]
+    starts = np.arange(0, array.size, array.shape[-1]).reshape(*array.shape[:-1], 1)
+    return [array.take(order + starts), order]
 
 
 def sort(array: NDArray[Any], *, descending: bool) -> NDArray[Any]:

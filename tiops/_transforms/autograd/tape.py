@@ -129,11 +129,16 @@ class Tape(Interpreter):
             elif name in needed:
                 values[name] = _as_the_op_saw_it(item, signature.dtypes[slot])
         node = _OpNode(op, edges, values)
-        for name, result in zip(op.outputs or ("out",), results, strict=True):
-            if name in needed:
-                values[name] = _Kept(Saved.of(result), result.dtype)
-            result._node = node.source(name, result)
-            result._tracked = result._node is not None
+        if "out" in needed:
+            values["out"] = _Kept(Saved.of(out), out.dtype)
+        if not op.outputs:
+            out._tracked, out._node = True, node
+        else:
+            for name, result in zip(op.outputs, results, strict=True):
+                if name in needed:
+                    values[name] = _Kept(Saved.of(result), result.dtype)
+                result._node = node.source(name, result)
+                result._tracked = result._node is not None
         interpreters.evaluator().record(call, signature, results)
 
 
