@@ -51,4 +51,4 @@ def out_of_memory(op: str, error: MemoryError) -> TooLarge:
 
 def shown(number: int) -> str:
     """Return an integer for a message. Python refuses to print a very long one."""
-    return str(number) if abs(number) < 10**40 else f"about {'-' * (number < 0)}2**{int(number).bit_length() - 1}"
+    return str(number) if abs(number) < 10**40 else f"about {'-' * (number < 0)}2**{number.bit_length() - 1}"

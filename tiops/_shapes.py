@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, SupportsIndex, TypeAlias
+from typing import SupportsIndex, TypeAlias
 
 from tiops._errors import AxisError
 
@@ -14,35 +14,32 @@ AxisLike: TypeAlias = ShapeLike | None
 
 MAX_RANK = 64  # NumPy's
 
-
-class FreeSize:
-    """A size in a static Program that only a run will tell, or a number that was computed from one."""
-
-    __slots__ = ()
-    example: Any
+_PLAIN = frozenset([int, type(None)])
 
 
-def _is_free_integer(item: object) -> bool:
-    return isinstance(item, FreeSize) and type(item.example) is int
+def is_known(shape: Shape) -> bool:
+    """Return whether no size in a shape is traced."""
+    return _PLAIN.issuperset(map(type, shape))
 
 
 def is_empty(shape: Shape) -> bool:
-    """Return whether a shape is known to have no elements. A free size is not known to be 0."""
+    """Return whether a shape is known to have no elements. A traced size is not known to be 0."""
     return any(type(size) is int and size == 0 for size in shape)
 
 
-def integers(op: str, name: str, value: ShapeLike, *, free: bool = False) -> tuple[int, ...]:
+def integers(op: str, name: str, value: ShapeLike) -> tuple[int, ...]:
+    """A traced integer that passes for an `int` is returned as it is."""
     try:
         items = list(value) if isinstance(value, Iterable) and getattr(value, "shape", None) != () else [value]
         if not any(isinstance(item, bool) for item in items):
-            return tuple([x if free and _is_free_integer(x) else operator.index(x) for x in items])  # type: ignore[arg-type, misc]
+            return tuple([x if x.__class__ is int else operator.index(x) for x in items])  # type: ignore[arg-type]
     except TypeError:
         pass
     raise TypeError(f"{op}: {name} must be an integer or a sequence of integers, got {value!r}")
 
 
 def parse_shape(op: str, shape: ShapeLike) -> Shape:
-    sizes = integers(op, "shape", shape, free=True)
+    sizes = integers(op, "shape", shape)
     if any(type(size) is int and size < 0 for size in sizes):
         raise ValueError(f"{op}: shape {sizes} has a negative size")
     if len(sizes) > MAX_RANK:
@@ -98,6 +95,25 @@ def check_broadcasts_to(op: str, shape: Shape, target: Shape) -> None:
 def resized(shape: Shape, axis: int, size: int) -> Shape:
     """Return a shape with another size along one axis, which is non-negative."""
     return *shape[:axis], size, *shape[axis + 1 :]
+
+
+def span(part: slice, size: int) -> tuple[int, int, int]:
+    """Return the first index, the step and the count of what a slice takes from an axis."""
+    start, stop, step = part.start, part.stop, part.step
+    if type(size) is int and type(start) in _PLAIN and type(stop) in _PLAIN and type(step) in _PLAIN:
+        chosen = range(size)[part]
+        return chosen.start, chosen.step, len(chosen)
+    # A traced integer has arithmetic, but no value.
+    start, stop, step = (n if n is None or n.__class__ is int else operator.index(n) for n in (start, stop, step))
+    step = 1 if step is None else step
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+    start, stop = (
+        default if end is None else max(end + size, low) if end < 0 else min(end, high)
+        for end, default in zip((start, stop), (low, high) if step > 0 else (high, low), strict=True)
+    )
+    return start, step, max(-((start - stop) // step), 0)
 
 
 def contiguous_strides(shape: Shape) -> Strides:

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from tiops import _dtypes, _shapes
 from tiops._dispatch.apply import as_tensor
-from tiops._dispatch.interpreters import sized
 from tiops._dtypes import DTypeLike
 from tiops._ops.create.filled import positions
 from tiops._ops.elementwise.comparison import where
@@ -50,31 +49,26 @@ def _one(op: str, n: int | None, axis: int) -> tuple[Sequence[int] | None, Seque
     return None if n is None else [n], [axis]
 
 
-@sized
 def fft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm | None = "backward") -> Tensor:
     """Return the transform along an axis, which is first cut or padded with zeros to n points."""
     return fourier.of_complex("fft", x, *_one("fft", n, axis), norm, inverse=False)
 
 
-@sized
 def ifft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm | None = "backward") -> Tensor:
     """Return the inverse of `fft`."""
     return fourier.of_complex("ifft", x, *_one("ifft", n, axis), norm, inverse=True)
 
 
-@sized
 def rfft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm | None = "backward") -> Tensor:
     """Return the first `n // 2 + 1` terms of a real signal's transform. The rest are their conjugates."""
     return fourier.of_real("rfft", x, *_one("rfft", n, axis), norm)
 
 
-@sized
 def irfft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm | None = "backward") -> Tensor:
     """Return the real signal of n points whose `rfft` is x. By default n is even."""
     return fourier.to_real("irfft", x, *_one("irfft", n, axis), norm)
 
 
-@sized
 def hfft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm | None = "backward") -> Tensor:
     """Return the real transform, of n points, of the Hermitian signal whose first half is x."""
     return fourier.to_real(
@@ -82,13 +76,11 @@ def hfft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm | No
     )
 
 
-@sized
 def ihfft(x: TensorLike, /, n: int | None = None, axis: int = -1, norm: Norm | None = "backward") -> Tensor:
     """Return the inverse of `hfft`."""
     return conj(fourier.of_real("ihfft", x, *_one("ihfft", n, axis), OPPOSITE[parse_norm("ihfft", norm)]))
 
 
-@sized
 def fftn(
     x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm | None = "backward"
 ) -> Tensor:
@@ -96,7 +88,6 @@ def fftn(
     return fourier.of_complex("fftn", x, s, axes, norm, inverse=False)
 
 
-@sized
 def ifftn(
     x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm | None = "backward"
 ) -> Tensor:
@@ -104,7 +95,6 @@ def ifftn(
     return fourier.of_complex("ifftn", x, s, axes, norm, inverse=True)
 
 
-@sized
 def rfftn(
     x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm | None = "backward"
 ) -> Tensor:
@@ -112,7 +102,6 @@ def rfftn(
     return fourier.of_real("rfftn", x, s, axes, norm)
 
 
-@sized
 def irfftn(
     x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = None, norm: Norm | None = "backward"
 ) -> Tensor:
@@ -120,7 +109,6 @@ def irfftn(
     return fourier.to_real("irfftn", x, s, axes, norm)
 
 
-@sized
 def fft2(
     x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = (-2, -1), norm: Norm | None = "backward"
 ) -> Tensor:
@@ -128,7 +116,6 @@ def fft2(
     return fourier.of_complex("fft2", x, s, axes, norm, inverse=False)
 
 
-@sized
 def ifft2(
     x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = (-2, -1), norm: Norm | None = "backward"
 ) -> Tensor:
@@ -136,7 +123,6 @@ def ifft2(
     return fourier.of_complex("ifft2", x, s, axes, norm, inverse=True)
 
 
-@sized
 def rfft2(
     x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = (-2, -1), norm: Norm | None = "backward"
 ) -> Tensor:
@@ -144,7 +130,6 @@ def rfft2(
     return fourier.of_real("rfft2", x, s, axes, norm)
 
 
-@sized
 def irfft2(
     x: TensorLike, /, s: Sequence[int] | None = None, axes: AxisLike = (-2, -1), norm: Norm | None = "backward"
 ) -> Tensor:
@@ -163,13 +148,11 @@ def _frequencies(op: str, n: int, d: float, dtype: DTypeLike | None, device: Dev
     return (cycles.astype(_dtypes.float64) * (1.0 / (count * d))).astype(chosen, copy=False)
 
 
-@sized
 def fftfreq(n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Tensor:
     """Return the frequency of each term of `fft`, for n samples that are d apart."""
     return _frequencies("fftfreq", n, d, dtype, device)
 
 
-@sized
 def rfftfreq(n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Tensor:
     """Return the frequency of each term of `rfft`, for n samples that are d apart."""
     return _frequencies("rfftfreq", n, d, dtype, device)
@@ -181,13 +164,11 @@ def _shifted(op: str, x: TensorLike, axes: AxisLike, direction: int) -> Tensor:
     return roll(tensor, [direction * (tensor.shape[axis] // 2) for axis in chosen], chosen)
 
 
-@sized
 def fftshift(x: TensorLike, /, axes: AxisLike = None) -> Tensor:
     """Move the zero frequency to the middle of some axes, by default all."""
     return _shifted("fftshift", x, axes, 1)
 
 
-@sized
 def ifftshift(x: TensorLike, /, axes: AxisLike = None) -> Tensor:
     """Undo `fftshift`."""
     return _shifted("ifftshift", x, axes, -1)

@@ -5,6 +5,7 @@ from functools import partial, update_wrapper
 from typing import Any, Generic, ParamSpec
 
 from tiops._dispatch import stream
+from tiops._dispatch.interpreters import overridable
 from tiops._ops.random.choosing import choice, multinomial, permutation
 from tiops._ops.random.distributions import normal, uniform
 from tiops._ops.random.sampling import bernoulli, rand, randint, randn, seed
@@ -33,7 +34,7 @@ class _Method(Generic[_P]):
     """A function of this module as a method, which passes its object as `generator`."""
 
     def __init__(self, function: Callable[_P, Tensor]) -> None:
-        self._function: Callable[..., Tensor] = function
+        self._function: Callable[..., Tensor] = overridable(function)
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[_P, Tensor]:
         return update_wrapper(partial(self._function, generator=instance), self._function)

@@ -59,7 +59,10 @@ def test_the_number_of_results_is_never_guessed():
     with static.program_guard(static.Program()):
         x = static.data("x", [-1])
         with pytest.raises(TraceError, match="number of its results"):
-            tiops.unstack(x[20000:20004])
+            tiops.unstack(x[20000:])
+        window = tiops.unstack(x[20000:20004])
+        with pytest.raises(ValueError, match="added with 4 results, but this feed gives it 2"):
+            static.Executor().run(feed={"x": np.zeros(20002, "float32")}, fetch_list=window[0])
         first, _, _ = tiops.unstack(x[:3])
         assert static.Executor().run(feed={"x": [4, 5, 6, 7]}, fetch_list=first) == [4]
         with pytest.raises(ValueError, match="added with 3 results"):

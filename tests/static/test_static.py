@@ -16,8 +16,9 @@ from tiops import static
 from tiops._compiler.graph import Graph
 from tiops._compiler.primitives import is_step
 from tiops._dispatch.apply import apply
-from tiops._dispatch.interpreters import evaluated_by, sized
+from tiops._dispatch.interpreters import evaluated_by, overridable
 from tiops._dispatch.kinds.view import View
+from tiops._shapes import span
 from tiops._static.replay import Replay
 from tiops._tensor.tensor import Layout
 from tiops._transforms.jit.tracer import GraphTracer, var_of
@@ -163,7 +164,7 @@ def test_in_place_updates():
         x += 1
     y += static.data("z", [None, 3])
     close(run(y, x=TALL, z=X[:1])[0], TALL + 6 + X[:1])
-    with pytest.raises(ValueError, match=r"in-place update: shape \(5, 3\) does not broadcast to \(1, 3\)"):
+    with pytest.raises(ValueError, match=r"in-place add: the result's shape \(5, 3\) is not the tensor's, \(1, 3\)"):
         run(y, x=X[:1], z=TALL)
 
 
@@ -303,7 +304,7 @@ def _reshaped(shape, strides, to):
 
 
 _RESHAPE = View(name="reshape", restride=_reshaped)
-_HEAD = View(name="head", restride=lambda shape, strides, rows: ((len(range(shape[0])[rows]), *shape[1:]), strides))
+_HEAD = View(name="head", restride=lambda shape, strides, rows: ((span(rows, shape[0])[2], *shape[1:]), strides))
 
 
 def test_free_sizes_are_numbers_at_run_time():
@@ -341,10 +342,10 @@ def test_an_op_needs_no_rule_for_free_sizes():
         apply(_RESHAPE, x, to=(7,))
 
 
-@sized
+@overridable
 def _moments(tensors, *, ddof):
     (x,) = tensors["of"]
-    count = int(x.shape[0])
+    count = x.shape[0]
     centred = x - x.mean(0)
     tiops.rand([1])
     return {"variance": (centred * centred).sum(0) / max(count - ddof, 1), "centred": centred, "count": count}
@@ -369,7 +370,7 @@ def test_a_function_that_needs_real_sizes_is_called_when_they_are_known(main):
     assert_same(run(later)[0], expected)
     assert _moments({"of": [static.data("fixed", [4, 3])]}, ddof=0)["count"] == 4
     with pytest.raises(tiops.TraceError, match="number of its results depends on a free size"):
-        sized(lambda x: [x] * (len(x) // 1000))(x)
+        overridable(lambda x: [x] * (len(x) // 1000))(x)
 
 
 # Gradients
@@ -464,7 +465,7 @@ def test_a_row_of_the_table(row, dtype):
 
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtype.name in ("float32", "int8", "complex64")])
-def test_every_row_replays_as_the_graph_that_jit_traces(dtype, main):
+def test_every_row_replays_as_the_graph_that_jit_traces(dtype):
     def calls(value):
         """Leave out aliases, which only mark places on the tape that a Program keeps."""
         found = (call for call in Graph((), [value]).nodes if is_step(call) and call.op.name != "alias")
@@ -477,10 +478,11 @@ def test_every_row_replays_as_the_graph_that_jit_traces(dtype, main):
         shape = (6,) if row.elementwise else (7, 2, 3)
         layouts = {f"{row.name}{at}": Layout.dense("cpu", dtype, shape) for at in range(len(row.ranges))}
         out = row.op(*(static.data(name, [None, *shape[1:]], dtype) for name in layouts))
-        with evaluated_by(replay := Replay("cpu", layouts, main._made)):
+        with evaluated_by(replay := Replay("cpu", layouts)):
             actual = calls(var_of(replay.own(out)))
         with evaluated_by(graph := GraphTracer("direct")):
-            assert actual == calls(var_of(row.op(*map(graph.input, layouts.values())))), row.name
+            inputs = [graph.input(layout, tracked=dtype.kind in "fc") for layout in layouts.values()]  # as feeds are
+            assert actual == calls(var_of(row.op(*inputs))), row.name
 
 
 @pytest.mark.parametrize("seed", [case(seed, quick=seed < 3) for seed in range(40)])

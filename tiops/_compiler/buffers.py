@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from tiops._compiler.graph import Node, Var
+from tiops._compiler.graph import Node, Var, in_order
 from tiops._compiler.launch_list import Address, LaunchList, Register
 from tiops._compiler.primitives import Alias, Window
 
@@ -19,12 +19,15 @@ class BufferAssignment:
     def value(self, var: Var) -> Register:
         """Return the register of a tensor or a number."""
         var = self.storage.get(var, var)
-        if var not in self._values:
-            if isinstance(var.node.op, Alias):
-                self.call(var.node)
+        for needed in () if var in self._values else in_order([var], self._missing_bases):
+            if isinstance(needed.node.op, Alias):
+                self.call(needed.node)
             else:
-                self._values[var] = self.launches.constant(var.node.op.value)
+                self._values[needed] = self.launches.constant(needed.node.op.value)
         return self._values[var]
+
+    def _missing_bases(self, var: Var) -> list[Var]:
+        return [base for given in var.node.inputs if (base := self.storage.get(given, given)) not in self._values]
 
     def address(self, var: Var) -> Address:
         """Kernels know a view's strides already, so it is only an offset."""

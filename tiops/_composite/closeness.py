@@ -4,7 +4,6 @@ from typing import Any
 
 from tiops import _dtypes, _shapes
 from tiops._composite.differences import gap
-from tiops._composite.parts import fused
 from tiops._dispatch import literals
 from tiops._dispatch.inputs import as_input, device_of
 from tiops._dtypes import DType
@@ -12,6 +11,7 @@ from tiops._ops.create.conversion import asarray, astype
 from tiops._ops.elementwise.floating import isfinite
 from tiops._ops.reduce import extremes
 from tiops._tensor.tensor import Tensor, TensorLike
+from tiops._transforms.jit.function import jit
 
 
 def _pair(op: str, a: Any, b: Any) -> list[Tensor]:
@@ -26,7 +26,7 @@ def _pair(op: str, a: Any, b: Any) -> list[Tensor]:
     return [*map(converted, (a, b), literals.dtypes_of(op, (a, b)))]
 
 
-@fused
+@jit
 def _close(a: Tensor, b: Tensor, common: DType, rtol: Any, atol: Any, equal_nan: bool, op: str) -> Tensor:
     _shapes.broadcast(op, [a.shape, b.shape])
     x, y = astype(a, common, copy=False), astype(b, common, copy=False)

@@ -4,7 +4,6 @@ from typing import Any
 
 from tiops import _dtypes, _shapes
 from tiops._dispatch.apply import as_tensor
-from tiops._dispatch.interpreters import sized
 from tiops._dtypes import DType
 from tiops._ops.create.conversion import asarray
 from tiops._ops.elementwise.comparison import where
@@ -53,7 +52,6 @@ def _along_last(f: Tensor, spacing: Any, edge_order: int) -> Tensor:
     return concat([first, _half_gaps(f, 2) / spans + where(uneven == 0, 0, bend) * uneven, last], -1)
 
 
-@sized
 def gradient(f: TensorLike, *spacings: TensorLike, axis: AxisLike = None, edge_order: int = 1) -> Any:
     """Return NumPy's finite differences along an axis, or a tuple of them for several. For autograd, see `grad`.
 

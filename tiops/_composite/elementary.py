@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from tiops import _dtypes
-from tiops._composite.parts import fused, widened
+from tiops._composite.parts import widened
 from tiops._dispatch.apply import apply
 from tiops._ops.create.conversion import astype
 from tiops._ops.elementwise import rounding
@@ -13,17 +13,18 @@ from tiops._ops.elementwise.exponential import exp2
 from tiops._ops.elementwise.logarithm import GAP, log1p
 from tiops._ops.elementwise.trigonometric import sin
 from tiops._tensor.tensor import Tensor
+from tiops._transforms.jit.function import jit
 
 _SINC_SERIES = [(-(math.pi**2)) ** k / math.factorial(2 * k + 1) for k in range(12)]  # in x**2, for |x| < 1/2
 
 
-@fused
+@jit
 def logaddexp2(x: Any, y: Any) -> Tensor:
     (high, dtype), (low, _) = widened(where(x > y, x, y)), widened(where(x > y, y, x))
     return astype(high + log1p(exp2(apply(GAP, low, high))) / math.log(2), dtype, copy=False)
 
 
-@fused
+@jit
 def sinc(x: Tensor) -> Tensor:
     """Whole turns are taken off before pi rounds them. Near 0 a quotient's derivatives cancel, and a series' do not."""
     x, dtype = widened(x)

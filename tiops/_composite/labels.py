@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from tiops import _dtypes, _shapes
-from tiops._composite.parts import as_float, beside, check_share, fused, widened
+from tiops._composite.parts import as_float, beside, check_share, widened
 from tiops._composite.softmax import log_shares
 from tiops._dispatch.apply import as_tensor
 from tiops._dtypes import DType, DTypeLike
@@ -15,12 +15,13 @@ from tiops._ops.elementwise.rules import strong_product
 from tiops._ops.reduce import extremes
 from tiops._ops.shape.views import expand_dims
 from tiops._tensor.tensor import Tensor, TensorLike
+from tiops._transforms.jit.function import jit
 
 _BAD_CLASS = "a label is outside [0, num_classes)"
 _BAD_TARGET = "a label is outside [0, the number of classes), and is not ignore_index"
 
 
-@fused
+@jit
 def _one_hot(labels: Tensor, count: int, dtype: DType) -> Tensor:
     labels = astype(labels, _dtypes.int64, copy=False)
     labels = checked("one_hot", _BAD_CLASS, (labels >= 0) & (labels < count), labels)
@@ -32,7 +33,7 @@ def one_hot(x: TensorLike, num_classes: int = -1, dtype: DTypeLike = _dtypes.int
 
     By default the classes end at the largest label, which must then be read, and so cannot be traced.
     """
-    labels, (count,) = as_tensor("one_hot", x), _shapes.integers("one_hot", "num_classes", num_classes, free=True)
+    labels, (count,) = as_tensor("one_hot", x), _shapes.integers("one_hot", "num_classes", num_classes)
     if labels.dtype.kind not in "iu":
         raise TypeError(f"one_hot: labels must be integers, got {labels.dtype}")
     if type(count) is int and count == -1 and labels.size:
@@ -52,7 +53,7 @@ def _check_shapes(x: Tensor, target: Tensor, weight: Tensor | None, axis: int) -
         raise ValueError(f"cross_entropy: weight must have shape ({x.shape[axis]},), got {weight.shape}")
 
 
-@fused
+@jit
 def _cross_entropy(x: Tensor, target: Tensor, weight: Any, ignored: int, reduction: str, smoothing: float) -> Tensor:
     (x, dtype), axis = widened(x), min(x.ndim - 1, 1)
     _check_shapes(x, target, weight, axis)

@@ -6,7 +6,7 @@ from typing import Any
 from tiops import _dtypes, _shapes
 from tiops._composite import softmax as scipy_like
 from tiops._composite.moments import recentred
-from tiops._composite.parts import as_float, beside, check_share, fused, widened
+from tiops._composite.parts import as_float, beside, check_share, widened
 from tiops._composite.scaling import binade
 from tiops._dispatch.symbols import compute
 from tiops._ops.create.conversion import astype
@@ -17,6 +17,7 @@ from tiops._ops.random.sampling import rand
 from tiops._ops.reduce import extremes, sums
 from tiops._shapes import AxisLike, Shape, ShapeLike
 from tiops._tensor.tensor import Tensor, TensorLike
+from tiops._transforms.jit.function import jit
 
 
 def _axis(op: str, axis: AxisLike, dim: AxisLike) -> AxisLike:
@@ -39,7 +40,7 @@ def _gain(p: float) -> float:
     return 1 / (1 - p) if p < 1 else 0.0
 
 
-@fused
+@jit
 def _dropout(x: Tensor, p: float) -> Tensor:
     kept, (x, dtype) = rand(x.shape, _dtypes.float32, device=x.device) >= p, widened(x)
     return astype(where(kept, x * compute(_gain, p), 0), dtype, copy=False)
@@ -51,7 +52,7 @@ def dropout(x: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
     return _dropout(tensor, share) if training else tensor
 
 
-@fused
+@jit
 def _layer_norm(x: Tensor, sizes: Shape, weight: Tensor | None, bias: Tensor | None, eps: Any) -> Tensor:
     if not sizes or x.shape[-len(sizes) :] != sizes:
         raise ValueError(f"layer_norm: shape {x.shape} does not end in the normalized shape {sizes}")

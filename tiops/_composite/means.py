@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-from tiops._composite.parts import fused
 from tiops._composite.scaling import binade, from_parts, parts_of, peak_of, with_slopes
 from tiops._dispatch.kinds.reduction import reduced_shape
 from tiops._math.reduce.accumulators import FirstMean, NanMean
@@ -12,6 +11,7 @@ from tiops._ops.elementwise.floating import isfinite
 from tiops._ops.elementwise.parts import adjoint
 from tiops._ops.reduce.sums import MEAN, unreduced
 from tiops._tensor.tensor import Tensor
+from tiops._transforms.jit.function import jit
 
 
 def _nanmean_gradient(g: Tensor, x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
@@ -30,7 +30,7 @@ NANMEAN = replace(
 )
 
 
-@fused
+@jit
 def weighted_mean(x: Tensor, weights: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     """It takes float32 or wider tensors of one shape and dtype."""
     unit = binade(peak_of(parts_of(weights), axes))

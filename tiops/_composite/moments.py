@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiops import _dtypes, _shapes
-from tiops._composite.parts import fused, widened
+from tiops._composite.parts import widened
 from tiops._composite.scaling import from_parts, parts_of, unit_of, with_slopes
 from tiops._dispatch.apply import as_tensor
 from tiops._dispatch.kinds.reduction import check_kind, reduced_shape
@@ -25,6 +25,7 @@ from tiops._ops.shape.views import broadcast_to, diagonal
 from tiops._shapes import AxisLike
 from tiops._tensor.tensor import Tensor, TensorLike
 from tiops._transforms.autograd.custom import custom_vjp
+from tiops._transforms.jit.function import jit
 
 Axes = tuple[int, ...]
 
@@ -98,7 +99,7 @@ def _as_floats(x: Tensor, dtype: DType | None, axes: Axes | None, chosen: Tensor
     return astype(x, _dtypes.promote("var", [dtype, _dtypes.holding(x.dtype)])), dtype
 
 
-@fused
+@jit
 def spread(
     x: Tensor,
     axes: Axes,
@@ -142,7 +143,7 @@ _as_covariance.defvjp(
 )
 
 
-@fused
+@jit
 def covariance(rows: Tensor, correction: float, dtype: DType | None = None) -> Tensor:
     """Return the covariance of each pair of a matrix's rows."""
     rows, dtype = _as_floats(rows, dtype, (1,))
@@ -155,7 +156,7 @@ def covariance(rows: Tensor, correction: float, dtype: DType | None = None) -> T
     return astype(value, dtype, copy=False)
 
 
-@fused
+@jit
 def correlation(rows: Tensor, dtype: DType | None = None) -> Tensor:
     """Return Pearson's coefficient for each pair of a matrix's rows."""
     rows, dtype = _as_floats(rows, dtype, (1,))

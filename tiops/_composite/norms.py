@@ -5,10 +5,8 @@ import numbers
 from typing import Any, Literal, TypeAlias
 
 from tiops import _shapes
-from tiops._composite.parts import fused
 from tiops._composite.scaling import from_parts, parts_of, unit_of, with_slopes
 from tiops._dispatch.apply import apply, as_tensor
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.symbols import Symbol
 from tiops._errors import TraceError
 from tiops._ops.create.conversion import narrowed
@@ -22,6 +20,7 @@ from tiops._ops.reduce import extremes
 from tiops._ops.shape.views import expand_dims, moveaxis, squeeze
 from tiops._shapes import AxisLike
 from tiops._tensor.tensor import Tensor, TensorLike
+from tiops._transforms.jit.function import jit
 
 MatrixOrder: TypeAlias = float | Literal["fro", "nuc"] | None
 Axes: TypeAlias = tuple[int, ...]
@@ -38,7 +37,7 @@ def _smallest(op: str, sizes: Tensor, axes: Axes) -> Tensor:
     return extremes.min(sizes, axes, keepdims=True)
 
 
-@fused
+@jit
 def _euclidean(x: Tensor, axes: Axes) -> Tensor:
     # A norm is homogeneous, so a unit that is held constant leaves all its derivatives right.
     unit = unit_of(parts_of(x), axes)
@@ -108,7 +107,6 @@ def _norm(op: str, compute: Any, x: Tensor, axes: Axes, order: Any, keepdims: bo
     return result if keepdims else squeeze(result, axes)
 
 
-@sized
 def vector_norm(x: TensorLike, /, *, axis: AxisLike = None, keepdims: bool = False, ord: float = 2) -> Tensor:
     """Return `sum(abs(x) ** ord) ** (1 / ord)` over some axes, or all of them, with no overflow on the way.
 
@@ -121,7 +119,6 @@ def vector_norm(x: TensorLike, /, *, axis: AxisLike = None, keepdims: bool = Fal
     )
 
 
-@sized
 def matrix_norm(x: TensorLike, /, *, keepdims: bool = False, ord: MatrixOrder = "fro") -> Tensor:
     """Return a norm of each matrix: "fro", "nuc", or the largest column sum (1), singular value (2) or row sum (inf).
 
@@ -131,7 +128,6 @@ def matrix_norm(x: TensorLike, /, *, keepdims: bool = False, ord: MatrixOrder = 
     return _norm("matrix_norm", _matrix_norm, tensor, (tensor.ndim - 2, tensor.ndim - 1), ord, keepdims)
 
 
-@sized
 def norm(x: TensorLike, ord: MatrixOrder = None, axis: AxisLike = None, keepdims: bool = False) -> Tensor:
     """Return the `vector_norm` over one axis or the `matrix_norm` over two. By default, that of all the elements."""
     tensor = as_tensor("norm", x)

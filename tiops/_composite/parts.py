@@ -1,27 +1,16 @@
 """What the composite functions share."""
 
-from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from tiops import _dtypes
 from tiops._dispatch import literals
 from tiops._dispatch.apply import as_tensor
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.symbols import compute
 from tiops._dtypes import DType
 from tiops._ops.create.conversion import asarray, astype
 from tiops._ops.reduce.sums import mean_dtype
 from tiops._tensor.tensor import Tensor, TensorLike
 from tiops._transforms.autograd import escapes
-from tiops._transforms.jit.function import jit
-
-P = ParamSpec("P")
-R = TypeVar("R")
-
-
-def fused(function: Callable[P, R]) -> Callable[P, R]:
-    """Run a function of checked arguments under jit. It may read sizes."""
-    return sized(jit(function))
 
 
 def as_real(op: str, x: TensorLike) -> Tensor:

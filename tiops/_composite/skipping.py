@@ -6,7 +6,7 @@ from typing import Any
 
 from tiops import _dtypes, _shapes
 from tiops._composite.means import NANMEAN
-from tiops._composite.parts import as_real, fused
+from tiops._composite.parts import as_real
 from tiops._dispatch.apply import as_tensor
 from tiops._dispatch.kinds.reduction import check_not_empty
 from tiops._dtypes import DType, DTypeLike
@@ -15,6 +15,7 @@ from tiops._ops.elementwise.comparison import where
 from tiops._ops.reduce import extremes, scans, sums
 from tiops._shapes import AxisLike
 from tiops._tensor.tensor import Tensor, TensorLike
+from tiops._transforms.jit.function import jit
 
 _ALL_NAN = "a slice holds nothing but NaNs"
 
@@ -28,7 +29,7 @@ def _parsed(op: str, x: TensorLike, axis: AxisLike, dtype: DTypeLike | None) -> 
     return tensor, _shapes.parse_axes(op, axis, tensor.ndim), None if dtype is None else _dtypes.parse(op, dtype)
 
 
-@fused
+@jit
 def _folded(fold: Callable[..., Tensor], neutral: int, x: Tensor, axes: Any, dtype: Any, keepdims: bool) -> Tensor:
     return fold(_filled(x, neutral), axes, dtype, keepdims=keepdims)
 
@@ -59,7 +60,7 @@ def nanmean(
     return sums.averaged(NANMEAN, x, axis, dtype, keepdims)
 
 
-@fused
+@jit
 def _extreme(op: str, x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     check_not_empty(op, x.shape, axes)
     fold, weakest = (extremes.max, -math.inf) if op.endswith("max") else (extremes.min, math.inf)

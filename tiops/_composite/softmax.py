@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Literal, overload
 
 from tiops import _dtypes, _shapes
-from tiops._composite.parts import as_real, beside, fused, widened
+from tiops._composite.parts import as_real, beside, widened
 from tiops._composite.scaling import with_slopes
 from tiops._dispatch.kinds.reduction import reduced_shape
 from tiops._ops.create.conversion import astype
@@ -19,6 +19,7 @@ from tiops._ops.shape.views import broadcast_to
 from tiops._shapes import AxisLike
 from tiops._tensor.tensor import Tensor, TensorLike
 from tiops._transforms.autograd.custom import custom_vjp
+from tiops._transforms.jit.function import jit
 
 _LARGEST_EXPONENT = {_dtypes.float32: 128, _dtypes.float64: 1024}
 
@@ -86,7 +87,7 @@ def _with_rule(forward: Any, backward: Any) -> Callable[[Tensor, tuple[int, ...]
 log_shares, _plain_shares = _with_rule(_log_shares, _log_shares_gradient), _with_rule(_shares, _shares_gradient)
 
 
-@fused
+@jit
 def _softmax(x: Tensor, axes: tuple[int, ...], logs: bool) -> Tensor:
     x, dtype = widened(x)
     return astype((log_shares if logs else _plain_shares)(x, axes), dtype, copy=False)
@@ -128,7 +129,7 @@ def _weighted(a: Tensor, b: Tensor, axes: tuple[int, ...], signed: bool) -> tupl
     return value, total
 
 
-@fused
+@jit
 def _logsumexp(a: Tensor, b: Tensor | None, axis: Any, keepdims: bool, signed: bool) -> Any:
     shape = a.shape if b is None else _shapes.broadcast("logsumexp", [a.shape, b.shape])
     axes = _shapes.parse_axes("logsumexp", axis, len(shape))

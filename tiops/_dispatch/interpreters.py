@@ -4,7 +4,6 @@ The stack is a list of pairs: an evaluator, which gives a call's results, and ab
 pushes a pair. Lists are never changed, so entering and leaving is one `Setting`, which Ctrl-C cannot split.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import partial, wraps
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
-from tiops import _dtypes, _trees
+from tiops import _dtypes
 from tiops._dispatch.op import Input, Op, Plan, Signature, check_call, spec_of
 from tiops._dispatch.symbols import Symbol
 from tiops._errors import TraceError
@@ -20,7 +19,6 @@ from tiops._runtime import engine, plans
 from tiops._runtime.memory import host_pool
 from tiops._runtime.process.settings import Setting
 from tiops._runtime.profiling import profiles, section
-from tiops._shapes import FreeSize
 from tiops._tensor import host
 from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.tensor import Tensor
@@ -43,7 +41,8 @@ class Interpreter:
     def process(self, call: Call, below: Sequence["Interpreter"]) -> Outcome:
         """Return a call's results, and its signature."""
         results, signature = below[-1].process(call, below[:-1])
-        if any(isinstance(item, Tensor) and item._tracked for item in call.inputs):
+        tracked = any(isinstance(item, Tensor) and item._tracked for item in call.inputs)
+        if tracked and not any(out._tracked for out in results):  # the evaluator may have put them on the tape
             self.record(call, signature, results)
         return results, signature
 
@@ -55,6 +54,11 @@ class Evaluator(Interpreter):
     """Gives a call's results itself. This one runs it, and a tracer adds it to a graph."""
 
     device: str | None = None  # where all its tensors are, whichever device a call asks for
+    is_cached = False  # whether a function runs under it just once, for many later calls
+
+    def call(self, name: str, function: Callable[..., R], arguments: Sequence[Any], keywords: dict[str, Any]) -> R:
+        """Return the result of an `overridable` function. An evaluator may take it whole, and not op by op."""
+        return function(*arguments, **keywords)
 
     def process(self, call: Call, below: Sequence[Interpreter]) -> Outcome:
         op, inputs, params, device = call
@@ -83,6 +87,10 @@ class Evaluator(Interpreter):
     def effect(self, action: Callable[[], Any]) -> Any:
         """Do something on the host, such as to seed a generator: now, or in program order at each run of a graph."""
         return action()
+
+    def name_of(self, var: Any) -> str | None:
+        """Return the name by which users know one of its values, if they do."""
+        return None
 
     def reading(self, tensor: Tensor) -> None:
         """Learn that a tensor's values are read on the host, and raise if they must not be."""
@@ -141,43 +149,14 @@ class Captures:
         evaluator().note(self)
 
 
-class Lister(Evaluator, ABC):
-    """A static Program. Its sizes may be free, so what needs them is listed whole, and done when they are known."""
-
-    @abstractmethod
-    def defer(self, name: str, function: Callable[..., R], arguments: Sequence[Any], keywords: dict[str, Any]) -> R:
-        """List a call of a function. It must get its tensors as arguments, and may be called many times."""
-
-    @abstractmethod
-    def pull_back(self, seeds: Sequence[tuple[Any, Tensor]], targets: Sequence[Any]) -> list[Tensor | None]:
-        """List a walk along the tape."""
-
-
-def only_device() -> str | None:
-    """Return the device that stands for all others, while a Program is being built or made ready to run."""
-    return evaluator().device
-
-
-def _is_free(leaf: object) -> bool:
-    parts = (
-        leaf.shape
-        if isinstance(leaf, Tensor)
-        else (leaf.start, leaf.stop, leaf.step)
-        if type(leaf) is slice
-        else [leaf]
-    )
-    return any(isinstance(part, FreeSize) for part in parts)
-
-
-def sized(function: Callable[P, R]) -> Callable[P, R]:
-    """Mark a function that reads sizes in Python. Given a free size, a Program calls it when that is known."""
+def overridable(function: Callable[P, R], name: str = "") -> Callable[P, R]:
+    """Return a function whose calls go to the innermost evaluator's `call`, as under PyTorch's function modes."""
+    name, get = name or function.__name__, stack.get
 
     @wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
-        tracer = stack.get()[-2]
-        if tracer is not EAGER and isinstance(tracer, Lister):  # noqa: SIM102
-            if any(map(_is_free, _trees.flatten((arguments, keywords))[0])):
-                return tracer.defer(function.__name__, function, arguments, keywords)
-        return function(*arguments, **keywords)
+        if (inner := get()[-2]) is EAGER:
+            return function(*arguments, **keywords)
+        return inner.call(name, function, arguments, keywords)  # type: ignore[no-any-return]
 
     return call

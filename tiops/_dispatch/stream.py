@@ -61,7 +61,7 @@ class Stream:
 
     def get_state(self) -> dict[str, Any]:
         """Return the state, as a dict of strings and small integers that later releases will read."""
-        if interpreters.is_tracing() and not isinstance(interpreters.evaluator(), interpreters.Lister):
+        if interpreters.evaluator().is_cached:
             raise TraceError("get_state: the state changes with each call of a jitted function; read it outside")
         with locks.brief:  # the key is text, since many readers of JSON round a 64-bit number
             return {**_FORMAT, "key": f"{self._key:016x}", "calls": self._calls, "spawned": self._spawned}

@@ -1,4 +1,4 @@
-"""The names under which pickles find tiops's functions and classes. They are public, so that any module may move."""
+"""Finishes the public modules. Evaluators may override their functions, and pickles name them in place of any other."""
 
 import sys
 from collections.abc import Iterable
@@ -7,6 +7,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from tiops import _errors
+from tiops._dispatch.interpreters import overridable
 from tiops._ops import inspection
 from tiops._ops.linalg import determinants, eigen, singular, triangular
 from tiops._ops.sort import sets, sort
@@ -14,6 +15,17 @@ from tiops._runtime.profiling import Profile
 from tiops._tensor.tensor import Tensor
 
 _NAMESPACES = (*_errors.NAMESPACES, "tiops.static", "tiops.dygraph", "tiops.lib.stride_tricks", "tiops.testing")
+
+_ARRAY_FUNCTIONS = ("tiops._ops.", "tiops._composite.", "tiops.fft.", "tiops.linalg.")
+# These hand their arguments to an op without reading a size, and are too quick to pay for a wrapper.
+_OP_BY_OP = tuple(
+    f"tiops._ops.{start}"
+    for start in (
+        *("elementwise.", "nn.", "linalg.matmul.", "reduce.sums.", "reduce.extremes.m", "inspection."),
+        *("create.conversion.", "create.filled.", "create.scalars."),
+        *(f"special.{name}." for name in ("bessel", "error_function", "gamma", "incomplete", "information")),
+    )
+)
 
 # Classes that users receive and need not name, so no `__all__` has them.
 _UNLISTED: dict[str, Iterable[type]] = {
@@ -64,8 +76,27 @@ def _is_private(value: object) -> bool:
     return isinstance(value, type | FunctionType) and value.__module__.startswith("tiops.") and "._" in value.__module__
 
 
+def _is_array_function(value: object) -> bool:
+    path = f"{value.__module__}.{value.__name__}" if isinstance(value, FunctionType) else ""
+    return path.startswith(_ARRAY_FUNCTIONS) and not path.startswith(_OP_BY_OP)
+
+
+def _make_overridable() -> None:
+    """A function that has several names stays one object."""
+    modules = [vars(sys.modules[namespace]) for namespace in _NAMESPACES]
+    found = [(names, name) for names in modules for name in names["__all__"] if _is_array_function(names[name])]
+    wrappers = {names[name]: overridable(names[name]) for names, name in found}
+    for names, name in found:
+        names[name] = wrappers[names[name]]
+    for function, wrapper in wrappers.items():
+        package, _, module = function.__module__.rpartition(".")
+        if module in _STORED_MODULES.get(package, "").split():  # where stored pickles look for it
+            setattr(sys.modules[function.__module__], function.__name__, wrapper)
+
+
 def publish() -> None:
     """Give each public function and class its public module, and let stored pickles find it. Call it last of all."""
+    _make_overridable()
     for namespace in _NAMESPACES:
         members = vars(sys.modules[namespace])
         unlisted = {kind.__name__: kind for kind in _UNLISTED.get(namespace, ())}

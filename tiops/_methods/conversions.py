@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
+from tiops._dispatch.interpreters import overridable
 from tiops._dtypes import DTypeLike
 from tiops._interop.numpy import making
 from tiops._ops.create import conversion
@@ -15,6 +16,8 @@ from tiops._runtime.places import DeviceLike
 from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.tensor import Tensor, TensorLike
 from tiops._transforms.autograd import backward, escapes
+
+_cast = overridable(making.cast)
 
 
 class Conversions:
@@ -81,7 +84,7 @@ class Conversions:
     ) -> Tensor:
         """Return the values converted to a dtype. It also takes NumPy's `order`, `casting` and `subok`."""
         converted = conversion.astype(self, dtype, copy=copy, device=device)
-        return making.cast(self, converted, **more) if more else converted
+        return _cast(self, converted, **more) if more else converted
 
     @property
     def grad(self: Tensor) -> Tensor | None:

@@ -1,19 +1,17 @@
 """Tensor's methods that call the function of their name. They take NumPy's keywords too."""
 
-# mypy: disable-error-code="misc"
+# mypy: disable-error-code="misc, no-any-return"
 
 from __future__ import annotations
 
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
 
-from tiops._composite import moments
 from tiops._dtypes import DTypeLike
-from tiops._ops.elementwise import clipping, parts, rounding
-from tiops._ops.index import nonzeros, subscript, take
-from tiops._ops.linalg import products
-from tiops._ops.reduce import extremes, scans, sums
+from tiops._interop.numpy.operands import xp
+from tiops._ops.elementwise import parts
+from tiops._ops.index import subscript
 from tiops._ops.shape import views
 from tiops._ops.sort import argsort, search
 from tiops._shapes import AxisLike
@@ -22,9 +20,9 @@ from tiops._tensor.tensor import Tensor, TensorLike
 _numpy: Any = np  # its functions hand a tensor back to tiops, with NumPy's meaning
 
 
-def namesake(module: Any, name: str, more: dict[str, Any], /, *arguments: Any, **options: Any) -> Tensor:
-    """Call a module's function. With more keywords, such as `out`, call NumPy's, which hands the call back to tiops."""
-    return cast("Tensor", getattr(np if more else module, name)(*arguments, **options, **more))
+def namesake(name: str, more: dict[str, Any], /, *arguments: Any, **options: Any) -> Tensor:
+    """Call tiops's function. With more keywords, such as `out`, call NumPy's, which hands the call back to tiops."""
+    return getattr(np if more else xp, name)(*arguments, **options, **more)
 
 
 def _freedom(correction: float, ddof: float | None) -> dict[str, float]:
@@ -38,35 +36,35 @@ class Namesakes:
     def sum(
         self: Tensor, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, **more: Any
     ) -> Tensor:
-        return namesake(sums, "sum", more, self, axis, dtype, keepdims=keepdims)
+        return namesake("sum", more, self, axis, dtype, keepdims=keepdims)
 
     def mean(
         self: Tensor, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, **more: Any
     ) -> Tensor:
-        return namesake(sums, "mean", more, self, axis, dtype, keepdims=keepdims)
+        return namesake("mean", more, self, axis, dtype, keepdims=keepdims)
 
     def prod(
         self: Tensor, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, **more: Any
     ) -> Tensor:
-        return namesake(scans, "prod", more, self, axis, dtype, keepdims=keepdims)
+        return namesake("prod", more, self, axis, dtype, keepdims=keepdims)
 
     def max(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        return namesake(extremes, "max", more, self, axis, keepdims=keepdims)
+        return namesake("max", more, self, axis, keepdims=keepdims)
 
     def min(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        return namesake(extremes, "min", more, self, axis, keepdims=keepdims)
+        return namesake("min", more, self, axis, keepdims=keepdims)
 
     def all(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        return namesake(extremes, "all", more, self, axis, keepdims=keepdims)
+        return namesake("all", more, self, axis, keepdims=keepdims)
 
     def any(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        return namesake(extremes, "any", more, self, axis, keepdims=keepdims)
+        return namesake("any", more, self, axis, keepdims=keepdims)
 
     def argmax(self: Tensor, axis: int | None = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        return namesake(extremes, "argmax", more, self, axis, keepdims=keepdims)
+        return namesake("argmax", more, self, axis, keepdims=keepdims)
 
     def argmin(self: Tensor, axis: int | None = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        return namesake(extremes, "argmin", more, self, axis, keepdims=keepdims)
+        return namesake("argmin", more, self, axis, keepdims=keepdims)
 
     def var(
         self: Tensor,
@@ -78,7 +76,7 @@ class Namesakes:
         keepdims: bool = False,
         **more: Any,
     ) -> Tensor:
-        return namesake(moments, "var", more, self, axis, dtype, keepdims=keepdims, **_freedom(correction, ddof))
+        return namesake("var", more, self, axis, dtype, keepdims=keepdims, **_freedom(correction, ddof))
 
     def std(
         self: Tensor,
@@ -90,24 +88,24 @@ class Namesakes:
         keepdims: bool = False,
         **more: Any,
     ) -> Tensor:
-        return namesake(moments, "std", more, self, axis, dtype, keepdims=keepdims, **_freedom(correction, ddof))
+        return namesake("std", more, self, axis, dtype, keepdims=keepdims, **_freedom(correction, ddof))
 
     def cumsum(self: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, **more: Any) -> Tensor:
-        return namesake(scans, "cumsum", more, self, axis, dtype)
+        return namesake("cumsum", more, self, axis, dtype)
 
     def cumprod(self: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, **more: Any) -> Tensor:
-        return namesake(scans, "cumprod", more, self, axis, dtype)
+        return namesake("cumprod", more, self, axis, dtype)
 
     def trace(
         self: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None, **more: Any
     ) -> Tensor:
-        return namesake(products, "trace", more, self, offset, axis1, axis2, dtype)
+        return namesake("trace", more, self, offset, axis1, axis2, dtype)
 
     def clip(self: Tensor, min: TensorLike | None = None, max: TensorLike | None = None, **more: Any) -> Tensor:
-        return namesake(clipping, "clip", more, self, min, max)
+        return namesake("clip", more, self, min, max)
 
     def round(self: Tensor, decimals: int = 0, **more: Any) -> Tensor:
-        return namesake(rounding, "round", more, self, decimals)
+        return namesake("round", more, self, decimals)
 
     @property
     def real(self: Tensor) -> Tensor:
@@ -131,19 +129,19 @@ class Namesakes:
 
     def copy(self: Tensor, order: str = "C") -> Tensor:
         """Return a dense copy, through which gradients flow."""
-        return namesake(views, "copy", {} if order == "C" else {"order": order}, self)
+        return namesake("copy", {} if order == "C" else {"order": order}, self)
 
     def flatten(self: Tensor, order: str = "C") -> Tensor:
         """Return a copy with one axis."""
-        return views.reshape(self if order == "C" else self.ravel(order), -1, copy=True)
+        return xp.reshape(self if order == "C" else self.ravel(order), -1, copy=True)
 
     def ravel(self: Tensor, order: str = "C") -> Tensor:
         if order == "C":
-            return views.reshape(self, -1)
-        return cast("Tensor", _numpy.ravel(self, order))
+            return xp.reshape(self, -1)
+        return _numpy.ravel(self, order)
 
     def squeeze(self: Tensor, axis: AxisLike = None) -> Tensor:
-        return views.squeeze(self, axis)
+        return xp.squeeze(self, axis)
 
     def transpose(self: Tensor, *axes: Any) -> Tensor:
         """Return a view with the axes in this order, as in NumPy. To exchange two, use `swapaxes`."""
@@ -153,23 +151,23 @@ class Namesakes:
         return views.swapaxes(self, axis1, axis2)
 
     def take(self: Tensor, indices: TensorLike, axis: int | None = None, **more: Any) -> Tensor:
-        return namesake(take, "take", more, self, indices, axis)
+        return namesake("take", more, self, indices, axis)
 
     def diagonal(self: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
-        return views.diagonal(self, offset, axis1, axis2)
+        return xp.diagonal(self, offset, axis1, axis2)
 
     def repeat(self: Tensor, repeats: TensorLike, axis: int | None = None) -> Tensor:
         """Repeat each element, as in NumPy. PyTorch's method of this name is `tile`."""
-        return cast("Tensor", _numpy.repeat(self, repeats, axis))
+        return _numpy.repeat(self, repeats, axis)
 
     def compress(self: Tensor, condition: TensorLike, axis: int | None = None, **more: Any) -> Tensor:
-        return cast("Tensor", _numpy.compress(condition, self, axis, **more))
+        return _numpy.compress(condition, self, axis, **more)
 
     def put(self: Tensor, indices: TensorLike, values: TensorLike, mode: str = "raise") -> None:
         _numpy.put(self, indices, values, mode)
 
     def reshape(self: Tensor, *shape: Any, copy: bool | None = None, **more: Any) -> Tensor:
-        return namesake(views, "reshape", more, self, shape[0] if len(shape) == 1 else shape, copy=copy)
+        return namesake("reshape", more, self, shape[0] if len(shape) == 1 else shape, copy=copy)
 
     def argsort(self: Tensor, axis: int | None = -1, kind: str | None = None, **options: bool) -> Tensor:
         return argsort.argsort(self, axis, kind, **options)
@@ -180,7 +178,7 @@ class Namesakes:
         return search.searchsorted(self, v, side, sorter)
 
     def nonzero(self: Tensor) -> tuple[Tensor, ...]:
-        return nonzeros.nonzero(self)
+        return xp.nonzero(self)
 
     @property
     def T(self: Tensor) -> Tensor:
@@ -197,4 +195,4 @@ class Namesakes:
     conjugate = conj
 
     def dot(self: Tensor, other: TensorLike) -> Tensor:
-        return products.dot(self, other)
+        return xp.dot(self, other)

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
+from tiops._dispatch.interpreters import overridable
 from tiops._dispatch.symbols import Symbol, is_asked_by_user
 from tiops._interop.numpy.operands import wraps_arrays
 from tiops._ops.elementwise import arithmetic, bitwise, comparison, division, parts, powers, rounding
@@ -71,10 +72,12 @@ def _reflected(name: str, op: _Giving[R]) -> _Giving[R]:
 
 
 def _augmented(op: _Binary) -> _Binary:
+    update = overridable(lambda x, other: augmented.update(x, op, other), f"in-place {op.__name__}")
+
     def method(x: Tensor, other: TensorLike) -> Tensor:
         # NotImplemented would leave this tensor unchanged, so it takes a wrapper's values, or the tensor inside.
         held = getattr(other, "data", None) if wraps_arrays(other) else None
-        return augmented.update(x, op, held if isinstance(held, Tensor) else other)
+        return update(x, held if isinstance(held, Tensor) else other)
 
     return method
 
@@ -135,8 +138,8 @@ class Operators:
     __pos__: ClassVar[Callable[[Any], Tensor]] = arithmetic.positive
     __abs__: ClassVar[Callable[[Any], Tensor]] = parts.abs
     __invert__: ClassVar[Callable[[Any], Tensor]] = bitwise.bitwise_invert
-    __getitem__: ClassVar[Callable[[Any, Any], Tensor]] = subscript.getitem
-    __setitem__: ClassVar[Callable[[Any, Any, TensorLike], None]] = subscript.setitem
+    __getitem__: ClassVar[Callable[[Any, Any], Tensor]] = overridable(subscript.getitem)
+    __setitem__: ClassVar[Callable[[Any, Any, TensorLike], None]] = overridable(subscript.setitem, "assignment")
     __iter__: ClassVar[Callable[[Any], Iterator[Tensor]]] = subscript.rows
     __contains__: ClassVar[Callable[[Any, object], bool]] = subscript.contains
 

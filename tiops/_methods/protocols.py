@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, cast
 
 import numpy as np
 
+from tiops._dispatch.interpreters import evaluator, is_tracing
 from tiops._interop import dlpack, pickling
 from tiops._interop.numpy import functions, ufuncs
+from tiops._interop.numpy.operands import wraps_arrays
 from tiops._ops import inspection
 from tiops._ops.create import conversion
 from tiops._tensor.tensor import Tensor
@@ -85,6 +87,9 @@ class Protocols:
     @registers_with_dask
     def __array_ufunc__(self: Tensor, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
         _meet_dask()
+        if is_tracing() and not any(map(wraps_arrays, inputs)):
+            name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+            return evaluator().call(name, lambda *a, **k: ufuncs.call(ufunc, method, a, k), inputs, options)
         return ufuncs.call(ufunc, method, inputs, options)
 
     @registers_with_dask
@@ -94,6 +99,11 @@ class Protocols:
         if (function is np.atleast_1d or function is np.atleast_2d) and _caller(1, "scipy"):
             # This is how SciPy's solvers turn a callback's result into the ndarray that their compiled code needs.
             return function(*map(np.asarray, arguments))
+        if is_tracing() and all(issubclass(kind, Tensor | np.ndarray) for kind in types):
+            name = function.__name__
+            return evaluator().call(
+                name, lambda *a, **k: functions.call(self, function, types, a, k), arguments, options
+            )
         return functions.call(self, function, types, arguments, options)
 
     def __array_namespace__(self: Tensor, /, *, api_version: str | None = None) -> ModuleType:

@@ -7,15 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes
+from tiops._compiler.graph import Var
 from tiops._dispatch import interpreters
 from tiops._ops.create.conversion import to_device
 from tiops._runtime.devices import device_guard, resolve
 from tiops._runtime.memory.buffers import check_fits
 from tiops._runtime.places import PLACES, DeviceLike
+from tiops._static.calls import Use, name_of
 from tiops._static.mode import default_main_program
 from tiops._static.program import Program
 from tiops._static.replay import Replay, check_feed
-from tiops._static.steps import Size, Use, Variable, sizes_in
+from tiops._static.sizes import Size
 from tiops._tensor import host
 from tiops._tensor.tensor import Layout, Tensor, view
 from tiops._transforms.autograd import escapes
@@ -31,9 +33,14 @@ class _Run:
     """A Program's graph for some fetches, and for feeds of given shapes on one device."""
 
     def __init__(self, program: Program, device: str, feeds: Mapping[str, Layout], fetches: list[Any]) -> None:
-        graph = Replay(device, feeds, program._made)
+        graph = Replay(device, feeds)
         with interpreters.evaluated_by(graph):
-            uses = [item if isinstance(item, Size) else Use(item, None) for item in fetches]
+            uses = [
+                item
+                if isinstance(item, Size)
+                else Use(item, None, item.layout if isinstance(item, Var) else item._layout)
+                for item in fetches
+            ]
             graph.prepare(uses)
             results = [*map(graph.resolved, uses)]
         graph.finish(program._with_effects)
@@ -76,7 +83,7 @@ class Executor:
         with interpreters.evaluated_by(interpreters.EAGER), recording(False), device_guard(device):
             feeds = {name: _fed(program, name, data, device) for name, data in (feed or {}).items()}
             layouts = {name: tensor._layout for name, tensor in feeds.items()}
-            key = device, _dtypes.get_default_dtype(), len(program._with_effects), *layouts.items(), *map(id, fetches)
+            key = device, _dtypes.get_default_dtype(), len(program._with_effects), *layouts.items(), *map(_key, fetches)
             run: _Run = program._runs.pop(key, None) or _Run(program, device, layouts, fetches)
             program._runs.add(key, run)  # as the youngest
             return run([*feeds.values()])
@@ -85,28 +92,29 @@ class Executor:
         return f"Executor('{self.place}')"
 
 
-def _fetched(program: Program, item: Any) -> Variable | Tensor | Size:
+def _key(fetch: Var | Tensor | Size) -> object:
+    return fetch if isinstance(fetch, Var) else id(fetch)
+
+
+def _fetched(program: Program, item: Any) -> Any:
     if isinstance(item, str):
         if item not in program._named:
             raise ValueError(f"{_NAME}: the Program has no variable named '{item}' to fetch")
         return program._named[item][-1]
     if isinstance(item, Size):
-        for size in sizes_in(item):
-            program._check_own(_NAME, size.variable)
-        return item
+        return program._listed(_NAME, item)
     if not isinstance(item, Tensor):
         hint = "; static.gradients gives None for an input that is not connected" if item is None else ""
         raise TypeError(f"{_NAME}: fetch_list takes variables and their names, got {type(item).__name__}{hint}")
-    use: Use = program._listed(_NAME, item)
-    return use.value
+    return program._listed(_NAME, item).value
 
 
 def _fed(program: Program, name: str, data: Any, device: str) -> Tensor:
     if not isinstance(name, str):
         raise TypeError(f"{_NAME}: the keys of feed are names, such as x.name, got {type(name).__name__}")
-    declared = [variable for variable in program._named.get(name, ()) if variable.step.function is None]
+    declared = [variable for variable in program._named.get(name, ()) if variable.node.op.function is None]
     if not declared:
-        names = [known for known, variables in program._named.items() if variables[-1].step.function is None]
+        names = [known for known, variables in program._named.items() if variables[-1].node.op.function is None]
         raise ValueError(f"{_NAME}: the Program has no variable named '{name}' to feed; it has {names}")
     errors = []
     for variable in reversed(declared):
@@ -117,9 +125,9 @@ def _fed(program: Program, name: str, data: Any, device: str) -> Tensor:
     raise errors[0]
 
 
-def _converted(variable: Variable, data: Any, device: str) -> Tensor:
+def _converted(variable: Var, data: Any, device: str) -> Tensor:
     """Arrays must have the variable's dtype. Python's numbers have none, and take it if their kind allows."""
-    op, dtype = f"{_NAME}: the feed for '{variable.name}'", variable.layout.dtype
+    op, dtype = f"{_NAME}: the feed for '{name_of(variable)}'", variable.layout.dtype
     if isinstance(data, Tensor) and data._layout == Layout.dense(device, data.dtype, data.shape):
         check_feed(data._layout, variable)
         return data.detach()

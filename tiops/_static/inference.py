@@ -1,194 +1,218 @@
-"""Finds what a call with free sizes returns, by trying it with real sizes in their place.
+"""Finds what a call returns, by running its function on symbolic sizes along every path.
 
-So no op needs a rule of its own for free sizes. A size that differs between the trials is free in its turn. A result
-can change its course only at 0 or at a number that the call has, so the trials go past each of those.
+So no op needs a rule of its own for free sizes. A size is fixed only if it is the same number on all paths.
 """
 
 import itertools
 import math
-import re
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tiops import _trees
+from tiops._compiler.graph import Var, parameter
+from tiops._dispatch import interpreters
+from tiops._dispatch.interpreters import Call, Interpreter, Outcome
+from tiops._dispatch.kinds.draw import Draw
+from tiops._dispatch.kinds.view import View
+from tiops._dispatch.op import Signature, spec_of
+from tiops._dispatch.symbols import example_of
 from tiops._errors import TraceError
-from tiops._static.steps import STAND_INS, Arguments, Free, Size, Use, constants_in, evaluate, sizes_in
-from tiops._tensor.tensor import Layout
+from tiops._ops.shape.views import RESHAPE
+from tiops._runtime.devices import device_guard
+from tiops._runtime.memory.buffers import check_addressable
+from tiops._runtime.process.settings import Setting
+from tiops._static.calls import Arguments, Use
+from tiops._static.paths import ANY_INTEGER, LARGEST, Path, Range, explore
+from tiops._static.replay import OnDevice
+from tiops._static.rules import ruled
+from tiops._static.sizes import NoValue, Size, as_polynomial, explored, free_in, is_fixed, normal_form
+from tiops._tensor import views
+from tiops._tensor.placeholder import Placeholder
+from tiops._tensor.tensor import Layout, Tensor, view
+from tiops._transforms.autograd.backward import origins
+from tiops._transforms.autograd.nodes import next_number, origin, placed
 
-_MOST_TRIALS = 1000
-_MOST_TURNS = 8
-_MOST_DIVISOR = 10_000
-_MISFITS = (ValueError, IndexError, ArithmeticError)  # what other sizes may cure
+
+class Number(NamedTuple):
+    """What is known of a size or of another number."""
+
+    kind: type
+    range: Range
+    equals: Sequence[Var] = ()  # the arguments' free sizes that it is equal to
+    value: Any = None  # if it has just one
+
+    def joined(self, other: "Number") -> "Number":
+        ends = min(self.range[0], other.range[0]), max(self.range[1], other.range[1])
+        equals = [var for var in self.equals if var in other.equals]
+        return Number(self.kind, ends, equals, self.value if self.value == other.value else None)
 
 
-class Result(NamedTuple):
-    """A tensor that a trial gave."""
+class Output(NamedTuple):
+    """What is known of a tensor. Its layout has a `Number` for each size."""
 
     layout: Layout
-    tracked: bool = False
-    shared: bool = False  # whether its memory is another tensor's too, in a way that no update can follow
-    viewed: bool = False  # whether it is a view of the first argument, which is the only tensor
+    sources: set[Use] | None = None  # the arguments that its gradient reaches, if it is tracked
+    same_as: Use | None = None
+    view_of: Use | None = None
     read_only: bool = False
+    shared: bool = False  # whether its memory is another tensor's too, in a way that no update can follow
+
+    def joined(self, other: "Output") -> "Output":
+        sizes: Any = self.layout.shape, other.layout.shape
+        return self._replace(
+            layout=self.layout._replace(shape=tuple(map(Number.joined, *sizes))),  # type: ignore[arg-type]
+            sources=self.sources if other.sources is None else other.sources | (self.sources or set()),
+            same_as=self.same_as if self.same_as is other.same_as else None,
+        )
 
 
-class Trial(NamedTuple):
+class Inferred(NamedTuple):
     leaves: list[Any]
     structure: _trees.Structure
-    details: Any  # the caller's own
+    arguments: dict[Use, Output]  # as the call leaves them
+    written: set[Use]
+    effects: list[Callable[[], Any]]
+
+    def form(self) -> object:
+        return self.structure, [len(x.layout.shape) if isinstance(x, Output) else None for x in self.leaves]
 
 
-class Varying(NamedTuple):
-    """A number that depends on free sizes, with its value for each of STAND_INS."""
-
-    stand_ins: tuple[Any, ...]
-    most: int | None = None  # if it stops growing, as the size of `x[:3]` does
-
-
-Attempt = Callable[[Callable[[Free], int]], Trial]
-
-
-def layout_in_trial(use: Use, size_of: Callable[[Free], int]) -> Layout:
-    _, dtype, shape, strides = use.layout
+def dense(dtype: Any, shape: Sequence[Any]) -> Layout:
+    """As `Layout.dense`, but it does not ask whether a free size is 0, where strides mean nothing."""
     if is_fixed(shape):
-        return Layout("cpu", dtype, shape, strides)
-    return Layout.dense("cpu", dtype, tuple(evaluate(size, size_of) for size in shape))
+        return Layout.dense("cpu", dtype, tuple(shape))
+    strides = [*itertools.accumulate(shape[:0:-1], operator.mul, initial=1)]
+    return Layout("cpu", dtype, tuple(shape), tuple(strides[::-1]))
 
 
-def is_fixed(shape: Sequence[Any]) -> bool:
-    return all(isinstance(size, int) for size in shape)
+class _ShapeTracer(OnDevice):
+    """Works out each op's results' layouts, and keeps no graph."""
+
+    def __init__(self, name: str, path: Path) -> None:
+        super().__init__(name, "cpu")
+        self.path = path
+
+    def call(self, name: str, function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        return ruled(name, function)(*arguments, **keywords)
+
+    def process(self, call: Call, below: Sequence[Interpreter]) -> Outcome:
+        op, inputs, params, _ = call
+        self.path.progress += 1
+        specs: list[Any] = [*map(spec_of, inputs)]
+        # A reshape has been checked already, and its strides would take most of the time and of the forks.
+        is_reshape = op is RESHAPE and not is_fixed((*specs[0].shape, *params["to"]))
+        signature = (
+            op.infer(specs, **params) if not is_reshape else Signature((specs[0].dtype,), specs[0].dtype, params["to"])
+        )
+        layouts = [dense(*result) for result in (signature[1:3], *signature.others)]
+        if (isinstance(op, View) and not is_reshape) or all(is_fixed(spec.shape) for spec in (*specs, *layouts)):
+            layouts[0] = op.layout("cpu", specs, signature, **params)
+        for _, dtype, shape, _ in layouts:
+            if is_fixed(shape):
+                check_addressable(op.name, "cpu", dtype, math.prod(shape))
+        if isinstance(op, Draw):
+            self.effect(op.split(params)[0])
+        results = [view(Placeholder(self, parameter(layout)), layout) for layout in layouts]
+        if isinstance(op, View):
+            op.link(results[0], inputs[0], params)  # type: ignore[arg-type]
+        return results, signature
 
 
-def infer(name: str, arguments: Arguments, attempt: Attempt) -> Trial:
-    """Return a trial's result, with a `Varying` for each size or number that is not always the same."""
-    numbers = [n for part in arguments.parts() for n in (part.layout.shape if isinstance(part, Use) else [part])]
-    free = list({id(size): size for number in numbers for size in sizes_in(number)}.values())
-    if not free:
-        return attempt(id)
-    fixed = [abs(number) for number in numbers if type(number) is int]
-    errors: list[Exception] = []
-
-    def tried(values: Sequence[int]) -> Trial | None:
-        chosen = dict(zip(map(id, free), values, strict=True))
-        try:
-            return attempt(lambda size: chosen[id(size)])
-        except _MISFITS as error:
-            errors.append(error)
-            return None
-        except TypeError as error:
-            raise _masked(error, values, fixed) from None
-
-    usual = list(zip(*(size.stand_ins for size in free), strict=True))
-    main = [*map(tried, usual)]
-    if main[0] and main[1]:
-        _check_form(name, main[0], main[1])
-        # One at a time too, since changes to two sizes may cancel.
-        others = [tried((*usual[0][:at], usual[1][at], *usual[0][at + 1 :])) for at in range(len(free))]
-    else:
-        others = [*map(tried, itertools.islice(_search(len(free), fixed), _MOST_TRIALS))]
-    trials = [trial for trial in (*main, *others) if trial]
-    if not trials:
-        raise _masked(errors[0], usual[0], fixed) from None
-
-    def probed(values: Sequence[int]) -> Trial | None:
-        chosen = {id(size): n if size.most is None else min(n, size.most) for size, n in zip(free, values, strict=True)}
-        try:
-            return attempt(lambda size: chosen[id(size)])
-        except (*_MISFITS, MemoryError):
-            return None
-
-    turns = sorted({*(turn for part in arguments.parts() for turn in _turns(part))})
-    beyond = STAND_INS[0] * (3 + 2 * (sum(turns) + sum(n for n in fixed if n < 2**48)) // STAND_INS[0])
-    large = [probed([n] * len(free)) for n in (beyond, 2 * beyond)]
-    if large[0] and main[0]:
-        _check_form(name, main[0], large[0])
-    others = [probed([n] * len(free)) for n in (0, *(turn + 1 for turn in turns[-_MOST_TURNS:]))]
-    if len(free) > 1:
-        others += (probed((*usual[0][:at], n, *usual[0][at + 1 :])) for at in range(len(free)) for n in (0, beyond))
-    is_monotonic = not any(isinstance(number, Size) and number.var.node.inputs for number in numbers)
-    return _merged(main, [*trials, *filter(None, large + others)], large if is_monotonic else [None, None])
+def _root(tensor: Tensor) -> Any:
+    return views.root_of(tensor._buffer)  # type: ignore[type-var]
 
 
-def _turns(part: Any) -> list[int]:
-    """Return the numbers in an argument at which a result may change its course."""
-    if isinstance(part, Size):
-        return [turn for constant in constants_in(part) for turn in _turns(constant)]
-    if isinstance(part, np.ndarray) and part.size and part.dtype.kind in "iu":
-        return [abs(int(part.min())), abs(int(part.max()))]
-    if isinstance(part, range):
-        return [abs(part.start), abs(part.stop)]
-    size: Any = abs(part) if isinstance(part, int | float | np.integer | np.floating) else 0
-    return [math.ceil(size)] if 2 < size < 2**48 else []
+class _Run:
+    """A call on one path."""
+
+    def __init__(self, name: str, arguments: Arguments, free: Sequence[Var], path: Path) -> None:
+        self._name, self._arguments, self._free, self._path = name, arguments, free, path
+        self._tracer = _ShapeTracer(name, path)
+        self._given = {use: self._stand_in(use) for use in arguments.uses()}
+        self._by_source = {x._node: use for use, x in self._given.items() if x._tracked}
+        self._by_id = {id(x): use for use, x in self._given.items()}
+        self._since = next_number()
+
+    def _stand_in(self, use: Use) -> Tensor:
+        layout = use.layout._replace(device="cpu") if is_fixed(use.layout.shape) else dense(*use.layout[1:3])
+        tensor = view(Placeholder(self._tracer, parameter(layout)), layout)
+        return tensor if use.source is None else placed(tensor, origin())
+
+    def __call__(self, function: Callable[..., Any]) -> Inferred:
+        tracer, given = self._tracer, self._given
+        before = {use: x._node for use, x in given.items()}
+        positional, keywords = self._arguments.mapped(lambda leaf: given[leaf] if isinstance(leaf, Use) else leaf)
+        with Setting(explored, self._path), interpreters.evaluated_by(tracer), device_guard("cpu"):
+            leaves, structure = _trees.flatten(function(*positional, **keywords))
+            leaves = [tracer.own(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+            owners = Counter(_root(x) for x in (*leaves, *given.values()) if isinstance(x, Tensor))
+
+            def described(x: Any) -> Any:
+                if isinstance(x, Tensor):
+                    return self._output(x, owners[_root(x)] > 1 or bool(_root(x).fixed))
+                return self._number(x) if isinstance(x, Size | int | float) else x
+
+            return Inferred(
+                [*map(described, leaves)],
+                structure,
+                {use: self._output(x, False) for use, x in given.items()},
+                {use for use, x in given.items() if x._buffer.version or x._node is not before[use]},
+                [action for action, _ in tracer.effects],
+            )
+
+    def _output(self, x: Tensor, shared: bool) -> Output:
+        found = origins([x], self._since)
+        sources = {self._by_source[source] for source in found if source in self._by_source} if x._tracked else None
+        layout = x._layout._replace(shape=tuple(map(self._number, x.shape)))  # type: ignore[arg-type]
+        same_as, view_of = self._by_id.get(id(x)), self._by_id.get(id(views.root_of(x)))
+        return Output(layout, sources, same_as, view_of, views.is_read_only(x), shared and view_of is None)
+
+    def _number(self, item: Any) -> Number:
+        path, kind = self._path, type(example_of(item))
+        value = normal_form(path, item) if isinstance(item, Size) else item
+        if not issubclass(kind, int | np.integer):
+            return Number(kind, ANY_INTEGER, (), value)
+        own = as_polynomial(value)
+        others = {var: as_polynomial(normal_form(path, Size(0, var))) for var in self._free}
+        equals = [var for var, other in others.items() if kind is int and path.range_of(own - other) == (0, 0)]
+        return Number(kind, path.range_of(own), equals, None if own is value else kind(value))
 
 
-def _search(count: int, fixed: Sequence[int]) -> Iterator[tuple[int, ...]]:
-    """Yield values for free sizes that must agree with each other, or with the fixed sizes in sight."""
-    sizes, total = sorted(set(fixed) - {0}), math.prod(filter(None, fixed))
-    multiples = (factor * size for size in (*sizes, total) for factor in (1, 2, 3))
-    divisors = (
-        n
-        for low in range(1, min(math.isqrt(total), _MOST_DIVISOR) + 1)
-        if total % low == 0
-        for n in (low, total // low)
-    )
-    alike = list(dict.fromkeys([*STAND_INS, *multiples, *fixed, *divisors]))  # a reshape needs a divisor
-    yield from ((size,) * count for size in alike[: _MOST_TRIALS // 2])
-    yield from itertools.product(dict.fromkeys([*sizes, STAND_INS[0], 1, 2]), repeat=count)
+def infer(name: str, function: Callable[..., Any], arguments: Arguments) -> Inferred:
+    """Return what holds on all paths that give as many results, of the same ranks, as the usual one.
+
+    A size of 0 or 1 may change those, as in a squeeze. A run in which it does is an error.
+    """
+    numbers = (n for part in arguments.parts() for n in (part.layout.shape if isinstance(part, Use) else [part]))
+    free = [*dict.fromkeys(var for number in numbers for var in free_in(number) if var.spec.dtype is int)]
+    try:
+        found, is_complete = explore(lambda path: _Run(name, arguments, free, path)(function))
+    except NoValue:
+        raise TraceError(
+            f"{name}: the number of its results depends on a free size, or it needs that size's value in another "
+            "way; give static.data a fixed size"
+        ) from None
+    first, *others = alike = [one for one in found if one.form() == found[0].form()]
+    for other in others:
+        first = first._replace(
+            leaves=[
+                a.joined(b) if isinstance(a, Output | Number) else a
+                for a, b in zip(first.leaves, other.leaves, strict=True)
+            ],
+            arguments={use: output.joined(other.arguments[use]) for use, output in first.arguments.items()},
+            written=first.written | other.written,
+        )
+    return first if is_complete and len(alike) == len(found) else first._replace(leaves=[*map(_loosened, first.leaves)])
 
 
-def _masked(error: Exception, stand_ins: Sequence[int], fixed: Sequence[int]) -> Exception:
-    """Show -1 in a message where it has a stand-in, or a count of elements that comes from one."""
-
-    def shown(match: re.Match[str]) -> str:
-        number = int(match[0])
-        is_free = number >= STAND_INS[0] // 100 and (number in stand_ins or number % STAND_INS[0] == 0)
-        return "-1" if is_free and number not in fixed else match[0]
-
-    error.args = tuple(re.sub(r"(?<![\w.])\d+\b", shown, x) if isinstance(x, str) else x for x in error.args)
-    return error
-
-
-def _form(trial: Trial) -> object:
-    return trial.structure, [len(x.layout.shape) if isinstance(x, Result) else None for x in trial.leaves]
-
-
-def _check_form(name: str, one: Trial, other: Trial) -> None:
-    if _form(one) != _form(other):
-        raise TraceError(f"{name}: the number of its results depends on a free size; give static.data a fixed size")
-
-
-def _merged(main: Sequence[Trial | None], trials: Sequence[Trial], large: Sequence[Trial | None]) -> Trial:
-    first = trials[0]
-    # A size of 0 or 1 may change the form, as in a squeeze. A run in which it does is an error.
-    alike = [trial for trial in trials if _form(trial) == _form(first)]
-    main, large = ([x if x and _form(x) == _form(first) else None for x in some] for some in (main, large))
-
-    def number(pick: Callable[[Trial], Any]) -> Any:
-        if all(pick(trial) is pick(first) or pick(trial) == pick(first) for trial in alike):
-            return pick(first)
-        kind = type(pick(first))
-        stand_ins = [pick(trial) if trial else kind(n) for trial, n in zip(main, STAND_INS, strict=True)]
-        if kind is not int:
-            return Varying(tuple(stand_ins))
-        if large[0] and large[1] and pick(large[0]) == pick(large[1]):
-            return Varying(tuple(stand_ins), max(map(pick, alike)))
-        # One that only starts to grow beyond the stand-ins must not pass for an empty or a broadcast axis.
-        return Varying(STAND_INS if stand_ins[0] == stand_ins[1] in (0, 1) else tuple(stand_ins))
-
-    def leaf(at: int) -> Any:
-        item = first.leaves[at]
-        if not isinstance(item, Result):
-            return number(lambda trial: trial.leaves[at]) if isinstance(item, int | float) else item
-
-        def size(axis: int) -> Any:
-            return number(lambda trial: trial.leaves[at].layout.shape[axis])
-
-        return item._replace(layout=layout_for(item.layout.dtype, tuple(map(size, range(len(item.layout.shape))))))
-
-    return first._replace(leaves=[*map(leaf, range(len(first.leaves)))])
-
-
-def layout_for(dtype: Any, shape: tuple[Any, ...]) -> Layout:
-    """Return a variable's layout. With a free size, its strides mean nothing."""
-    return Layout.dense("cpu", dtype, shape) if is_fixed(shape) else Layout("cpu", dtype, shape, (1,) * len(shape))
+def _loosened(leaf: Any) -> Any:
+    """Keep only what a run checks, which is the fixed sizes."""
+    if isinstance(leaf, Output):
+        sizes: Any = leaf.layout.shape
+        shape = tuple(size._replace(range=(0, LARGEST), equals=()) for size in sizes)
+        return leaf._replace(layout=leaf.layout._replace(shape=shape))
+    return leaf._replace(range=ANY_INTEGER, equals=()) if isinstance(leaf, Number) else leaf

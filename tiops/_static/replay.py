@@ -1,17 +1,18 @@
 """Makes a Program's calls again with real shapes, into the same kind of graph as jit's."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tiops import _trees
-from tiops._compiler.graph import in_order
+from tiops._compiler.graph import Node, Var, in_order
 from tiops._dispatch.apply import apply
 from tiops._dispatch.interpreters import Call, Interpreter, Outcome
 from tiops._dispatch.kinds.elementwise import COPY
 from tiops._dispatch.op import Input
 from tiops._dispatch.symbols import Symbol
-from tiops._static.inference import is_fixed
-from tiops._static.steps import Arguments, Free, OnTape, Size, Step, Use, Variable, evaluate, sizes_in, type_of
+from tiops._static.calls import Arguments, FunctionCall, Use, VarNode, is_listed, name_of, type_of
+from tiops._static.sizes import Size, evaluate, is_fixed
+from tiops._static.views import twin
 from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.tensor import Layout, Tensor
 from tiops._transforms.autograd.modes import recording
@@ -55,32 +56,32 @@ def fits(layout: Layout, declared: Layout) -> bool:
     return alike and all(isinstance(wanted, Size) or size == wanted for size, wanted in sizes)
 
 
-def check_feed(layout: Layout, variable: Variable) -> None:
-    name, (_, dtype, shape, _) = variable.name, variable.layout
+def check_feed(layout: Layout, var: Var) -> None:
+    name, (_, dtype, shape, _) = name_of(var), var.layout
     if layout.dtype != dtype:
         raise TypeError(f"Executor.run: the feed for '{name}' is {layout.dtype}, but the variable is {dtype}")
-    if not fits(layout, variable.layout):
+    if not fits(layout, var.layout):
         raise ValueError(f"Executor.run: the feed for '{name}' has shape {layout.shape}, but the variable has {shape}")
 
 
-class Replay(OnDevice):
-    """Replays each step when its result is first asked for."""
+def _is_variable(item: object) -> bool:
+    return isinstance(item, Tensor) and isinstance(item._buffer, Placeholder) and is_listed(item._buffer.var)
 
-    def __init__(self, device: str, feeds: Mapping[str, Layout], made: Mapping[Source, Step]) -> None:
+
+class Replay(OnDevice):
+    """Makes each call when its result is first asked for."""
+
+    def __init__(self, device: str, feeds: Mapping[str, Layout]) -> None:
         super().__init__("Executor.run", device)
         self.feeds = {name: self.input(layout) for name, layout in feeds.items()}
-        self._made = made
-        self._values: dict[Variable, Any] = {}
-        self._sources: dict[Source, Source] = {}  # for each on the Program's tape, the one on this graph's
-        self._effects_of: dict[Step, list[tuple[Callable[[], Any], Symbol]]] = {}  # for each step that is done
+        self._values: dict[Var, Any] = {}
+        self._sources: dict[Var | Source, Source] = {}  # on this graph's tape, for variables and for leaves
+        self._effects_of: dict[Node, list[tuple[Callable[[], Any], Symbol]]] = {}  # for each call that is made
 
     # A custom gradient rule runs only now, and may have closed over the Program's variables and free sizes.
 
     def own(self, item: Tensor) -> Tensor:
-        if isinstance(item._buffer, Placeholder) and isinstance(item._buffer.var, Variable):
-            tensor: Tensor = self.resolved(Use.of(item))
-            return tensor
-        return super().own(item)
+        return self.resolved(item) if _is_variable(item) else super().own(item)
 
     def lift(self, op: str, item: Input) -> Input:
         return super().lift(op, self.resolved(item))
@@ -89,89 +90,94 @@ class Replay(OnDevice):
         params = Arguments(*_trees.flatten(call.params)).mapped(self.resolved)
         return super().process(call._replace(params=params), below)
 
-    def prepare(self, leaves: Sequence[Any]) -> None:
-        """Replay what some arguments need. Program order decides the order in which gradients are added up."""
-        wanted = [step for leaf in leaves for step in self._wanted_by(leaf)]
-        for step in sorted(in_order(wanted, self._before), key=lambda step: step.index):
-            self._run(step)
+    def call(self, name: str, function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        given = Arguments(*_trees.flatten((arguments, keywords)))
+        if any(type(part) is Size or _is_variable(part) for part in given.parts()):
+            arguments, keywords = given.mapped(self.resolved)
+        return function(*arguments, **keywords)
+
+    def prepare(self, leaves: list[Any]) -> None:
+        """Make the calls that some arguments need. Program order decides the order in which gradients are added up."""
+        wanted = self._pending(Arguments(leaves, None).variables())
+        for node in sorted(in_order(wanted, lambda node: self._pending(node.inputs)), key=_index):
+            if node not in self._effects_of:
+                self._run(node)
 
     def resolved(self, leaf: Any) -> Any:
-        """Return a step's argument as it is in this graph."""
+        """Return a call's argument as it is in this graph."""
+        leaf = Use.of(leaf) if _is_variable(leaf) else leaf
+        if not isinstance(leaf, Use | Size):
+            return leaf
         self.prepare([leaf])
-        if isinstance(leaf, OnTape):
-            return self._source(leaf.source)
-        if isinstance(leaf, Use):
-            tensor = self._values[leaf.value] if isinstance(leaf.value, Variable) else self.own(leaf.value)
-            return _at(tensor, None if leaf.source is None else self._source(leaf.source))
-        return evaluate(leaf, self._size)
+        if isinstance(leaf, Size):
+            return evaluate(leaf, self._values.__getitem__)
+        source = None if leaf.source is None else self._source(leaf.source)
+        if leaf.value is None:
+            return source
+        return _at(self._values[leaf.value] if isinstance(leaf.value, Var) else self.own(leaf.value), source)
 
-    def finish(self, with_effects: Sequence[Step]) -> None:
-        """Put the effects in program order, with those of the steps that were not needed."""
-        for step in with_effects:
-            self._effects_of.setdefault(step, [(action, Symbol(None)) for action in step.effects])
-        steps = sorted(self._effects_of, key=lambda step: step.index)
-        self.effects = [effect for step in steps for effect in self._effects_of[step]]
-
-    def _size(self, size: Free) -> Any:
-        value = self._values[size.variable]
-        return value if size.axis is None else value.shape[size.axis]
+    def finish(self, with_effects: Sequence[Node]) -> None:
+        """Put the effects in program order, with those of the calls that were not needed."""
+        for node in with_effects:
+            self._effects_of.setdefault(node, [(action, Symbol(None)) for action in node.op.effects])
+        self.effects = [effect for node in sorted(self._effects_of, key=_index) for effect in self._effects_of[node]]
 
     def _source(self, source: Source) -> Source:
-        if source not in self._sources and isinstance(source, Tensor) and isinstance(source._buffer, Placeholder):
+        """Return the place on this graph's tape for one on the Program's. A tensor from outside keeps its own."""
+        if isinstance(source, VarNode):
+            return self._sources[source.var]
+        if source not in self._sources and _is_variable(source):
             self._sources[source] = origin()
-        return self._sources.get(source, source)  # a tensor from outside keeps its place on the eager tape
+        return self._sources.get(source, source)
 
-    def _wanted_by(self, leaf: Any) -> list[Step]:
-        steps = [size.variable.step for size in sizes_in(leaf)]
-        if isinstance(leaf, Use) and isinstance(leaf.value, Variable):
-            steps.append(leaf.value.step)
-        if isinstance(leaf, Use | OnTape) and leaf.source is not None and leaf.source in self._made:
-            steps.append(self._made[leaf.source])
-        return [step for step in steps if step not in self._effects_of]
+    def _pending(self, variables: Iterable[Var]) -> list[Node]:
+        return [var.node for var in variables if var.node not in self._effects_of]
 
-    def _before(self, step: Step) -> Iterator[Step]:
-        return (earlier for part in step.arguments.parts() for earlier in self._wanted_by(part))
-
-    def _run(self, step: Step) -> None:
-        if step in self._effects_of:
-            return
+    def _run(self, node: Node) -> None:
+        call: FunctionCall = node.op
         outer, self.effects = self.effects, []
-        if step.function is None:
-            results = [self._fed(step.results[0])]
-        else:
-            positional, keywords = step.arguments.mapped(self.resolved)
-            with recording(step.recording):
-                results = _trees.flatten(step.function(*positional, **keywords))[0]
-        if len(results) != step.count:
-            raise ValueError(
-                f"Executor.run: {step.name} was added with {step.count} results, but this feed gives it {len(results)}"
-            )
-        self._effects_of[step], self.effects = self.effects, outer
-        for at, variable in step.results.items():
-            value = results[at]
+        outputs = [self._fed(node.result)] if call.function is None else self._outputs(call, call.function)
+        self._effects_of[node], self.effects = self.effects, outer
+        for at, var in zip(call.names, node.results, strict=True):
+            value = outputs[at]
             if isinstance(value, Tensor):
                 value = self.own(value)
-                if variable.source is not None:
-                    self._sources[variable.source] = source_of(value) if value._tracked else origin()
-                value = self._conformed(value.detach(), variable)
-            self._values[variable] = value
+                self._sources[var] = source_of(value) if value._tracked else origin()
+                value = self._conformed(value.detach(), var)
+            self._values[var] = value
 
-    def _fed(self, variable: Variable) -> Tensor:
-        if variable.name not in self.feeds:
+    def _outputs(self, call: FunctionCall, function: Callable[..., Any]) -> list[Any]:
+        given = {use: self.resolved(use) for use in call.arguments.uses()}
+        with recording(call.recording):
+            given |= {use: twin(given[use]) for use in call.written}
+            positional, keywords = call.arguments.mapped(lambda x: given[x] if isinstance(x, Use) else self.resolved(x))
+            leaves = _trees.flatten(function(*positional, **keywords))[0]
+        if len(leaves) != call.count:
             raise ValueError(
-                f"Executor.run: the fetches need the variable '{variable.name}', {type_of(variable.layout)}, which "
-                "is missing from the feed"
+                f"Executor.run: {call.name} was added with {call.count} results, but this feed gives it {len(leaves)}"
             )
-        check_feed(self.feeds[variable.name]._layout, variable)
-        return self.feeds[variable.name]
+        return [*leaves, *(given[use] for use in call.written)]
 
-    def _conformed(self, tensor: Tensor, variable: Variable) -> Tensor:
-        """Later steps were listed for the variable's layout, and may rely on all that is fixed in it."""
-        if not fits(tensor._layout, variable.layout):
+    def _fed(self, var: Var) -> Tensor:
+        if (name := name_of(var)) not in self.feeds:
             raise ValueError(
-                f"Executor.run: '{variable.name}' was added as {type_of(variable.layout)}, but with this feed and "
-                f"this default dtype it is {type_of(tensor._layout)}"
+                f"Executor.run: the fetches need the variable '{name}', {type_of(var.layout)}, which is missing from "
+                "the feed"
             )
-        if is_fixed(variable.layout.shape) and tensor._layout.strides != variable.layout.strides:
+        check_feed(self.feeds[name]._layout, var)
+        return self.feeds[name]
+
+    def _conformed(self, tensor: Tensor, var: Var) -> Tensor:
+        """Later calls were listed for the variable's layout, and may rely on all that is fixed in it."""
+        if not fits(tensor._layout, var.layout):
+            raise ValueError(
+                f"Executor.run: '{name_of(var)}' was added as {type_of(var.layout)}, but with this feed and this "
+                f"default dtype it is {type_of(tensor._layout)}"
+            )
+        if is_fixed(var.layout.shape) and tensor._layout.strides != var.layout.strides:
             return apply(COPY, tensor)
         return tensor
+
+
+def _index(node: Node) -> int:
+    return node.op.index  # type: ignore[no-any-return]

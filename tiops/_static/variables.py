@@ -8,11 +8,10 @@ from tiops._dispatch import interpreters
 from tiops._dtypes import DTypeLike
 from tiops._errors import TraceError
 from tiops._ops.create.filled import ones
-from tiops._static.inference import Varying, layout_for
 from tiops._static.program import Program
-from tiops._static.steps import STAND_INS, Size
+from tiops._static.sizes import Size
 from tiops._tensor.tensor import Tensor
-from tiops._transforms.autograd.backward import like
+from tiops._transforms.autograd.backward import like, pull_back
 from tiops._transforms.autograd.nodes import source_of
 
 
@@ -38,8 +37,7 @@ def data(name: str, shape: Iterable[int | None], dtype: DTypeLike | None = None)
     free = [size is None or isinstance(size, Size) or (size == -1 and not isinstance(size, float)) for size in given]
     sizes = _shapes.parse_shape(op, [1 if is_free else size for size, is_free in zip(given, free, strict=True)])
     chosen = _dtypes.get_default_dtype() if dtype is None else _dtypes.parse(op, dtype)
-    declared = tuple(Varying(STAND_INS) if is_free else size for size, is_free in zip(sizes, free, strict=True))
-    variable = program._feed(name, layout_for(chosen, declared))
+    variable = program._feed(name, chosen, (None if is_free else n for n, is_free in zip(sizes, free, strict=True)))
     variable.requires_grad = _dtypes.is_inexact(chosen)
     return variable
 
@@ -73,5 +71,5 @@ def gradients(
         for out, g in zip(outputs, weights, strict=True)
         if out._tracked
     ]
-    found = iter(program.pull_back(seeds, [source_of(x) for x in wanted if x._tracked]))
+    found = iter(pull_back(seeds, [source_of(x) for x in wanted if x._tracked]))
     return [next(found) if x._tracked else None for x in wanted]

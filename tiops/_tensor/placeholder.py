@@ -24,7 +24,7 @@ class Placeholder(Linked):
         raise TraceError(self.owner.unreadable())
 
     def check_hashable(self) -> None:
-        if not hasattr(self.var, "name"):  # a Program's variable stands for nothing but itself
+        if self.owner.name_of(self.var) is None:  # a value with a name stands for nothing but itself
             raise TraceError(
                 f"{self.owner.name}: a traced value is unhashable, since a set or a dict would not find the real one; "
                 "compare it with ==, or key by a name or a position"

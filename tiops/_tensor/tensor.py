@@ -91,7 +91,9 @@ class Tensor(Linked, Methods):
     @property
     def name(self) -> str:
         """The name of a variable in a static Program."""
-        name: str | None = getattr(getattr(self._buffer, "var", None), "name", None)
+        name: str | None = (
+            self._buffer.owner.name_of(self._buffer.var) if isinstance(self._buffer, Placeholder) else None
+        )
         if name is None:
             raise AttributeError("name: only a variable of a static Program has one")
         return name

@@ -14,12 +14,10 @@ T = TypeVar("T", bound="Linked")
 
 
 class ViewOp(NamedTuple):
-    """How a view is made from a tensor: by an op and its params, or by a function that waits for a free size."""
+    """How a view is made from a tensor."""
 
-    maker: Any
-    keywords: dict[str, Any]
-    arguments: tuple[Any, ...] = ()  # after the tensor
-    leaf: int = 0  # which of the function's results
+    op: Any
+    params: dict[str, Any]
 
 
 class Link(NamedTuple):

@@ -33,7 +33,7 @@ def check_writable(op: str, target: Tensor) -> None:
 
 
 def link_traced(out: Tensor, x: Tensor, step: ViewOp, *, read_only: bool, apart: bool = False) -> None:
-    """Record that a traced tensor is a view of another, which in a Program may be a real one."""
+    """Record that a traced tensor is a view of another, which may be a real one."""
     assert isinstance(out._buffer, Placeholder)
     if not isinstance(x._buffer, Placeholder):
         out._buffer.fixed = _OUTSIDE

@@ -7,7 +7,6 @@ import numpy as np
 
 from tiops import _dtypes, _shapes
 from tiops._dispatch.inputs import device_of
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.symbols import example_of
 from tiops._interop.numpy import dtypes
 from tiops._interop.numpy.operands import NotOnDevice, check_cast, check_data, check_dtype, operand, xp
@@ -51,7 +50,7 @@ def _is_fortran(op: str, a: Tensor, order: str | None) -> bool:
 
 def _reshape(a: Tensor, shape: Any, order: str = "C", copy: bool | None = None) -> Any:
     if _is_fortran("reshape", a, order):
-        return xp.reshape(a.T, _shapes.integers("reshape", "shape", shape, free=True)[::-1], copy=copy).T
+        return xp.reshape(a.T, _shapes.integers("reshape", "shape", shape)[::-1], copy=copy).T
     return xp.reshape(a, shape, copy=copy)
 
 
@@ -70,7 +69,6 @@ def bounded(op: str, indices: Any, a: Tensor, size: int, mode: str) -> Any:
     return at if mode == "raise" or not size else at % size if mode == "wrap" else at.clip(0, size - 1)
 
 
-@sized
 def _take(a: Any, indices: Any, axis: Any = None, mode: str = "raise") -> Any:
     if mode != "raise" or getattr(indices, "dtype", type(indices)) == np.dtype(bool):
         a = xp.asarray(a, device=device_of([a, indices]))

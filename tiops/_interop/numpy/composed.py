@@ -13,7 +13,6 @@ from tiops._composite.means import weighted_mean
 from tiops._composite.moments import correlation, covariance
 from tiops._dispatch import interpreters
 from tiops._dispatch.inputs import device_of
-from tiops._dispatch.interpreters import sized
 from tiops._interop.numpy import dtypes
 from tiops._interop.numpy.conventions import strong
 from tiops._interop.numpy.operands import NotOnDevice, leaves, operand, xp
@@ -46,7 +45,6 @@ def _rollaxis(a: Tensor, axis: int, start: int = 0) -> Any:
     return xp.moveaxis(a, axis, start - (axis < start))
 
 
-@sized
 def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, keepdims: bool = False) -> Any:
     weighted = weights is not None
     a, weights = _together(a, weights if weighted else True)
@@ -77,14 +75,12 @@ def _parsed(op: str, dtype: Any) -> _dtypes.DType | None:
     return None if dtype is None else _dtypes.parse(op, dtype)
 
 
-@sized
 def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None, dtype: Any = None) -> Any:
     escapes.check("np.cov: ddof", ddof, "pass a number", on_tape=True)
     correction = float(not bias if ddof is None else ddof)
     return covariance(_variables("cov", m, y, rowvar), correction, _parsed("cov", dtype)).squeeze()
 
 
-@sized
 def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Any:
     return correlation(_variables("corrcoef", x, y, rowvar), _parsed("corrcoef", dtype)).squeeze()
 
@@ -111,7 +107,6 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     return narrowed(areas.sum(axis, dtypes.result_type(areas, 1.0)) * factor, dtype)
 
 
-@sized
 def _gradient(f: Tensor, *spacings: Any, axis: Any = None, edge_order: int = 1) -> Any:
     return finite_differences(f, spacings, axis, edge_order, dtypes.result_type(f, 1.0))
 
@@ -134,7 +129,6 @@ def _compress(condition: Any, a: Any, axis: Any = None) -> Any:
     return xp.take(a, xp.flatnonzero(condition), axis)
 
 
-@sized
 def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     kept = np.delete(np.arange(xp.size(arr, axis)), np.asarray(obj) if isinstance(obj, Tensor) else obj)
     return xp.take(arr, kept, axis)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes, _shapes
-from tiops._composite.parts import fused
 from tiops._dispatch import interpreters
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.symbols import example_of
@@ -16,6 +15,7 @@ from tiops._interop.numpy import dtypes
 from tiops._interop.numpy.operands import NotOnDevice, check_cast, xp
 from tiops._interop.numpy.route import Route
 from tiops._tensor.tensor import Tensor
+from tiops._transforms.jit.function import jit
 
 
 def strong(items: Any) -> list[Any]:
@@ -94,7 +94,7 @@ def counting_bools(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-@fused
+@jit
 def _at_infinities(quotient: Tensor, x: Tensor, y: Tensor) -> Any:
     quotient = xp.where(xp.isinf(y) & (quotient == 0) & (x != 0) & xp.signbit(quotient), -1, quotient)
     return xp.where(xp.isinf(x) & (y != 0), math.nan, quotient)

@@ -10,7 +10,6 @@ from tiops._dispatch.symbols import Symbol
 from tiops._dtypes import DType
 from tiops._ops.index.updates import is_taped
 from tiops._ops.inspection import namespace
-from tiops._shapes import FreeSize
 from tiops._tensor.tensor import Tensor
 from tiops._tensor.views import root_of
 
@@ -88,8 +87,7 @@ def store(op: str, out: Tensor | None, result: Tensor, casting: str = "same_kind
     if out is None:
         return result
     check_cast(op, result.dtype, out.dtype, casting)
-    free = any(isinstance(size, FreeSize) for size in (*result.shape, *out.shape))  # then the assignment checks
-    if not free and result.shape != out.shape:
+    if result.shape != out.shape:
         raise ValueError(f"np.{op}: the result has shape {result.shape}, but `out` has {out.shape}")
     out[...] = xp.astype(result, out.dtype, copy=False)
     return out

@@ -10,7 +10,6 @@ from tiops import _dtypes, _shapes
 from tiops._composite.means import weighted_mean
 from tiops._composite.moments import spread
 from tiops._dispatch import interpreters
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.reduction import reduced_shape
 from tiops._dispatch.symbols import compute
 from tiops._interop.numpy import dtypes
@@ -54,7 +53,6 @@ def _chosen(op: str, a: Tensor, where: Any) -> Tensor:
     return chosen
 
 
-@sized
 def fold(
     op: str,
     a: Tensor,
@@ -92,7 +90,6 @@ def _counted(op: str, a: Tensor, dtype: Any, where: Any) -> tuple[Tensor, Tensor
     return a.astype(wide, copy=False), chosen & (a == a) if op.startswith("nan") else chosen, dtype
 
 
-@sized
 def _mean(op: str, a: Tensor, axis: Any = None, dtype: Any = None, keepdims: bool = False, where: Any = True) -> Any:
     if where is True and (dtype is None or _dtypes.is_inexact(_dtypes.parse(op, dtype))):
         return getattr(xp, op)(a, axis, dtype, keepdims=keepdims)
@@ -101,7 +98,6 @@ def _mean(op: str, a: Tensor, axis: Any = None, dtype: Any = None, keepdims: boo
     return weighted_mean(xp.where(chosen, a, 0), chosen.astype(a.dtype), axes, bool(keepdims)).astype(dtype, copy=False)
 
 
-@sized
 def _spread(
     op: str,
     a: Tensor,

@@ -11,7 +11,6 @@ import numpy as np
 from tiops import _dtypes, _shapes
 from tiops._composite.elementary import logaddexp2
 from tiops._dispatch.inputs import device_of
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.symbols import example_of
 from tiops._interop.numpy import conventions, dtypes, host, reductions
 from tiops._interop.numpy.operands import (
@@ -177,7 +176,6 @@ def _outer(ufunc: np.ufunc, x: Any, y: Any, **options: Any) -> Any:
     return _call(ufunc, x[(..., *[None] * y.ndim)], y, **options)
 
 
-@sized
 def _scanned(ufunc: np.ufunc, x: Tensor, axis: int) -> Any:
     """Return the running results of an associative ufunc, in steps that double."""
     x, step = xp.moveaxis(x, axis, 0).copy(), 1
@@ -221,7 +219,6 @@ def _reduce(ufunc: np.ufunc, x: Tensor, axis: Any = 0, out: tuple[Any, ...] = (N
     return store(name, out[0], result)
 
 
-@sized
 def _added_at(x: Tensor, key: Any, values: Any) -> Any:
     at = xp.arange(x.size, device=x.device).reshape(x.shape)[key]
     terms = xp.broadcast_to(xp.asarray(values, x.dtype, device=x.device), at.shape)

@@ -10,6 +10,7 @@ from tiops._interop.numpy.adapters import bounded
 from tiops._interop.numpy.operands import NotOnDevice, check_cast, check_data, mask, operand, xp
 from tiops._interop.numpy.route import Route
 from tiops._ops.index.assignment import as_values, fitted
+from tiops._shapes import is_known
 from tiops._tensor.tensor import Tensor
 
 
@@ -51,9 +52,9 @@ def _place(arr: Tensor, mask: Any, vals: Any) -> None:
 
 
 def _fill_diagonal(a: Tensor, val: Any) -> None:
-    if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
+    if a.ndim < 2 or (a.ndim > 2 and a.shape.count(a.shape[0]) < a.ndim):
         raise ValueError(f"np.fill_diagonal: needs a matrix, or more axes all of one size, got shape {a.shape}")
-    at = np.arange(min(a.shape))
+    at = (np if is_known(a.shape) else xp).arange(min(a.shape))
     a[(at,) * a.ndim] = _cycled("fill_diagonal", val, a, xp.asarray(at, device=a.device))
 
 

@@ -67,7 +67,7 @@ MOVE = _Move(name="to", gradients={"x": lambda g, device: to_device(g, device)})
 
 def to_device(x: Tensor, device: DeviceLike) -> Tensor:
     name = resolve("to", device)
-    return x if name == x._layout.device or interpreters.only_device() else apply(MOVE, x, to=name)
+    return x if name == x._layout.device or interpreters.evaluator().device else apply(MOVE, x, to=name)
 
 
 def asarray(
@@ -85,7 +85,7 @@ def asarray(
     if isinstance(obj, Symbol):
         return full((), obj, chosen, device=device)
     if isinstance(obj, Tensor):
-        name = obj._layout.device if device is None or interpreters.only_device() else resolve("asarray", device)
+        name = obj._layout.device if device is None or interpreters.evaluator().device else resolve("asarray", device)
         chosen = obj.dtype if chosen is None else chosen
         shared = name == obj._layout.device and chosen is obj.dtype
         if shared or copy is not False:

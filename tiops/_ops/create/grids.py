@@ -4,7 +4,6 @@ from typing import Literal
 
 from tiops import _dtypes, _shapes
 from tiops._dispatch.apply import apply, as_tensor
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.elementwise import COPY
 from tiops._dtypes import DTypeLike
 from tiops._ops.create.filled import full, positions
@@ -22,7 +21,6 @@ def _offset(op: str, k: int, rows: int, columns: int) -> int:
     return max(-rows - 1, min(given, columns + 1))
 
 
-@sized
 def eye(
     n_rows: int,
     n_cols: int | None = None,
@@ -44,7 +42,6 @@ def identity(n: int, dtype: DTypeLike | None = None, *, device: DeviceLike | Non
     return eye(n, dtype=dtype, device=device)
 
 
-@sized
 def diag(x: TensorLike, /, k: int = 0) -> Tensor:
     """Return a matrix with a vector on diagonal k, or a view of diagonal k of a matrix."""
     tensor, (offset,) = as_tensor("diag", x), _shapes.integers("diag", "k", [k])
@@ -65,19 +62,16 @@ def _triangle(op: str, x: TensorLike, k: int) -> Tensor:
     return where(column <= edge if op == "tril" else edge <= column, tensor, False)
 
 
-@sized
 def tril(x: TensorLike, /, k: int = 0) -> Tensor:
     """Return the matrices in the last two axes with zeros above diagonal k."""
     return _triangle("tril", x, k)
 
 
-@sized
 def triu(x: TensorLike, /, k: int = 0) -> Tensor:
     """Return the matrices in the last two axes with zeros below diagonal k."""
     return _triangle("triu", x, k)
 
 
-@sized
 def meshgrid(
     *arrays: TensorLike, indexing: Literal["xy", "ij"] = "xy", sparse: bool = False, copy: bool = True
 ) -> tuple[Tensor, ...]:

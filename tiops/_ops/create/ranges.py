@@ -9,7 +9,6 @@ from tiops import _dtypes, _shapes
 from tiops._dispatch import promotion
 from tiops._dispatch.apply import apply
 from tiops._dispatch.inputs import device_of
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.elementwise import Elementwise
 from tiops._dispatch.symbols import Symbol
 from tiops._dtypes import DType, DTypeLike
@@ -43,15 +42,15 @@ def _real_number(item: Any) -> int | float:
     return int(number) if isinstance(number, int) else float(number)
 
 
-def _length(start: float, stop: float, step: float) -> int:
+def range_length(start: float, stop: float, step: float) -> int:
     if step == 0:
         raise ZeroDivisionError("arange: step must not be 0")
     if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int):
         return max(-((start - stop) // step), 0)
     steps = (stop - start) / step
-    if not math.isfinite(steps):
+    if not abs(steps) < math.inf:
         raise ValueError(f"arange: there is no finite number of steps of {step} from {start} to {stop}")
-    return max(math.ceil(steps), int(start < stop if step > 0 else start > stop))  # the quotient may underflow
+    return max(math.ceil(steps), 1 if (start < stop if step > 0 else start > stop) else 0)  # the quotient may underflow
 
 
 def _integer_range(count: int, start: int, step: int, dtype: DType, device: str) -> Tensor:
@@ -61,7 +60,6 @@ def _integer_range(count: int, start: int, step: int, dtype: DType, device: str)
     return positions(count, dtype, device) * wrapped + start
 
 
-@sized
 def arange(
     start: TensorLike | None = None,
     stop: TensorLike | None = None,
@@ -92,7 +90,7 @@ def _range(given: list[Any], dtype: DTypeLike | None, device: DeviceLike | None)
     name, (first, end, stride) = _device("arange", device, *given), map(_real_number, given)
     floats = [item for item, number in zip(given, (first, end, stride), strict=True) if isinstance(number, float)]
     default = _dtypes.promote("arange", [int, *(operand_type("arange", item) for item in floats)])
-    chosen, count = default if dtype is None else _dtypes.parse("arange", dtype), _length(first, end, stride)
+    chosen, count = default if dtype is None else _dtypes.parse("arange", dtype), range_length(first, end, stride)
     if count and isinstance(first, int) and chosen is not _dtypes.bool_:
         host.scalar_bytes("arange", first, chosen)  # raises if it does not fit
     if chosen is _dtypes.bool_ and count > 2:
@@ -148,7 +146,6 @@ LINSPACE = Elementwise(
 )
 
 
-@sized
 def linspace(
     start: TensorLike,
     stop: TensorLike,
@@ -172,7 +169,7 @@ def linspace(
     ends = [end if isinstance(end, _NUMBERS) else asarray(end, wide, device=name) for end in (start, stop)]
     rank = len(_shapes.broadcast("linspace", [shape(end) for end in ends]))
     index = positions((count, *[1] * rank), _dtypes.float64, name)
-    out = apply(LINSPACE, index, float(max(count - bool(endpoint), 1)), *ends, dtype=wide)
+    out = apply(LINSPACE, index, max(count - bool(endpoint), 1) * 1.0, *ends, dtype=wide)
     out = astype(floor(out) if chosen.kind in "iu" else out, chosen, copy=False)
     if chosen.kind in "iu":  # float64 does not hold every integer
         for at, end, kind in list(zip((0, count - 1), (start, stop), given, strict=True))[: min(count, 1 + endpoint)]:

@@ -39,8 +39,8 @@ def _empty(model: Tensor, shape: Shape) -> Tensor:
 
 
 def is_on_gpu(x: Tensor) -> bool:
-    """Return whether a tensor has elements, and ops on it will run on a GPU. A static Program's may run anywhere."""
-    return x._layout.device != "cpu" and not interpreters.only_device() and x.size > 0
+    """Return whether a tensor has elements, and ops on it will run on a GPU. An evaluator may move it elsewhere."""
+    return x._layout.device != "cpu" and not interpreters.evaluator().device and x.size > 0
 
 
 def _gather_gradient(g: Tensor, shape: Shape, at: Tensor, start: int, stop: int, distinct: bool) -> Tensor:

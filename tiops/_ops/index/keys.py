@@ -8,7 +8,7 @@ import numpy as np
 from tiops._dispatch.apply import apply
 from tiops._ops.index.positions import VALID, Indices, as_indices, check_index
 from tiops._ops.shape.views import SLICE, Part
-from tiops._shapes import MAX_RANK
+from tiops._shapes import MAX_RANK, span
 from tiops._tensor.tensor import Tensor
 
 
@@ -27,7 +27,7 @@ def is_mask(item: Any) -> bool:
 
 
 def _item(item: Any, device: str) -> Any:
-    if item is None or item is Ellipsis or type(item) in (int, slice):
+    if item is None or item is Ellipsis or item.__class__ in (int, slice):
         return item
     if not isinstance(item, bool | np.bool_) and not hasattr(item, "__len__") and hasattr(item, "__index__"):
         return operator.index(item)
@@ -46,10 +46,9 @@ def _axes_taken(item: Any) -> int:
 
 def _span(part: slice, size: int) -> Part:
     try:
-        chosen = range(size)[part]
+        return span(part, size)
     except (TypeError, ValueError) as error:
         raise type(error)(f"index: {error}") from None
-    return chosen.start, chosen.step, len(chosen)
 
 
 def parse(x: Tensor, key: Any) -> Key:

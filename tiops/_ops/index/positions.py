@@ -50,7 +50,7 @@ def as_indices(op: str, item: Any, device: str) -> Indices:
     if isinstance(item, Tensor):
         if item._layout.device == "cpu" != device:
             return host.to_array(item) if not interpreters.is_tracing() else item.to(device)
-        if item._layout.device != device and not interpreters.only_device():
+        if item._layout.device != device and not interpreters.evaluator().device:
             raise ValueError(
                 f"{op}: the indices are on '{item.device}', but the tensor is on '{device}'; move one with .to(device)"
             )
@@ -140,6 +140,8 @@ def locate(op: str, x: Tensor, start: int, arrays: Sequence[Indices], *, distinc
                 locate(op, x, axis, [array])
         return Selection(positions(shape, dtype, device), start, stop, distinct=True)
     check_fits(op, device, dtype, math.prod(shape))  # before NumPy broadcasts the indices
+    if not _shapes.is_known(sizes):
+        arrays = [array if isinstance(array, Tensor) else from_array(op, array, device) for array in arrays]
     parts = list(zip(arrays, sizes, _shapes.contiguous_strides(sizes), strict=True))
     known = [_wrapped(op, array, size) * step for array, size, step in parts if not isinstance(array, Tensor)]
     at: Any = 0
@@ -167,7 +169,8 @@ def locate_along(op: str, shape: Shape, indices: Indices, axis: int, device: str
     ):
         raise IndexError(f"{op}: indices of shape {indices.shape} do not broadcast with {shape} outside axis {axis}")
     if not isinstance(indices, Tensor):
-        indices = from_array(op, _wrapped(op, indices, shape[axis]) if indices.size else indices, device, copy=True)
+        checks = indices.size and _shapes.is_known(shape)
+        indices = from_array(op, _wrapped(op, indices, shape[axis]) if checks else indices, device, copy=True)
     step = math.prod(after)
     base = positions((*before, 1, *[1] * len(after)), dtype, device) * (shape[axis] * step)
     if step != 1:

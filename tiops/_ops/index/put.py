@@ -4,12 +4,12 @@ import numpy as np
 
 from tiops._dispatch import interpreters
 from tiops._dispatch.inputs import device_of
-from tiops._dispatch.interpreters import sized
+from tiops._dispatch.kinds.view import check_writable
 from tiops._dtypes import get_default_dtype, int32, int64, is_inexact
 from tiops._errors import TraceError
 from tiops._ops.create.conversion import asarray, astype
 from tiops._ops.create.filled import ones
-from tiops._ops.index.assignment import as_values, modify, put
+from tiops._ops.index.assignment import as_values, put
 from tiops._ops.index.gather_scatter import scatter_add
 from tiops._ops.index.positions import Selection, as_indices, locate_along
 from tiops._ops.reduce import extremes
@@ -18,20 +18,11 @@ from tiops._shapes import Shape, integers, parse_axis
 from tiops._tensor.tensor import Tensor, TensorLike, view
 
 
-@sized
 def scatter_add_along_axis(shape: Shape, indices: TensorLike, values: Tensor, axis: int) -> Tensor:
     """Return zeros of a shape, with each value added at its index along an axis: the adjoint of `take_along_axis`."""
     name, device = "scatter_add", values._layout.device
     selection = locate_along(name, shape, as_indices(name, indices, device), parse_axis(name, axis, len(shape)), device)
     return scatter_add(shape, selection, broadcast_to(values, selection.at.shape))
-
-
-def _put_along_axis(x: Tensor, indices: TensorLike, values: TensorLike, axis: int | None) -> None:
-    name, device = "put_along_axis", x._layout.device
-    shape, at = ((x.size,), 0) if axis is None else (x.shape, parse_axis(name, axis, x.ndim))
-    ready, target = as_values(name, values, x), x if x.ndim else expand_dims(x)
-    selection = locate_along(name, shape, as_indices(name, indices, device), at, device)
-    put(name, target, selection._replace(stop=target.ndim), ready)
 
 
 def put_along_axis(arr: Tensor, indices: TensorLike, values: TensorLike, axis: int | None) -> None:
@@ -41,7 +32,12 @@ def put_along_axis(arr: Tensor, indices: TensorLike, values: TensorLike, axis: i
     """
     if not isinstance(arr, Tensor):
         raise TypeError(f"put_along_axis: changes a tensor in place, got a {type(arr).__name__}")
-    modify("put_along_axis", arr, _put_along_axis, indices, values, axis)
+    check_writable("put_along_axis", arr)
+    name, device = "put_along_axis", arr._layout.device
+    shape, at = ((arr.size,), 0) if axis is None else (arr.shape, parse_axis(name, axis, arr.ndim))
+    ready, target = as_values(name, values, arr), arr if arr.ndim else expand_dims(arr)
+    selection = locate_along(name, shape, as_indices(name, indices, device), at, device)
+    put(name, target, selection._replace(stop=target.ndim), ready)
 
 
 def _bins(indices: Tensor) -> int:

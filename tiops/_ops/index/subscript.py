@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from tiops._dispatch.apply import apply
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.elementwise import COPY
+from tiops._dispatch.kinds.view import check_writable
 from tiops._ops.elementwise.comparison import where
-from tiops._ops.index.assignment import as_values, fitted, modify, put
+from tiops._ops.index.assignment import as_values, fitted, put
 from tiops._ops.index.gather_scatter import gather_by_index
 from tiops._ops.index.keys import Key, is_mask, parse
 from tiops._ops.index.nonzeros import nonzero
@@ -44,7 +44,6 @@ def _is_one_mask(key: Key) -> bool:
     return len(key.arrays) == 1 and is_mask(*key.arrays.values())
 
 
-@sized
 def getitem(x: Tensor, key: Any) -> Tensor:
     parsed = parse(x, key)
     part = parsed.view_of(x)
@@ -73,7 +72,8 @@ def _is_same_view(x: Tensor, y: Tensor) -> bool:
     return root_of(x) is root_of(y) and x._tracked == y._tracked and steps_to(x) == steps_to(y)
 
 
-def _set(x: Tensor, key: Any, given: Any) -> None:
+def setitem(x: Tensor, key: Any, given: Any) -> None:
+    check_writable(_ASSIGNMENT, x)
     parsed, values = parse(x, key), as_values(_ASSIGNMENT, given, x)
     part = parsed.view_of(x)
     if not parsed.arrays:
@@ -86,23 +86,19 @@ def _set(x: Tensor, key: Any, given: Any) -> None:
         put(_ASSIGNMENT, part, locate("index", part, start, arrays, distinct=_is_one_mask(parsed)), values)
 
 
-def setitem(x: Tensor, key: Any, values: Any) -> None:
-    modify(_ASSIGNMENT, x, _set, key, values)
-
-
 def set_part(x: Tensor, name: str, values: Any) -> None:
     """Assign to `x.real` or `x.imag`."""
     if hasattr(x, "_is_element"):
         raise AttributeError(f"{name}: `z[i]` is a copy, so z would not change; write `z.{name}[i] = value`")
     if name == "imag" and x.dtype.kind != "c":
         raise TypeError(f"imag: a {x.dtype} tensor has no imaginary part to set; convert it with .astype first")
-    setitem(getattr(x, name), ..., values)
+    getattr(x, name)[...] = values
 
 
 def rows(x: Tensor) -> Iterator[Tensor]:
     if not x.ndim:
         raise TypeError("iter: a 0-d tensor has no rows; use .item()")
-    return (getitem(x, row) for row in range(x.shape[0]))
+    return (x[row] for row in range(x.shape[0]))
 
 
 def contains(x: Tensor, value: Any) -> bool:

@@ -1,7 +1,6 @@
 """Taking elements by their indices."""
 
 from tiops._dispatch.apply import as_tensor
-from tiops._dispatch.interpreters import sized
 from tiops._ops.create.conversion import asarray
 from tiops._ops.index.gather_scatter import gather, gather_by_index
 from tiops._ops.index.positions import as_indices, locate_along
@@ -17,7 +16,6 @@ def _along(op: str, x: TensorLike, indices: TensorLike, axis: int | None) -> tup
     return (reshape(tensor, -1), 0) if axis is None else (tensor, parse_axis(op, axis, tensor.ndim))
 
 
-@sized
 def take(x: TensorLike, indices: TensorLike, /, axis: int | None = None) -> Tensor:
     """Return the elements at some indices along an axis, or of the flattened array if it is None.
 
@@ -28,7 +26,6 @@ def take(x: TensorLike, indices: TensorLike, /, axis: int | None = None) -> Tens
     return gather_by_index("take", tensor, at, [as_indices("take", indices, tensor._layout.device)])
 
 
-@sized
 def take_along_axis(x: TensorLike, indices: TensorLike, /, axis: int | None = -1) -> Tensor:
     """Return each line along an axis at its own indices, such as those from `argsort`.
 

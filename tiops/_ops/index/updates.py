@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tiops import _trees
 from tiops._backends.gpu import faults
 from tiops._dispatch import interpreters
 from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.elementwise import COPY
 from tiops._dispatch.kinds.view import Overwrite, View
-from tiops._errors import GradientError, TraceError
+from tiops._errors import GradientError
 from tiops._ops.create.filled import zeros
 from tiops._ops.shape.views import PERMUTE, RESHAPE, reshape
 from tiops._runtime.process import interrupts
@@ -32,22 +31,9 @@ OVERWRITE: Overwrite = Overwrite(
 )
 
 
-def _stepped(x: Tensor, step: ViewOp) -> Tensor:
-    if isinstance(step.maker, View):
-        return apply(step.maker, x, **step.keywords)
-    found: Tensor = _trees.flatten(step.maker(x, *step.arguments, **step.keywords))[0][step.leaf]
-    if root_of(found._buffer) is not root_of(x._buffer):  # type: ignore[type-var]
-        raise TraceError(
-            f"in-place update: with a free size, {step.maker.__name__} was taken to give a view, but it gives a copy; "
-            "call .copy() on its result"
-        )
-    return found
-
-
-@interpreters.sized
 def view_again(root: Tensor, steps: Sequence[ViewOp]) -> Tensor:
-    for step in steps:
-        root = _stepped(root, step)
+    for op, params in steps:
+        root = apply(op, root, **params)
     return root
 
 
@@ -57,15 +43,12 @@ def _as_root(values: Tensor) -> Tensor:
     return apply(COPY, values) if isinstance(buffer, Placeholder) and buffer._link is not None else values
 
 
-@interpreters.sized
 def with_update(root: Tensor, steps: Sequence[ViewOp], values: Tensor) -> Tensor:
     """Return what a tensor would be after a write through the view that some steps make of it."""
-    if not all(isinstance(step.maker, View) for step in steps):
-        steps = steps_to(view_again(apply(COPY, root), steps)._buffer)  # type: ignore[arg-type]
     parents = [root]
-    for step in steps[:-1]:
-        parents.append(_stepped(parents[-1], step))
-    for parent, (op, params, *_) in zip(parents[::-1], steps[::-1], strict=False):
+    for op, params in steps[:-1]:
+        parents.append(apply(op, parents[-1], **params))
+    for parent, (op, params) in zip(parents[::-1], steps[::-1], strict=False):
         if op is RESHAPE:
             values = reshape(values, parent.shape)
         elif op is PERMUTE:

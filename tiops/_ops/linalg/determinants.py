@@ -6,7 +6,6 @@ import numpy as np
 
 from tiops import _dtypes
 from tiops._dispatch.apply import apply, apply_all
-from tiops._dispatch.interpreters import sized
 from tiops._ops.create.conversion import narrowed
 from tiops._ops.create.filled import zero_gradient
 from tiops._ops.linalg.lapack import Array, Gradients, as_matrices, handed_out, lapack_op, per_matrix
@@ -74,7 +73,6 @@ DET = lapack_op(
 )
 
 
-@sized
 def det(x: TensorLike, /) -> Tensor:
     """Return the determinant of each matrix. Its first and second derivatives hold at singular matrices too."""
     a, dtype = as_matrices("det", x, square=True)
@@ -103,7 +101,6 @@ SLOGDET = lapack_op(
 )
 
 
-@sized
 def slogdet(x: TensorLike, /) -> SlogdetResult:
     """Return the sign of each determinant and the logarithm of its size: 0 and -inf for a singular matrix.
 

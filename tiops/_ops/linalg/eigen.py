@@ -10,7 +10,6 @@ import numpy as np
 
 from tiops import _dtypes
 from tiops._dispatch.apply import apply, apply_all
-from tiops._dispatch.interpreters import sized
 from tiops._ops.create.conversion import narrowed
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.linalg.lapack import (
@@ -105,7 +104,6 @@ def _is_upper(op: str, triangle: str) -> bool:
     return triangle in "Uu"
 
 
-@sized
 def eigh(x: TensorLike, /, UPLO: str = "L") -> EighResult:
     """Return the ascending `eigenvalues` of Hermitian matrices, and the `eigenvectors` as columns.
 
@@ -116,7 +114,6 @@ def eigh(x: TensorLike, /, UPLO: str = "L") -> EighResult:
     return EighResult(*handed_out(apply_all(op, a, upper=upper, weighted=False), dtype))
 
 
-@sized
 def eigvalsh(x: TensorLike, /, UPLO: str = "L") -> Tensor:
     """Return the ascending eigenvalues of Hermitian matrices. Only one triangle is read, and gets a gradient."""
     upper, (a, dtype) = _is_upper("eigvalsh", UPLO), as_matrices("eigvalsh", x, square=True)
@@ -143,7 +140,6 @@ EIG = lapack_op(
 _TAPED_EIG = replace(EIG, function=lambda x: _tilted(*EIG.function(x)))
 
 
-@sized
 def eig(x: TensorLike, /) -> EigResult:
     """Return the `eigenvalues` of square matrices, in no set order, and unit `eigenvectors` as columns.
 
@@ -153,7 +149,6 @@ def eig(x: TensorLike, /) -> EigResult:
     return EigResult(*handed_out(apply_all(_TAPED_EIG if is_differentiated(a) else EIG, a), dtype))
 
 
-@sized
 def eigvals(x: TensorLike, /) -> Tensor:
     """Return the eigenvalues of square matrices, as complex numbers in the order that `eig` gives."""
     # The gradient needs the vectors in the values' order, and LAPACK does not promise the same order in two calls.

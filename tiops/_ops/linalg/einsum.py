@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tiops import _dtypes, _shapes
 from tiops._dispatch import literals
-from tiops._dispatch.interpreters import sized
 from tiops._dtypes import DTypeLike
 from tiops._ops.create.conversion import astype
 from tiops._ops.linalg.matmul import matmul
@@ -151,7 +150,6 @@ def _best_pair(operands: Sequence[_Operand], output: Sequence[Label], sizes: dic
     return min(itertools.combinations(range(len(operands)), 2), key=cost)
 
 
-@sized
 def einsum(*operands: Any, dtype: DTypeLike | None = None, optimize: object = True) -> Tensor:
     """Return a sum of products written in Einstein's notation, such as `einsum("ij,jk->ik", a, b)`.
 

@@ -6,7 +6,6 @@ from typing import SupportsIndex, TypeAlias
 
 from tiops import _dtypes, _shapes
 from tiops._dispatch.apply import as_tensor
-from tiops._dispatch.interpreters import sized
 from tiops._dtypes import DType, DTypeLike
 from tiops._ops.create.conversion import astype, single_at_least
 from tiops._ops.elementwise.arithmetic import multiply
@@ -38,7 +37,6 @@ def _contract(op: str, x: Tensor, y: Tensor, x_axes: ShapeLike, y_axes: ShapeLik
     return reshape(matmul(x, y), (*tall, *wide))
 
 
-@sized
 def tensordot(x1: TensorLike, x2: TensorLike, /, axes: AxisPairs = 2) -> Tensor:
     """Return the sum of products over x1's last and x2's first few axes, or over a list of axes for each."""
     x, y = as_tensors("tensordot", [x1, x2])
@@ -53,21 +51,18 @@ def tensordot(x1: TensorLike, x2: TensorLike, /, axes: AxisPairs = 2) -> Tensor:
     return _contract("tensordot", x, y, range(-count, 0), range(count))
 
 
-@sized
 def dot(a: TensorLike, b: TensorLike) -> Tensor:
     """Return the sum of products over a's last axis and b's last but one, or only one. Scalars just multiply."""
     x, y = as_tensors("dot", [a, b])
     return _contract("dot", x, y, -1, max(y.ndim - 2, 0)) if x.ndim and y.ndim else multiply(a, b)
 
 
-@sized
 def inner(a: TensorLike, b: TensorLike, /) -> Tensor:
     """Return the sum of products over the last axis of each, without conjugating. Scalars just multiply."""
     x, y = as_tensors("inner", [a, b])
     return _contract("inner", x, y, -1, -1) if x.ndim and y.ndim else multiply(a, b)
 
 
-@sized
 def vdot(a: TensorLike, b: TensorLike, /) -> Tensor:
     """Return the dot product of two flattened arrays, the first one conjugated."""
     x, y = as_tensors("vdot", [a, b])
@@ -83,7 +78,6 @@ def _as_vectors(op: str, tensors: Sequence[Tensor], axes: Sequence[int]) -> list
     return moved
 
 
-@sized
 def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     """Return the dot products along an axis, with x1 conjugated. The other axes broadcast."""
     x, y = _as_vectors("vecdot", as_tensors("vecdot", [x1, x2]), [axis, axis])
@@ -92,14 +86,12 @@ def vecdot(x1: TensorLike, x2: TensorLike, /, *, axis: int = -1) -> Tensor:
     return squeeze(matmul(expand_dims(adjoint(x), -2), expand_dims(y, -1)), (-2, -1))
 
 
-@sized
 def outer(a: TensorLike, b: TensorLike) -> Tensor:
     """Return the matrix of every product of an element of a and one of b, both flattened."""
     x, y = as_tensors("outer", [a, b])
     return multiply(reshape(x, (x.size, 1)), reshape(y, y.size))
 
 
-@sized
 def kron(a: TensorLike, b: TensorLike) -> Tensor:
     """Return the Kronecker product: a block for each element of a, which is that element times b."""
     x, y = as_tensors("kron", [a, b])
@@ -111,14 +103,12 @@ def kron(a: TensorLike, b: TensorLike) -> Tensor:
     return reshape(multiply(x, y), [blocks * within for blocks, within in sizes])
 
 
-@sized
 def trace(x: TensorLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None) -> Tensor:
     """Return the sum along a diagonal of two axes, in the dtype that `sum` gives."""
     tensor = as_tensor("trace", x, dtype)
     return diagonal(tensor, offset, *_shapes.ordered_axes("trace", (axis1, axis2), tensor.ndim)).sum(-1, dtype)
 
 
-@sized
 def cross(
     a: TensorLike, b: TensorLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Tensor:

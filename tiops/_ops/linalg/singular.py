@@ -9,7 +9,6 @@ from numpy.linalg import LinAlgError
 
 from tiops import _dtypes, _shapes
 from tiops._dispatch.apply import apply, apply_all
-from tiops._dispatch.interpreters import sized
 from tiops._dtypes import DType
 from tiops._errors import GradientError
 from tiops._ops.create.conversion import asarray, narrowed
@@ -114,7 +113,6 @@ SVDVALS = lapack_op(
 LONE_SVDVALS = replace(SVDVALS, gradients={"x": lambda g, x: _values_gradient(g, x, [])})
 
 
-@sized
 def svd(x: TensorLike, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     """Return `(U, S, Vh)`: the singular vectors and the descending singular values. Without `compute_uv`, just S.
 
@@ -130,7 +128,6 @@ def svd(x: TensorLike, /, full_matrices: bool = True, compute_uv: bool = True) -
     return SVDResult(*handed_out(apply_all(_TAPED_SVD if is_differentiated(a) else SVD, a, weighted=False), dtype))
 
 
-@sized
 def svdvals(x: TensorLike, /) -> Tensor:
     """Return each matrix's singular values, in descending order."""
     a, dtype = as_matrices("svdvals", x)
@@ -153,7 +150,6 @@ def _counted(s: Any, rtol: Any) -> Any:
     return s > rtol[..., None] * s[..., :1]
 
 
-@sized
 def matrix_rank(x: TensorLike, /, tol: TensorLike | None = None, *, rtol: TensorLike | None = None) -> Tensor:
     """Count each matrix's singular values over `rtol` times the largest, or over `tol`, as an int64.
 
@@ -205,7 +201,6 @@ PINV = lapack_op(
 )
 
 
-@sized
 def pinv(x: TensorLike, /, rcond: TensorLike | None = None, *, rtol: TensorLike | None = None) -> Tensor:
     """Return the pseudo-inverse of each matrix. `rtol`, or `rcond`, is as in `matrix_rank`.
 
@@ -223,7 +218,6 @@ class LstsqResult(NamedTuple):
     singular_values: Tensor
 
 
-@sized
 def lstsq(a: TensorLike, b: TensorLike, rcond: TensorLike | None = None) -> LstsqResult:
     """Return the shortest x that minimises `norm(b - a @ x)`, the residuals, a's rank, and its singular values.
 

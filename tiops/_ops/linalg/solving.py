@@ -5,7 +5,6 @@ from numpy.linalg import LinAlgError
 
 from tiops import _shapes
 from tiops._dispatch.apply import apply, as_tensor
-from tiops._dispatch.interpreters import sized
 from tiops._ops.create.conversion import astype, narrowed
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.linalg.lapack import as_floats, as_matrices, check_matrices, lapack_op
@@ -31,7 +30,6 @@ SOLVE = lapack_op(
 )
 
 
-@sized
 def solve(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Return the solution of `x1 @ x == x2`. It is a vector if x2 has one axis; otherwise both are stacks of matrices.
 
@@ -52,14 +50,12 @@ def _inv_gradient(g: Tensor, out: Tensor) -> Tensor:
 INV = lapack_op("inv", np.linalg.inv, x=_inv_gradient)
 
 
-@sized
 def inv(x: TensorLike, /) -> Tensor:
     """Return the inverse of each matrix. An exactly singular one raises LinAlgError."""
     a, dtype = as_matrices("inv", x, square=True)
     return narrowed(apply(INV, a), dtype)
 
 
-@sized
 def matrix_power(x: TensorLike, n: int, /) -> Tensor:
     """Return each matrix to an integer power, by repeated squaring. A negative power is one of `inv(x)`."""
     tensor = check_matrices("matrix_power", as_tensor("matrix_power", x), square=True)

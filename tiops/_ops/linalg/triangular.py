@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tiops._dispatch.apply import apply, apply_all
-from tiops._dispatch.interpreters import sized
 from tiops._dtypes import int32
 from tiops._errors import GradientError
 from tiops._ops.create.conversion import narrowed
@@ -39,7 +38,6 @@ def _cholesky_gradient(g: Tensor, out: Tensor) -> Tensor:
 CHOLESKY = lapack_op("cholesky", np.linalg.cholesky, x=_cholesky_gradient)
 
 
-@sized
 def cholesky(x: TensorLike, /, *, upper: bool = False) -> Tensor:
     """Return the lower triangular L for which `L @ L.conj().mT` is x, or with `upper` that conjugate transpose.
 
@@ -102,7 +100,6 @@ TALL_COMPLETE_QR = lapack_op(
 )
 
 
-@sized
 def qr(x: TensorLike, /, mode: Literal["reduced", "complete", "r"] = "reduced") -> Any:
     """Return `(Q, R)`: orthonormal columns and an upper triangle whose product is x. Mode "r" returns R alone.
 

@@ -8,7 +8,6 @@ import ml_dtypes
 from tiops import _dtypes, _shapes
 from tiops._dispatch.apply import apply, as_tensor
 from tiops._dispatch.inputs import device_of
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.draw import Draw
 from tiops._dispatch.stream import Stream
 from tiops._math.random import philox
@@ -47,7 +46,6 @@ def _population(op: str, x: Any, axis: int, device: str) -> tuple[Tensor | None,
     return items, items.shape[_shapes.parse_axis(op, axis, items.ndim)]
 
 
-@sized
 def permutation(
     x: TensorLike, axis: int = 0, *, device: DeviceLike | None = None, generator: Stream | None = None
 ) -> Tensor:
@@ -91,7 +89,6 @@ def _by_weight(op: str, weights: Tensor, count: int, replace: bool, generator: S
     return sliced(argsort(apply(_ARRIVAL, weights, generator=generator)), {-1: slice(count)})
 
 
-@sized
 def multinomial(
     x: TensorLike, num_samples: int = 1, replacement: bool = False, *, generator: Stream | None = None
 ) -> Tensor:
@@ -116,7 +113,6 @@ def _probabilities(p: Tensor, length: int) -> Tensor:
     return checked("choice", "the probabilities do not sum to 1", abs(weights.sum() - 1) <= slack, weights)
 
 
-@sized
 def choice(
     a: TensorLike,
     shape: ShapeLike | None = None,

@@ -7,7 +7,6 @@ from tiops import _dtypes, _shapes
 from tiops._dispatch import literals, promotion
 from tiops._dispatch.apply import apply
 from tiops._dispatch.inputs import as_input, device_of
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.elementwise import Elementwise
 from tiops._dispatch.op import spec_of
 from tiops._dispatch.stream import Stream
@@ -59,7 +58,6 @@ NORMAL = Elementwise(
 )
 
 
-@sized
 def normal(
     mean: TensorLike = 0.0,
     std: TensorLike = 1.0,
@@ -97,7 +95,6 @@ UNIFORM = Elementwise(
 )
 
 
-@sized
 def uniform(
     low: TensorLike = 0.0,
     high: TensorLike = 1.0,

@@ -8,7 +8,6 @@ import numpy as np
 from tiops import _dtypes, _shapes
 from tiops._dispatch import promotion, stream
 from tiops._dispatch.apply import apply, as_tensor
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.draw import Draw
 from tiops._dispatch.kinds.elementwise import ANY
 from tiops._dispatch.stream import Stream
@@ -127,7 +126,9 @@ RANDINT = Draw(
 )
 
 
-@sized
+_ZERO = np.uint64(0)  # converts what is added to it, even a traced integer
+
+
 def randint(
     low: SupportsIndex = 0,
     high: ShapeLike | None = None,
@@ -152,5 +153,6 @@ def randint(
     least, most = (0, 1) if chosen is _dtypes.bool_ else (np.iinfo(chosen).min, np.iinfo(chosen).max)
     if start < least or stop - 1 > most:
         raise ValueError(f"randint: the range [{start}, {stop}) does not fit {chosen}, which holds [{least}, {most}]")
-    bounds, sizes = map(np.uint64, (start % 2**64, stop - 1 - start)), shape_or_size("randint", shape, size) or ()
+    bounds = _ZERO + start % 2**64, _ZERO + (stop - 1 - start)
+    sizes = shape_or_size("randint", shape, size) or ()
     return apply(RANDINT, *bounds, device=resolve("randint", device), shape=sizes, dtype=chosen, generator=generator)

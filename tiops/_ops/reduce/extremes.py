@@ -7,7 +7,6 @@ import numpy as np
 
 from tiops import _dtypes, _shapes
 from tiops._dispatch.apply import as_tensor
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.reduction import Locating, Reduction, check_not_empty
 from tiops._math.reduce.accumulators import Largest, Smallest
 from tiops._ops.create.conversion import astype
@@ -78,7 +77,6 @@ def amin(x: TensorLike, /, axis: AxisLike = None, *, keepdims: bool = False) -> 
     return min(x, axis, keepdims=keepdims)
 
 
-@sized
 def ptp(x: TensorLike, /, axis: AxisLike = None, *, keepdims: bool = False) -> Tensor:
     """Return the largest element less the smallest, over some axes or all of them. Signed integers may wrap."""
     tensor = as_tensor("ptp", x)
@@ -109,7 +107,6 @@ def _check_ordered(op: str, x: Tensor, axes: Sequence[int]) -> None:
     check_not_empty(op, x.shape, axes)
 
 
-@sized
 def _locate(op: Locating, x: TensorLike, axis: int | None, keepdims: bool) -> Tensor:
     tensor = as_tensor(op.name, x).detach()
     axes = tuple(range(tensor.ndim)) if axis is None else (_shapes.parse_axis(op.name, axis, tensor.ndim),)

@@ -10,7 +10,6 @@ from tiops import _dtypes, _shapes
 from tiops._dispatch import literals, promotion
 from tiops._dispatch.apply import apply, as_tensor
 from tiops._dispatch.inputs import as_input
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.reduction import Reduction
 from tiops._dispatch.kinds.scan import Scan
 from tiops._dispatch.op import spec_of
@@ -146,7 +145,6 @@ def prod(x: TensorLike, /, axis: AxisLike = None, dtype: DTypeLike | None = None
     return reduce_with(PROD, x, axis, dtype, keepdims)
 
 
-@sized
 def _scan(name: str, op: Scan, x: Tensor, axis: int | None, dtype: DTypeLike | None, initial: int | None) -> Tensor:
     if axis is None or not x.ndim:
         x = reshape(x, x.size)
@@ -192,7 +190,6 @@ def cumprod(x: TensorLike, /, axis: int | None = None, dtype: DTypeLike | None =
     return _scan("cumprod", CUMULATIVE_PROD, as_tensor("cumprod", x, dtype), axis, dtype, None)
 
 
-@sized
 def diff(
     x: TensorLike, /, n: int = 1, axis: int = -1, prepend: TensorLike | None = None, append: TensorLike | None = None
 ) -> Tensor:

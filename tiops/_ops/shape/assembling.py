@@ -7,7 +7,6 @@ from typing import Any
 from tiops import _dtypes, _shapes, _trees
 from tiops._dispatch.apply import as_tensor
 from tiops._dispatch.inputs import device_of
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.symbols import Symbol
 from tiops._dtypes import DType, DTypeLike
 from tiops._ops.create.conversion import asarray
@@ -106,13 +105,11 @@ def _split(op: str, x: TensorLike, sections: ShapeLike, axis: int) -> list[Tenso
     return [sliced(tensor, {at: slice(*ends)}) for ends in itertools.pairwise((None, *cuts, None))]
 
 
-@sized
 def split(x: TensorLike, /, indices_or_sections: ShapeLike, axis: int = 0) -> list[Tensor]:
     """Return views of so many equal parts along an axis, or of the parts between some indices."""
     return _split("split", x, indices_or_sections, axis)
 
 
-@sized
 def array_split(x: TensorLike, /, indices_or_sections: ShapeLike, axis: int = 0) -> list[Tensor]:
     """Do as `split`, but where the size does not divide, make the first parts longer by one."""
     return _split("array_split", x, indices_or_sections, axis)

@@ -13,7 +13,6 @@ from tiops._backends.walk import Launch
 from tiops._dispatch import literals
 from tiops._dispatch.apply import apply, as_tensor
 from tiops._dispatch.inputs import device_of
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.array import ArrayOp
 from tiops._dispatch.op import Op, Rule, Signature
 from tiops._ops.create.conversion import asarray, astype
@@ -78,14 +77,14 @@ def as_tensors(op: str, arrays: Iterable[TensorLike], *, apart: bool = False) ->
     ]
 
 
-@sized
 def concat(arrays: Iterable[TensorLike], /, axis: int | None = 0) -> Tensor:
     """Join arrays along an axis that they have, or flattened if it is None. Their dtypes are promoted."""
     tensors = as_tensors("concat", arrays)
     if axis is None:
         tensors, axis = [reshape(tensor, -1) for tensor in tensors], 0
     at = _shapes.parse_axis("concat", axis, tensors[0].ndim)
-    if len({(tensor.ndim, tensor.shape[:at], tensor.shape[at + 1 :]) for tensor in tensors}) > 1:
+    others = [(tensor.ndim, tensor.shape[:at], tensor.shape[at + 1 :]) for tensor in tensors]
+    if others.count(others[0]) < len(others):
         shapes = " and ".join(dict.fromkeys(str(tensor.shape) for tensor in tensors))
         raise ValueError(f"concat: shapes {shapes} differ other than along axis {axis}")
     dtype = _dtypes.promote("concat", [tensor.dtype for tensor in tensors])
@@ -93,17 +92,16 @@ def concat(arrays: Iterable[TensorLike], /, axis: int | None = 0) -> Tensor:
     return apply(_concat_of(len(tensors)), *(astype(x, dtype, copy=False) for x in tensors), axis=at, ends=ends)
 
 
-@sized
 def stack(arrays: Iterable[TensorLike], /, axis: int = 0) -> Tensor:
     """Join arrays of one shape along a new axis."""
     tensors = as_tensors("stack", arrays)
-    if len(shapes := dict.fromkeys(tensor.shape for tensor in tensors)) > 1:
-        raise ValueError(f"stack: the arrays must have one shape, got {' and '.join(map(str, shapes))}")
+    if any(tensor.shape != tensors[0].shape for tensor in tensors):
+        shapes = " and ".join(dict.fromkeys(str(tensor.shape) for tensor in tensors))
+        raise ValueError(f"stack: the arrays must have one shape, got {shapes}")
     at = _shapes.parse_axis("stack", axis, tensors[0].ndim + 1)
     return concat([expand_dims(tensor, at) for tensor in tensors], at)
 
 
-@sized
 def unstack(x: TensorLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """Return a view for each index along an axis, without that axis."""
     tensor = as_tensor("unstack", x)

@@ -10,7 +10,6 @@ from tiops import _dtypes, _shapes
 from tiops._backends.gpu.remap import LONGEST_AXIS, Boundary, Move
 from tiops._dispatch import interpreters
 from tiops._dispatch.apply import apply, as_tensor
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.elementwise import COPY
 from tiops._dispatch.kinds.gather import Remap
 from tiops._dispatch.symbols import Symbol
@@ -44,13 +43,11 @@ _STATISTICS: dict[str, Callable[..., Tensor]] = {
 }
 
 
-@sized
 def broadcast_shapes(*shapes: ShapeLike) -> Shape:
     """Return the shape to which some shapes broadcast."""
     return _shapes.broadcast("broadcast_shapes", [_shapes.parse_shape("broadcast_shapes", shape) for shape in shapes])
 
 
-@sized
 def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
     """Return views of some arrays in the shape to which they all broadcast."""
     tensors = as_tensors("broadcast_arrays", arrays, apart=True) if arrays else []
@@ -58,7 +55,6 @@ def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
     return tuple(broadcast_to(tensor, shape) for tensor in tensors)
 
 
-@sized
 def tile(x: TensorLike, /, reps: ShapeLike) -> Tensor:
     """Return x laid end to end, so many times along each of the last axes. Missing axes are added in front."""
     tensor, counts = as_tensor("tile", x), _shapes.integers("tile", "reps", reps)
@@ -82,7 +78,6 @@ def _total(counts: Tensor | NDArray[Any]) -> int:
     return total
 
 
-@sized
 def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None) -> Tensor:
     """Repeat each element along an axis, or of the flattened x, by one count or by its own.
 
@@ -123,7 +118,6 @@ def _can_remap(x: Tensor, to: Shape) -> bool:
     return is_on_gpu(x) and max(to, default=0) <= LONGEST_AXIS
 
 
-@sized
 def roll(x: TensorLike, /, shift: ShapeLike, axis: AxisLike = None) -> Tensor:
     """Shift elements along some axes, or in C order if there are none. Those that pass the end come back first."""
     tensor = out = as_tensor("roll", x)
@@ -205,7 +199,6 @@ def _remapped(x: Tensor, to: Shape, widths: Sequence[Shape], mode: Mode, values:
     return apply(_PAD, x, to=to, moves=moves, boundary=mode)
 
 
-@sized
 def pad(
     x: TensorLike,
     /,

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 from tiops import _shapes
 from tiops._dispatch.apply import apply, as_tensor
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.elementwise import COPY
 from tiops._dispatch.kinds.view import Embed, View
 from tiops._shapes import AxisLike, Shape, ShapeLike, Strides, parse_axis
@@ -31,7 +30,6 @@ def _reshape_gradient(g: Tensor, shape: Shape) -> Tensor:
 RESHAPE: View = View(name="reshape", restride=_reshaped, gradients={"x": _reshape_gradient})
 
 
-@sized
 def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
     """Return the elements in another shape, in which one size may be -1. It is a view if the strides allow one."""
     tensor, sizes = as_tensor("reshape", x), _shapes.integers("reshape", "shape", shape)
@@ -105,7 +103,6 @@ def broadcast_to(x: TensorLike, /, shape: ShapeLike) -> Tensor:
     return apply(BROADCAST, as_tensor("broadcast_to", x), to=_shapes.parse_shape("broadcast_to", shape))
 
 
-@sized
 def expand_dims(x: TensorLike, /, axis: ShapeLike = 0) -> Tensor:
     """Return a view with new axes of size 1, at these positions of the result."""
     tensor, count = as_tensor("expand_dims", x), len(_shapes.integers("expand_dims", "axis", axis))
@@ -113,7 +110,6 @@ def expand_dims(x: TensorLike, /, axis: ShapeLike = 0) -> Tensor:
     return reshape(tensor, [1 if at in added else next(sizes) for at in range(tensor.ndim + count)])
 
 
-@sized
 def squeeze(x: TensorLike, /, axis: AxisLike = None) -> Tensor:
     """Return a view without some axes of size 1, or without all of them."""
     tensor = as_tensor("squeeze", x)
@@ -151,12 +147,11 @@ def embed(x: Tensor, shape: Shape, view: View, **params: Any) -> Tensor:
     return apply(EMBED, x, to=shape, view=view, arguments=tuple(params.items()))
 
 
-@sized
 def sliced(x: Tensor, slices: dict[int, slice]) -> Tensor:
     """Return a view with some axes, which may be counted from the end, sliced as in Python."""
     chosen = {axis % x.ndim: part for axis, part in slices.items()}
-    ranges = (range(size)[chosen.get(axis, slice(None))] for axis, size in enumerate(x.shape))
-    return apply(SLICE, x, spans=tuple((part.start, part.step, len(part)) for part in ranges))
+    spans = (_shapes.span(chosen.get(axis, slice(None)), size) for axis, size in enumerate(x.shape))
+    return apply(SLICE, x, spans=tuple(spans))
 
 
 def flip(x: TensorLike, /, axis: AxisLike = None) -> Tensor:

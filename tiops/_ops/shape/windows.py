@@ -2,7 +2,6 @@
 
 from tiops import _shapes
 from tiops._dispatch.apply import apply, as_tensor
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.view import View
 from tiops._ops.shape.repeating import pad
 from tiops._ops.shape.views import moveaxis, sliced
@@ -27,7 +26,6 @@ def _overlapped(g: Tensor, shape: Shape, axis: int, width: int) -> Tensor:
 WINDOWS = View(name="sliding_window_view", restride=_windowed, read_only=True, gradients={"x": _overlapped})
 
 
-@sized
 def sliding_window_view(x: TensorLike, window_shape: ShapeLike, axis: AxisLike = None) -> Tensor:
     """Return a read-only view of every window of a shape along some axes, or all. The window's axes come last."""
     name = WINDOWS.name

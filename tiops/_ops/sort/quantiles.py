@@ -8,7 +8,6 @@ import numpy as np
 from tiops import _dtypes, _shapes
 from tiops._dispatch import promotion
 from tiops._dispatch.apply import as_tensor
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.reduction import reduced_shape
 from tiops._dispatch.symbols import Symbol
 from tiops._dtypes import DType
@@ -75,7 +74,6 @@ def _median(op: str, x: TensorLike, axis: AxisLike, keepdims: bool, *, skip_nans
     return reshape((result if skip_nans else _unless_nan(rows, result)).astype(dtype, copy=False), shape)
 
 
-@sized
 def median(x: TensorLike, /, axis: AxisLike = None, *, keepdims: bool = False) -> Tensor:
     """Return the middle element over some axes, or all of them, or the mean of the middle two.
 
@@ -84,7 +82,6 @@ def median(x: TensorLike, /, axis: AxisLike = None, *, keepdims: bool = False) -
     return _median("median", x, axis, keepdims, skip_nans=False)
 
 
-@sized
 def nanmedian(x: TensorLike, /, axis: AxisLike = None, *, keepdims: bool = False) -> Tensor:
     """Return the median of the elements that are not NaN, or NaN if there are none."""
     return _median("nanmedian", x, axis, keepdims, skip_nans=True)
@@ -137,7 +134,6 @@ def _quantile(
     return reshape(result.astype(dtype, copy=False).mT, shares.shape + shape)
 
 
-@sized
 def quantile(
     x: TensorLike, /, q: TensorLike, axis: AxisLike = None, *, method: Method = "linear", keepdims: bool = False
 ) -> Tensor:
@@ -149,7 +145,6 @@ def quantile(
     return _quantile("quantile", x, q, axis, method, keepdims, skip_nans=False)
 
 
-@sized
 def nanquantile(
     x: TensorLike, /, q: TensorLike, axis: AxisLike = None, *, method: Method = "linear", keepdims: bool = False
 ) -> Tensor:

@@ -13,7 +13,6 @@ from tiops._backends.walk import Launch, Operand
 from tiops._dispatch import literals, promotion
 from tiops._dispatch.apply import apply, as_tensor
 from tiops._dispatch.inputs import as_input, device_of
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.array import ArrayOp
 from tiops._dispatch.op import Signature
 from tiops._dispatch.symbols import example_of
@@ -86,7 +85,6 @@ def search(row: Tensor, values: Tensor, *, right: bool) -> Tensor:
     return where(after, apply(SEARCH, row, near, right=True), apply(SEARCH, row, near, right=False))
 
 
-@sized
 def searchsorted(
     x1: TensorLike, x2: TensorLike, /, side: Literal["left", "right"] = "left", sorter: TensorLike | None = None
 ) -> Tensor:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from tiops import _dtypes, _shapes
 from tiops._dispatch.apply import apply_all, as_tensor
-from tiops._dispatch.interpreters import sized
 from tiops._ops.create.filled import full, ones, zeros
 from tiops._ops.elementwise.comparison import equal
 from tiops._ops.elementwise.floating import isnan
@@ -139,7 +138,6 @@ def unique(
     return (values, *more) if more else values
 
 
-@sized
 def isin(x1: TensorLike, x2: TensorLike | set[Any], /, assume_unique: bool = False, invert: bool = False) -> Tensor:
     """Return whether each element of x1 equals some element of x2, or, with `invert`, none. NaN equals nothing."""
     members: Any = list(x2) if isinstance(x2, set | frozenset) else x2

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from tiops import _dtypes, _shapes
 from tiops._dispatch.apply import apply, apply_all
-from tiops._dispatch.interpreters import sized
 from tiops._ops.index.gather_scatter import scatter_add
 from tiops._ops.index.positions import locate_along
 from tiops._ops.sort.argsort import Sort, along_last, check_kind, swap_last
@@ -50,7 +49,6 @@ class TopK(NamedTuple):
     indices: Tensor
 
 
-@sized
 def topk(
     x: TensorLike, /, k: int, axis: int = -1, largest: bool = True, sorted: bool = True, *, dim: int | None = None
 ) -> TopK:

@@ -11,7 +11,6 @@ from tiops import _dtypes
 from tiops._dispatch import literals, promotion
 from tiops._dispatch.apply import apply
 from tiops._dispatch.inputs import as_input, device_of
-from tiops._dispatch.interpreters import sized
 from tiops._dispatch.kinds.elementwise import FULL, Elementwise, identity
 from tiops._dispatch.op import check_call, spec_of
 from tiops._dtypes import DType, float64
@@ -50,7 +49,6 @@ def _share_below(a: Tensor, b: Tensor, part: Any, rest: Any) -> Tensor:
     return apply(BETAINC_FROM_EITHER_END, flipped, a, b, where(flipped, rest, part) / (part + rest))
 
 
-@sized
 def betaincc(a: TensorLike, b: TensorLike, x: TensorLike) -> Tensor:
     """Return `1 - betainc(a, b, x)` without cancellation, with that function's float64 bounds and limits."""
     (p, q, z), dtype = _in_float64("betaincc", a, b, x)
@@ -58,7 +56,6 @@ def betaincc(a: TensorLike, b: TensorLike, x: TensorLike) -> Tensor:
     return astype(apply(BETAINC_FROM_EITHER_END, flipped, q, p, z), dtype, copy=False)
 
 
-@sized
 def chdtr(v: TensorLike, x: TensorLike) -> Tensor:
     """Return the mass below x of a chi-square distribution with `v` degrees of freedom.
 
@@ -68,7 +65,6 @@ def chdtr(v: TensorLike, x: TensorLike) -> Tensor:
     return astype(gammainc(freedom * 0.5, z * 0.5), dtype, copy=False)
 
 
-@sized
 def chdtrc(v: TensorLike, x: TensorLike) -> Tensor:
     """Return `1 - chdtr(v, x)` without cancellation."""
     (freedom, z), dtype = _in_float64("chdtrc", v, x)
@@ -82,7 +78,6 @@ def _f_tail(op: str, dfn: TensorLike, dfd: TensorLike, x: TensorLike, *, upper: 
     return astype(where((top > 0) & (bottom > 0) & (z >= 0), tail, math.nan), dtype, copy=False)
 
 
-@sized
 def fdtr(dfn: TensorLike, dfd: TensorLike, x: TensorLike) -> Tensor:
     """Return the mass below x of an F distribution with `dfn` and `dfd` degrees of freedom.
 
@@ -93,7 +88,6 @@ def fdtr(dfn: TensorLike, dfd: TensorLike, x: TensorLike) -> Tensor:
     return _f_tail("fdtr", dfn, dfd, x, upper=False)
 
 
-@sized
 def fdtrc(dfn: TensorLike, dfd: TensorLike, x: TensorLike) -> Tensor:
     """Return `1 - fdtr(dfn, dfd, x)` without cancellation."""
     return _f_tail("fdtrc", dfn, dfd, x, upper=True)
@@ -115,7 +109,6 @@ def _no_gradient_in_df(g: Tensor) -> Tensor:
 _as_stdtr = differentiated_as("stdtr", df=_no_gradient_in_df, t=_t_gradient)
 
 
-@sized
 def stdtr(df: TensorLike, t: TensorLike) -> Tensor:
     """Return the mass below t of Student's t distribution with `df` degrees of freedom.
 

@@ -7,6 +7,7 @@ from typing import Any
 from tiops._dispatch import interpreters
 from tiops._dispatch.apply import apply
 from tiops._dispatch.inputs import from_array
+from tiops._dispatch.interpreters import overridable
 from tiops._dispatch.kinds.elementwise import COPY
 from tiops._dispatch.symbols import Symbol, example_of
 from tiops._errors import GradientError, TraceError
@@ -52,12 +53,12 @@ def backward(root: Tensor, grad: TensorLike | None, *, retain_graph: bool) -> No
 
 
 def gradient_of(leaf: Tensor) -> Tensor | None:
-    if interpreters.is_tracing() and not isinstance(interpreters.evaluator(), interpreters.Lister):
+    if interpreters.evaluator().is_cached:
         raise TraceError("grad: a traced function would keep the first `.grad` that it read; pass it as an argument")
     return leaf._grad
 
 
-@interpreters.sized
+@overridable
 def like(op: str, what: str, given: Any, model: Tensor) -> Tensor:
     """Return a gradient or a tangent that a caller gave for a tensor, in that tensor's dtype."""
     if model.dtype.kind != "c" and host.is_complex(op, example_of(given)):
@@ -68,7 +69,7 @@ def like(op: str, what: str, given: Any, model: Tensor) -> Tensor:
         given = from_array(op, host.as_array(op, given, model.dtype), model._layout.device, copy=True)
     if given.shape != model.shape:
         raise ValueError(f"{op}: {what} has shape {given.shape}, but the tensor has {model.shape}")
-    if given.device != model.device and not interpreters.only_device():
+    if given.device != model.device and not interpreters.evaluator().device:
         raise ValueError(f"{op}: {what} is on '{given.device}', but the tensor is on '{model.device}'")
     return astype(given, model.dtype, copy=False)
 
@@ -92,6 +93,7 @@ def origins(results: Iterable[Any], since: int) -> set[Source]:
     return {source for source in sources if not isinstance(source, TapeNode) or source.number <= since}
 
 
+@overridable
 def pull_back(
     seeds: Sequence[tuple[Source, Tensor]], targets: Sequence[Source], since: int = -1
 ) -> list[Tensor | None]:
@@ -99,8 +101,6 @@ def pull_back(
 
     While recording is on, the gradients are on the tape in their turn.
     """
-    if isinstance(tracer := interpreters.evaluator(), interpreters.Lister):
-        return tracer.pull_back(seeds, targets)
     useful: set[Source] = set(targets)
     nodes = []
     for node in reversed(behind((source for source, _ in seeds), since)):

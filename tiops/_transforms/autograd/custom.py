@@ -13,7 +13,7 @@ import numpy as np
 from tiops import _dtypes, _trees
 from tiops._dispatch import interpreters
 from tiops._dispatch.apply import apply
-from tiops._dispatch.interpreters import is_recording
+from tiops._dispatch.interpreters import is_recording, overridable
 from tiops._dispatch.kinds.view import ALIAS
 from tiops._errors import GradientError
 from tiops._ops.create.conversion import asarray
@@ -34,7 +34,7 @@ _in_forward: ContextVar[tuple["custom_vjp", ...]] = ContextVar("whose forward ru
 def _kept(leaf: Any) -> Any:
     if not isinstance(leaf, Tensor):
         return leaf.copy() if is_array(leaf) and hasattr(leaf, "copy") else leaf  # its owner may change it
-    if interpreters.is_tracing() and not isinstance(tracer := interpreters.evaluator(), interpreters.Lister):
+    if (tracer := interpreters.evaluator()).is_cached:
         leaf = tracer.lift("custom_vjp", leaf)  # so that each run saves one from outside too
     return Saved.of(leaf)
 
@@ -129,8 +129,6 @@ class custom_vjp:
             result, residuals, is_cut = self._forward(arguments)
         if not origins(_trees.flatten(result)[0], since) <= origins(leaves, since):
             raise GradientError(f"{self._name}: it closes over a tensor that needs a gradient; make that an argument")
-        if isinstance(tracer := interpreters.evaluator(), interpreters.Lister):
-            return tracer.defer(self._name, self._attach, (arguments, result, residuals, postponed, is_cut), {})
         return self._attach(arguments, result, residuals, postponed, is_cut)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -151,6 +149,7 @@ class custom_vjp:
         is_variadic = _most_positional(self._signature) == sys.maxsize
         return bound.args if is_variadic else bound.args[: max(needed, self._rule_takes)]
 
+    @overridable
     def _attach(self, arguments: Sequence[Any], result: Any, residuals: Any, postponed: bool, is_cut: bool) -> Any:
         """Return a result on the tape, with the backward rule as its way to the arguments."""
         assert self._rules is not None
@@ -200,7 +199,7 @@ class custom_vjp:
         device, dtype, shape, _ = edge.layout
         tensor = gradient if isinstance(gradient, Tensor) else asarray(gradient, dtype, device=device)
         if not broadcasts_to(shape, tensor.shape) or (
-            tensor._layout.device != device and not interpreters.only_device()
+            tensor._layout.device != device and not interpreters.evaluator().device
         ):
             raise ValueError(
                 f"{self._name}: the backward rule gave a gradient of shape {tensor.shape} on '{tensor.device}' "

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes, _trees
-from tiops._dispatch import interpreters, literals
+from tiops._dispatch import literals
 from tiops._dispatch.apply import apply, as_tensor
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.interpreters import is_recording
@@ -17,6 +17,7 @@ from tiops._dispatch.kinds.view import ALIAS
 from tiops._dispatch.symbols import Symbol
 from tiops._ops.create.conversion import asarray
 from tiops._ops.create.filled import ones, zeros
+from tiops._shapes import is_known
 from tiops._tensor import host
 from tiops._tensor.foreign import is_array
 from tiops._tensor.tensor import Tensor
@@ -125,7 +126,7 @@ def _is_given(item: object) -> bool:
 
 def _is_dense(tensor: Tensor) -> bool:
     layout = tensor._layout
-    return not isinstance(interpreters.evaluator(), interpreters.Lister) and layout == layout.dense(*layout[:3])
+    return is_known(layout.shape) and layout == layout.dense(*layout[:3])
 
 
 def _filled(structure: Any, models: Sequence[Tensor | None], found: Sequence[Tensor | None], given: Any) -> Any:

@@ -17,7 +17,7 @@ from tiops._transforms.autograd import escapes
 
 def _is_differentiated(x: Tensor) -> bool:
     """A jitted function's trace serves `grad` and `backward` alike, so there any gradient counts."""
-    is_jitted = isinstance(x._buffer, Placeholder) and not isinstance(interpreters.evaluator(), interpreters.Lister)
+    is_jitted = isinstance(x._buffer, Placeholder) and interpreters.evaluator().is_cached
     return escapes.would_lose(x, on_tape=is_jitted)
 
 

@@ -139,7 +139,6 @@ class Tape(Interpreter):
                     values[name] = _Kept(Saved.of(result), result.dtype)
                 result._node = node.source(name, result)
                 result._tracked = result._node is not None
-        interpreters.evaluator().record(call, signature, results)
 
 
 TAPE = interpreters.initial[-1] = Tape()

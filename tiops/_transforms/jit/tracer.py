@@ -34,6 +34,8 @@ def var_of(item: Input) -> Var:
 class GraphTracer(Evaluator):
     """Only the inputs and effects are listed here. A node is reached from the tensors that it gave."""
 
+    is_cached = True
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.effects: list[tuple[Callable[[], Any], Symbol]] = []

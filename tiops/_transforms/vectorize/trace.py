@@ -15,7 +15,7 @@ from tiops._compiler.graph import Graph
 from tiops._dispatch import interpreters
 from tiops._dispatch.apply import apply
 from tiops._dispatch.inputs import as_input
-from tiops._dispatch.interpreters import is_recording
+from tiops._dispatch.interpreters import is_recording, overridable
 from tiops._dispatch.kinds.elementwise import ANY, identity
 from tiops._dispatch.op import Rule, spec_of
 from tiops._dtypes import DType, Weak
@@ -69,6 +69,14 @@ class Constants(Recent[Hashable, set[Literal]]):
         super().__init__(MOST_TRACES)
 
 
+@overridable
+def behind_callee(name: str, callee: interpreters.Captures, values: Sequence[Any]) -> Sequence[Any]:
+    """Return values behind a node of the tape that holds a callee."""
+    edges = [Edge.to(at, x) for at, x in enumerate(values) if isinstance(x, Tensor) and x._tracked]
+    vjp_node, tracked = VjpNode(name, edges, partial(_pass_on, callee)), {edge.input for edge in edges}
+    return [vjp_node.output(at, x) if at in tracked else x for at, x in enumerate(values)]
+
+
 class Trace:
     """An op for each result. Its inputs are the arguments, and then the Python numbers that its kernel needs."""
 
@@ -112,7 +120,6 @@ class Trace:
         self._recipe = Graph(tracer.arguments, [recipe.outputs[0] for recipe, _ in numbers])
         self._bodies = [_first_equal(Graph(inputs, [result])) for result in results]
         self._callees: WeakValues[int, interpreters.Captures] = WeakValues()  # of its calls that are on the tape
-        self._listed: interpreters.Captures | None = None
         dtypes = tuple(var.dtype for var in inputs)
         ops = [self._op(position, dtypes, result.dtype) for position, result in enumerate(results)]
 
@@ -124,20 +131,12 @@ class Trace:
     def __call__(self, function: Callable[..., Any], objects: Sequence[Any], values: Sequence[Any]) -> Any:
         for value in values:
             if isinstance(value, Tensor) and value._tracked and is_recording():
-                values = self._held(interpreters.Captures(function, *objects), values)
+                callee = interpreters.Captures(function, *objects)
+                self._callees.add(id(callee), callee)
+                values = behind_callee(self._name, callee, values)
                 break
         numbers = evaluate(self._recipe, values) if self._recipe.outputs else ()
         return _trees.unflatten(self._structure, self._apply(*values, *numbers))
-
-    def _held(self, callee: interpreters.Captures, values: Sequence[Any]) -> Sequence[Any]:
-        """Return the values behind a node of the tape that holds the callee."""
-        self._callees.add(id(callee), callee)
-        if isinstance(interpreters.evaluator(), interpreters.Lister):  # a Program makes its tape anew at each run
-            self._listed = callee
-            return values
-        edges = [Edge.to(at, x) for at, x in enumerate(values) if isinstance(x, Tensor) and x._tracked]
-        vjp_node, tracked = VjpNode(self._name, edges, partial(_pass_on, callee)), {edge.input for edge in edges}
-        return [vjp_node.output(at, x) if at in tracked else x for at, x in enumerate(values)]
 
     def _op(self, position: int, dtypes: tuple[DType, ...], dtype: DType) -> Traced:
         names = tuple(f"argument_{slot}" for slot in range(len(dtypes)))

@@ -121,6 +121,8 @@ def _as_element(tensor: Tensor) -> Tensor:
 class ScalarTracer(Evaluator):
     """Its tensors are all 0-d, and claim to be on the default device. What it records can run on any."""
 
+    is_cached = True
+
     def __init__(self, name: str, types: Sequence[DType | Weak], fixed: Container[Literal] | None) -> None:
         """Only the `fixed` constants are built into the kernel, if they are given. The others are its arguments."""
         self.name = name

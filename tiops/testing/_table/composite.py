@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tiops import special
-from tiops._composite.differences import gradient
+from tiops import gradient, special
 from tiops._dtypes import bfloat16, float32, float64, int16, uint8
 from tiops._ops.random import references
 from tiops._ops.random.sampling import seed

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
+import tiops
 from tiops import _dtypes
-from tiops._ops.index import put, take
-from tiops._ops.shape import views
 from tiops._tensor.tensor import Tensor
 from tiops.testing._row import ANYWHERE, Row
 
@@ -23,16 +22,16 @@ def _assigned(x: Any, y: Any) -> Any:
 
 
 def _weighted(weights: Tensor) -> Tensor:
-    return put.bincount(_BINS, weights.ravel()[: _BINS.size], minlength=5)
+    return tiops.bincount(_BINS, weights.ravel()[: _BINS.size], minlength=5)
 
 
 ROWS = [
-    Row.moving("copy", np.copy, views.copy),
-    Row.moving("take", lambda x: np.take(x, _REPEATS, 1), lambda x: take.take(x, _REPEATS, 1)),
+    Row.moving("copy", np.copy, tiops.copy),
+    Row.moving("take", lambda x: np.take(x, _REPEATS, 1), lambda x: tiops.take(x, _REPEATS, 1)),
     Row.moving("take:index", lambda x: x[1, ::-1, _REPEATS], lambda x: x[1, ::-1, _REPEATS]),
     Row.moving("take:assign", _assigned, _assigned, (ANYWHERE,) * 2),
     Row.moving(
-        "take_along_axis", lambda x: np.take_along_axis(x, _ALONG, 1), lambda x: take.take_along_axis(x, _ALONG, 1)
+        "take_along_axis", lambda x: np.take_along_axis(x, _ALONG, 1), lambda x: tiops.take_along_axis(x, _ALONG, 1)
     ),
     Row(
         "bincount",

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+import tiops
 from tiops import _dtypes
-from tiops._ops import paddle
 from tiops._ops.random import references
 from tiops._ops.special.references import scipy_special
 from tiops.random import Generator
@@ -40,7 +40,7 @@ def _as_numpy(low: Any, high: Any) -> Any:
 
 
 def _as_paddle(low: Any, high: Any) -> Any:
-    return paddle.uniform(low.shape, None, low, high, generator=Generator(_SEED))
+    return tiops.uniform(low.shape, None, low, high, generator=Generator(_SEED))
 
 
 def _between(name: str, call: Any, **options: Any) -> Row:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from tiops._ops.shape import joining, views
+import tiops
 from tiops.testing._row import ANYWHERE, Row
 
 
 def _view(name: str, *arguments: Any) -> Row:
-    reference, function = getattr(np, name), getattr(views, name)
+    reference, function = getattr(np, name), getattr(tiops, name)
     return Row.moving(name, lambda x: reference(x, *arguments), lambda x: function(x, *arguments), runs="view")
 
 
@@ -26,10 +26,10 @@ ROWS = [
     Row.moving(
         "broadcast_to",
         lambda x: np.broadcast_to(x, (2, *x.shape)),
-        lambda x: views.broadcast_to(x, (2, *x.shape)),
+        lambda x: tiops.broadcast_to(x, (2, *x.shape)),
         runs="view",
     ),
-    Row.moving("unstack", lambda x: x[..., 1], lambda x: joining.unstack(x, axis=-1)[1], runs="view"),
-    Row.moving("concat", lambda *xs: np.concatenate(xs, 1), lambda *xs: joining.concat(xs, 1), (ANYWHERE,) * 2),
-    Row.moving("stack", lambda *xs: np.stack(xs, -2), lambda *xs: joining.stack(xs, -2), (ANYWHERE,) * 2),
+    Row.moving("unstack", lambda x: x[..., 1], lambda x: tiops.unstack(x, axis=-1)[1], runs="view"),
+    Row.moving("concat", lambda *xs: np.concatenate(xs, 1), lambda *xs: tiops.concat(xs, 1), (ANYWHERE,) * 2),
+    Row.moving("stack", lambda *xs: np.stack(xs, -2), lambda *xs: tiops.stack(xs, -2), (ANYWHERE,) * 2),
 ]

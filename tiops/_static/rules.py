@@ -1,0 +1,55 @@
+"""Shape rules for the few functions that hand a size to NumPy, by name.
+
+A rule takes the function and its arguments. Its result needs only the right shape, dtype and place on the tape.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tiops._dispatch.symbols import example_of
+from tiops._ops.create.filled import zeros
+from tiops._ops.create.ranges import range_length
+from tiops._ops.shape.repeating import tile
+from tiops._ops.shape.views import copy, sliced
+from tiops._shapes import parse_axis, resized, span
+from tiops._static.sizes import Size, free_in, unknown_integer
+
+
+def _arange(arange: Any, /, start: Any = None, stop: Any = None, step: Any = 1, *more: Any, **options: Any) -> Any:
+    start, stop = (None, start) if stop is None else (start, stop)
+    given = 0 if start is None else start, stop, 1 if step is None else step
+    if Size not in map(type, given):
+        return arange(*given, *more, **options)
+    empty = arange(example_of(given[0]) * 0, example_of(stop) * 0, example_of(given[2]), *more, **options)
+    return zeros(range_length(*(x.item() if hasattr(x, "item") else x for x in given)), empty.dtype)
+
+
+def _repeat(repeat: Any, /, x: Any = None, repeats: Any = None, axis: Any = None, *, a: Any = None) -> Any:
+    a = x if a is None else a  # NumPy's name for it
+    if not free_in(repeats):
+        return repeat(a, repeats, axis)
+    once = repeat(a, 1, axis)
+    return tile(once, resized((1,) * once.ndim, (axis or 0) % once.ndim, repeats))
+
+
+def _delete(delete: Any, /, arr: Any, obj: Any, axis: Any = None) -> Any:
+    x = arr.ravel() if axis is None else arr
+    size = x.shape[at := parse_axis("delete", axis or 0, x.ndim)]
+    if isinstance(obj, slice):
+        return copy(sliced(x, {at: slice(span(obj, size)[2], None)}))
+    if type(size) is int and type(obj) is not Size:
+        return delete(arr, obj, axis)
+    # Two indices may name one element, since the negative count from the end.
+    removed = 1 if type(obj) is Size or np.ndim(obj) == 0 else unknown_integer()
+    return copy(sliced(x, {at: slice(removed, None)}))
+
+
+_RULES: dict[str, Callable[..., Any]] = {"arange": _arange, "repeat": _repeat, "delete": _delete}
+
+
+def ruled(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return what gives the shapes of a function's results: its rule, or else the function itself."""
+    return partial(_RULES[name], function) if name in _RULES else function
