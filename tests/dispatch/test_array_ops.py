@@ -23,3 +23,9 @@ def test_a_chain_of_them_makes_one_tensor(columns, monkeypatch):
     made.clear()
     np.testing.assert_array_equal(function(*inputs).numpy(), chain(np, x, at))
     assert len(made) == 1
+
+
+def test_a_kernel_reads_the_real_part_of_a_view_of_one():
+    x = np.arange(4).reshape(2, 2) * np.complex64(1 + 2j)
+    found = tiops.jit(lambda x: tiops.diagonal(x @ x).real * 2)(tiops.to_tensor(x))
+    np.testing.assert_array_equal(found.numpy(), np.diagonal(x @ x).real * 2)

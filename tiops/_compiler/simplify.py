@@ -31,7 +31,7 @@ def simplified(graph: Graph) -> Graph:
         op = var.node.op
         if not isinstance(op, Alias) or op.pointwise is None:
             return var
-        return shared(densely(op.pointwise, var.node.inputs[0], var)).result
+        return shared(densely(op.pointwise, window(var.node.inputs[0]), var)).result
 
     windows: dict[Var, Var] = {}
 
