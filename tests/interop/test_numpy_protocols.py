@@ -159,7 +159,7 @@ ON_HOST = listed(
     np.subtract.reduce(x); np.add.reduceat(v, [0, 2]); np.quantile(x, 0.3, method='hazen'); np.lexsort((k, v))
     np.pad(x, 1, 'reflect', reflect_type='odd'); np.max(z); sp.erf(z); sp.jv(1, x); np.where(m, 'a', 'b')
     np.zeros_like(x, dtype=object); np.concatenate([k, np.array(['a'])]); np.sum(x, 0, out=np.zeros(4))
-    np.exp(x, out=np.zeros((3, 4))); np.apply_along_axis(np.sum, 0, x); np.trim_zeros(k)
+    np.exp(x, out=np.zeros((3, 4))); np.apply_along_axis(np.sum, 0, x); np.trim_zeros(i)
     np.percentile(x, 5, method='weibull', overwrite_input=True); np.mean(i, dtype=int); np.full(2, 'a', like=x)
     np.broadcast_arrays(v, None); np.add(x, y, order='F'); np.linspace(v[0], 2, 3, retstep=True)
     np.timedelta64(2, 's') * k
