@@ -94,11 +94,11 @@ def test_short_rows_share_a_group():
         pytest.param(tiops.sort, (512, 768), 1, id="sort"),
         pytest.param(tiops.argsort, (512, 768), 1, id="argsort"),
         pytest.param(tiops.jit(tiops.sort), (5, 768), 1, id="jit"),
-        pytest.param(lambda x: tiops.vjp(tiops.sort, x), (5, 768), 2, id="on the tape"),
+        pytest.param(lambda x: tiops.vjp(tiops.sort, x), (5, 768), 1, id="on the tape"),
         pytest.param(lambda x: tiops.sort(x, 0), (768, 5), 2, id="columns"),
         pytest.param(tiops.sort, (8 * TILE,), 4, id="long"),
-        pytest.param(lambda x: tiops.topk(x, 5), (512, 768), 2, id="topk"),
-        pytest.param(lambda x: tiops.topk(x, 50), (50_000,), 3, id="long topk"),
+        pytest.param(lambda x: tiops.topk(x, 5), (512, 768), 1, id="topk"),
+        pytest.param(lambda x: tiops.topk(x, 50), (50_000,), 2, id="long topk"),
     ],
 )
 def test_launches(work, shape, launches):

@@ -1,5 +1,8 @@
 """An op with several results, under every interpreter. Its derivatives are those of sin and cos."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -94,3 +97,16 @@ def test_a_result_that_the_rule_reads_must_not_change():
         cosine[0] = 0
     with pytest.raises(tiops.GradientError, match="`cosine` of sincos was changed"):
         sine.sum().backward()
+
+
+def test_each_result_is_freed_by_its_own_backward():
+    leaf = to_tensor(X, stop_gradient=False)
+    sine, _, cosine = sincos(leaf)
+    sine.sum().backward()
+    cosine.sum().backward()
+    close(leaf.grad, np.cos(X) - np.sin(X))
+    with pytest.raises(tiops.GradientError, match="freed this graph at sincos"):
+        sine.sum().backward()
+    reference, leaf = weakref.ref(leaf), None
+    gc.collect()
+    assert reference() is None

@@ -48,8 +48,9 @@ class _OpNode(TapeNode):
         return (value.saved.tensor for value in self.values.values() if isinstance(value, _Kept))
 
     def free(self) -> None:
-        super().free()
-        self.values = {}
+        if not self.op.outputs:  # or else each result's own node is freed, and the last of those lets go of this
+            super().free()
+            self.values = {}
 
     def _run_rule(self, edge: Edge, g: Any, siblings: Siblings) -> Tensor:
         rule = self.op.gradients.get(edge.input)
