@@ -5,7 +5,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import SupportsIndex, TypeAlias
 
-from tiops._errors import AxisError
+from tiops._errors import AxisError, TraceError
 
 Shape: TypeAlias = tuple[int, ...]
 Strides: TypeAlias = tuple[int, ...]
@@ -97,17 +97,27 @@ def resized(shape: Shape, axis: int, size: int) -> Shape:
     return *shape[:axis], size, *shape[axis + 1 :]
 
 
-def span(part: slice, size: int) -> tuple[int, int, int]:
+def span(op: str, part: slice, size: int) -> tuple[int, int, int]:
     """Return the first index, the step and the count of what a slice takes from an axis."""
     start, stop, step = part.start, part.stop, part.step
-    if type(size) is int and type(start) in _PLAIN and type(stop) in _PLAIN and type(step) in _PLAIN:
+    if (
+        type(size) is int
+        and type(start) in _PLAIN
+        and type(stop) in _PLAIN
+        and (step is None or (type(step) is int and step))
+    ):
         chosen = range(size)[part]
         return chosen.start, chosen.step, len(chosen)
     # A traced integer has arithmetic, but no value.
-    start, stop, step = (n if n is None or n.__class__ is int else operator.index(n) for n in (start, stop, step))
+    try:
+        start, stop, step = (n if n is None or n.__class__ is int else operator.index(n) for n in (start, stop, step))
+    except TraceError as error:
+        raise TraceError(f"{op}: {error}") from None
+    except TypeError:
+        raise TypeError(f"{op}: slice indices must be integers or None or have an __index__ method") from None
     step = 1 if step is None else step
     if step == 0:
-        raise ValueError("slice step cannot be zero")
+        raise ValueError(f"{op}: slice step cannot be zero")
     low, high = (0, size) if step > 0 else (-1, size - 1)
     start, stop = (
         default if end is None else max(end + size, low) if end < 0 else min(end, high)

@@ -69,4 +69,4 @@ def test_a_slice_of_a_traced_size_takes_what_pythons_does():
     ends = [None, *range(-5, 6)]
     for size, *parts in itertools.product(range(5), ends, ends, [None, -3, -2, -1, 1, 2, 3]):
         chosen = range(size)[slice(*parts)]
-        assert _shapes.span(slice(*parts), Traced(size)) == (chosen.start, chosen.step, len(chosen))
+        assert _shapes.span("index", slice(*parts), Traced(size)) == (chosen.start, chosen.step, len(chosen))

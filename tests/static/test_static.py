@@ -304,7 +304,9 @@ def _reshaped(shape, strides, to):
 
 
 _RESHAPE = View(name="reshape", restride=_reshaped)
-_HEAD = View(name="head", restride=lambda shape, strides, rows: ((span(rows, shape[0])[2], *shape[1:]), strides))
+_HEAD = View(
+    name="head", restride=lambda shape, strides, rows: ((span("head", rows, shape[0])[2], *shape[1:]), strides)
+)
 
 
 def test_free_sizes_are_numbers_at_run_time():

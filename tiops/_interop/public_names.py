@@ -17,13 +17,26 @@ from tiops._tensor.tensor import Tensor
 _NAMESPACES = (*_errors.NAMESPACES, "tiops.static", "tiops.dygraph", "tiops.lib.stride_tricks", "tiops.testing")
 
 _ARRAY_FUNCTIONS = ("tiops._ops.", "tiops._composite.", "tiops.fft.", "tiops.linalg.")
-# These hand their arguments to an op without reading a size, and are too quick to pay for a wrapper.
+# Families and functions in `_ops` that read no size, and are too quick to pay for a wrapper.
 _OP_BY_OP = tuple(
-    f"tiops._ops.{start}"
-    for start in (
-        *("elementwise.", "nn.", "linalg.matmul.", "reduce.sums.", "reduce.extremes.m", "inspection."),
-        *("create.conversion.", "create.filled.", "create.scalars."),
-        *(f"special.{name}." for name in ("bessel", "error_function", "gamma", "incomplete", "information")),
+    f"tiops._ops.{path}."
+    for path in (
+        *(
+            "elementwise",
+            "nn",
+            "linalg.matmul",
+            "reduce.sums",
+            "reduce.scans.prod",
+            "inspection",
+            "memory",
+            "profiling",
+        ),
+        *(f"create.{name}" for name in ("conversion", "filled", "scalars")),
+        *(f"special.{name}" for name in ("bessel", "error_function", "gamma", "incomplete", "information")),
+        *(f"reduce.extremes.{name}" for name in ("max", "min", "amax", "amin", "all", "any", "count_nonzero")),
+        *(f"random.sampling.{name}" for name in ("rand", "randn", "seed")),
+        *(f"shape.views.{name}" for name in ("permute_dims", "moveaxis", "swapaxes", "matrix_transpose")),
+        *(f"shape.views.{name}" for name in ("broadcast_to", "copy")),
     )
 )
 
@@ -77,7 +90,7 @@ def _is_private(value: object) -> bool:
 
 
 def _is_array_function(value: object) -> bool:
-    path = f"{value.__module__}.{value.__name__}" if isinstance(value, FunctionType) else ""
+    path = f"{value.__module__}.{value.__name__}." if isinstance(value, FunctionType) else ""
     return path.startswith(_ARRAY_FUNCTIONS) and not path.startswith(_OP_BY_OP)
 
 

@@ -1,4 +1,4 @@
-"""Shape rules for the few functions that hand a size to NumPy, by name.
+"""Shape rules for the functions that hand a size to NumPy or loop over one, by name.
 
 A rule takes the function and its arguments. Its result needs only the right shape, dtype and place on the tape.
 """
@@ -39,7 +39,7 @@ def _delete(delete: Any, /, arr: Any, obj: Any, axis: Any = None) -> Any:
     x = arr.ravel() if axis is None else arr
     size = x.shape[at := parse_axis("delete", axis or 0, x.ndim)]
     if isinstance(obj, slice):
-        return copy(sliced(x, {at: slice(span(obj, size)[2], None)}))
+        return copy(sliced(x, {at: slice(span("delete", obj, size)[2], None)}))
     if type(size) is int and type(obj) is not Size:
         return delete(arr, obj, axis)
     # Two indices may name one element, since the negative count from the end.
@@ -47,7 +47,41 @@ def _delete(delete: Any, /, arr: Any, obj: Any, axis: Any = None) -> Any:
     return copy(sliced(x, {at: slice(removed, None)}))
 
 
-_RULES: dict[str, Callable[..., Any]] = {"arange": _arange, "repeat": _repeat, "delete": _delete}
+def _zeroed(item: Any, *, only_lists: bool = False) -> Any:
+    if type(item) in (list, tuple):
+        return type(item)(_zeroed(part, only_lists=only_lists and type(item) is tuple) for part in item)
+    return item.example * 0 if type(item) is Size and not only_lists else item
+
+
+def _on_values(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    """For a function whose numbers are elements or indices, of which only the types bear on its result's shape."""
+    return function(*_zeroed(arguments), **{name: _zeroed(item) for name, item in options.items()})
+
+
+def _subscript(function: Any, /, *arguments: Any) -> Any:
+    return function(*_zeroed(arguments, only_lists=True))
+
+
+def _diff(diff: Any, /, *arguments: Any, **options: Any) -> Any:
+    _, order, axis, *_ = *arguments, None, None, None
+    if not free_in(options.get("n", order)):
+        return _on_values(diff, *arguments, **options)
+    axis = options.get("axis", -1 if axis is None else axis)
+    return sliced(_on_values(diff, *arguments, **options), {axis: slice(unknown_integer())}).copy()
+
+
+_RULES: dict[str, Callable[..., Any]] = {
+    "arange": _arange,
+    "delete": _delete,
+    "diff": _diff,
+    "repeat": _repeat,
+    **dict.fromkeys(["getitem", "assignment"], _subscript),
+    **dict.fromkeys(
+        ["concat", "concatenate", "stack", "hstack", "vstack", "append", "isin", "searchsorted"], _on_values
+    ),
+    **dict.fromkeys(["take", "take_along_axis", "put_along_axis", "norm", "vector_norm", "cov"], _on_values),
+    **dict.fromkeys(["quantile", "nanquantile", "percentile", "nanpercentile"], _on_values),
+}
 
 
 def ruled(name: str, function: Callable[..., Any]) -> Callable[..., Any]:

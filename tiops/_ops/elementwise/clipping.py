@@ -97,7 +97,7 @@ def _bound(given: Any, end: float) -> Any:
     """Return a bound, or the dtype's own `end` for one that is missing or is a Python int beyond it."""
     if isinstance(example_of(given), np.generic):
         given = compute(np.generic.item, given)  # so that the gradient's comparisons round it as the op does
-    beyond = isinstance(given, int) and (given > end if end > 0 else given < end)
+    beyond = issubclass(type(given), int) and (given > end if end > 0 else given < end)
     return end if given is None or beyond else given
 
 

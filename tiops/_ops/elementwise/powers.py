@@ -11,7 +11,7 @@ from tiops._dispatch.apply import apply
 from tiops._dispatch.inputs import as_input, device_of
 from tiops._dispatch.kinds.elementwise import REALS, Elementwise
 from tiops._dispatch.op import spec_of
-from tiops._dispatch.symbols import example_of
+from tiops._dispatch.symbols import Symbol, example_of
 from tiops._math.complex import polar
 from tiops._math.elementary import power, roots
 from tiops._ops.create.filled import full, zero_gradient
@@ -197,7 +197,7 @@ def pow(x: TensorLike, y: TensorLike) -> Tensor:
     power has the default float dtype. A complex power is the principal one, and its error grows with the exponent:
     about `2 + abs(y) / 16` ULP of the modulus.
     """
-    if isinstance(y, _INTEGER_TYPES) and (y == 2 or y < 0):
+    if isinstance(y, _INTEGER_TYPES) and not isinstance(y, Symbol) and (y == 2 or y < 0):
         x = as_input("pow", x, device_of([x]))
         kind = _dtypes.kind(_dtypes.promote("pow", [spec_of(x).dtype]))
         if y < 0 and kind in "biu":

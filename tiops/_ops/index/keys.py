@@ -44,13 +44,6 @@ def _axes_taken(item: Any) -> int:
     return 1 if isinstance(item, int | slice) or not is_mask(item) else item.ndim
 
 
-def _span(part: slice, size: int) -> Part:
-    try:
-        return span(part, size)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"index: {error}") from None
-
-
 def parse(x: Tensor, key: Any) -> Key:
     device, _, shape, _ = x._layout
     items = [_item(item, device) for item in (key if isinstance(key, tuple) else (key,))]
@@ -68,7 +61,7 @@ def parse(x: Tensor, key: Any) -> Key:
         elif item is Ellipsis:
             parts += [(0, 1, next(sizes)) for _ in range(spare)]
         elif isinstance(item, slice):
-            parts.append(_span(item, next(sizes)))
+            parts.append(span("index", item, next(sizes)))
         elif isinstance(item, int):
             check_index("index", item, size := next(sizes))
             parts.append(item % size)

@@ -150,7 +150,7 @@ def embed(x: Tensor, shape: Shape, view: View, **params: Any) -> Tensor:
 def sliced(x: Tensor, slices: dict[int, slice]) -> Tensor:
     """Return a view with some axes, which may be counted from the end, sliced as in Python."""
     chosen = {axis % x.ndim: part for axis, part in slices.items()}
-    spans = (_shapes.span(chosen.get(axis, slice(None)), size) for axis, size in enumerate(x.shape))
+    spans = (_shapes.span("slice", chosen.get(axis, slice(None)), size) for axis, size in enumerate(x.shape))
     return apply(SLICE, x, spans=tuple(spans))
 
 

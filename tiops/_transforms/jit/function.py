@@ -293,5 +293,7 @@ def jit(function: Callable[P, R]) -> Jitted[P, R]:
     """
     if not callable(function):
         raise TypeError(f"jit: needs a function, got {type(function).__name__}")
-    is_own = type(function) is FunctionType and not function.__closure__ and package_of(function.__globals__) == "tiops"
+    inner = getattr(function, "__wrapped__", function)  # a public function may be wrapped, to be overridable
+    is_tiops = all(type(f) is FunctionType and package_of(f.__globals__) == "tiops" for f in (function, inner))
+    is_own = is_tiops and not inner.__closure__
     return Jitted(function, is_own=is_own)
