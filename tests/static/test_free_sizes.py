@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import assert_same
+from helpers import assert_same, case
 
 import tiops
 from tiops import TraceError, static
@@ -67,3 +67,59 @@ def test_the_number_of_results_is_never_guessed():
         assert static.Executor().run(feed={"x": [4, 5, 6, 7]}, fetch_list=first) == [4]
         with pytest.raises(ValueError, match="added with 3 results"):
             static.Executor().run(feed={"x": [4, 5]}, fetch_list=first)
+
+
+# Each leaves its result in `r`.
+UPDATES = """
+h = x * 2; h[1:] += h[:-1]; r = h
+h = x * 2; v = h[1:]; w = v[:, ::2]; w *= 3; h[0] = 7; r = T.concat([v.ravel(), w.ravel(), h.ravel()])
+h = x * 2; a = h[n-1]; a[:] = h[n-2][:]; r = h
+h = x * 2; np.add(h, 1, out=h); np.multiply(h[0], 2, out=h[1]); r = h
+h = T.softmax(x); h += 1; r = h
+h = T.softmax(x * 2, 0); h[0] = 1; r = h
+h = x * 2; a, b = T.split(h, [1]); b += 1; r = h
+h = x * 2; a, b = T.atleast_2d(h, x); a += 1; r = h
+h = x * 2; a, b = T.broadcast_arrays(h, x[0]); h += 1; r = a+b
+h = x * 2; a = np.reshape(h, -1); a[::2] = 0; r = h
+h = x * 2; a = T.flip(h, 0); a[0] = 0; r = h*a
+h = x * 2; a = h[0].reshape(3, 1); a += 1; r = h
+h = x * 2; a = h.T[0]; a[...] = x[:, 1]; r = h
+h = x * 2; a = h.flatten(); a += 1; r = h.sum()+a
+h = x * 2; a = T.asarray(h); a += 1; r = h
+h = x * 2; a = h.detach(); a += 1; r = a
+h = x * 2; T.put_along_axis(h, T.argsort(h, 1)[:, :1], 0, 1); r = h
+h = x * 2; h[h>1] = 0; r = h
+h = x * 2; h[[0, -1]] = x[:2]; r = h
+h = x * 2; np.fill_diagonal(h, 5); r = h
+h = x * 2; np.copyto(h, x[0], where=x>1); r = h
+h = x * 2; np.add.at(h, [0, 0], 1); r = h
+h = T.zeros((n, 3)); h[:, 0] = x[:, 1]; h[-1] += x[0]; r = h
+h = T.zeros((8, 3)); h[:n] = x; r = h
+h = T.zeros((8, 3)); v = h[:n]; v += x; r = h
+h = x * 2; h.diagonal()[...] = 0; r = h
+h = x * 2; a = T.roll(h, 1); a += 1; r = h+a
+h = x * 2; a = T.tile(h, 1); a += 1; r = h+a
+h = x * 2; a = T.sort(h, 0); a += 1; r = h+a
+h = x * 2; a = T.expand_dims(h, 0).squeeze(0); a *= a; r = h
+r = T.grad(lambda a:(a[1:]**3).sum())(x); r += 1
+"""
+
+
+@pytest.mark.parametrize("source", [case(line, quick=at < 3) for at, line in enumerate(UPDATES.strip().splitlines())])
+def test_an_update_with_a_free_size_and_its_gradient_are_eager_modes(source):
+    def result(x):
+        exec(source, names := {"T": tiops, "np": np, "x": x, "n": x.shape[0]})
+        return names["r"]
+
+    data = np.arange(12, dtype=np.float32).reshape(4, 3) / 4
+    r = result(leaf := tiops.to_tensor(data, requires_grad=True))
+    if r.requires_grad:
+        (r * r).sum().backward()
+    with static.program_guard(main := static.Program()):
+        y = result(x := static.data("x", [-1, 3]))
+        (g,) = static.gradients(y * y, x)
+    assert (g is None) == (leaf.grad is None)
+    for variable, expected in [(y, r), (g, leaf.grad)][: 1 + r.requires_grad]:
+        np.testing.assert_allclose(
+            static.Executor().run(main, {"x": data}, variable)[0], expected.numpy(), rtol=1e-6, atol=1e-7
+        )

@@ -18,8 +18,9 @@ from tiops._dispatch import interpreters
 from tiops._dispatch.interpreters import Call, Interpreter, Outcome
 from tiops._dispatch.kinds.draw import Draw
 from tiops._dispatch.kinds.view import View
-from tiops._dispatch.op import Signature, spec_of
+from tiops._dispatch.op import Op, Signature, check_call, spec_of
 from tiops._dispatch.symbols import example_of
+from tiops._dtypes import is_inexact
 from tiops._errors import TraceError
 from tiops._ops.shape.views import RESHAPE
 from tiops._runtime.devices import device_guard
@@ -52,7 +53,7 @@ class Number(NamedTuple):
 
 
 class Output(NamedTuple):
-    """What is known of a tensor. Its layout has a `Number` for each size."""
+    """What is known of a tensor. A size in its layout may be a `Number`."""
 
     layout: Layout
     sources: set[Use] | None = None  # the arguments that its gradient reaches, if it is tracked
@@ -180,6 +181,16 @@ class _Run:
         others = {var: as_polynomial(normal_form(path, Size(0, var))) for var in self._free}
         equals = [var for var, other in others.items() if kind is int and path.range_of(own - other) == (0, 0)]
         return Number(kind, path.range_of(own), equals, None if own is value else kind(value))
+
+
+def infer_op(op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> tuple[list[Output], list[Callable[[], Any]]]:
+    """Return the outputs and the effects of an op's call that has no free size, and so just one path."""
+    specs = [x.layout._replace(device="cpu") if isinstance(x, Use) else spec_of(x) for x in inputs]
+    node = op.node("cpu", specs, check_call(op, "cpu", specs, params), params)
+    flowing = (x for name, x in zip(op.inputs, inputs, strict=False) if op.gradients.get(name, ...) is not None)
+    sources = {x for x in flowing if isinstance(x, Use) and x.source is not None and interpreters.is_recording()}
+    outputs = [Output(var.layout, sources if sources and is_inexact(var.dtype) else None) for var in node.results]
+    return outputs, [op.split(params)[0]] if isinstance(op, Draw) else []
 
 
 def infer(name: str, function: Callable[..., Any], arguments: Arguments) -> Inferred:

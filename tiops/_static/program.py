@@ -14,14 +14,14 @@ from tiops._compiler.graph import Node, ScalarType, Var
 from tiops._dispatch.apply import apply_all
 from tiops._dispatch.interpreters import Call, Captures, Evaluator, Interpreter, Outcome, is_recording
 from tiops._dispatch.kinds.view import View, check_writable, link_traced
-from tiops._dispatch.op import Input, Signature
+from tiops._dispatch.op import Input, Op, Signature
 from tiops._dispatch.symbols import Symbol
 from tiops._errors import TraceError
 from tiops._ops.create.filled import zeros
 from tiops._ops.index.updates import commit
 from tiops._runtime.process.locks import Recent, brief
 from tiops._static.calls import Arguments, FunctionCall, Use, VarNode, describe, is_listed, name_of
-from tiops._static.inference import Number, Output, infer
+from tiops._static.inference import Number, Output, infer, infer_op
 from tiops._static.paths import LARGEST
 from tiops._static.rules import ruled
 from tiops._static.sizes import Size, free_in, is_fixed
@@ -90,7 +90,7 @@ class Program(Evaluator):
             self._check_view(x, made)
             results = [self._list(op.name, made.overwritten, self._arguments(op.name, (*inputs, made.others), {}))]
         else:
-            results = self._list(op.name, partial(apply_all, op), self._arguments(op.name, inputs, params), is_op=True)
+            results = self._list_op(op, inputs, params)
             if isinstance(op, View):
                 op.link(results[0], x, params)
         return results, Signature((), results[0].dtype, results[0].shape)
@@ -111,14 +111,17 @@ class Program(Evaluator):
         tensors = {use: x for use, x in zip(listed.leaves, given.leaves, strict=True) if isinstance(use, Use)}
         return self._list(name, function, listed, tensors)
 
+    def _list_op(self, op: Op, inputs: Sequence[Input], params: dict[str, Any]) -> Any:
+        function, arguments = partial(apply_all, op), self._arguments(op.name, inputs, params)
+        if not all(is_fixed(part.layout.shape if isinstance(part, Use) else [part]) for part in arguments.parts()):
+            return self._list(op.name, function, arguments)
+        outputs, effects = infer_op(op, arguments.leaves[: len(inputs)], params)
+        return self._append(
+            FunctionCall(op.name, function, arguments, is_recording(), effects, count=len(outputs)), outputs
+        )
+
     def _list(
-        self,
-        name: str,
-        function: Callable[..., Any],
-        arguments: Arguments,
-        tensors: dict[Use, Tensor] | None = None,
-        *,
-        is_op: bool = False,
+        self, name: str, function: Callable[..., Any], arguments: Arguments, tensors: dict[Use, Tensor] | None = None
     ) -> Any:
         """List a call, and return its result. Given its arguments' tensors, follow what it does to their memory."""
         found = infer(name, function if tensors is None else ruled(name, function), arguments)
@@ -127,10 +130,9 @@ class Program(Evaluator):
         for at, output in enumerate(outputs):
             if isinstance(output, Output) and tensors is not None and output.same_as is not None:
                 outputs[at] = tensors[output.same_as]
-            elif isinstance(output, Output) and not (is_op and all(is_fixed(x.layout.shape) for x in arguments.uses())):
-                outputs[at] = output._replace(layout=output.layout._replace(strides=()))
-        if is_op:  # the caller links a view
-            outputs = [output._replace(shared=False) for output in outputs]
+            elif isinstance(output, Output):
+                shared = output.shared and tensors is not None
+                outputs[at] = output._replace(layout=output.layout._replace(strides=()), shared=shared)
         for use in written:
             check_writable(name, (tensors or {})[use])
         call = FunctionCall(name, function, arguments, is_recording(), found.effects, written, len(found.leaves))
@@ -241,7 +243,7 @@ def _layout_of(var: Var, layout: Layout) -> Layout:
     )
     if not is_fixed(shape):
         return Layout("cpu", layout.dtype, shape, (1,) * len(shape))
-    if layout.strides and is_fixed(layout.strides):
+    if layout.strides:
         return Layout("cpu", layout.dtype, shape, layout.strides)
     return Layout.dense("cpu", layout.dtype, shape)
 
