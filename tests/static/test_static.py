@@ -436,6 +436,16 @@ def test_a_custom_rule_sees_real_shapes_and_may_close_over_variables():
     close(run([y, *static.gradients(y, x)], x=X, scale=2), [2 * X, X * 3 * 2 + 2])
 
 
+def test_a_custom_rule_may_have_the_name_of_a_function_with_a_shape_rule():
+    @tiops.custom_vjp
+    def repeat(x):
+        return x * 2
+
+    repeat.defvjp(lambda x: (x * 2, None), lambda kept, g: (g * 3,))
+    x = static.data("x", [None, 3])
+    close(run(static.gradients(repeat(x), x), x=X), [X * 0 + 3])
+
+
 # Against eager mode, in bits
 
 

@@ -104,7 +104,7 @@ class Program(Evaluator):
             return arguments[2]
         given = Arguments(*_trees.flatten((arguments, keywords)))
         if function is custom_vjp._attach.__wrapped__:  # type: ignore[attr-defined]
-            name = arguments[0]._name
+            name = f"custom_vjp({arguments[0]._name})"  # which no shape rule has
         elif all(is_fixed(part.shape if isinstance(part, Tensor) else [part]) for part in given.parts()):
             return function(*arguments, **keywords)
         listed = self._arguments(name, arguments, keywords)
