@@ -10,8 +10,8 @@ from fuzz.program import Fault, Program, Step
 from fuzz.shrink import shrink
 from helpers import assert_same, case, launches
 
+from tiops._dispatch import interpreters
 from tiops._ops.elementwise import arithmetic
-from tiops._ops.index import updates
 
 QUICK = [292, 297, 299]
 
@@ -52,7 +52,7 @@ def caught():
 @pytest.mark.cpu_only
 def test_a_missed_overlap_is_found_and_shrunk(monkeypatch):
     check(SAMPLE)
-    monkeypatch.setattr(updates, "overlaps", lambda x, y: False)
+    monkeypatch.setattr(interpreters, "overlaps", lambda x, y: False)
     smallest, fault = caught()
     assert fault.kind == "memory"
     assert [step.kind for step in smallest.steps] == ["input", "map", "view", "write"]

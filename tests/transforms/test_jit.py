@@ -187,12 +187,10 @@ def test_an_intermediate_can_be_updated_in_place():
     assert_fuses_exactly(function, to_tensor(X))
 
 
-def test_arguments_and_outside_tensors_cannot():
-    outside = to_tensor(Y)
-    for function in lambda x: x.__iadd__(1), lambda x: outside.__iadd__(x):
-        with pytest.raises(TraceError, match="in-place add: a graph cannot change"):
-            jit(function)(x := to_tensor(X))
-        assert_same_trees([x, outside], [X, Y])
+def test_arguments_and_outside_tensors_can_too():
+    x, outside = to_tensor(X), to_tensor(Y)
+    jit(lambda x: outside.__iadd__(x.__iadd__(1)))(x)
+    assert_same_trees([x, outside], [X + 1, Y + (X + 1)])
 
 
 def test_a_tensor_from_outside_is_read_at_each_call():

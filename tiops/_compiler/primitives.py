@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from tiops._backends.gpu import faults
 from tiops._backends.reduce import Fold
 from tiops._compiler.graph import Node, Var, spec_of_number
 from tiops._dtypes import DType
@@ -96,18 +97,37 @@ class Window(Alias):
         return lambda x: view(x._buffer, layout, x._offset + skip)
 
 
-class Update(Primitive):
+class Update(Primitive, ABC):
     """Takes a root, a view of it, and what to write there. Gives the root's next version, with the same strides.
 
-    Its plan writes in place: `updates.py` sees to it that nothing reads the old version afterwards.
+    It runs in place: `updates.py` sees to it that nothing reads the old version afterwards.
     """
+
+    @abstractmethod
+    def run(self, target: Tensor, *inputs: Tensor) -> None:
+        """Write to a view, which overlaps no input."""
+
+    @abstractmethod
+    def result_for(self, target: Tensor, *inputs: Tensor) -> Tensor:
+        """Return what `run` would leave in the view, by way of ops that have gradients."""
+
+    def plan_node(self, node: Node) -> Callable[..., Any]:
+        def run(root: Tensor, target: Tensor, *inputs: Tensor) -> None:
+            for item in inputs:  # a failed result must not spoil a valid tensor
+                faults.check(item._buffer)
+            self.run(target, *inputs)
+
+        return run
 
 
 class _Store(Update):
     name = "update"
 
-    def plan_node(self, node: Node) -> Callable[..., Any]:
-        return lambda root, target, values: write(target, values)
+    def run(self, target: Tensor, *inputs: Tensor) -> None:
+        write(target, *inputs)
+
+    def result_for(self, target: Tensor, *inputs: Tensor) -> Tensor:
+        return inputs[0]
 
 
 class _Clone(Primitive):

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
 from numpy.typing import NDArray
 
 from tiops import _dtypes
+from tiops._backends.gpu import faults
+from tiops._compiler.primitives import Update
 from tiops._dispatch.op import Input, Op, Plan, Signature, check_call, spec_of
 from tiops._dispatch.symbols import Symbol
 from tiops._errors import TraceError
@@ -20,6 +22,7 @@ from tiops._runtime.memory import host_pool
 from tiops._runtime.process.settings import Setting
 from tiops._runtime.profiling import profiles, section
 from tiops._tensor import host
+from tiops._tensor.copies import dense_copy, overlaps
 from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.tensor import Tensor
 
@@ -34,6 +37,14 @@ class Call(NamedTuple):
     device: str
 
 
+class Write(NamedTuple):
+    name: str  # for errors
+    op: Update
+    target: Tensor
+    inputs: Sequence[Tensor]
+    changes: bool  # if not, only the tape learns of it
+
+
 Outcome: TypeAlias = tuple[Sequence[Tensor], Signature]
 
 
@@ -45,6 +56,10 @@ class Interpreter:
         if tracked and not any(out._tracked for out in results):  # the evaluator may have put them on the tape
             self.record(call, signature, results)
         return results, signature
+
+    def write(self, write: Write, below: Sequence["Interpreter"]) -> None:
+        """Update a tensor in place."""
+        below[-1].write(write, below[:-1])
 
     def record(self, call: Call, signature: Signature, results: Sequence[Tensor]) -> None:
         """Learn of a call that had a tracked input."""
@@ -72,6 +87,13 @@ class Evaluator(Interpreter):
         except MemoryError as error:
             return host_pool.retry(op.name, error, partial(self.process, call, below))
         return out if op.multiple_results else (out,), signature
+
+    def write(self, write: Write, below: Sequence[Interpreter]) -> None:
+        _, op, target, inputs, changes = write
+        for item in inputs:  # a failed result must not spoil a valid tensor
+            faults.check(item._buffer)
+        if changes:
+            op.run(target, *(dense_copy(item) if overlaps(target, item) else item for item in inputs))
 
     def lift(self, op: str, item: Input) -> Input:
         """Return an op's input as one of this evaluator's values."""

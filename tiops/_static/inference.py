@@ -15,7 +15,7 @@ import numpy as np
 from tiops import _trees
 from tiops._compiler.graph import Var, parameter
 from tiops._dispatch import interpreters
-from tiops._dispatch.interpreters import Call, Interpreter, Outcome
+from tiops._dispatch.interpreters import Call, Interpreter, Outcome, Write
 from tiops._dispatch.kinds.draw import Draw
 from tiops._dispatch.kinds.view import View
 from tiops._dispatch.op import Op, Signature, check_call, spec_of
@@ -121,6 +121,9 @@ class _ShapeTracer(OnDevice):
         if isinstance(op, View):
             op.link(results[0], inputs[0], params)  # type: ignore[arg-type]
         return results, signature
+
+    def write(self, write: Write, below: Sequence[Interpreter]) -> None:
+        write.target._buffer.version += write.changes
 
 
 def _root(tensor: Tensor) -> Any:

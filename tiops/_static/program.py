@@ -25,7 +25,7 @@ from tiops._static.inference import Number, Output, infer, infer_op
 from tiops._static.paths import LARGEST
 from tiops._static.rules import ruled
 from tiops._static.sizes import Size, free_in, is_fixed
-from tiops._static.views import FunctionView, through
+from tiops._static.views import FunctionView, list_update, through
 from tiops._tensor import host
 from tiops._tensor.foreign import as_numpy, is_array
 from tiops._tensor.placeholder import Placeholder
@@ -102,6 +102,8 @@ class Program(Evaluator):
         if function is behind_callee.__wrapped__:  # type: ignore[attr-defined]
             self._callees.append(arguments[1])
             return arguments[2]
+        if function is commit.__wrapped__:  # type: ignore[attr-defined]
+            return list_update(*arguments, **keywords)
         given = Arguments(*_trees.flatten((arguments, keywords)))
         if function is custom_vjp._attach.__wrapped__:  # type: ignore[attr-defined]
             name = f"custom_vjp({arguments[0]._name})"  # which no shape rule has

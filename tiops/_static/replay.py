@@ -8,16 +8,16 @@ from tiops._compiler.graph import Node, Var, in_order
 from tiops._dispatch.apply import apply
 from tiops._dispatch.interpreters import Call, Interpreter, Outcome
 from tiops._dispatch.kinds.elementwise import COPY
+from tiops._dispatch.kinds.view import OUTSIDE
 from tiops._dispatch.op import Input
 from tiops._dispatch.symbols import Symbol
 from tiops._static.calls import Arguments, FunctionCall, Use, VarNode, is_listed, name_of, type_of
 from tiops._static.sizes import Size, evaluate, is_fixed
-from tiops._static.views import twin
 from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.tensor import Layout, Tensor
 from tiops._transforms.autograd.modes import recording
 from tiops._transforms.autograd.nodes import Source, origin, source_of
-from tiops._transforms.jit.tracer import GraphTracer
+from tiops._transforms.jit.tracer import GraphTracer, twin
 
 
 class OnDevice(GraphTracer):
@@ -39,7 +39,7 @@ class OnDevice(GraphTracer):
         if id(item) not in self.captured:
             device, dtype, shape, _ = layout = item._layout
             layout = layout if device == self.device else Layout.dense(self.device, dtype, shape)
-            self.captured[id(item)] = item, self.input(layout)
+            self.captured[id(item)] = item, self.input(layout, fixed=OUTSIDE)
         return _at(self.captured[id(item)][1], source_of(item) if item._tracked else None)
 
 

@@ -24,6 +24,7 @@ class Link(NamedTuple):
     root: Any  # what owns the memory. The views in between are not kept alive
     before: Link | None
     step: ViewOp
+    layout: Any  # of the tensor that the step takes
     read_only: bool
 
 
@@ -42,9 +43,9 @@ def is_read_only(item: Linked) -> bool:
     return item._link is not None and item._link.read_only
 
 
-def attach(child: Linked, parent: Linked, step: ViewOp, *, read_only: bool = False) -> None:
+def attach(child: Linked, parent: Linked, step: ViewOp, layout: Any, *, read_only: bool = False) -> None:
     root = root_of(parent)
-    child._link = Link(root, parent._link, step, read_only or is_read_only(parent))
+    child._link = Link(root, parent._link, step, layout, read_only or is_read_only(parent))
     with brief:
         if root._views is None:
             root._views = []
@@ -56,13 +57,17 @@ def attach(child: Linked, parent: Linked, step: ViewOp, *, read_only: bool = Fal
                 root._views = live
 
 
+def links_to(item: Linked) -> list[Link]:
+    links, link = [], item._link
+    while link is not None:
+        links.append(link)
+        link = link.before
+    return links[::-1]
+
+
 def steps_to(item: Linked) -> list[ViewOp]:
     """Return how a view is made from its root."""
-    steps, link = [], item._link
-    while link is not None:
-        steps.append(link.step)
-        link = link.before
-    return steps[::-1]
+    return [link.step for link in links_to(item)]
 
 
 def views_of(root: T) -> list[T]:

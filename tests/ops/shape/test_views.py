@@ -209,11 +209,9 @@ def test_a_graph_assigns_through_an_empty_mask():
     assert tiops.jit(cleared)(tiops.zeros((0, 3))).shape == (0, 3)
 
 
-def test_a_graph_cannot_change_a_view_of_an_argument():
-    x = tiops.ones((2, 2))
-    with pytest.raises(TraceError, match="cannot change an argument"):
-        tiops.jit(lambda x: x[0].fill(5))(x)
-    assert x.tolist() == [[1, 1], [1, 1]]
+def test_a_graph_changes_a_view_of_an_argument():
+    tiops.jit(lambda x: x[0].fill(5))(x := tiops.ones((2, 2)))
+    assert x.tolist() == [[5, 5], [1, 1]]
 
 
 def test_a_graph_follows_updates_through_detached_tensors():

@@ -8,7 +8,7 @@ from tiops import _dtypes, _shapes
 from tiops._compiler.graph import Node, ScalarType, Spec
 from tiops._compiler.primitives import Alias
 from tiops._dispatch import interpreters
-from tiops._dispatch.kinds.elementwise import COPY, FULL, Elementwise
+from tiops._dispatch.kinds.elementwise import FULL, Elementwise
 from tiops._dispatch.op import Op, Plan, Signature
 from tiops._dtypes import DType
 from tiops._errors import TraceError
@@ -18,7 +18,7 @@ from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.tensor import Layout, Tensor, view
 from tiops._tensor.views import ViewOp, attach, is_read_only, root_of
 
-_OUTSIDE = "a tensor from outside it"
+OUTSIDE = "a tensor from outside it"
 
 
 def check_writable(op: str, target: Tensor) -> None:
@@ -27,7 +27,8 @@ def check_writable(op: str, target: Tensor) -> None:
     if not buffer.writable or repeats or is_read_only(target):
         raise ValueError(f"{op}: the tensor is read-only, or a broadcast view; change a .copy() of it instead")
     if interpreters.is_tracing():
-        reason = root_of(buffer).fixed if isinstance(buffer, Placeholder) else _OUTSIDE
+        buffer = interpreters.evaluator().lift(op, target)._buffer  # type: ignore[union-attr]
+        reason = root_of(buffer).fixed if isinstance(buffer, Placeholder) else OUTSIDE
         if reason:
             raise TraceError(f"{op}: a graph cannot change {reason}; change a .copy() of it, and return or fetch that")
 
@@ -36,11 +37,12 @@ def link_traced(out: Tensor, x: Tensor, step: ViewOp, *, read_only: bool, apart:
     """Record that a traced tensor is a view of another, which may be a real one."""
     assert isinstance(out._buffer, Placeholder)
     if not isinstance(x._buffer, Placeholder):
-        out._buffer.fixed = _OUTSIDE
+        out._buffer.fixed = OUTSIDE
         return
-    attach(out._buffer, x._buffer, step)
+    attach(out._buffer, x._buffer, step, x._layout)
+    out._buffer.base = root_of(x._buffer).var
     if not apart:
-        attach(out, x, step, read_only=read_only)
+        attach(out, x, step, x._layout, read_only=read_only)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,6 +53,7 @@ class View(Op, Alias):
     start: Callable[..., int] = field(default=lambda shape, strides, **params: 0)
     read_only: bool = False
     apart: bool = False  # whether the output is a root of its own on the tape
+    slices: bool = False  # whether it takes some of the elements, each once, so that its gradient needs no rule
 
     def dtype_for(self, dtype: DType) -> DType:
         """Return the output's dtype, in whose elements `restride` and `start` count."""
@@ -83,7 +86,7 @@ class View(Op, Alias):
         def run(inputs: Sequence[Any]) -> Tensor:
             out = view(inputs[0]._buffer, layout, inputs[0]._offset + skip)
             if not self.apart:
-                attach(out, inputs[0], step, read_only=self.read_only)
+                attach(out, inputs[0], step, x, read_only=self.read_only)
             return out
 
         return run
@@ -123,20 +126,6 @@ class Embed(Op):
     def _background(self, device: str, specs: Sequence[Spec], signature: Signature) -> Plan:
         zeros = FULL.plan(device, [ScalarType(bool)], signature)
         return lambda inputs: zeros([False])
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Overwrite(Embed):
-    """Gives a copy of its first input, with the second in the place of its `view`."""
-
-    def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
-        x = specs[0]
-        assert isinstance(x, Layout)
-        return Signature((x.dtype, params["view"].dtype_for(x.dtype)), x.dtype, x.shape)
-
-    def _background(self, device: str, specs: Sequence[Spec], signature: Signature) -> Plan:
-        copy = COPY.plan(device, specs[:1], COPY.infer(specs[:1]))
-        return lambda inputs: copy(inputs[:1])
 
 
 # The same tensor as a new one on the tape, so that a gradient can be taken with respect to just this use of it.

@@ -4,23 +4,18 @@ import math
 from typing import Any
 
 from tiops import _dtypes
-from tiops._backends.gpu import faults
 from tiops._dispatch import interpreters
-from tiops._dispatch.apply import apply
 from tiops._dispatch.inputs import from_array
-from tiops._dispatch.kinds.elementwise import COPY
 from tiops._dispatch.kinds.view import check_writable
 from tiops._dispatch.symbols import Symbol, example_of
 from tiops._ops.create.conversion import astype
 from tiops._ops.create.filled import check_holds, full
-from tiops._ops.index.gather_scatter import scatter, scatter_into
+from tiops._ops.index.gather_scatter import ScatterInto
 from tiops._ops.index.positions import Selection
-from tiops._ops.index.updates import commit, is_taped
+from tiops._ops.index.updates import commit
 from tiops._ops.shape.views import reshape
 from tiops._shapes import Shape, broadcasts_to, is_empty
 from tiops._tensor import host
-from tiops._tensor.copies import overlaps
-from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.tensor import Tensor
 
 
@@ -63,10 +58,4 @@ def fitted(op: str, values: Tensor, shape: Shape) -> Tensor:
 def put(op: str, target: Tensor, selection: Selection, values: Tensor) -> None:
     """Write values of a writable tensor's dtype to a selection of it."""
     values = fitted(op, values, selection.shape_in(target.shape))
-    if isinstance(target._buffer, Placeholder) or is_taped(target, values):
-        commit(op, target, scatter(target, selection, values), changes=not is_empty(selection.at.shape))
-    else:
-        faults.check(selection.at._buffer)
-        faults.check(values._buffer)
-        values = values.detach()
-        scatter_into(target, selection, apply(COPY, values) if overlaps(target, values) else values)
+    commit(op, target, selection.at, values, op=ScatterInto(*selection[1:]), changes=not is_empty(selection.at.shape))

@@ -1,7 +1,8 @@
 """Augmented assignment, such as `x += y`."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import cast
 
 from tiops import _dtypes
 from tiops._backends.gpu import faults
@@ -81,9 +82,10 @@ def update(target: Tensor, op: Callable[[TensorLike, TensorLike], Tensor], other
         other = as_input(op.__name__, other, target._layout.device)
         if _update_in_one_launch(target, op, other):
             return target
-    old = target
-    if is_taped(target, other):
+    lift = partial(interpreters.evaluator().lift, op.__name__)
+    old, own = target, cast(Tensor, lift(target))
+    if is_taped(own, lift(other) if isinstance(other, Tensor) else None):
         old = apply(COPY, target)  # the tape may need the values that are about to be overwritten
-        if isinstance(other, Tensor) and other is not target and root_of(other) is root_of(target):
+        if isinstance(other, Tensor) and other is not target and root_of(lift(other)) is root_of(own):  # type: ignore[type-var]
             other = apply(COPY, other)
     return assign(op.__name__, target, op(old, old if other is target else other))

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tiops import _dtypes
 from tiops._backends.gather import plan_keep_last
+from tiops._compiler.primitives import Update
 from tiops._dispatch import interpreters
 from tiops._dispatch.apply import apply, apply_all
 from tiops._dispatch.kinds.elementwise import COPY
@@ -75,6 +77,23 @@ def scatter_into(target: Tensor, selection: Selection, values: Tensor) -> None:
             order = argsort(given)
             _plan_keep_last(at._layout.device, at.dtype, at.size)(_start(given), _start(order), _start(at))
     write_at(target, at, values, start, stop)
+
+
+@dataclass(frozen=True)
+class ScatterInto(Update):
+    """Takes a selection's positions, and the values."""
+
+    start: int
+    stop: int
+    distinct: bool
+    name = "scatter"
+
+    def run(self, target: Tensor, *inputs: Tensor) -> None:
+        at, values = (item.detach() for item in inputs)
+        scatter_into(target, Selection(at, self.start, self.stop, self.distinct), values)
+
+    def result_for(self, target: Tensor, *inputs: Tensor) -> Tensor:
+        return scatter(target, Selection(inputs[0], self.start, self.stop, self.distinct), inputs[1])
 
 
 def _scattered(x: Tensor, at: Tensor, values: Tensor, **params: Any) -> Tensor:

@@ -134,11 +134,7 @@ def _slice_start(shape: Shape, strides: Strides, *, spans: Sequence[Part]) -> in
     return 0 if 0 in _sliced(shape, strides, spans=spans)[0] else sum(map(operator.mul, strides, firsts))
 
 
-def _slice_gradient(g: Tensor, shape: Shape, spans: Sequence[Part]) -> Tensor:
-    return embed(g, shape, SLICE, spans=spans)
-
-
-SLICE = View(name="slice", restride=_sliced, start=_slice_start, gradients={"x": _slice_gradient})
+SLICE = View(name="slice", restride=_sliced, start=_slice_start, slices=True)
 EMBED = Embed(name="embed", gradients={"x": lambda g, view, arguments: apply(view, g, **dict(arguments))})
 
 
@@ -173,7 +169,7 @@ DIAGONAL: View = View(
     name="diagonal",
     restride=_diagonal,
     start=_diagonal_start,
-    gradients={"x": lambda g, shape, offset: embed(g, shape, DIAGONAL, offset=offset)},
+    slices=True,
 )
 
 

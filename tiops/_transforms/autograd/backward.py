@@ -18,6 +18,7 @@ from tiops._tensor import host
 from tiops._tensor.tensor import Tensor, TensorLike
 from tiops._transforms.autograd.modes import recording
 from tiops._transforms.autograd.nodes import Siblings, Source, TapeNode, source_of
+from tiops._transforms.autograd.views import Own, Slice
 
 
 def backward(root: Tensor, grad: TensorLike | None, *, retain_graph: bool) -> None:
@@ -121,9 +122,20 @@ def _propagate(
     gradients: dict[Source, Any] = {}
     siblings: Siblings = defaultdict(list)
 
+    own: set[Source] = set()  # those whose total nothing else refers to
+
+    def changeable(source: Source, total: Tensor) -> Tensor:
+        return total if source in own else apply(COPY, total)
+
     def add(source: Source, gradient: Any) -> None:
-        if gradient is not None:
-            gradients[source] = gradients[source] + gradient if source in gradients else gradient
+        total, kind = gradients.get(source), type(gradient)
+        if kind is Slice:
+            gradients[source] = gradient.added_to(None if total is None else changeable(source, total))
+        elif gradient is not None:
+            values = gradient.values if kind is Own else gradient
+            gradients[source] = values if total is None else total + values
+        if kind is Slice or kind is Own or (total is not None and gradient is not None):
+            own.add(source)
 
     for source, seed in seeds:
         add(source, seed)
@@ -134,6 +146,8 @@ def _propagate(
             raise GradientError(
                 f"backward: an earlier backward freed this graph at {node.name}; pass it retain_graph=True"
             )
+        if node.changes_gradient:
+            g = apply(COPY, g) if node in kept else changeable(node, g)
         edges = node.edges if useful is None else [edge for edge in node.edges if edge.source in useful]
         for edge, gradient in zip(edges, node.pull(g, edges, siblings), strict=True):
             add(edge.source, gradient)

@@ -8,7 +8,7 @@ from tiops._dispatch.interpreters import is_recording
 from tiops._errors import GradientError
 from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.tensor import Tensor
-from tiops._transforms.autograd.nodes import Source, TapeNode
+from tiops._transforms.autograd.nodes import Source, TapeNode, refreshed
 
 R = TypeVar("R")
 
@@ -35,6 +35,8 @@ def _flows(x: Tensor, on_tape: bool) -> tuple[bool, set[GradientScope]]:
     """Return whether a gradient flows from x to a scope's argument or, `on_tape`, a leaf; and the rules it meets."""
     scopes = {node: scope for scope in _running.copy() for node in scope.nodes}
     oldest = -1 if on_tape else min((node.number for node in scopes), default=math.inf)
+    if isinstance(x._node, TapeNode) and x._node.number < x._buffer.rewritten:
+        refreshed(x)
     stack, seen, rules = [x._node], set(), set()
     while stack:
         node = stack.pop()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from tiops import _dtypes
 from tiops._errors import GradientError
 from tiops._tensor.tensor import Layout, Tensor
+from tiops._tensor.views import root_of
 
 Source: TypeAlias = "TapeNode | Tensor"  # where a tensor's gradient goes: the node that made it, or itself if a leaf
 Siblings: TypeAlias = "defaultdict[Source, list[Any]]"  # what the rules of one backward pass leave for each other
@@ -17,14 +18,23 @@ Siblings: TypeAlias = "defaultdict[Source, list[Any]]"  # what the rules of one 
 next_number = itertools.count().__next__
 
 
+def refreshed(view: Tensor) -> bool:
+    """If a view's root has been updated on the tape, give the view its new place there."""
+    latest = root_of(view)._node
+    if not isinstance(latest, TapeNode) or latest.number != view._buffer.rewritten:
+        return False
+    view._node = latest.source_of_view(view)
+    return True
+
+
 def source_of(tensor: Tensor) -> Source:
     node: Source | None = tensor._node  # a stand-in for a leaf has that leaf here
-    if isinstance(node, TapeNode) and node.number < tensor._buffer.rewritten:
+    if isinstance(node, TapeNode) and node.number < tensor._buffer.rewritten and not refreshed(tensor):
         raise GradientError(
             "gradient: a tensor was changed in place through another that shares its memory but is not its view on "
             "the tape, such as a detached one, an argument of grad or a result of jit; .copy() that one first"
         )
-    return tensor if node is None else node
+    return tensor if node is None else tensor._node
 
 
 def placed(tensor: Tensor, node: Source) -> Tensor:
@@ -48,6 +58,7 @@ class Edge(NamedTuple):
 
 class TapeNode(ABC):
     __slots__ = ("edges", "freed", "name", "number")
+    changes_gradient = False  # whether `pull` works in place on its `g`
 
     def __init__(self, name: str, edges: Sequence[Edge]) -> None:
         self.name = name
@@ -58,6 +69,10 @@ class TapeNode(ABC):
     @abstractmethod
     def pull(self, g: Any, edges: Sequence[Edge], siblings: Siblings) -> Iterable[Any]:
         """Given the output's gradient, return that of each of some edges, or None where it is zero."""
+
+    def source_of_view(self, view: Tensor) -> Source:
+        """Only an update's node is asked."""
+        raise NotImplementedError
 
     def saved(self) -> Iterable[Tensor]:
         """Return the tensors that `pull` reads."""

@@ -8,19 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiops import _dtypes
+from tiops._compiler.primitives import STORE
 from tiops._dispatch import interpreters
 from tiops._dispatch.apply import apply
-from tiops._dispatch.interpreters import Call, Interpreter
+from tiops._dispatch.interpreters import Call, Interpreter, Write
 from tiops._dispatch.op import Op, Rule, Signature
 from tiops._dispatch.symbols import compute, example_of
 from tiops._dtypes import DType
 from tiops._errors import GradientError
 from tiops._ops.create.conversion import astype, single_at_least
+from tiops._ops.index.updates import is_taped
 from tiops._ops.reduce.sums import sum_to
+from tiops._runtime.process import interrupts
 from tiops._tensor import host
 from tiops._tensor.tensor import Layout, Tensor
+from tiops._tensor.views import ViewOp, root_of, steps_to, views_of
 from tiops._transforms.autograd.nodes import Edge, OutputNode, Siblings, TapeNode
 from tiops._transforms.autograd.saved import Saved
+from tiops._transforms.autograd.views import SliceNode, UpdateNode, check_update
 
 
 @lru_cache(maxsize=4096)
@@ -107,7 +112,25 @@ def _as_the_op_saw_it(number: Any, dtype: DType) -> Any:
     return number if _dtypes.widened(dtype) is dtype else compute(lambda value: _rounded(value, dtype), number)
 
 
+def _view_node(step: ViewOp, edge: Edge) -> TapeNode:
+    return SliceNode(step, edge) if step.op.slices else _OpNode(step.op, [edge], step.params)
+
+
 class Tape(Interpreter):
+    def write(self, write: Write, below: Sequence[Interpreter]) -> None:
+        name, op, target, inputs, changes = write
+        if not is_taped(target, *inputs):
+            return super().write(write, below)
+        check_update(name, target)
+        root, steps, values = root_of(target), steps_to(target), op.result_for(target, *inputs)
+        given = {"values": values, "root": root} if steps else {"values": values}
+        node = UpdateNode(name, [Edge.to(key, x) for key, x in given.items() if x._tracked], steps, _view_node)
+        with interrupts.deferred():  # or the new values could keep the gradient of the old
+            super().write(Write(name, STORE, target, [values], changes), below)
+            for view in () if root._tracked else views_of(root):  # those of a tracked root find out when they are used
+                view._tracked, view._node = True, node.source_of_view(view)
+            root._tracked, root._node, root._buffer.rewritten = True, node, node.number
+
     def record(self, call: Call, signature: Signature, results: Sequence[Tensor]) -> None:
         op, out = call.op, results[0]
         if not op.multiple_results and not _dtypes.is_inexact(out.dtype):
@@ -129,6 +152,9 @@ class Tape(Interpreter):
                 values[name] = _Kept(Saved.of(item, any_strides=True), signature.dtypes[slot])
             elif name in needed:
                 values[name] = _as_the_op_saw_it(item, signature.dtypes[slot])
+        if getattr(op, "slices", False):
+            out._tracked, out._node = True, SliceNode(ViewOp(op, call.params), edges[0])
+            return
         node = _OpNode(op, edges, values)
         if "out" in needed:
             values["out"] = _Kept(Saved.of(out), out.dtype)

@@ -52,9 +52,14 @@ class Executable:
         leaves: dict[int, Tensor],
         outputs: Sequence[Tensor | Symbol],
         name: str | None = None,
+        donated: Collection[int] = (),
     ) -> None:
-        """`leaves` are the inputs that are tracked, by position. The executable takes the tracer's pending effects."""
+        """`leaves` are the inputs that are tracked, by position. It updates the `donated` in place.
+
+        It takes the tracer's pending effects.
+        """
         self._tracer, self._leaves, self._name = tracer, leaves, name or tracer.name
+        self._donated = donated
         self._effects, tracer.effects = tracer.effects, []
         inputs = [*inputs, *(symbol.var for _, symbol in self._effects)]
         self._sources = {
@@ -83,9 +88,13 @@ class Executable:
 
     def _worth_keeping(self, inputs: set[Var]) -> list[Var]:
         """Return the results that the gradient may read, other than those that it can compute in its own kernels."""
+        overwritten = self._tracer.overwritten
 
         def is_kept(var: Var) -> bool:
-            return var not in inputs and is_step(var.node) and not isinstance(var.node.op, Pointwise | Alias)
+            node = var.node
+            if var in inputs or not is_step(node) or isinstance(node.op, Alias):
+                return False
+            return not isinstance(node.op, Pointwise) or not overwritten.isdisjoint(map(owner_of, node.inputs))
 
         saved = (tensor for node in behind(self._sources.values()) for tensor in node.saved())
         read = [var_of(self._tracer.own(tensor)) for tensor in saved]
@@ -100,7 +109,7 @@ class Executable:
         with engine.lock:
             if id(self) not in plans.owned:
                 with interpreters.evaluated_by(interpreters.EAGER):
-                    return plans.keep(self, Compiled(self._graph))
+                    return plans.keep(self, Compiled(self._graph, self._donated))
             return plans.owned[id(self)][0]  # type: ignore[no-any-return]
 
     def run(self, values: list[Any]) -> Sequence[Any]:
@@ -111,14 +120,18 @@ class Executable:
             compiled = known[0] if (known := _known_plan(id(self))) else self.compiled()
             return section(self._name, compiled.profiled, values) if profiles else compiled.run(values)  # type: ignore[no-any-return]
         except engine.Stopped:
+            if self._donated:  # a second run would repeat some updates
+                raise
             return self.run(values)
         except MemoryError as error:
+            if self._donated:
+                raise
             return host_pool.retry("jit", error, partial(self.run, values))
 
     @property
     def is_plain(self) -> bool:
         """Whether a call needs nothing but `run`."""
-        return not self._effects and not self._sources
+        return not (self._effects or self._sources or self._donated)
 
     def __call__(self, values: Sequence[Any], function: Any = None, objects: Sequence[Any] = ()) -> list[Any]:
         """Take a tensor, a `Saved` tensor or a number for each input, and return the outputs.
@@ -126,19 +139,24 @@ class Executable:
         `function` and `objects` are those for which its guard holds.
         """
         name, is_traced = self._tracer.name, interpreters.is_tracing()
-        if self._effects and not is_traced:
+        if (self._effects or self._donated) and not is_traced:
             self.compiled()  # so that a call which cannot be planned has no effect
         values = [*values, *(interpreters.perform(action) for action, _ in self._effects)]
         plain = [
             item if not isinstance(item, Saved) else item.restored("a tensor", name) if known in self._read else None
             for known, item in zip(self._graph.inputs, values, strict=True)
         ]
+        saved: list[Any] = (
+            [Saved.of(item) if isinstance(item, Tensor) else item for item in values] if self._sources else []
+        )
+        for slot in self._donated:
+            values[slot]._buffer.version += 1
         results = replay(self._graph, plain) if is_traced else self.run(plain)
         outputs, kept = [*results[: self._count]], results[self._count :]
         if not self._sources:
             return outputs
 
-        saved: list[Any] = [Saved.of(item) if isinstance(item, Tensor) else item for item in (*values, *kept)]
+        saved += map(Saved.of, kept)
         edges = [Edge(slot, saved[slot].tensor._layout, saved[slot].source) for slot in self._leaves]
         reads = [item.tensor for item in saved if isinstance(item, Saved)]
         vjp_node = VjpNode(name, edges, self._rule(saved, interpreters.Captures(*self._find(function, objects))), reads)

@@ -3,129 +3,33 @@
 from collections.abc import Callable
 from functools import partial, update_wrapper
 from types import FunctionType
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
 from tiops import _dtypes, _trees
 from tiops._compiler.explain import describe
-from tiops._compiler.primitives import is_step
 from tiops._dispatch import interpreters
 from tiops._dispatch.inputs import as_input, device_of
-from tiops._dispatch.interpreters import EAGER, is_recording
+from tiops._dispatch.interpreters import EAGER
 from tiops._dispatch.symbols import Symbol
 from tiops._errors import TraceError
 from tiops._runtime.devices import get_device
-from tiops._runtime.memory.buffers import DeviceBuffer
-from tiops._runtime.places import Place
 from tiops._tensor.foreign import is_array
+from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.tensor import Tensor
 from tiops._transforms.guards.cache import EXACT, Guard, Traces
-from tiops._transforms.guards.values import package_of, same
+from tiops._transforms.guards.values import package_of
 from tiops._transforms.guards.watch import Watch
-from tiops._transforms.jit.executable import Executable, returned
-from tiops._transforms.jit.tracer import GraphTracer, var_of
+from tiops._transforms.jit.trace import RUN_TIME_NUMBERS, Real, Trace
 from tiops._transforms.wrapper import Wrapper
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _stack = interpreters.stack.get
-_RUN_TIME_NUMBERS = {float, complex, *(dtype.type for dtype in (*_dtypes.FLOATS, *_dtypes.COMPLEXES))}
-_NOT_ARRAYS = {Tensor, *_RUN_TIME_NUMBERS, *EXACT}  # that need converting
+_NOT_ARRAYS = {Tensor, *RUN_TIME_NUMBERS, *EXACT}  # that need converting
 _FLAT = {Tensor, np.ndarray, float, int}
-_PLAIN_RESULTS = (type(None), bool, int, float, complex, str, bytes, np.generic, np.dtype, Place, range, slice)
-
-
-class _Real(NamedTuple):
-    """Where stand-ins would mislead a function, which has asked what only the real arguments can answer."""
-
-    numbers: bool = False  # it has called `type`, so it gets its real floats
-    tensors: dict[int, Any] | None = None  # it has used `is`, and has these from outside, by id
-
-    def aliases(self, values: list[Any]) -> list[int]:
-        """Return for each value its id if it is one from outside, and otherwise the position of its first use."""
-        first: dict[int, int] = {}
-        ids = [id(value) if type(value) is Tensor else ~at for at, value in enumerate(values)]
-        return [key if key in (self.tensors or ()) else first.setdefault(key, at) for at, key in enumerate(ids)]
-
-
-class _Trace:
-    """What a function did for one kind of arguments."""
-
-    def __init__(self, name: str, function: Callable[..., Any], leaves: list[Any], structure: Any, real: _Real) -> None:
-        tracer, recording = GraphTracer(name), is_recording()
-
-        def stand_in(leaf: Any) -> Any:
-            if isinstance(leaf, Tensor):
-                return tracer.input(leaf._layout, tracked=leaf._tracked and recording)
-            return Symbol(leaf) if type(leaf) in _RUN_TIME_NUMBERS else leaf
-
-        stand_ins = [*map(stand_in, leaves)]
-        inputs = [item for item in stand_ins if isinstance(item, Tensor | Symbol)]
-        tracked = [isinstance(item, Tensor) and item._tracked for item in inputs]
-        self._numbers = {at: x.example for at, x in enumerate(inputs) if real.numbers and isinstance(x, Symbol)}
-        given = [x.example if real.numbers and isinstance(x, Symbol) else x for x in stand_ins]
-        self.real = real
-        if real.tensors is not None:
-            given = [real.tensors[at] if at in real.tensors else given[at] for at in real.aliases(leaves)]
-        arguments, keywords = _trees.unflatten(structure, given)
-        with interpreters.evaluated_by(tracer):
-            results, self.structure = _trees.flatten(function(*arguments, **keywords))
-            for result in results:
-                if not isinstance(result, (Tensor, Symbol, *_PLAIN_RESULTS)):
-                    raise TypeError(
-                        f"{name}: cannot return a {type(result).__name__}; return tensors, numbers and strings, in "
-                        "tuples, lists and dicts"
-                    )
-            results = [returned(tracer, result) if isinstance(result, Tensor) else result for result in results]
-
-        # A tensor that the function closed over is an input too, so that it can get a gradient.
-        self.captured = [tensor for tensor, _ in tracer.captured.values()]
-        self._tracked = [(tensor, tensor._tracked) for tensor in self.captured]
-        self._on_gpu = [tensor._buffer for tensor in self.captured if type(tensor._buffer) is DeviceBuffer]
-        self.has_conditions = bool(self.captured or self._numbers)
-        self._aliases: list[int] | None = None
-        inputs += (traced for _, traced in tracer.captured.values())
-        tracked += (tensor._tracked for tensor in self.captured)
-        leaves_of_tape: dict[int, Any] = {slot: inputs[slot] for slot, flag in enumerate(tracked) if flag}
-        outputs = list({id(item): item for item in results if isinstance(item, Tensor | Symbol)}.values())
-        self.executable = Executable(tracer, [*map(var_of, inputs)], leaves_of_tape if recording else {}, outputs)
-        place = {id(item): at for at, item in enumerate(outputs)}
-        self._results = [(place.get(id(item)), item) for item in results]
-        # A run may give an argument, or one tensor for several results. Each needs its own `stop_gradient` and `grad`.
-        self._detached = [
-            at
-            for at, item in enumerate(outputs)
-            if isinstance(item, Tensor) and not item._tracked and (len(outputs) > 1 or not is_step(var_of(item).node))
-        ]
-        self._is_plain = self.executable.is_plain
-        self._is_simple = self._is_plain and self.structure is None and bool(outputs) and not self._detached
-
-    def expect_aliases(self, real: _Real, values: list[Any]) -> None:
-        self.real, self._aliases, self.has_conditions = real, real.aliases(values), True
-
-    def serves(self, values: list[Any]) -> bool:
-        """Check what neither the key nor the guard tells."""
-        if self._aliases is not None and self.real.aliases(values) != self._aliases:
-            return False
-        for buffer in self._on_gpu:  # a GPU may have dropped an array's upload, which tracing makes again
-            if buffer.is_lost:
-                return False
-        for tensor, tracked in self._tracked:
-            if tensor._tracked is not tracked:
-                return False
-        return not self._numbers or all(same(values[at], number) for at, number in self._numbers.items())
-
-    def __call__(self, values: list[Any], function: Any, objects: list[Any]) -> Any:
-        values += self.captured
-        executable = self.executable
-        if self._is_simple:
-            return executable.run(values)[0]
-        outputs = [*executable.run(values)] if self._is_plain else executable(values, function, objects)
-        for at in self._detached:
-            outputs[at] = outputs[at].detach()
-        return _trees.unflatten(self.structure, [item if at is None else outputs[at] for at, item in self._results])
 
 
 def _odd_keys(structure: _trees.Structure) -> list[Any]:
@@ -143,7 +47,7 @@ class Jitted(Wrapper, Generic[P, R]):
         self._function: Callable[P, R] = function
         self._name = f"jit({getattr(function, '__name__', type(function).__name__)})"
         self._is_own = is_own
-        self._traces: Traces[_Trace] = Traces()
+        self._traces: Traces[Trace] = Traces()
         self._has_odd_keys = False  # whether any call so far had
         self._kinds: set[type] = set()  # of the arguments so far that were neither arrays, nor nested, nor EXACT
 
@@ -174,9 +78,32 @@ class Jitted(Wrapper, Generic[P, R]):
                 if (guard.is_empty or guard.holds(self._function, objects)) and (
                     not trace.has_conditions or trace.serves(values)
                 ):
+                    if trace.updates:
+                        return self._update(trace, values, objects, arguments, None)
                     return trace(values, self._function, objects)  # type: ignore[no-any-return]
         trace, values, objects = self._find(arguments, keywords)
+        if trace.updates:
+            return self._update(trace, values, objects, arguments, keywords)
         return trace(values, self._function, objects)  # type: ignore[no-any-return]
+
+    def _update(self, trace: Trace, values: list[Any], objects: list[Any], arguments: Any, keywords: Any) -> R:
+        """Run a trace that updates tensors in place. If `keywords` is None, no argument was converted."""
+        updates = trace.updates
+        assert updates is not None
+        if keywords is None and not updates.is_aliased([*values, *trace.captured]):
+            return trace(values, self._function, objects)  # type: ignore[no-any-return]
+        leaves, structure = _trees.flatten((arguments, keywords or {}))
+        places = [at for at, leaf in enumerate(leaves) if type(leaf) in RUN_TIME_NUMBERS or is_array(leaf)]
+        arrays = {at: leaves[place] for at, place in enumerate(places) if leaves[place] is not values[at]}
+        if updates.prepare_arrays(arrays, values) | updates.is_aliased([*values, *trace.captured]):
+            for place, value in zip(places, values, strict=True):
+                leaves[place] = value
+            arguments, keywords = _trees.unflatten(structure, leaves)
+            result = self._function(*arguments, **keywords)  # op by op, since the graph may reorder them
+        else:
+            result = trace(values, self._function, objects)
+        updates.write_back(arrays, values)
+        return result
 
     def explain(self, /, *arguments: P.args, **keywords: P.kwargs) -> None:
         """Print the kernels that a call with these arguments launches, and the ops in each. Nothing is run."""
@@ -190,11 +117,13 @@ class Jitted(Wrapper, Generic[P, R]):
         arrays = [at for at, leaf in enumerate(leaves) if not isinstance(leaf, Tensor | Symbol) and is_array(leaf)]
         for at in arrays:
             leaves[at] = interpreters.evaluator().lift(self._name, as_input(self._name, leaves[at], device_of(leaves)))
+            if isinstance(leaves[at]._buffer, Placeholder):  # an update would reach only the copy
+                leaves[at]._buffer.fixed = "a NumPy array that is not an argument of the outermost function"
         if arrays:
             arguments, keywords = _trees.unflatten(structure, leaves)
         return self._function(*arguments, **keywords)
 
-    def _find(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[_Trace, list[Any], list[Any]]:
+    def _find(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Trace, list[Any], list[Any]]:
         """Return the trace for some arguments, those of them that are run-time values, and those that are objects."""
         flat = not keywords and _FLAT.issuperset(map(type, arguments))
         leaves, structure = ([*arguments], None) if flat else _trees.flatten((arguments, keywords))
@@ -209,7 +138,7 @@ class Jitted(Wrapper, Generic[P, R]):
             if kind is Tensor:
                 key += leaf._layout, leaf._tracked
                 values.append(leaf)
-            elif kind in _RUN_TIME_NUMBERS:
+            elif kind in RUN_TIME_NUMBERS:
                 key.append(kind)
                 values.append(leaf)
             elif kind in EXACT:
@@ -229,7 +158,7 @@ class Jitted(Wrapper, Generic[P, R]):
             self._has_odd_keys = True
             return self._find(arguments, keywords)
         structure = structure or _trees.flatten((arguments, keywords))[1]
-        guard, trace = self._trace(leaves, structure, values, objects, _Real())
+        guard, trace = self._trace(leaves, structure, values, objects, Real())
         self._traces.keep(tuple(key), guard, trace, self._function, objects, replaces=trace.real.tensors is None)
         return trace, values, objects
 
@@ -242,8 +171,8 @@ class Jitted(Wrapper, Generic[P, R]):
             ) from None
 
     def _trace(
-        self, leaves: list[Any], structure: Any, values: list[Any], objects: list[Any], real: _Real
-    ) -> tuple[Guard, _Trace]:
+        self, leaves: list[Any], structure: Any, values: list[Any], objects: list[Any], real: Real
+    ) -> tuple[Guard, Trace]:
         watch = Watch()
 
         def watched(*arguments: Any, **keywords: Any) -> Any:
@@ -254,13 +183,16 @@ class Jitted(Wrapper, Generic[P, R]):
             return has_symbols and any(not isinstance(item, Tensor) for item, _ in watch.types_asked())
 
         try:
-            trace = _Trace(self._name, watched, leaves, structure, real)
+            trace = Trace(self._name, watched, leaves, structure, real)
         except Exception:
             if not was_misled():
                 raise
         if was_misled():
             return self._trace(leaves, structure, values, objects, real._replace(numbers=True))
         guard = trace.executable.guarded(watch, self._function, objects, {*map(id, trace.captured)})
+        # It may have made a tensor, updated it, and kept it for its next call.
+        if trace.updates and not real.tries and not trace.updates.temporaries.isdisjoint(guard.held):
+            return self._trace(leaves, structure, values, objects, real._replace(tries=1))
         if watch.compares_identities():
             more = real._replace(tensors={**(real.tensors or {}), **guard.held})
             if more.aliases(values) != (real.aliases(values) if real.tensors is not None else [*range(len(values))]):

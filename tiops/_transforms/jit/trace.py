@@ -1,0 +1,132 @@
+"""What a jitted function did for one kind of arguments."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiops import _dtypes, _trees
+from tiops._compiler.primitives import is_step
+from tiops._dispatch import interpreters
+from tiops._dispatch.interpreters import is_recording
+from tiops._dispatch.symbols import Symbol
+from tiops._runtime.memory.buffers import DeviceBuffer
+from tiops._runtime.places import Place
+from tiops._tensor.tensor import Tensor
+from tiops._transforms.guards.values import same
+from tiops._transforms.jit.executable import Executable, returned
+from tiops._transforms.jit.tracer import GraphTracer, var_of
+from tiops._transforms.jit.updates import Updates, ViewOfInput
+
+RUN_TIME_NUMBERS = {float, complex, *(dtype.type for dtype in (*_dtypes.FLOATS, *_dtypes.COMPLEXES))}
+_PLAIN_RESULTS = (type(None), bool, int, float, complex, str, bytes, np.generic, np.dtype, Place, range, slice)
+
+
+class Real(NamedTuple):
+    """Where stand-ins would mislead a function, which has asked what only the real arguments can answer."""
+
+    numbers: bool = False  # it has called `type`, so it gets its real floats
+    tensors: dict[int, Any] | None = None  # it has used `is`, and has these from outside, by id
+    tries: int = 0
+
+    def aliases(self, values: list[Any]) -> list[int]:
+        """Return for each value its id if it is one from outside, and otherwise the position of its first use."""
+        first: dict[int, int] = {}
+        ids = [id(value) if type(value) is Tensor else ~at for at, value in enumerate(values)]
+        return [key if key in (self.tensors or ()) else first.setdefault(key, at) for at, key in enumerate(ids)]
+
+
+class Trace:
+    def __init__(self, name: str, function: Callable[..., Any], leaves: list[Any], structure: Any, real: Real) -> None:
+        tracer, recording = GraphTracer(name, is_mutable=True), is_recording()
+
+        def stand_in(leaf: Any) -> Any:
+            if isinstance(leaf, Tensor):
+                return tracer.input(leaf._layout, tracked=leaf._tracked and recording)
+            return Symbol(leaf) if type(leaf) in RUN_TIME_NUMBERS else leaf
+
+        stand_ins = [*map(stand_in, leaves)]
+        inputs = [item for item in stand_ins if isinstance(item, Tensor | Symbol)]
+        tracked = [isinstance(item, Tensor) and item._tracked for item in inputs]
+        self._numbers = {at: x.example for at, x in enumerate(inputs) if real.numbers and isinstance(x, Symbol)}
+        given = [x.example if real.numbers and isinstance(x, Symbol) else x for x in stand_ins]
+        self.real = real
+        if real.tensors is not None:
+            given = [real.tensors[at] if at in real.tensors else given[at] for at in real.aliases(leaves)]
+        arguments, keywords = _trees.unflatten(structure, given)
+        with interpreters.evaluated_by(tracer):
+            results, self.structure = _trees.flatten(function(*arguments, **keywords))
+            for result in results:
+                if not isinstance(result, (Tensor, Symbol, *_PLAIN_RESULTS)):
+                    raise TypeError(
+                        f"{name}: cannot return a {type(result).__name__}; return tensors, numbers and strings, in "
+                        "tuples, lists and dicts"
+                    )
+            results = [tracer.own(result) if isinstance(result, Tensor) else result for result in results]
+            inputs += (traced for _, traced in tracer.captured.values())
+            self.updates = updates = Updates.of(tracer, inputs)
+            for at, result in enumerate(results):
+                if isinstance(result, Tensor):
+                    of_input = updates and updates.view_for(result)
+                    results[at] = returned(tracer, result) if of_input is None else of_input
+        tracer.freeze()
+
+        # A tensor that the function closed over is an input too, so that it can get a gradient.
+        self.captured = [tensor for tensor, _ in tracer.captured.values()]
+        self._tracked = [(tensor, tensor._tracked) for tensor in self.captured]
+        self._on_gpu = [tensor._buffer for tensor in self.captured if type(tensor._buffer) is DeviceBuffer]
+        self.has_conditions = bool(self.captured or self._numbers)
+        self._aliases: list[int] | None = None
+        tracked += (tensor._tracked for tensor in self.captured)
+        leaves_of_tape: dict[int, Any] = {slot: inputs[slot] for slot, flag in enumerate(tracked) if flag}
+        outputs = list({id(item): item for item in results if isinstance(item, Tensor | Symbol)}.values())
+        finals, donated = (updates.finals, updates.donated) if updates else ([], [])
+        variables = [tracer.inputs[x._buffer] if isinstance(x, Tensor) else x.var for x in inputs]  # type: ignore[index]
+        self.executable = Executable(
+            tracer, variables, leaves_of_tape if recording else {}, [*outputs, *finals], donated=donated
+        )
+        place = {id(item): at for at, item in enumerate(outputs)}
+        self._results = [(place.get(id(item)), item) for item in results]
+        # A run may give an argument, or one tensor for several results. Each needs its own `stop_gradient` and `grad`.
+        self._detached = [
+            at
+            for at, item in enumerate(outputs)
+            if isinstance(item, Tensor)
+            and not item._tracked
+            and (len(outputs) > 1 or finals or not is_step(var_of(item).node))
+        ]
+        self._is_plain = self.executable.is_plain
+        self._is_simple = self._is_plain and self.structure is None and bool(outputs) and not self._detached
+
+    def expect_aliases(self, real: Real, values: list[Any]) -> None:
+        self.real, self._aliases, self.has_conditions = real, real.aliases(values), True
+
+    def serves(self, values: list[Any]) -> bool:
+        """Check what neither the key nor the guard tells."""
+        if self._aliases is not None and self.real.aliases(values) != self._aliases:
+            return False
+        for buffer in self._on_gpu:  # a GPU may have dropped an array's upload, which tracing makes again
+            if buffer.is_lost:
+                return False
+        for tensor, tracked in self._tracked:
+            if tensor._tracked is not tracked:
+                return False
+        return not self._numbers or all(same(values[at], number) for at, number in self._numbers.items())
+
+    def __call__(self, values: list[Any], function: Any, objects: list[Any]) -> Any:
+        values += self.captured
+        executable = self.executable
+        if self._is_simple:
+            return executable.run(values)[0]
+        if self.updates:
+            self.updates.check(values)
+        outputs = [*executable.run(values)] if self._is_plain else executable(values, function, objects)
+        for at in self._detached:
+            outputs[at] = outputs[at].detach()
+        if self.updates:
+            self.updates.record(values, outputs)
+        results = (
+            item.of(values) if type(item) is ViewOfInput else item if at is None else outputs[at]
+            for at, item in self._results
+        )
+        return _trees.unflatten(self.structure, results)
