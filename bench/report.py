@@ -6,7 +6,7 @@ from statistics import geometric_mean
 from harness import print_table, report_targets
 from peers import PEERS
 from results import Results
-from tables import COPIES, TABLES
+from tables import COPIES, FUSED, TABLES
 from targets import STREAMING, measured_targets
 
 _A_SECOND = {"ns an element": 1e9, "us a call": 1e6, "ms a call": 1e3, "s": 1}
@@ -14,7 +14,8 @@ _ERRORS = {"ULP": "the worst error in ULP", "normwise": "the largest error over 
 
 
 def label(row: str) -> str:
-    return row.replace("-", " ").replace("black scholes", "Black-Scholes").replace("gradient", "value and gradient")
+    words = row.replace("-", " ").replace("black scholes", "Black-Scholes")
+    return words.replace("gradient", "value and gradient") if row in FUSED else words
 
 
 def _figure(value: float) -> str:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import pytest
+from programs import PROGRAMS
 
 SIZE, FEW = 1 << 22, 16
 CORE_OPS = "abs", "exp", "log", "sqrt", "erf", "relu", "sigmoid", "pow", "nextafter", "bernoulli"
@@ -12,6 +13,7 @@ FUSED = tuple(f"{name}-{way}" for name in WORKLOADS for way in ("value", "gradie
 ALONG_AXES = tuple(f"{op}-{axis}-axis" for op in ("sum", "max", "softmax") for axis in ("first", "last"))
 ARRAY_OPS = *ALONG_AXES, "add-row", "add-column", "add-transposed", "transposed-copy"
 GROWING = *ALONG_AXES, "transposed-copy", "sort"
+UNCHANGED = tuple(name for name, program in PROGRAMS.items() if program.tiops is None)
 
 RIVALS = "numpy", "torch", "jax"
 GPU_RIVALS = {"mps": ("torch", "mlx"), "cuda": ("torch", "jax", "cupy"), "vulkan": ("torch", "jax", "cupy")}
@@ -86,6 +88,17 @@ TABLES = {
     ),
     "growth": Table(
         "arrays", "test_arrays.py", "The same at {size:,} elements", GROWING, "ms a call", scale=10, on_gpu=False
+    ),
+    "programs": Table(
+        "programs",
+        "test_programs.py",
+        "Whole programs",
+        tuple(PROGRAMS),
+        "ms a call",
+        ("numpy", "jax"),
+        mean_of=UNCHANGED,
+        against=("numpy", "jax"),
+        any_library=False,
     ),
     "training": Table(
         "training",

@@ -1,0 +1,5 @@
+"""Whole programs from science, in float64. tiops runs NumPy's code under `jit`, and JAX runs a rewrite."""
+
+from programs import matrices, particles, stencils
+
+PROGRAMS = matrices.PROGRAMS | particles.PROGRAMS | stencils.PROGRAMS
