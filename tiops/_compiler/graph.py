@@ -20,6 +20,7 @@ from tiops._tensor.tensor import Layout
 
 T = TypeVar("T")
 
+_new_tuple = tuple.__new__  # several times as quick as a named tuple's own
 _next_serial = itertools.count().__next__
 _NO_PARAMS: Mapping[str, Any] = MappingProxyType({})
 
@@ -64,11 +65,12 @@ class Node:
     @property
     def result(self) -> Var:
         """The first result. An op that fuses has no other."""
-        return Var(self, 0)
+        return _new_tuple(Var, (self, 0))
 
     @property
     def results(self) -> list[Var]:
-        return [Var(self, position) for position in range(len(self.specs))]
+        count = len(self.specs)
+        return [_new_tuple(Var, (self, 0))] if count == 1 else [Var(self, position) for position in range(count)]
 
     @property
     def layout(self) -> Layout:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tiops import _dtypes
-from tiops._compiler.graph import ScalarType
+from tiops._compiler.graph import SCALAR_TYPES, ScalarType
 from tiops._dispatch import interpreters, literals
 from tiops._dispatch.inputs import as_input, device_of, from_array
 from tiops._dispatch.interpreters import EAGER, Call, is_tracing
@@ -19,6 +19,7 @@ from tiops._runtime.profiling import profiles
 from tiops._tensor import host
 from tiops._tensor.tensor import Tensor
 
+_READY = {Tensor, *SCALAR_TYPES}
 _stack, _known_plan = interpreters.stack.get, plans.recent.get
 
 
@@ -61,9 +62,11 @@ def apply_all(op: Op, *inputs: Any, device: str | None = None, **params: Any) ->
         return exactly(apply_all, op, *inputs, device=device, **params)
     *below, top = _stack()
     evaluator, device = below[-1], below[-1].device or device or device_of(inputs)
-    if any(isinstance(item, list | tuple) for item in inputs):
-        return _apply_to_lists(op, inputs, device, params)
-    ready = [evaluator.lift(op.name, as_input(op.name, item, device)) for item in inputs]
+    if not _READY.issuperset(map(type, inputs)):
+        if any(isinstance(item, list | tuple) for item in inputs):
+            return _apply_to_lists(op, inputs, device, params)
+        inputs = tuple([as_input(op.name, item, device) for item in inputs])
+    ready = [evaluator.lift(op.name, item) for item in inputs]
     return top.process(Call(op, ready, params, device), below)[0]  # type: ignore[no-any-return]
 
 

@@ -245,6 +245,20 @@ def with_other_hook_paused(function: Callable[[], object]) -> None:
         sys.settrace(hook)
 
 
+def unwatched(function: Callable[..., R], /, *arguments: Any, **keywords: Any) -> R:
+    """Call a function of tiops's that runs none of the user's code. The hook would more than double its time.
+
+    From Python 3.12, each change of the hook has all code instrumented again, which costs more.
+    """
+    if sys.version_info >= (3, 12) or sys.gettrace() is not _on_call:
+        return function(*arguments, **keywords)
+    try:
+        sys.settrace(None)
+        return function(*arguments, **keywords)
+    finally:
+        sys.settrace(_on_call)
+
+
 def _is_plain(value: Any) -> bool:
     return is_traced(value) or is_atom(value)
 

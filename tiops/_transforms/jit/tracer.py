@@ -26,9 +26,17 @@ from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.tensor import Layout, Tensor, view
 from tiops._tensor.views import root_of
 from tiops._transforms.autograd.modes import recording
-from tiops._transforms.guards.watch import active
+from tiops._transforms.guards.watch import active, unwatched
 
 MOST_CALLS = 500_000
+_INERT = {Tensor, int, float, str, type(None), type(...)}
+
+
+def _is_inert(item: Any) -> bool:
+    """Return whether tiops can use something without running any code of the user's."""
+    if (kind := type(item)) is slice:
+        return _INERT.issuperset(map(type, (item.start, item.stop, item.step)))
+    return kind in _INERT or (kind is tuple and all(map(_is_inert, item)))
 
 
 def _steps(var: Var, base: Var) -> list[Node]:
@@ -144,7 +152,15 @@ class GraphTracer(Evaluator):
             )
         return self.captured[id(item)][1]
 
+    def call(self, name: str, function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        if not keywords and _is_inert(arguments):
+            return unwatched(function, *arguments)
+        return function(*arguments, **keywords)
+
     def process(self, call: Call, below: Sequence[Interpreter]) -> Outcome:
+        return unwatched(self._add, call)
+
+    def _add(self, call: Call) -> Outcome:
         op, inputs, params, device = call
         self._count()
         given, node = self._inferred(op, inputs, params, device)
