@@ -22,7 +22,7 @@ from tiops._scalar.control import Variables
 from tiops._scalar.values import Int, Value, integer, select
 from tiops._shapes import Shape, Strides
 
-_TILE = 512  # output elements that a CPU thread folds at once; their states stay in its first-level cache
+TILE = 512  # output elements that a CPU thread folds at once; their states stay in its first-level cache
 _STRIDED_TILE = 64
 _LEAST_WIDE = 1 << 16  # terms in all; for fewer, the widest vectors are not worth their time to compile
 
@@ -71,12 +71,12 @@ class _State(Variables):
         self.values = state
 
 
-class _TileState:
+class TileState:
     """A fold's states for a tile of output elements."""
 
     def __init__(self, initial: Sequence[Value], walk: cpu.CpuWalk) -> None:
         self._models = initial
-        self._arrays = [(part, *walk.reserve(_TILE * part.width // 8)) for part in _integers(initial)]
+        self._arrays = [(part, *walk.reserve(TILE * part.width // 8)) for part in _integers(initial)]
 
     def _places(self, j: Any) -> Iterator[tuple[int, ir.Expr, ir.Expr]]:
         for part, address, offset in self._arrays:
@@ -125,7 +125,7 @@ class _Reduce:
     @ir.traced
     def hold(self, walk: Walk) -> None:
         starts = (fold.start() for fold in self.folding.folds)
-        self._states = [_TileState(start, walk) if isinstance(walk, cpu.CpuWalk) else _State(start) for start in starts]
+        self._states = [TileState(start, walk) if isinstance(walk, cpu.CpuWalk) else _State(start) for start in starts]
 
     def _find_longer(self, walk: Walk, index: Int) -> Int:
         """Note how many elements from this one on have an extra term, and return how many its period has left."""
@@ -137,7 +137,7 @@ class _Reduce:
     @ir.traced
     def next_run(self, walk: cpu.CpuWalk) -> ir.Expr:
         # Each element of a strided run has a cache line of its own, and the next term is likely to be in it.
-        tile = _STRIDED_TILE if cpu.Access.STRIDED in walk.accesses[: self.folding.inputs] else _TILE
+        tile = _STRIDED_TILE if cpu.Access.STRIDED in walk.accesses[: self.folding.inputs] else TILE
         return walk.next_run(self._find_longer(walk, walk.next_index()).at_most(tile)).ptr
 
     @ir.traced
@@ -164,7 +164,7 @@ class _Reduce:
     @ir.traced
     def look_ahead(self, walk: cpu.CpuWalk, k: Any) -> None:
         """Ask for a later term of each element of a run: the next one, or one further on if the run is short."""
-        ahead = select(Int(walk.run_length().ptr, "i32") > _TILE // 4, integer(1), 8)
+        ahead = select(Int(walk.run_length().ptr, "i32") > TILE // 4, integer(1), 8)
         steps = (Int(k.ptr, "i32") + ahead).to("i64")
         for slot in range(self.folding.inputs):
             walk.prefetch_run(slot, steps * walk.number(_SPACINGS + slot))
@@ -284,7 +284,7 @@ def plan_reduce(
             numbers += [sizes[axis], -(-(1 << bits) // sizes[axis]), bits] if multiplies else [sizes[axis]]
         numbers += [view[axis] for view in strides]
     run = next((size for size in reversed(shape) if size > 1), 1)
-    narrow = device == "cpu" and (math.prod(shape) * terms.most < _LEAST_WIDE or (run < _TILE and run % 64 > 0))
+    narrow = device == "cpu" and (math.prod(shape) * terms.most < _LEAST_WIDE or (run < TILE and run % 64 > 0))
     job = Job(_Reduce(folding, len(sizes), multiplies, narrow), shape, operands, numbers, terms.most)
     engine = engine_for(device)
     return cpu.plan(engine, reduce_on_cpu, job) if device == "cpu" else gpu.plan(engine, reduce_on_gpu, job)

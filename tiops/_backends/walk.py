@@ -55,6 +55,7 @@ class Job(NamedTuple):
     staged: Sequence[int] = ()  # inputs to transpose first, where the last two axes are a tile; only on the CPU
     lanes: int = 1  # threads that work together on each element; only in `workgroup.plan_groups`
     rank: int = 1  # the fewest axes that a GPU kernel is built for, so that a long one is built less often
+    any_strides: bool = False  # whether one CPU kernel serves all strides, since no run of it is vectorised
 
     def merged(self) -> tuple[Shape, list[Operand]]:
         """Return the shape and the operands with as few axes as the views allow."""

@@ -39,10 +39,12 @@ class Access(Enum):
     STAGED = auto()  # strided, but read from a contiguous copy of the tile
 
 
-def _access(operand: Operand, together: int) -> Access:
+def _access(job: Job, slot: int, operand: Operand) -> Access:
     if operand.strides is None:
         return Access.SCALAR
-    return {0: Access.REPEATED, together: Access.CONTIGUOUS}.get(operand.strides[-1], Access.STRIDED)
+    if slot in job.staged or job.any_strides:
+        return Access.STRIDED if job.any_strides else Access.STAGED
+    return {0: Access.REPEATED, job.together: Access.CONTIGUOUS}.get(operand.strides[-1], Access.STRIDED)
 
 
 class CpuWalk(Walk, KernelTemplate):
@@ -238,7 +240,7 @@ class CpuWalk(Walk, KernelTemplate):
 
 def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
     shape, operands = job.merged()
-    accesses = tuple(Access.STAGED if at in job.staged else _access(o, job.together) for at, o in enumerate(operands))
+    accesses = tuple(_access(job, slot, operand) for slot, operand in enumerate(operands))
     form = tuple(operand.dtype for operand in operands), len(job.numbers), accesses, job.together
 
     def build() -> Kernel:

@@ -1,4 +1,4 @@
-"""The matrix product: BLAS on the CPU, and workgroup kernels on a GPU."""
+"""The matrix product: BLAS on the CPU unless it is small, and workgroup kernels on a GPU."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiops import _dtypes, _shapes
+from tiops._backends.cpu import products
 from tiops._backends.gpu.matmul import Method, choose_method, plan_product
 from tiops._backends.gpu.matmul.multiply import MOST_TERMS
 from tiops._backends.walk import Launch
@@ -22,9 +23,11 @@ from tiops._ops.elementwise.arithmetic import ADD
 from tiops._ops.elementwise.parts import adjoint
 from tiops._ops.reduce.sums import SUM, sum_to
 from tiops._ops.shape.views import expand_dims, matrix_transpose, reshape
+from tiops._runtime import plans
+from tiops._runtime.engine import runs_kernels
 from tiops._runtime.memory.buffers import check_fits
 from tiops._runtime.process.settings import QUIET
-from tiops._shapes import Shape
+from tiops._shapes import Shape, Strides
 from tiops._tensor import host
 from tiops._tensor.tensor import Layout, Tensor, TensorLike, view
 
@@ -77,11 +80,16 @@ def _method(x: Layout, y: Layout, dtype: DType) -> Method:
     return choose_method(x.device, dtype, shape, x.shape[-1])
 
 
-def _launch_shares(x: Layout, y: Layout, method: Method, dtype: DType) -> Launch:
+def _problem(x: Layout, y: Layout) -> tuple[Shape, int, Strides, Strides]:
+    """Return the result's shape, the inner size, and each operand's strides over the result's stack."""
     x, y = _folded(x, y) or (x, y)
     shape = _product_shape(x, y)
-    strides = (_shapes.broadcast_strides(t.shape, t.strides, (*shape[:-2], *t.shape[-2:])) for t in (x, y))
-    return plan_product(x.device, method, (x.dtype, y.dtype, dtype), shape, x.shape[-1], *strides)
+    x_strides, y_strides = (_shapes.broadcast_strides(*t[2:], (*shape[:-2], *t.shape[-2:])) for t in (x, y))
+    return shape, x.shape[-1], x_strides, y_strides
+
+
+def _launch_shares(x: Layout, y: Layout, method: Method, dtype: DType) -> Launch:
+    return plan_product(x.device, method, (x.dtype, y.dtype, dtype), *_problem(x, y))
 
 
 def _plan_shares(x: Layout, y: Layout, method: Method, result: Layout) -> Plan:
@@ -155,10 +163,18 @@ def _needs_copy(layout: Layout, work: DType) -> bool:
     return _dtypes.is_inexact(work) and not _suits_blas(layout)
 
 
-def _launch_on_cpu(x: Layout, y: Layout, out: Layout) -> Launch | None:
-    work = _dtypes.widened(out.dtype)
-    if any(t.dtype is not work or _needs_copy(t, work) for t in (x, y)):
+@plans.cached
+def _launch_on_cpu(x: Layout, y: Layout, out: Layout, has_kernels: bool) -> Launch | None:
+    work, stacks = _dtypes.widened(out.dtype), _as_stacks(x, y)
+    if not x.dtype is y.dtype is work:
         return None
+    if has_kernels and _dtypes.is_inexact(work) and products.is_small(work, *(problem := _problem(*stacks))[:2]):
+        return products.plan_product(work, *problem)
+    if 0 in x.shape or _needs_copy(x, work) or _needs_copy(y, work):
+        return None
+    # NumPy would make a call for each matrix of the stack.
+    if len(x.shape) > 2 and (folded := _folded(*stacks)) and not _needs_copy(folded[0], work):
+        (x, y), out = folded, Layout.dense("cpu", work, _product_shape(*folded))
     see_x, see_y, see_out = map(host.plan_glance, (x, y, out))
     return lambda at_x, at_y, at_out: _quiet_matmul(see_x(at_x), see_y(at_y), see_out(at_out))
 
@@ -196,9 +212,11 @@ class _Matmul(ArrayOp):
     def plan_launch(self, node: Node) -> Launch | None:
         """A product is one launch if it needs to convert, copy and add up nothing. BLAS works beside any engine."""
         x, y = (var.layout for var in node.inputs)
-        if 0 in x.shape or 0 in y.shape:
+        if 0 in node.layout.shape:
             return None
-        return _launch_on_cpu(x, y, node.layout) if node.device == "cpu" else _launch_on_gpu(x, y, node.layout.dtype)
+        if node.device == "cpu":
+            return _launch_on_cpu(x, y, node.layout, runs_kernels("cpu"))
+        return None if 0 in x.shape else _launch_on_gpu(x, y, node.layout.dtype)
 
     def plan_steps(self, node: Node) -> Plan:
         (x, y), out = (var.layout for var in node.inputs), node.layout
@@ -248,6 +266,6 @@ def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Return the matrix product over the last two axes. The other axes broadcast, and a 1-d operand is a vector.
 
     Integers wrap, and bools give whether any term is true. 16-bit floats are computed in float32, and rounded once.
-    On the CPU, BLAS does the work.
+    On the CPU, BLAS does the work of all but small products.
     """
     return apply(MATMUL, x1, x2)

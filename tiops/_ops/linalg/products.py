@@ -54,6 +54,8 @@ def tensordot(x1: TensorLike, x2: TensorLike, /, axes: AxisPairs = 2) -> Tensor:
 def dot(a: TensorLike, b: TensorLike) -> Tensor:
     """Return the sum of products over a's last axis and b's last but one, or only one. Scalars just multiply."""
     x, y = as_tensors("dot", [a, b])
+    if x.ndim in (1, 2) and y.ndim in (1, 2) and x.shape[-1] == y.shape[0]:
+        return matmul(x, y)
     return _contract("dot", x, y, -1, max(y.ndim - 2, 0)) if x.ndim and y.ndim else multiply(a, b)
 
 

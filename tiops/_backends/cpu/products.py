@@ -1,0 +1,144 @@
+"""Matrix products that are too small to be worth a call of BLAS, which only Python can make.
+
+Sums are in float64. They are split into at least as many parts as OpenBLAS's are, and so are as accurate.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tiops import _dtypes
+from tiops._backends.cpu import schedule as cpu
+from tiops._backends.cpu.abi import each
+from tiops._backends.map import plan_work
+from tiops._backends.reduce import TILE, TileState, reduce_on_cpu
+from tiops._backends.walk import Job, Launch, Operand, Walk
+from tiops._dtypes import DType
+from tiops._runtime.codegen import ir
+from tiops._runtime.engine import engine_for
+from tiops._scalar.complexes import Complex
+from tiops._scalar.control import Variable, Variables, leave_if, repeat, when
+from tiops._scalar.formats import format_of
+from tiops._scalar.values import Int, Value, select
+from tiops._shapes import Shape, Strides, contiguous_strides
+
+_MOST_WORK = 1 << 17  # terms of a real dot product; with more, BLAS makes up for the microseconds of its call
+_ELEMENT_WORK = 32
+_MOST_STACKED_TERMS = 64  # for each matrix of a stack of any height, since NumPy calls BLAS for each
+_LANES = 16  # floats in flight in a dot product
+_BLOCK = 8  # rows that are added up before their sum joins the total
+_LEAST_COLUMNS = 8
+_X, _Y, _OUT = range(3)
+
+
+def _zero(walk: Walk) -> Value:
+    return format_of(_dtypes.widest(walk.formats[_OUT].dtype)).zero()
+
+
+def _plus_term(walk: Walk, total: Any, k: Int, steps: Sequence[Int | int]) -> Any:
+    wide = format_of(_dtypes.widest(walk.formats[_OUT].dtype))
+    x: Any = wide.convert(walk.load(_X, k * steps[_X]))
+    y: Any = wide.convert(walk.load(_Y, k * steps[_Y]))
+    if not isinstance(total, Complex):
+        return x.mul_add(y, total)
+    return total + Complex(x.real.mul_add(y.real, -(x.imag * y.imag)), x.real.mul_add(y.imag, x.imag * y.real))
+
+
+def _store(walk: Walk, total: Value) -> None:
+    walk.store(_OUT, walk.formats[_OUT].convert(total))
+
+
+@dataclass(frozen=True)
+class _Dots:
+    """Each element is a dot product, whose lanes LLVM packs into vectors if both operands are `contiguous`."""
+
+    contiguous: bool
+
+    @ir.traced
+    def compute(self, walk: Walk) -> None:
+        inner, steps = walk.number(0), (1, 1) if self.contiguous else (walk.number(1), walk.number(2))
+        zero = _zero(walk)
+        count = _LANES // len(zero.parts())
+        total, whole = Variable(zero), inner & -count
+        with when(whole > 0):
+            lanes = Variables([zero] * count)
+            with repeat(_MOST_WORK) as turn:
+                k = turn.to("i64") * count
+                lanes.values = [_plus_term(walk, lane, k + at, steps) for at, lane in enumerate(lanes.values)]
+                leave_if(k + count == whole)
+            sums = lanes.values
+            while half := len(sums) // 2:
+                sums = [one + other for one, other in zip(sums[:half], sums[half:], strict=True)]
+            total.value = sums[0]
+        rest: Variable[Any] = Variable(zero)
+        with each(inner, whole) as k:
+            rest.value = _plus_term(walk, rest.value, k, steps)
+        _store(walk, rest.value + total.value)
+
+
+@dataclass(unsafe_hash=True)
+class _Rows:
+    """The work of `reduce_on_cpu` that adds up y's contiguous rows, each times an element of x."""
+
+    @ir.traced
+    def hold(self, walk: cpu.CpuWalk) -> None:
+        self._zero = _zero(walk)
+        self._totals = TileState([self._zero], walk)
+
+    @ir.traced
+    def next_run(self, walk: cpu.CpuWalk) -> ir.Expr:
+        return walk.next_run(TILE).ptr
+
+    @ir.traced
+    def start(self, j: Any) -> None:
+        self._totals.set(j, [self._zero])
+
+    @ir.traced
+    def terms(self, walk: Walk) -> ir.Expr:
+        return divmod(walk.number(0) + (_BLOCK - 1), _BLOCK)[0].to("i32").expr
+
+    @ir.traced
+    def look_ahead(self, walk: Walk, k: Any) -> None:
+        """The operands are in the cache."""
+
+    @ir.traced
+    def having(self, walk: cpu.CpuWalk, k: Any) -> ir.Expr:
+        return walk.run_length().ptr
+
+    @ir.traced
+    def step(self, walk: Walk, j: Any, block: Any) -> None:
+        inner, *steps = map(walk.number, range(3))
+        part: Any = self._zero
+        for at in range(_BLOCK):
+            k = Int(block.ptr, "i32").to("i64") * _BLOCK + at
+            part = select(k < inner, _plus_term(walk, part, k.at_most(inner - 1), steps), part)
+        self._totals.set(j, [part + self._totals.get(j)[0]])
+
+    @ir.traced
+    def goes_on(self, walk: cpu.CpuWalk, j: Any, length: Any) -> ir.Expr:
+        return walk.run_includes(j, length, True).ptr
+
+    @ir.traced
+    def finish(self, walk: Walk, j: Any) -> None:
+        _store(walk, *self._totals.get(j))
+
+
+def is_small(dtype: DType, shape: Shape, inner: int) -> bool:
+    """Return whether a product with a result of some shape, a stack of matrices, is better off without BLAS."""
+    weight = (4 if dtype.kind == "c" else 1) * (1 if 1 in shape[-2:] else 8)  # BLAS reuses what it loads of a matrix
+    work = math.prod(shape) * (inner * weight + _ELEMENT_WORK)
+    return work <= _MOST_WORK or math.prod(shape[-2:]) * inner <= _MOST_STACKED_TERMS
+
+
+def plan_product(dtype: DType, shape: Shape, inner: int, x: Strides, y: Strides) -> Launch:
+    """Return a launch that takes two stacks of matrices, with these strides over the result's stack, and the result."""
+    if shape[-1] == 1:  # as its transpose, so that the walk's last axis is the long one
+        shape, x_walk, y_walk = (*shape[:-2], 1, shape[-2]), (*x[:-2], 0, x[-2]), (*y[:-2], 0, 0)
+    else:
+        x_walk, y_walk = (*x[:-1], 0), (*y[:-2], 0, y[-1])
+    operands = [Operand(dtype, strides) for strides in (x_walk, y_walk, contiguous_strides(shape))]
+    job = Job(_Rows(), shape, operands, (inner, x[-1], y[-2]), cost=1 + inner // 64)
+    if x_walk[-1] + y_walk[-1] == 1 and shape[-1] >= _LEAST_COLUMNS and inner >= _BLOCK:
+        return cpu.plan(engine_for("cpu"), reduce_on_cpu, job)
+    return plan_work("cpu", job._replace(work=_Dots(x[-1] == y[-2] == 1 and inner >= _LANES), any_strides=True))
