@@ -161,7 +161,59 @@ def test_an_argument_that_is_also_closed_over(closed_over):
 
     if closed_over is to_tensor or tiops.get_device() == "cpu":
         assert [step(state).tolist() for _ in range(2)] == [[4, 9], [9, 16]]
+    else:
+        with pytest.raises(ValueError, match="also closes over"):
+            step(state)
     assert step(tiops.zeros(2)).tolist() == np.asarray(state).tolist()
+
+
+def leaf(*values):
+    return to_tensor(np.float32(values), requires_grad=True)
+
+
+def test_a_returned_argument_keeps_its_link_to_the_tape():
+    x, w, state = to_tensor([1.0, 2.0]), leaf(1, 2), tiops.zeros(1)
+    first, same = jit(lambda x: (x[:1], state))(x)
+    first += w[:1]
+    (x * w).sum().backward()
+    assert (w.grad.tolist(), same is state) == ([3, 2], True)
+
+
+def test_a_view_that_was_made_off_the_tape_stays_off_it():
+    def step(w):
+        with tiops.no_grad():
+            w -= 1
+            return w[:1]
+
+    w = leaf(1, 2)
+    assert not jit(step)(w).requires_grad
+    x = w * 2
+    with tiops.no_grad():
+        part = x[:1]
+    with pytest.raises(GradientError, match="made off the tape"):
+        jit(lambda part: part.fill(0))(part)
+
+
+def test_an_updated_argument_that_python_reads_by_another_name():
+    state = to_tensor([1.0])
+
+    def step(x):
+        x += 1
+        return x * state.item()
+
+    assert jit(step)(state).tolist() == [4]
+
+
+def test_gradients_pass_through_two_views_of_one_tensor_and_through_two_calls():
+    @jit
+    def step(a, b, w):
+        a += w
+        b += 2 * w
+        return tiops.exp(a * 0).sum() + tiops.exp(b).sum()
+
+    x, w = tiops.zeros(4), leaf(0, 0)
+    (step(x[:2], x[2:], w) + step(x[:2], x[2:], w) + x.sum()).backward()
+    assert w.grad.tolist() == [2 + 4 + 6] * 2
 
 
 def test_a_cache_is_written_at_a_position_that_is_a_tensor():

@@ -79,7 +79,7 @@ class Guard:
         self.holds = _function_of(writer.lines, "True", writer.constants)
         self.is_empty = not writer.lines
         self.seen_by = watch.outer and watch.outer.token
-        self.held = writer.held
+        self.held, self.read = writer.held, writer.read
         self.finalizers: list[weakref.ref[Any]] = []
 
 

@@ -94,6 +94,7 @@ class Writer:
     def __init__(self, watch: Watch, captured: Collection[int]) -> None:
         self.lines: list[str] = []
         self.constants: dict[str, Any] = {}
+        self.read: list[weakref.ref[Any]] = []  # the tensors and arrays whose elements it compares
         self.held: dict[int, Any] = {}  # by id: the tensors, and the copies of arrays, that the check keeps
         self._watch, self._captured = watch, captured
         self._variables: dict[int, tuple[str, Any]] = {}
@@ -433,6 +434,8 @@ class Writer:
     def _contents(self, source: str, data: Any) -> None:
         snapshot = contents.snapshot_of(data)
         self.held[id(snapshot)] = snapshot
+        if isinstance(data, Tensor | np.ndarray):
+            self.read.append(weakref.ref(data))
         self.require(f"{self.name(snapshot.matches)}({source})")
 
     def _loosen(self, steps: Sequence[Step]) -> None:

@@ -90,12 +90,12 @@ class Jitted(Wrapper, Generic[P, R]):
         """Run a trace that updates tensors in place. If `keywords` is None, no argument was converted."""
         updates = trace.updates
         assert updates is not None
-        if keywords is None and not updates.is_aliased([*values, *trace.captured]):
+        if keywords is None and not updates.is_aliased(values):
             return trace(values, self._function, objects)  # type: ignore[no-any-return]
         leaves, structure = _trees.flatten((arguments, keywords or {}))
         places = [at for at, leaf in enumerate(leaves) if type(leaf) in RUN_TIME_NUMBERS or is_array(leaf)]
         arrays = {at: leaves[place] for at, place in enumerate(places) if leaves[place] is not values[at]}
-        if updates.prepare_arrays(arrays, values) | updates.is_aliased([*values, *trace.captured]):
+        if updates.prepare_arrays(arrays, values) | updates.is_aliased(values):
             for place, value in zip(places, values, strict=True):
                 leaves[place] = value
             arguments, keywords = _trees.unflatten(structure, leaves)
@@ -190,6 +190,8 @@ class Jitted(Wrapper, Generic[P, R]):
         if was_misled():
             return self._trace(leaves, structure, values, objects, real._replace(numbers=True))
         guard = trace.executable.guarded(watch, self._function, objects, {*map(id, trace.captured)})
+        if trace.updates:
+            trace.updates.read = guard.read
         # It may have made a tensor, updated it, and kept it for its next call.
         if trace.updates and not real.tries and not trace.updates.temporaries.isdisjoint(guard.held):
             return self._trace(leaves, structure, values, objects, real._replace(tries=1))

@@ -1,6 +1,7 @@
 """What a jitted function did for one kind of arguments."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,15 +9,18 @@ import numpy as np
 from tiops import _dtypes, _trees
 from tiops._compiler.primitives import is_step
 from tiops._dispatch import interpreters
+from tiops._dispatch.apply import apply
 from tiops._dispatch.interpreters import is_recording
 from tiops._dispatch.symbols import Symbol
 from tiops._runtime.memory.buffers import DeviceBuffer
 from tiops._runtime.places import Place
 from tiops._tensor.tensor import Tensor
+from tiops._tensor.views import ViewOp, root_of, steps_to
+from tiops._transforms.autograd import modes
 from tiops._transforms.guards.values import same
 from tiops._transforms.jit.executable import Executable, returned
 from tiops._transforms.jit.tracer import GraphTracer, var_of
-from tiops._transforms.jit.updates import Updates, ViewOfInput
+from tiops._transforms.jit.updates import Updates
 
 RUN_TIME_NUMBERS = {float, complex, *(dtype.type for dtype in (*_dtypes.FLOATS, *_dtypes.COMPLEXES))}
 _PLAIN_RESULTS = (type(None), bool, int, float, complex, str, bytes, np.generic, np.dtype, Place, range, slice)
@@ -34,6 +38,22 @@ class Real(NamedTuple):
         first: dict[int, int] = {}
         ids = [id(value) if type(value) is Tensor else ~at for at, value in enumerate(values)]
         return [key if key in (self.tensors or ()) else first.setdefault(key, at) for at, key in enumerate(ids)]
+
+
+@dataclass
+class _ViewOfInput:
+    """A result that is an input, or a view of one. As without jit, it is the caller's own."""
+
+    position: int
+    steps: list[ViewOp]
+    tracked: bool
+
+    def of(self, values: list[Any]) -> Tensor:
+        found: Tensor = values[self.position]
+        with modes.recording(self.tracked):
+            for op, params in self.steps:
+                found = apply(op, found, **params)
+        return found
 
 
 class Trace:
@@ -65,10 +85,18 @@ class Trace:
             results = [tracer.own(result) if isinstance(result, Tensor) else result for result in results]
             inputs += (traced for _, traced in tracer.captured.values())
             self.updates = updates = Updates.of(tracer, inputs)
+            tracked += (x._tracked for x, _ in tracer.captured.values())
+            made = {id(traced) for x, traced in tracer.captured.values() if id(x._buffer) in tracer.made}
+            position = {
+                id(x): at
+                for at, x in enumerate(inputs)
+                if isinstance(x, Tensor) and id(x) not in made and (x._tracked == tracked[at] or x._node is not None)
+            }
             for at, result in enumerate(results):
-                if isinstance(result, Tensor):
-                    of_input = updates and updates.view_for(result)
-                    results[at] = returned(tracer, result) if of_input is None else of_input
+                if isinstance(result, Tensor) and id(root_of(result)) in position:
+                    results[at] = _ViewOfInput(position[id(root_of(result))], steps_to(result), result._tracked)
+                elif isinstance(result, Tensor):
+                    results[at] = returned(tracer, result)
         tracer.freeze()
 
         # A tensor that the function closed over is an input too, so that it can get a gradient.
@@ -77,7 +105,6 @@ class Trace:
         self._on_gpu = [tensor._buffer for tensor in self.captured if type(tensor._buffer) is DeviceBuffer]
         self.has_conditions = bool(self.captured or self._numbers)
         self._aliases: list[int] | None = None
-        tracked += (tensor._tracked for tensor in self.captured)
         leaves_of_tape: dict[int, Any] = {slot: inputs[slot] for slot, flag in enumerate(tracked) if flag}
         outputs = list({id(item): item for item in results if isinstance(item, Tensor | Symbol)}.values())
         finals, donated = (updates.finals, updates.donated) if updates else ([], [])
@@ -126,7 +153,7 @@ class Trace:
         if self.updates:
             self.updates.record(values, outputs)
         results = (
-            item.of(values) if type(item) is ViewOfInput else item if at is None else outputs[at]
+            item.of(values) if type(item) is _ViewOfInput else item if at is None else outputs[at]
             for at, item in self._results
         )
         return _trees.unflatten(self.structure, results)

@@ -1,7 +1,6 @@
 """Records what a function calls, for inputs of given layouts, as the nodes of a graph."""
 
 import operator
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -86,7 +85,7 @@ class GraphTracer(Evaluator):
         self.inputs: dict[Placeholder, Var] = {}  # with their first values
         self.overwritten: set[Var] = set()  # the roots' values that updates have replaced
         self.made: dict[int, Any] = {}  # by id: the buffers that it has filled from data
-        self.read: list[Any] = []  # weak references to the tensors and arrays whose values it took as they were
+        self.recorded: set[Placeholder] = set()  # the inputs that were updated while the tape was on
         self._versions: set[Var] = set()  # of its inputs, which are in the caller's memory
         self._known: dict[tuple[object, ...], tuple[Signature, Node]] = {}
         self._calls = 0
@@ -108,7 +107,6 @@ class GraphTracer(Evaluator):
     def reading(self, tensor: Tensor) -> None:
         if id(tensor) in self.captured and self.captured[id(tensor)][1]._buffer.version:
             raise TraceError(self.unreadable())
-        self.read.append(weakref.ref(tensor))
         watch = active.get()
         while watch is not None and not isinstance(tensor._buffer, Placeholder):
             watch.read_tensors[id(tensor)], watch = tensor, watch.outer
@@ -130,8 +128,6 @@ class GraphTracer(Evaluator):
     def from_array(self, op: str, array: Any, device: str, copy: bool) -> Tensor:
         tensor = super().from_array(op, array, device, copy)
         self.made[id(tensor._buffer)] = tensor._buffer
-        if copy or device != "cpu":
-            self.read.append(weakref.ref(array if not isinstance(array.base, np.ndarray) else array.base))
         return tensor
 
     def lift(self, op: str, item: Input) -> Input:
@@ -209,6 +205,9 @@ class GraphTracer(Evaluator):
             root.var = Node(op, [root.var, var_of(target), *values], [whole], device=whole.device).result
         if root.is_input:
             self._versions.add(root.var)
+            self.overwritten.add(root.var)  # by the next call
+            if is_recording():
+                self.recorded.add(root)
         root.version += 1
 
     def _is_own(self, var: Var, layout: Layout) -> bool:

@@ -1,14 +1,12 @@
 """What a call must check and do if its graph updates its inputs in place. The graph takes them all to be apart."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from tiops import _shapes
-from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.view import check_writable
 from tiops._dtypes import uint8
 from tiops._ops.index.updates import commit
@@ -16,7 +14,7 @@ from tiops._runtime.memory.buffers import HostBuffer
 from tiops._tensor import host
 from tiops._tensor.copies import overlaps
 from tiops._tensor.tensor import Layout, Tensor, view
-from tiops._tensor.views import ViewOp, root_of, steps_to
+from tiops._transforms.autograd.nodes import Edge, VjpNode
 from tiops._transforms.autograd.views import check_update
 from tiops._transforms.jit.tracer import GraphTracer
 
@@ -72,30 +70,19 @@ def _share_on_device(op: str, arrays: dict[int, Any], tensors: list[Any]) -> boo
     return any(len(group) > 3 for group in groups)
 
 
-@dataclass
-class ViewOfInput:
-    """A result that is an input which was updated, or a view of it. As without jit, it is the caller's own."""
-
-    position: int
-    steps: list[ViewOp]
-
-    def of(self, values: Sequence[Any]) -> Tensor:
-        found: Tensor = values[self.position]
-        for op, params in self.steps:
-            found = apply(op, found, **params)
-        return found
-
-
 class Updates:
     """Positions count a trace's inputs: the arguments, and then the tensors from outside."""
 
     def __init__(self, tracer: GraphTracer, written: dict[int, Tensor]) -> None:
-        self._name, self._read, self._written = tracer.name, tracer.read, set(written)
+        self._name, self._written = tracer.name, set(written)
+        self._captured = {key: real for key, (real, _) in tracer.captured.items()}
+        self.read: Sequence[Callable[[], Any]] = ()  # references to the tensors and arrays that Python read
         # A tensor that the function makes from data is new at each call, so the graph updates a copy of it.
         made = {id(traced): real for real, traced in tracer.captured.values() if id(real._buffer) in tracer.made}
         self.temporaries = {id(made[id(x)]) for x in written.values() if id(x) in made}
         written = {at: x for at, x in written.items() if id(x) not in made}
-        self.donated, self._position = [*written], {id(x): at for at, x in written.items()}
+        self.donated = [*written]
+        self._recorded = [at for at, x in written.items() if x._buffer in tracer.recorded]
         self.finals = [x.detach() if x._node is None else x for x in written.values()]  # the graph's last outputs
         self._taped = [(at, k - len(written)) for k, (at, x) in enumerate(written.items()) if x._node is not None]
 
@@ -104,26 +91,28 @@ class Updates:
         written = {at: x for at, x in enumerate(inputs) if isinstance(x, Tensor) and x._buffer.version}
         return Updates(tracer, written) if written else None
 
-    def view_for(self, result: Tensor) -> ViewOfInput | None:
-        position = self._position.get(id(root_of(result)))
-        return None if position is None else ViewOfInput(position, steps_to(result))
+    def _also_read(self) -> list[Any]:
+        return [x for reference in self.read if (x := reference()) is not None and id(x) not in self._captured]
 
-    def is_aliased(self, values: list[Any]) -> bool:
+    def is_aliased(self, arguments: list[Any]) -> bool:
         """Return whether something that the graph updates overlaps anything else that it reads."""
-        seen, read = set(map(id, values)), (reference() for reference in self._read)
-        others = (x if isinstance(x, Tensor) else _borrowed(x) for x in read if x is not None and id(x) not in seen)
-        return _has_aliases([*values, *others], self._written)
+        others = (x if isinstance(x, Tensor) else _borrowed(x) for x in self._also_read()) if self.read else ()
+        return _has_aliases([*arguments, *self._captured.values(), *others], self._written)
 
     def check(self, values: Sequence[Any]) -> None:
         for at in self.donated:
             check_writable(self._name, values[at])
-        for at, _ in self._taped:
+        for at in self._recorded:
             check_update(self._name, values[at])
 
     def record(self, values: Sequence[Any], outputs: Sequence[Any]) -> None:
         """Tell the tape of the updates that it must know of."""
         for at, final in self._taped:
-            commit(self._name, values[at], outputs[final], changes=False)
+            # A node of its own, since the update of another view may have outdated the output's.
+            out = outputs[final]
+            edges = [Edge(0, out._layout, out._node)] if out._tracked else []
+            latest = VjpNode(self._name, edges, lambda given, edges: [given[0] for _ in edges]).output(0, out)
+            commit(self._name, values[at], latest, changes=False)
 
     def prepare_arrays(self, arrays: dict[int, Any], values: list[Any]) -> bool:
         """Check the arguments that have become tensors. Return whether some that were copied overlap."""
@@ -139,6 +128,9 @@ class Updates:
             if isinstance(array, np.ndarray) and type(values[at]._buffer) is not HostBuffer
             if any(np.may_share_memory(array, other) for other in written)
         }
+        closed_over = [x for x in self._also_read() if isinstance(x, np.ndarray)]
+        if any(np.may_share_memory(copied[at], x) for at in copied.keys() & self.donated for x in closed_over):
+            raise ValueError(f"{self._name}: it updates a NumPy array that it also closes over; pass both as arguments")
         return _share_on_device(self._name, copied, values)
 
     def write_back(self, arrays: dict[int, Any], values: Sequence[Any]) -> None:
