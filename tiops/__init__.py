@@ -165,6 +165,8 @@ from tiops._transforms.autograd.modes import no_grad
 from tiops._transforms.jit.function import jit
 from tiops._transforms.vectorize.function import vectorize
 from tiops._transforms.vectorize.loops import while_loop
+from tiops._transforms.vmap.function import vmap
+from tiops._transforms.vmap.jacobians import hessian, jacfwd, jacobian, jacrev
 
 __version__ = "0.1.0"
 from tiops._static.mode import disable_static, enable_static, in_dynamic_mode
@@ -292,6 +294,7 @@ __all__ = [
     "gradient",
     "greater",
     "greater_equal",
+    "hessian",
     "hstack",
     "hypot",
     "identity",
@@ -314,6 +317,9 @@ __all__ = [
     "isin",
     "isinf",
     "isnan",
+    "jacfwd",
+    "jacobian",
+    "jacrev",
     "jit",
     "jvp",
     "kron",
@@ -462,6 +468,7 @@ __all__ = [
     "vecdot",
     "vectorize",
     "vjp",
+    "vmap",
     "vstack",
     "where",
     "while_loop",

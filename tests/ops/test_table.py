@@ -26,6 +26,7 @@ NOT_OPS = {
     *("random.get_state", "random.set_state"),
     *("devices", "device_guard", "get_device", "set_device"),
     *("jit", "grad", "value_and_grad", "vjp", "jvp", "vectorize", "while_loop"),
+    *("vmap", "jacfwd", "jacrev", "jacobian", "hessian"),
     *("is_bfloat16_supported", "is_compiled_with_cuda", "is_compiled_with_mps"),
 }
 

@@ -4,7 +4,7 @@ The stack is a list of pairs: an evaluator, which gives a call's results, and ab
 pushes a pair. Lists are never changed, so entering and leaving is one `Setting`, which Ctrl-C cannot split.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import partial, wraps
 from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
@@ -119,6 +119,10 @@ class Evaluator(Interpreter):
 
     def note(self, captures: "Captures") -> None:
         """Learn of objects that the tape now holds."""
+
+    def attach(self, node: Any, inputs: Mapping[Any, Tensor], results: Sequence[Any]) -> Sequence[Any]:
+        """Learn of a node of the tape that is no op's, and return the tensors that are to be its results."""
+        return results
 
 
 def _new_plan(key: tuple[object, ...], call: Call) -> tuple[Plan, Signature]:

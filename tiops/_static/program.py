@@ -105,9 +105,10 @@ class Program(Evaluator):
         if function is commit.__wrapped__:  # type: ignore[attr-defined]
             return list_update(*arguments, **keywords)
         given = Arguments(*_trees.flatten((arguments, keywords)))
+        is_known = all(is_fixed(part.shape if isinstance(part, Tensor) else [part]) for part in given.parts())
         if function is custom_vjp._attach.__wrapped__:  # type: ignore[attr-defined]
             name = f"custom_vjp({arguments[0]._name})"  # which no shape rule has
-        elif all(is_fixed(part.shape if isinstance(part, Tensor) else [part]) for part in given.parts()):
+        elif is_known and name != "vmap":  # which may call a custom_vjp
             return function(*arguments, **keywords)
         listed = self._arguments(name, arguments, keywords)
         tensors = {use: x for use, x in zip(listed.leaves, given.leaves, strict=True) if isinstance(use, Use)}

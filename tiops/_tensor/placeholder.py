@@ -40,8 +40,14 @@ class Placeholder(Linked):
     def rewritten(self, number: int) -> None:
         root_of(self)._counts = self.version, number
 
+    def values(self) -> Any:
+        """Return a tensor that has its values, if there is one."""
+        return None
+
     def truth(self) -> bool:
-        raise TraceError(self.owner.unreadable())
+        if (values := self.values()) is None:
+            raise TraceError(self.owner.unreadable())
+        return bool(values)
 
     def check_hashable(self) -> None:
         if self.owner.name_of(self.var) is None:  # a value with a name stands for nothing but itself

@@ -14,6 +14,7 @@ from tiops._runtime.places import PLACES, Place
 from tiops._shapes import Shape, Strides, contiguous_strides
 from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.views import Linked
+from tiops._trees import TensorLeaf
 
 if TYPE_CHECKING:
     from tiops._methods import Methods
@@ -34,7 +35,7 @@ class Layout(NamedTuple):
         return Layout(device, dtype, shape, contiguous_strides(shape))
 
 
-class Tensor(Linked, Methods):
+class Tensor(Linked, TensorLeaf, Methods):
     """An array on a device. Make one with `to_tensor` or `asarray`; every op returns one."""
 
     __slots__ = ("_buffer", "_grad", "_is_element", "_layout", "_node", "_number", "_offset", "_tracked")

@@ -110,6 +110,8 @@ def _is_view_of(array: NDArray[Any], source: Any) -> bool:
 
 def to_numpy(x: Tensor, dtype: Any = None, *, copy: bool | None, lent: bool = False) -> NDArray[Any]:
     """Memory that is `lent` goes to another library, which may write to it."""
+    while isinstance(x._buffer, Placeholder) and (values := x._buffer.values()) is not None:
+        x = values
     interpreters.evaluator().reading(x)
     on_cpu = x._layout.device == "cpu"
     if copy is False and not on_cpu:

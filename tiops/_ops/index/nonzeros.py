@@ -21,8 +21,8 @@ def with_values(op: str, x: TensorLike) -> Tensor:
     """Return the input of a function whose results' shapes depend on its values."""
     if interpreters.is_tracing():
         raise TraceError(
-            f"{op}: the result's shape depends on the values, which jit and static mode do not know; call it outside "
-            "the graph, or keep the shape and mask with tiops.where(condition, x, y)"
+            f"{op}: the result's shape depends on the values, which jit, vmap and static mode do not know; call it "
+            "outside the graph, or keep the shape and mask with tiops.where(condition, x, y)"
         )
     return as_tensor(op, x)
 

@@ -110,7 +110,8 @@ def _added(op: str, base: Tensor | int, indices: Tensor, size: int, step: int, d
         return apply(_locating(op), base, size, step, indices, dtype=dtype)
     except IndexError as error:
         fault = error
-    _wrapped(op, host.to_array(indices), size)  # raises with the index in its message
+    if not interpreters.is_tracing():
+        _wrapped(op, host.to_array(indices), size)  # raises with the index in its message
     raise fault
 
 

@@ -30,7 +30,7 @@ SPREAD = View(
 
 
 # Drops leading axes of size 1.
-_LAST_AXES = View(
+LAST_AXES = View(
     name="squeeze",
     restride=lambda shape, strides, rank: (shape[-rank:], strides[-rank:]),
     gradients={"x": lambda g, shape: unreduced(g, shape, tuple(range(len(shape) - g.ndim)), False)},
@@ -44,7 +44,7 @@ def sum_to(x: Tensor, shape: Shape) -> Tensor:
     if not stretched:
         return sum(x, range(added))
     summed = sum(x, [*range(added), *stretched], keepdims=True)
-    return apply(_LAST_AXES, summed, rank=len(shape)) if added else summed
+    return apply(LAST_AXES, summed, rank=len(shape)) if added else summed
 
 
 def unreduced(g: Tensor, shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Tensor:

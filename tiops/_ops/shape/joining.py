@@ -22,7 +22,7 @@ from tiops._tensor.tensor import Layout, Tensor, TensorLike
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Concat(ArrayOp):
+class Concat(ArrayOp):
     """Takes tensors of one dtype, the `axis`, and the `ends` of their places along it."""
 
     def signature(self, *parts: Layout, axis: int, ends: tuple[int, ...]) -> Signature:
@@ -56,7 +56,7 @@ def _part_gradient(number: int) -> Rule:
 @lru_cache(maxsize=256)
 def _concat_of(count: int) -> Op:
     names = tuple(f"x{number}" for number in range(count))
-    return _Concat(name="concat", inputs=names, gradients={name: _part_gradient(at) for at, name in enumerate(names)})
+    return Concat(name="concat", inputs=names, gradients={name: _part_gradient(at) for at, name in enumerate(names)})
 
 
 def as_tensors(op: str, arrays: Iterable[TensorLike], *, apart: bool = False) -> list[Tensor]:

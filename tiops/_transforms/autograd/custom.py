@@ -175,11 +175,10 @@ class custom_vjp:
             lost = [*(edges if cut and is_recording() else ()), *(read if scope.has_converted else ())]
             return [_last_order(name, item, lost) for item in fitted] if lost else fitted
 
-        vjp_node = VjpNode(name, edges, rule, kept.tensors)
-        tracked = (
-            vjp_node.output(slot, item) if isinstance(item, Tensor) else item for slot, item in enumerate(outputs)
-        )
-        return _trees.unflatten(output_structure, tracked)
+        tensors = [item if isinstance(item, Tensor) else None for item in outputs]
+        inputs = {edge.input: leaves[edge.input] for edge in edges}
+        tracked = zip(VjpNode(name, edges, rule, kept.tensors).outputs(inputs, tensors), outputs, strict=True)
+        return _trees.unflatten(output_structure, (item if x is None else x for x, item in tracked))
 
     def _forward(self, arguments: Sequence[Any]) -> tuple[Any, Any, bool]:
         """Return the result, the residuals, and whether those may have been cut from the tape by a conversion."""
@@ -222,7 +221,7 @@ def _last_order(name: str, gradient: Tensor | None, lost: Sequence[Edge]) -> Ten
     if gradient is None:
         return None
     through = [Edge.to("through", gradient)] if gradient._tracked else []
-    return VjpNode(name, [*through, *lost], rule).output(0, gradient)
+    return VjpNode(name, [*through, *lost], rule).outputs({"through": gradient}, [gradient])[0]  # type: ignore[no-any-return]
 
 
 def _zeros(layout: Layout | None) -> Tensor | None:

@@ -70,5 +70,7 @@ def would_lose(x: Tensor, *, on_tape: bool = True) -> bool:
 
 def check(op: str, x: object, instead: str, *, on_tape: bool = False) -> None:
     """Raise if a conversion loses a gradient. That of a traced tensor is left to fail for lack of values."""
-    if isinstance(x, Tensor) and not isinstance(x._buffer, Placeholder) and would_lose(x, on_tape=on_tape):
+    if not isinstance(x, Tensor) or (isinstance(x._buffer, Placeholder) and x._buffer.values() is None):
+        return
+    if would_lose(x, on_tape=on_tape):
         raise GradientError(f"{op}: the tensor would lose its gradient; {instead}, or .detach() it if that is meant")

@@ -34,7 +34,7 @@ def _zeros_like(model: Tensor) -> Tensor:
     return zeros(model.shape, model.dtype, device=model.device)
 
 
-class _Linearised:
+class Linearised:
     """A call of a function on the tape, from which gradients can be pulled back to its arguments."""
 
     def __init__(
@@ -119,6 +119,36 @@ class _Linearised:
         ]
         return _filled(self.input_structure, self.inputs, self.gradients(cotangents), cotangents)
 
+    def pushforward(self) -> Callable[[Any], Any]:
+        """Return the derivative, as a map from the arguments' tangents to the results'.
+
+        The pullback is linear in its argument, so its own pullback, taken anywhere, is the derivative.
+        """
+        outputs, since = [out for out in self.outputs if out is not None], next_number()
+        anywhere = [watched(_zeros_like(out)) if out._tracked else None for out in outputs]
+        targets = [source_of(seed) for seed in anywhere if seed is not None]
+        with recording(True):
+            gradients = GradientScope(targets).during(lambda: self.gradients(anywhere))
+
+        def push(tangents: Any) -> Any:
+            given = _trees.leaves_along(self._op, "the tangents", self.input_structure, tangents)
+            directions = [
+                None if tangent is None else like(self._op, "a tangent", tangent, x)
+                for x, tangent in zip(self.inputs, given, strict=True)
+                if x is not None
+            ]
+            seeds = [
+                (source_of(gradient), direction)
+                for gradient, direction in zip(gradients, directions, strict=True)
+                if gradient is not None and gradient._tracked and direction is not None
+            ]
+            with self._recording_for(outputs, directions):
+                found = iter(pull_back(seeds, targets, since))
+                derivatives = [None if seed is None else next(found) for seed in anywhere]
+            return _filled(self.output_structure, self.outputs, derivatives, directions)
+
+        return push
+
 
 def _is_given(item: object) -> bool:
     return item is not None
@@ -154,7 +184,7 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
     Primals and results may be nested tuples, lists and dicts. With `has_aux`, the function returns `(result, aux)`,
     and aux is returned third, not differentiated.
     """
-    call = _Linearised("vjp", function, primals, has_aux=has_aux)
+    call = Linearised("vjp", function, primals, has_aux=has_aux)
     return (call.value(), call.pull, call.aux()) if has_aux else (call.value(), call.pull)
 
 
@@ -162,42 +192,21 @@ def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence
     """Return `function(*primals)` and its derivative in the direction of `tangents`, which match the primals."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp: primals and tangents must be tuples with an item for each argument, such as (x,)")
-    call = _Linearised("jvp", function, primals, has_aux=False)
-    given = _trees.leaves_along("jvp", "the tangents", call.input_structure, tangents)
-    directions = [
-        None if tangent is None else like("jvp", "a tangent", tangent, x)
-        for x, tangent in zip(call.inputs, given, strict=True)
-        if x is not None
-    ]
-    # The pullback is linear in its argument, so its own pullback, taken anywhere, is the derivative.
-    outputs = [out for out in call.outputs if out is not None]
-    since = next_number()
-    anywhere = [watched(_zeros_like(out)) if out._tracked else None for out in outputs]
-    targets = [source_of(seed) for seed in anywhere if seed is not None]
-    with recording(True):
-        gradients = GradientScope(targets).during(lambda: call.gradients(anywhere))
-    seeds = [
-        (source_of(gradient), direction)
-        for gradient, direction in zip(gradients, directions, strict=True)
-        if gradient is not None and gradient._tracked and direction is not None
-    ]
-    with call._recording_for(outputs, directions):
-        found = iter(pull_back(seeds, targets, since))
-        derivatives = [None if seed is None else next(found) for seed in anywhere]
-    return call.value(), _filled(call.output_structure, call.outputs, derivatives, directions)
+    call = Linearised("jvp", function, primals, has_aux=False)
+    return call.value(), call.pushforward()(tangents)
 
 
-def _differentiate(
+def linearising(
     op: str, function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
-) -> Callable[..., tuple[Any, Any]]:
+) -> Callable[[Sequence[Any], dict[str, Any]], Linearised]:
+    """Return what calls a function, given its arguments and keywords, with those at `argnums` on the tape."""
     if not callable(function):
         raise TypeError(f"{op}: needs a function, got {type(function).__name__}; for a tensor, use .backward()")
-    several = isinstance(argnums, tuple | list)
     numbers: list[Any] = list(argnums) if isinstance(argnums, tuple | list) else [argnums]
     if not all(isinstance(number, int | np.integer) for number in numbers):
         raise TypeError(f"{op}: argnums must be an integer or a sequence of integers, got {argnums!r}")
 
-    def evaluate(*arguments: Any, **keywords: Any) -> tuple[Any, Any]:
+    def linearise(arguments: Sequence[Any], keywords: dict[str, Any]) -> Linearised:
         if not all(-len(arguments) <= number < len(arguments) for number in numbers):
             raise TypeError(f"{op}: argnums is {argnums}, but the call has {len(arguments)} positional arguments")
         slots = [number % len(arguments) for number in numbers]
@@ -208,9 +217,20 @@ def _differentiate(
             replaced = dict(zip(slots, chosen, strict=True))
             return function(*(replaced.get(slot, item) for slot, item in enumerate(arguments)), **keywords)
 
-        call = _Linearised(
+        return Linearised(
             op, partial, [arguments[slot] for slot in slots], has_aux=has_aux, others=(arguments, keywords)
         )
+
+    return linearise
+
+
+def _differentiate(
+    op: str, function: Callable[..., Any], argnums: int | Sequence[int], has_aux: bool
+) -> Callable[..., tuple[Any, Any]]:
+    linearise, several = linearising(op, function, argnums, has_aux), isinstance(argnums, tuple | list)
+
+    def evaluate(*arguments: Any, **keywords: Any) -> tuple[Any, Any]:
+        call = linearise(arguments, keywords)
         out = call.outputs[0] if call.output_structure is None else None
         if out is None or out.size != 1 or _dtypes.kind(out.dtype) != "f":
             got = "no tensor" if out is None else f"{out.dtype} of shape {out.shape}"

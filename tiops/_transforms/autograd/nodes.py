@@ -3,10 +3,11 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tiops import _dtypes
+from tiops._dispatch.interpreters import evaluator
 from tiops._errors import GradientError
 from tiops._tensor.tensor import Layout, Tensor
 from tiops._tensor.views import root_of
@@ -87,12 +88,13 @@ class _Origin(TapeNode):
 
     __slots__ = ()
 
-    def pull(self, g: Tensor, edges: Sequence[Edge], siblings: Siblings) -> Iterable[Tensor]:
-        return ()
+    def pull(self, g: Tensor, edges: Sequence[Edge], siblings: Siblings) -> Iterable[None]:
+        return [None] * len(edges)
 
 
-def origin() -> TapeNode:
-    return _Origin("grad", ())
+def origin(*edges: Edge) -> TapeNode:
+    """No gradient flows along its edges. They show what else the tensor depends on."""
+    return _Origin("grad", edges)
 
 
 def watched(tensor: Tensor) -> Tensor:
@@ -124,6 +126,11 @@ class VjpNode(TapeNode):
         if not _dtypes.is_inexact(tensor.dtype):
             return tensor
         return placed(tensor, OutputNode(self, position, tensor._layout))
+
+    def outputs(self, inputs: Mapping[Any, Tensor], results: Sequence[Tensor | None]) -> list[Any]:
+        """Return all its outputs, with None for a result that is not one. `inputs` are by their edges' names."""
+        results = evaluator().attach(self, inputs, results)
+        return [None if x is None else self.output(at, x) for at, x in enumerate(results)]
 
     def pull(self, g: Cotangents, edges: Sequence[Edge], siblings: Siblings) -> Iterable[Tensor | None]:
         assert self._rule is not None

@@ -25,7 +25,7 @@ from tiops._runtime.process.locks import once
 from tiops._runtime.profiling import profiles, section
 from tiops._tensor.tensor import Tensor
 from tiops._transforms.autograd.backward import behind, pull_back
-from tiops._transforms.autograd.nodes import Edge, Source, VjpNode, source_of
+from tiops._transforms.autograd.nodes import Edge, Source, VjpNode, placed, source_of
 from tiops._transforms.autograd.saved import Saved
 from tiops._transforms.guards.cache import Guard, Traces
 from tiops._transforms.guards.watch import Watch
@@ -160,7 +160,9 @@ class Executable:
         edges = [Edge(slot, saved[slot].tensor._layout, saved[slot].source) for slot in self._leaves]
         reads = [item.tensor for item in saved if isinstance(item, Saved)]
         vjp_node = VjpNode(name, edges, self._rule(saved, interpreters.Captures(*self._find(function, objects))), reads)
-        return [vjp_node.output(at, out) if at in self._sources else out for at, out in enumerate(outputs)]
+        inputs = {edge.input: placed(saved[edge.input].tensor, edge.source) for edge in edges} if is_traced else {}
+        tracked = vjp_node.outputs(inputs, [out if at in self._sources else None for at, out in enumerate(outputs)])
+        return [out if x is None else x for out, x in zip(outputs, tracked, strict=True)]
 
     def _rule(
         self, saved: list[Any], held: interpreters.Captures

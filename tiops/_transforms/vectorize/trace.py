@@ -72,9 +72,10 @@ class Constants(Recent[Hashable, set[Literal]]):
 @overridable
 def behind_callee(name: str, callee: interpreters.Captures, values: Sequence[Any]) -> Sequence[Any]:
     """Return values behind a node of the tape that holds a callee."""
-    edges = [Edge.to(at, x) for at, x in enumerate(values) if isinstance(x, Tensor) and x._tracked]
-    vjp_node, tracked = VjpNode(name, edges, partial(_pass_on, callee)), {edge.input for edge in edges}
-    return [vjp_node.output(at, x) if at in tracked else x for at, x in enumerate(values)]
+    tracked = {at: x for at, x in enumerate(values) if isinstance(x, Tensor) and x._tracked}
+    node = VjpNode(name, [Edge.to(*pair) for pair in tracked.items()], partial(_pass_on, callee))
+    outputs = node.outputs(tracked, [*map(tracked.get, range(len(values)))])
+    return [x if out is None else out for x, out in zip(values, outputs, strict=True)]
 
 
 class Trace:

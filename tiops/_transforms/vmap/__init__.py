@@ -1,0 +1,1 @@
+"""`vmap`, and the Jacobians that are made with it."""
