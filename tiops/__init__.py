@@ -163,8 +163,8 @@ from tiops._transforms.autograd.functional import grad, jvp, value_and_grad, vjp
 from tiops._transforms.autograd.leaves import to_tensor
 from tiops._transforms.autograd.modes import no_grad
 from tiops._transforms.jit.function import jit
+from tiops._transforms.loops.functions import checkpoint, cond, fori_loop, scan, while_loop
 from tiops._transforms.vectorize.function import vectorize
-from tiops._transforms.vectorize.loops import while_loop
 from tiops._transforms.vmap.function import vmap
 from tiops._transforms.vmap.jacobians import hessian, jacfwd, jacobian, jacrev
 
@@ -234,12 +234,14 @@ __all__ = [
     "can_cast",
     "cbrt",
     "ceil",
+    "checkpoint",
     "clip",
     "column_stack",
     "complex64",
     "complex128",
     "concat",
     "concatenate",
+    "cond",
     "conj",
     "conjugate",
     "copy",
@@ -285,6 +287,7 @@ __all__ = [
     "floor",
     "floor_divide",
     "fmod",
+    "fori_loop",
     "from_dlpack",
     "full",
     "full_like",
@@ -411,6 +414,7 @@ __all__ = [
     "round",
     "rsqrt",
     "save",
+    "scan",
     "searchsorted",
     "seed",
     "set_default_dtype",

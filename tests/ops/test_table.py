@@ -25,7 +25,8 @@ NOT_OPS = {
     *("as_torch", "load", "save"),
     *("random.get_state", "random.set_state"),
     *("devices", "device_guard", "get_device", "set_device"),
-    *("jit", "grad", "value_and_grad", "vjp", "jvp", "vectorize", "while_loop"),
+    *("jit", "grad", "value_and_grad", "vjp", "jvp", "vectorize"),
+    *("scan", "fori_loop", "while_loop", "cond", "checkpoint"),
     *("vmap", "jacfwd", "jacrev", "jacobian", "hessian"),
     *("is_bfloat16_supported", "is_compiled_with_cuda", "is_compiled_with_mps"),
 }

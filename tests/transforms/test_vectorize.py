@@ -192,8 +192,7 @@ def test_nothing_from_outside_is_frozen():
             vectorize(function)(X)
     with pytest.raises(TraceError, match="pass it as an argument"):
         tiops.jit(lambda x, a: vectorize(lambda x: x * a)(x))(X, 2.0)
-    with pytest.raises(TraceError, match="inside a @tiops"):
-        while_loop(lambda s: s > 0, lambda s: s - 1, 3)
+    assert while_loop(lambda s: s > 0, lambda s: s - 1, 3).item() == 0  # outside, it loops on arrays
 
 
 def slope(function):

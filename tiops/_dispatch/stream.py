@@ -16,7 +16,7 @@ from tiops._runtime.process import locks
 
 S = TypeVar("S", bound="Stream")
 
-_BLOCKS_A_CALL = 3  # of four words each: what PaddlePaddle's CUDA kernels reserve
+BLOCKS_A_CALL = 3  # of four words each: what PaddlePaddle's CUDA kernels reserve
 _MOST_CALLS = 2**62  # so that the block offset fits 64 bits
 _FORMAT = {"algorithm": "philox4x32-10", "version": 1}
 
@@ -99,11 +99,11 @@ class Stream:
         for number, child in enumerate(children, first):
             child._reset(int(np.random.SeedSequence(key, spawn_key=[number]).generate_state(1, np.uint64)[0]))
 
-    def _advance(self) -> tuple[int, int]:
-        """Return the key and the block offset for one draw."""
+    def _advance(self, count: int = 1) -> tuple[int, int]:
+        """Return the key and the block offset for the first of some draws."""
         with locks.brief:
-            self._calls += 1
-            return self._key, (self._calls - 1) * _BLOCKS_A_CALL
+            self._calls += count
+            return self._key, (self._calls - count) * BLOCKS_A_CALL
 
 
 default = Stream()

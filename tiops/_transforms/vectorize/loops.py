@@ -7,10 +7,9 @@ import numpy as np
 
 from tiops import _dtypes, _trees
 from tiops._compiler.graph import Graph
-from tiops._dispatch import interpreters
 from tiops._dispatch.interpreters import is_recording
 from tiops._dtypes import DType, Weak
-from tiops._errors import GradientError, TraceError
+from tiops._errors import GradientError
 from tiops._tensor.tensor import Tensor
 from tiops._transforms.autograd.modes import recording
 from tiops._transforms.autograd.nodes import Edge, VjpNode
@@ -64,15 +63,8 @@ def _no_gradient(*arguments: object) -> NoReturn:
     )
 
 
-def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
-    """Inside a vectorized function, do `while cond(state): state = body(state)` and return the state.
-
-    The state is a number, or nested tuples, lists and dicts of them. Each takes the dtype that holds both its first
-    value and what the body makes of it. The loop has no gradient.
-    """
-    tracer = interpreters.evaluator()
-    if not isinstance(tracer, ScalarTracer):
-        raise TraceError("while_loop: it loops for each element, so call it inside a @tiops.vectorize function")
+def loop_each_element(tracer: ScalarTracer, cond: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
+    """Serve `while_loop` inside a vectorized function."""
     if not callable(cond) or not callable(body):
         raise TypeError("while_loop: cond and body must be functions of the state")
     leaves, structure = _trees.flatten(state)

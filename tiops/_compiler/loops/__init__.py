@@ -1,0 +1,1 @@
+"""How the graph of a loop or a branch runs."""
