@@ -367,6 +367,21 @@ def test_a_long_list_of_launches_gives_numpys_result(monkeypatch):
     assert_same(x, array)
 
 
+@pytest.mark.cpu_only
+def test_scratch_arrays_and_float_arguments_do_not_end_a_batch(monkeypatch):
+    def smooth(x, rate):
+        for _ in range(30):
+            x[1:] -= rate * x[:-1]
+
+    sizes, batch = [], batches.Batch
+    monkeypatch.setattr(batches, "Batch", lambda steps, bases: sizes.append(len(bases)) or batch(steps, bases))
+    array = numbers(50_000)
+    jit(smooth)(x := to_tensor(array), 0.5)
+    smooth(array, 0.5)
+    assert_same(x, array)
+    assert sizes == [3]  # x, the rate, and all of the scratch memory
+
+
 def test_a_graph_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(tracer, "MOST_CALLS", 100)
     with pytest.raises(TraceError, match=r"over 100 ops.*scan"):

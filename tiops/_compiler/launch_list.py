@@ -23,7 +23,8 @@ from tiops._tensor.tensor import Layout, view
 
 Register = NewType("Register", str)
 
-_MOST_PIECE_BYTES = 16 << 10  # on the CPU, such small pieces of scratch memory share one allocation
+# On the CPU, smaller pieces of scratch memory share one allocation. One of its own would end a batch.
+_MOST_PIECE_BYTES = 1 << 20
 _LEAST_BATCH = 3
 _CONSTANTS = re.compile(r"k\d+")
 _GLOBALS = {"__name__": __name__, "shifted": shifted}
@@ -69,6 +70,8 @@ class LaunchList:
         self._owners: dict[Register, Register] = {}  # of the memory at addresses
         self._pieces: dict[Register, int] = {}  # their sizes
         self._planned: dict[Hashable, Launch] = {}
+        self._held: dict[int, Register] = {}  # the constants, by id
+        self._early: dict[str, Register] = {}
         self._section: _Section = None
 
     def begin_section(self, name: str) -> None:
@@ -76,7 +79,8 @@ class LaunchList:
         self._section = len(self._steps), name
 
     def constant(self, value: object) -> Register:
-        self._constants[register := Register(f"k{len(self._constants)}")] = value
+        register = self._held.setdefault(id(value), Register(f"k{len(self._constants)}"))
+        self._constants[register] = value
         return register
 
     def _add(self, expression: str, *reads: Register, is_early: bool = False) -> Register:
@@ -86,8 +90,13 @@ class LaunchList:
         return result
 
     def call(self, function: Callable[..., Any], *reads: Register, is_early: bool = False) -> Register:
-        """A call `is_early` if it reads no memory that a launch writes."""
-        return self._add(f"{self.constant(function)}({', '.join(reads)})", *reads, is_early=is_early)
+        """A call `is_early` if it reads no memory that a launch writes. Then it is made only once."""
+        expression = f"{self.constant(function)}({', '.join(reads)})"
+        if not is_early:
+            return self._add(expression, *reads)
+        if expression not in self._early:
+            self._early[expression] = self._add(expression, *reads, is_early=True)
+        return self._early[expression]
 
     def item(self, sequence: Register, position: int) -> Register:
         return self._add(f"{sequence}[{position}]", sequence)
@@ -127,7 +136,8 @@ class LaunchList:
         nbytes = math.prod(layout.shape) * layout.dtype.itemsize
         if layout.device != "cpu" or nbytes > _MOST_PIECE_BYTES:
             return self._located(buffer := self._buffer(layout), f"{buffer}.at(0)")
-        self._pieces[piece := Register(f"p{len(self._pieces)}")] = max(1 << (nbytes - 1).bit_length(), CACHE_LINE)
+        grain = max(1 << nbytes.bit_length() >> 3, CACHE_LINE)  # few sizes, so that pieces find dead ones to follow
+        self._pieces[piece := Register(f"p{len(self._pieces)}")] = max(nbytes + -nbytes % grain, CACHE_LINE)
         return Address(piece)
 
     def _with_pieces_placed(self) -> list[_Step | _Launch]:
