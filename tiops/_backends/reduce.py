@@ -181,7 +181,7 @@ class _Reduce:
         if folding.scattered:
             position = walk.position(folding.inputs, shifts[folding.inputs])
             for slot, shift in zip(folding.scattered, self._shifts(walk, position), strict=True):
-                shifts[slot] = shift
+                shifts[slot] += shift
         values = folding.function(walk.index(), [walk.load(slot, shifts[slot]) for slot in range(folding.inputs)])
         for slot, value in enumerate(values[count:], len(walk.formats) - outputs - len(values[count:])):
             walk.store(slot, value, shifts[slot])
@@ -273,7 +273,7 @@ def plan_reduce(
 ) -> Launch:
     """Return a launch that, at each element of a shape, folds some terms, which lie `spacings` apart.
 
-    `scatter` is the shape of all the terms, and each scattered input's strides over it.
+    `scatter` is the shape that the counter walks, and each scattered input's strides over it.
     """
     sizes, strides = scatter
     multiplies = device == "cpu" and math.prod(sizes) <= 2**31  # since no CPU divides a vector of integers

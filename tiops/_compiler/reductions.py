@@ -10,7 +10,7 @@ On the CPU each pass is a launch. On a GPU, once an axis is short enough, a work
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tiops import _shapes
 from tiops._backends.gpu.row_reduction import Chain, plan_rows, rows_of_group, varies
@@ -52,15 +52,10 @@ def _runs(shape: Shape, axes: Sequence[int]) -> list[tuple[bool, list[int]]]:
     return runs if any(reduced for reduced, _ in runs) else [*runs, (True, [])]
 
 
-def _strides_over(runs: Sequence[tuple[bool, list[int]]], shape: Shape, strides: Strides) -> Strides | None:
-    """Return a view's stride along each run, or None if it is not evenly spaced along one."""
-    steps = []
-    for _, run in runs:
-        sizes, (merged,) = _shapes.merge_axes(tuple(shape[a] for a in run), [tuple(strides[a] for a in run)])
-        if len(sizes) > 1:
-            return None
-        steps.append(merged[0])
-    return tuple(steps)
+def _stride_along(run: Sequence[int], shape: Shape, strides: Strides) -> int | None:
+    """Return a view's stride along a run, or None if it is not evenly spaced along it."""
+    sizes, (merged,) = _shapes.merge_axes(tuple(shape[a] for a in run), [tuple(strides[a] for a in run)])
+    return merged[0] if len(sizes) == 1 else None
 
 
 def _partials(shape: Shape, axis: int) -> int:
@@ -158,17 +153,23 @@ def _add_pass(
 ) -> None:
     """Add a launch of the first pass alone."""
     device, graph, shape, axes, inputs = source
-    runs, arguments, scatter = _runs(shape, axes), [], {}
-    for slot, ((dtype, strides), register) in enumerate(inputs):
-        merged = None if strides is None else _strides_over(runs, shape, strides)
-        if strides is not None and merged is None:
-            scatter[slot], merged = strides, (0,) * len(runs)
-        arguments.append(Argument(Operand(dtype, merged), register))
-    sizes, steps = _shapes.merge_axes(shape, list(scatter.values())) if scatter else ((), [])
+    runs, arguments, scatter = [run for _, run in _runs(shape, axes)], [], {}
+    along: list[Any] = [
+        None if strides is None else [_stride_along(run, shape, strides) for run in runs] for (_, strides), _ in inputs
+    ]
+    # The counter leaves out the other runs, so that neighbours along those share the work of taking it apart.
+    uneven = [at for at in range(len(runs)) if any(own and own[at] is None for own in along)]
+    counted = [axis for at in uneven for axis in runs[at]]
+    for slot, (((dtype, strides), register), own) in enumerate(zip(inputs, along, strict=True)):
+        if strides and own and None in own:
+            scatter[slot] = tuple(strides[axis] for axis in counted)
+            own = [0 if at in uneven else step for at, step in enumerate(own)]
+        arguments.append(Argument(Operand(dtype, None if own is None else tuple(own)), register))
+    sizes, steps = _shapes.merge_axes(tuple(shape[a] for a in counted), [*scatter.values()]) if scatter else ((), [])
     scattering = sizes, tuple(steps)
     shape, axis, result = next(_passes(shape, axes))
     dense = _shapes.contiguous_strides(shape)
-    arguments += [Argument(Operand(None, dense), launches.constant(0))] if scatter else []
+    arguments += [Argument(Operand(None, positions_along(shape, uneven)), launches.constant(0))] if scatter else []
     arguments += (scalar for stage in stages for scalar in _scalars(launches, stage))
     arguments += (Argument(Operand(operand.dtype, dense), register) for operand, register in stored)
     operands, registers = zip(*arguments, *_results(stages, _shapes.contiguous_strides(result), results), strict=True)

@@ -138,7 +138,7 @@ def plan_product(dtype: DType, shape: Shape, inner: int, x: Strides, y: Strides)
     else:
         x_walk, y_walk = (*x[:-1], 0), (*y[:-2], 0, y[-1])
     operands = [Operand(dtype, strides) for strides in (x_walk, y_walk, contiguous_strides(shape))]
-    job = Job(_Rows(), shape, operands, (inner, x[-1], y[-2]), cost=1 + inner // 64)
+    job = Job(_Rows(), shape, operands, (inner, x[-1], y[-2]), cost=1 + inner // _LANES)
     if x_walk[-1] + y_walk[-1] == 1 and shape[-1] >= _LEAST_COLUMNS and inner >= _BLOCK:
         return cpu.plan(engine_for("cpu"), reduce_on_cpu, job)
     return plan_work("cpu", job._replace(work=_Dots(x[-1] == y[-2] == 1 and inner >= _LANES), any_strides=True))
