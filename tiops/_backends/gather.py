@@ -3,8 +3,10 @@
 A position counts in C order over some axes of an array. It is -1 where the index was out of range.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
 
 from tiops import _shapes
 from tiops._backends.map import plan_work
@@ -12,20 +14,26 @@ from tiops._backends.walk import Job, Launch, Operand, Walk
 from tiops._dtypes import DType, int64
 from tiops._runtime.codegen import ir
 from tiops._scalar.control import require, when
-from tiops._scalar.values import Bool, Int, select
+from tiops._scalar.values import Bool, Int, Value, select
 from tiops._shapes import Shape, Strides
+
+Load: TypeAlias = Callable[[Int], Value]  # gives the element that is some further on in memory than the current one
+
+
+def _offset(position: Int, numbers: Sequence[Int]) -> Int:
+    """Return where a position lies in memory. The numbers are strides and sizes in turn, last axis first."""
+    shift = position.constant(0)
+    for stride, size in zip(numbers[::2], numbers[1::2], strict=False):
+        rest, coordinate = divmod(position.unsigned(), size.unsigned())
+        position, shift = rest.signed(), shift + coordinate.signed() * stride
+    return shift + position * numbers[-1]
 
 
 def _shift(walk: Walk, position: Int) -> Int:
-    """Return where a position lies in memory. The numbers are strides and sizes in turn, last axis first."""
-    shift = position.constant(0)
-    for at in range(0, walk.number_count - 1, 2):
-        rest, coordinate = divmod(position.unsigned(), walk.number(at + 1).unsigned())
-        position, shift = rest.signed(), shift + coordinate.signed() * walk.number(at)
-    return shift + position * walk.number(walk.number_count - 1)
+    return _offset(position, [*map(walk.number, range(walk.number_count))])
 
 
-def _numbers(sizes: Shape, strides: Strides) -> list[int]:
+def position_numbers(sizes: Shape, strides: Strides) -> list[int]:
     sizes, (strides,) = _shapes.merge_axes(sizes, [strides])
     return [number for pair in zip(strides[::-1], sizes[::-1], strict=True) for number in pair][:-1]
 
@@ -36,6 +44,17 @@ def checked(index: Int, size: Int) -> tuple[Int, Bool]:
     valid = wrapped < size.to(wrapped.type)
     require(valid, "an index is out of range", IndexError)
     return wrapped, valid
+
+
+def gathered(load: Load, position: Int, *numbers: Int) -> Value:
+    """Return the element at a position, given the `position_numbers` of the indexed axes."""
+    return load(_offset(position.to(numbers[0].type).at_least(0), numbers))
+
+
+def taken(load: Load, index: Int, size: Int, stride: Int) -> Value:
+    """Return the element at an index along one axis, which is checked."""
+    wrapped, valid = checked(index, size)
+    return load(select(valid, wrapped.to(stride.type), 0) * stride)
 
 
 @dataclass(frozen=True)
@@ -51,11 +70,10 @@ class _Take:
 
     @ir.traced
     def compute(self, walk: Walk) -> None:
-        index, size, stride = walk.load(0), walk.number(0), walk.number(1)
+        index = walk.load(0)
         assert isinstance(index, Int)
         with walk.target.faults_of(self.op):
-            wrapped, valid = checked(index, size)
-        walk.store(2, walk.load(1, select(valid, wrapped.to(stride.type), 0) * stride))
+            walk.store(2, taken(partial(walk.load, 1), index, walk.number(0), walk.number(1)))
         walk.report_faults()
 
 
@@ -66,7 +84,7 @@ def plan_take(device: str, shape: Shape, operands: Sequence[Operand], size: int,
 
 def plan_gather(device: str, shape: Shape, operands: Sequence[Operand], sizes: Shape, strides: Strides) -> Launch:
     """The operands are positions, a source and the output. The source has `sizes` and `strides` where it is indexed."""
-    return plan_work(device, Job(_Gather(), shape, operands, _numbers(sizes, strides)))
+    return plan_work(device, Job(_Gather(), shape, operands, position_numbers(sizes, strides)))
 
 
 @dataclass(frozen=True)
@@ -80,7 +98,7 @@ class _Scatter:
 
 def plan_scatter(device: str, shape: Shape, operands: Sequence[Operand], sizes: Shape, strides: Strides) -> Launch:
     """The operands are positions, values and the target. Equal positions must have equal values."""
-    return plan_work(device, Job(_Scatter(), shape, operands, _numbers(sizes, strides)))
+    return plan_work(device, Job(_Scatter(), shape, operands, position_numbers(sizes, strides)))
 
 
 @dataclass(frozen=True)

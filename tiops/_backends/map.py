@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from tiops._backends.cost import cost_of
@@ -35,11 +35,14 @@ class _Map:
     function: ScalarFunction
     inputs: int
     counted: bool = False  # whether the walk is out of order, so that a first operand counts the elements
+    arrays: tuple[int, ...] = ()  # the inputs that the function gets unloaded, as `gather.Load`s
 
     @ir.traced
     def compute(self, walk: Walk) -> None:
         index, first = (walk.position(0, None), 1) if self.counted else (walk.index(), 0)
-        values = self.function(index, [walk.load(first + slot) for slot in range(self.inputs)])
+        slots = range(first, first + self.inputs)
+        inputs: list[Any] = [partial(walk.load, slot) if slot in self.arrays else walk.load(slot) for slot in slots]
+        values = self.function(index, inputs)
         for slot, value in enumerate(values, len(walk.formats) - len(values)):
             walk.store(slot, value)
         walk.report_faults()
@@ -96,13 +99,18 @@ def plan_map(
     outputs: Sequence[Operand],
     *,
     in_fours: bool = False,
+    arrays: tuple[int, ...] = (),
+    is_thin: bool = False,
 ) -> Launch:
     """Return a launch that applies a function at every element of a shape that is not empty.
 
     Only where the outputs are in C order may the function use its index. On a GPU it may have more results than
-    there are outputs, and then the first of them replace the last inputs.
+    there are outputs, and then the first of them replace the last inputs. The function loads from the `arrays` itself.
+    On the CPU, all shapes that are `is_thin` share a kernel, whatever their strides.
     """
-    work = _Map(function, len(inputs))
+    work = _Map(function, len(inputs), arrays=arrays)
+    if arrays or is_thin:
+        return plan_work(device, Job(work, shape, [*inputs, *outputs], any_strides=is_thin))
     shape, operands = Job(work, shape, [*inputs, *outputs]).merged()
     if device == "cpu":
         return _plan_on_cpu(work, shape, operands, in_fours)

@@ -13,12 +13,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from operator import attrgetter
+from types import MappingProxyType
 
 from tiops import _dtypes, _shapes
 from tiops._backends.cost import Cost, cost_of
 from tiops._backends.gpu.row_reduction import shared_bytes
 from tiops._compiler.graph import Graph, Node, Var
 from tiops._compiler.group import MOST_BUFFERS, Group, Load
+from tiops._compiler.loads import Mapped, Piecewise, count_arrays, mapped_inputs, most_boxes
 from tiops._compiler.primitives import (
     STORE,
     Alias,
@@ -37,9 +39,14 @@ from tiops._dtypes import DType
 
 _REDUCTION_COST = Cost(40, 32)  # with the loops of the later passes that a workgroup makes
 _MOST_USERS, _MOST_SEARCHED = 32, 512
+_MOST_BOXES = 128  # launches of one kernel on the CPU; a stencil that reaches two cells in a volume has 125
+_OPERATIONS_A_PIECE = 8
+
+# The params of a node that exists to be part of its user's kernel.
+INLINED = MappingProxyType({"inlined": True})
 
 
-def _is_broadcast(node: Node) -> bool:
+def is_broadcast(node: Node) -> bool:
     if (base := base_at_start(node)) is None:
         return False
     _, _, shape, strides = node.layout
@@ -55,9 +62,11 @@ def _pointwise_load(device: str, op: Pointwise, dtypes: tuple[DType, ...], dtype
     return Load(1, *cost_of(device, GraphFunction(Graph(inputs, alone.results, [alone])), dtypes))
 
 
-def _load(node: Node) -> Load:
+def load_of(node: Node) -> Load:
     if node.op is STORE:
         return Load(1)
+    if isinstance(node.op, Mapped):
+        return Load(1, _OPERATIONS_A_PIECE * (len(node.op.pieces) if isinstance(node.op, Piecewise) else 1), maps=1)
     if isinstance(node.op, Reducer):
         partial = node.op.stage((node.inputs[0].dtype,), node.layout.dtype, 1, first=True, last=False).dtypes
         return Load(1, *_REDUCTION_COST, shared_bytes(partial))
@@ -106,9 +115,11 @@ def _feeds(var: Var, store: Node, inside: set[Node]) -> bool:
     return bool(stack)
 
 
-def _is_safe(store: Node, nodes: Iterable[Node], reads: Iterable[Var]) -> bool:
+def _is_safe(store: Node, nodes: Sequence[Node], reads: Iterable[Var]) -> bool:
     """A kernel may load an element that it stores only to compute it, or the load could be put after the store."""
     target = store.inputs[1]
+    if any(may_overlap(var, target) for node in nodes if isinstance(node.op, Mapped) for var in mapped_inputs(node)):
+        return False
     return all(_feeds(var, store, set(nodes)) if var == target else not may_overlap(var, target) for var in reads)
 
 
@@ -130,9 +141,9 @@ class _Fusion:
         """Give a node a group of its own."""
         if not is_step(node) or isinstance(node.op, Alias):
             return node.on(inputs).results
-        group, first = Group.of(node), 2 * (node.op is STORE)
+        group, first = Group.of(node), 2 if node.op is STORE else isinstance(node.op, Mapped) * len(inputs)
         if group.shape is not None:
-            group.load, inputs = _load(node), [*inputs[:first], *map(self._direct, inputs[first:])]
+            group.load, inputs = load_of(node), [*inputs[:first], *map(self._direct, inputs[first:])]
         group.nodes = [new := node.on(inputs)]
         group.reads, group.writes = [*dict.fromkeys(reads_of(new))], [new]
         self._alone[new] = group
@@ -140,7 +151,7 @@ class _Fusion:
 
     def _direct(self, var: Var) -> Var:
         """Let a kernel read past broadcast views, and give it its own copy of a constant such as `ones`."""
-        while isinstance(var.node.op, Alias) and _is_broadcast(var.node):
+        while isinstance(var.node.op, Alias) and is_broadcast(var.node):
             var = var.node.inputs[0]
         node = var.node
         if isinstance(node.op, Pointwise) and node.op.fills and not node.tensors:
@@ -151,10 +162,11 @@ class _Fusion:
         may_fault = isinstance(node.op, Pointwise) and _dtypes.kind(node.layout.dtype) in node.op.may_fault
         self.vertex_of[node] = vertex = _Vertex(self._alone[node], position, may_fault)
         needs = dict.fromkeys(self._users[node.inputs[0].node] if isinstance(node.op, Update) else (), False)
+        mapped = mapped_inputs(node) if isinstance(node.op, Mapped) else ()
         for var in dict.fromkeys(node.tensors):
             producer = owner_of(var).node
             is_root = isinstance(node.op, Update) and var in node.inputs[:2]
-            is_direct = var.node is producer and not is_root
+            is_direct = var.node is producer and not is_root and var not in mapped
             for users in (self._users[producer], *([self._fusible[var.node]] if not is_root else [])):
                 if not users or users[-1] is not node:
                     users.append(node)
@@ -165,6 +177,10 @@ class _Fusion:
             self.vertex_of[earlier].precedes(vertex, must_end)
 
     def groups(self) -> list[Group]:
+        # Or else a user might join a reduction or an update, which would leave each of these to be stored.
+        for node in (node for node in self.nodes if node.params is INLINED):
+            for user in self._fusible[node][:_MOST_USERS]:
+                self._merge(self.vertex_of[node], self.vertex_of[user])
         # Users first, so that a small op knows whether all of its users are in one kernel.
         for node in reversed(self.nodes):
             users = self._fusible[node][:_MOST_USERS]
@@ -209,14 +225,18 @@ class _Fusion:
         if guest.shape != host.shape and (guest.axes is not None or not set(guest.writes).isdisjoint(writes)):
             return None
         # A reduction's partial results may take two buffers.
-        if len(reads) + len(writes) + sum(isinstance(n.op, Reducer) and n.op.merges for n in writes) > MOST_BUFFERS:
+        buffers = len(reads) + len(writes) + sum(isinstance(n.op, Reducer) and n.op.merges for n in writes)
+        nodes = guest.nodes + host.nodes
+        if buffers + (load.maps and count_arrays(nodes)) > MOST_BUFFERS:
+            return None
+        if guest.load.maps and host.load.maps and host.device == "cpu" and most_boxes(nodes) > _MOST_BOXES:
             return None
         for store in (node for node in writes if node.op is STORE):  # a fault must not leave its target half written
             if axes is not None or one.may_fault or other.may_fault:
                 return None
-            if not _is_safe(store, guest.nodes + host.nodes, reads):
+            if not _is_safe(store, nodes, reads):
                 return None
-        return Group(guest.nodes + host.nodes, host.shape, axes, load, reads, writes)
+        return Group(nodes, host.shape, axes, load, reads, writes)
 
     def _merge(self, one: _Vertex, other: _Vertex) -> None:
         first, then = (one, other) if one.position < other.position else (other, one)

@@ -25,6 +25,7 @@ class Load(NamedTuple):
     operations: int = 0
     iterations: int = 0  # of loops, for one element
     shared: int = 0  # bytes of a workgroup's memory
+    maps: int = 0  # loads by an index map
 
     def plus(self, other: "Load", times: int = 1) -> "Load":
         return Load(*(own + added * times for own, added in zip(self, other, strict=True)))
@@ -34,7 +35,7 @@ class Load(NamedTuple):
         loops = (self.iterations + 2 * self.nodes) * (MOST_TERMS if reduces else 1)
         if device != "cpu" and (loops > ITERATIONS_A_THREAD or self.shared > SHARED_BYTES):
             return False
-        return self.operations <= _MOST_OPERATIONS and self.nodes <= _MOST_NODES
+        return self.operations <= _MOST_OPERATIONS and self.nodes <= _MOST_NODES and not (reduces and self.maps)
 
 
 def written(node: Node) -> Var:

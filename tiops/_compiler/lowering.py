@@ -1,84 +1,21 @@
 """Adds the launches of a fusion group to a launch list."""
 
-from functools import partial
+import math
+from collections.abc import Sequence
+from typing import Any
 
 from tiops._backends.gpu import faults
 from tiops._backends.map import plan_map
-from tiops._backends.walk import Operand
+from tiops._backends.walk import Launch, Operand
+from tiops._compiler.body import Body, MappedBody
 from tiops._compiler.buffers import BufferAssignment
-from tiops._compiler.graph import Graph, Node, Var
+from tiops._compiler.graph import Graph, Node
 from tiops._compiler.group import Group, written
-from tiops._compiler.launch_list import Address, Register
-from tiops._compiler.primitives import COPY, STORE, Constant, Pointwise, Reducer, owner_of
-from tiops._compiler.reductions import Argument, Source, Wanted, add_passes, add_rows, positions_along
-from tiops._compiler.scalar_function import GraphFunction, scalar_input, scalar_node
-from tiops._dtypes import DType
-from tiops._shapes import Strides
-from tiops._tensor import host
+from tiops._compiler.primitives import STORE, Reducer
+from tiops._compiler.reductions import Argument, Source, Wanted, add_passes, add_rows
+from tiops._compiler.scalar_function import GraphFunction, scalar_input
 
-
-class _Body:
-    """A group's scalar graph, as it is built, and the kernel's argument for each of its inputs."""
-
-    def __init__(self, group: Group, buffers: BufferAssignment) -> None:
-        self._group, self._reads, self._buffers = group, set(group.reads), buffers
-        self.inputs: dict[Var, Argument] = {}
-        self.nodes: list[Node] = []
-        self.computed: dict[Node, Var] = {}  # for each of the group's nodes
-        self._loaded: dict[tuple[Var, object], Var] = {}
-
-    def _input(self, dtype: DType | None, strides: Strides | None, register: Address | Register) -> Var:
-        self.inputs[var := scalar_input(dtype)] = Argument(Operand(dtype, strides), register)
-        return var
-
-    def _counter(self, strides: Strides) -> Var:
-        return self._input(None, strides, self._buffers.launches.constant(0))
-
-    def _number(self, op: str, var: Var, dtype: DType) -> Var:
-        """Even a constant is a run-time value, so that a kernel is shared by all values and sizes."""
-        launches = self._buffers.launches
-        if isinstance(var.node.op, Constant):
-            return self._input(dtype, None, launches.constant(host.scalar_bytes(op, var.node.op.value, dtype)))
-        if (key := (var, dtype)) not in self._loaded:
-            operands = launches.constant(op), self._buffers.value(var), launches.constant(dtype)
-            self._loaded[key] = self._input(dtype, None, launches.call(host.scalar_bytes, *operands, is_early=True))
-        return self._loaded[key]
-
-    def _operand(self, node: Node, var: Var, dtype: DType) -> Var:
-        if not var.is_tensor:
-            return self._number(node.op.name, var, dtype)
-        if var not in self._reads:
-            return self.computed[owner_of(var).node]
-        strides = self._group.strides(self._group.home(node), *var.layout[2:])
-        if (key := (var, strides)) not in self._loaded:
-            self._loaded[key] = self._input(var.dtype, strides, self._buffers.address(var))
-        return self._loaded[key]
-
-    def _add(self, op: Pointwise, inputs: list[Var], dtypes: tuple[DType, ...], dtype: DType) -> Var:
-        self.nodes.append(node := scalar_node(op, inputs, dtypes, dtype))
-        return node.result
-
-    def add_pointwise(self, node: Node) -> None:
-        inputs = [self._operand(node, *pair) for pair in zip(node.inputs, node.dtypes, strict=True)]
-        in_c_order = self._group.axes is None and not any(other.op is STORE for other in self._group.writes)
-        if node.op.indexed and not (in_c_order and node.layout.shape == self._group.shape):
-            inputs.append(self._counter(self._group.result_strides(node)))
-        self.computed[node] = self._add(node.op, inputs, node.dtypes, node.layout.dtype)
-
-    def add_store(self, node: Node) -> None:
-        values = node.inputs[2]
-        self.computed[node] = self._operand(node, values, values.dtype)
-
-    def loaded(self, store: Node) -> Var | None:
-        """Return the input that has a store's old elements."""
-        return self._loaded.get((store.inputs[1], self._group.result_strides(store)))
-
-    def terms(self, node: Node) -> list[Var]:
-        """Return what a reduction takes at each element. A copy rounds a value that was not loaded."""
-        (var,), shape = node.inputs, self._group.home(node)
-        term = self._operand(node, var, var.dtype)
-        term = term if term in self.inputs else self._add(COPY, [term], (var.dtype,), var.dtype)
-        return [term, self._counter(positions_along(shape, node.params["axes"]))] if node.op.counts else [term]
+_THINNER = 4  # times than the largest box, for one to take the kernel that serves any strides
 
 
 def _wanted(node: Node) -> Wanted:
@@ -86,7 +23,7 @@ def _wanted(node: Node) -> Wanted:
     return Wanted(node.op, (term, None) if node.op.counts else (term,), node.layout.dtype)
 
 
-def _add_map(group: Group, body: _Body, buffers: BufferAssignment) -> None:
+def _add_map(group: Group, body: Body, buffers: BufferAssignment) -> None:
     launches, stores = buffers.launches, [node for node in group.writes if node.op is STORE]
     # A GPU kernel gets a view that it both loads and stores just once, last among its inputs, since Taichi and Metal
     # take two arrays never to share an element.
@@ -98,13 +35,26 @@ def _add_map(group: Group, body: _Body, buffers: BufferAssignment) -> None:
     others = [node for node in group.writes if node not in both]
     inputs, outputs = [*map(body.inputs.__getitem__, variables)], [_output(group, node, buffers) for node in others]
     function = GraphFunction(Graph(variables, [body.computed[node] for node in (*both, *others)], body.nodes))
-    operands = (tuple([argument.operand for argument in arguments]) for arguments in (inputs, outputs))
     in_fours = len(group.nodes) == 1 and not stores and group.nodes[0].op.in_fours
-    launch = launches.planned(_plan_in_fours if in_fours else plan_map, group.device, function, group.shape, *operands)
-    launches.launch(launch, *(argument.register for argument in (*inputs, *outputs)))
+    arrays = tuple(map(variables.index, body.arrays.values())) if isinstance(body, MappedBody) else ()
+
+    def add(shape: Any, arguments: Sequence[Argument], *, is_thin: bool = False) -> None:
+        operands, registers = zip(*arguments, strict=True)
+        parts = function, shape, operands[: len(inputs)], operands[len(inputs) :], in_fours, arrays, is_thin
+        launches.launch(launches.planned(_plan_map, group.device, *parts), *registers)
+
+    if not (isinstance(body, MappedBody) and body.is_cut):
+        return add(group.shape, [*inputs, *outputs])
+    parts = [*body.in_boxes([*inputs, *outputs])]
+    largest = max(math.prod(box.shape) for box, _ in parts)
+    for box, arguments in parts:
+        add(box.shape, arguments, is_thin=math.prod(box.shape) * _THINNER < largest)
+    return None
 
 
-_plan_in_fours = partial(plan_map, in_fours=True)
+def _plan_map(device: str, *arguments: Any) -> Launch:
+    *plain, in_fours, arrays, is_thin = arguments
+    return plan_map(device, *plain, in_fours=in_fours, arrays=arrays, is_thin=is_thin)
 
 
 def _check(argument: tuple[object, int]) -> None:
@@ -117,7 +67,8 @@ def _output(group: Group, node: Node, buffers: BufferAssignment) -> Argument:
 
 
 def add_group(group: Group, buffers: BufferAssignment) -> None:
-    body, reductions = _Body(group, buffers), [node for node in group.nodes if isinstance(node.op, Reducer)]
+    body = (MappedBody if group.load.maps else Body)(group, buffers)
+    reductions = [node for node in group.nodes if isinstance(node.op, Reducer)]
     own_results = {node: scalar_input(node.layout.dtype) for node in reductions if group.homes}
     body.computed.update(own_results)
     for node in group.nodes:

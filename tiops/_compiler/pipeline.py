@@ -7,6 +7,7 @@ from tiops._compiler.buffers import BufferAssignment
 from tiops._compiler.fusion import fused
 from tiops._compiler.graph import Graph, Node, Var
 from tiops._compiler.group import Group
+from tiops._compiler.index_maps import Empty, with_index_maps
 from tiops._compiler.launch_list import LaunchList
 from tiops._compiler.lowering import add_group
 from tiops._compiler.primitives import Alias, PythonCall, Update, is_step, owner_of
@@ -29,6 +30,9 @@ def _assigned(graph: Graph, groups: Sequence[Group]) -> BufferAssignment:
         if isinstance(node.op, PythonCall):
             buffers.call(node)
     for group in groups:
+        if isinstance(group.nodes[0].op, Empty):
+            buffers.output(group.nodes[0].result)
+            continue
         buffers.launches.begin_section(group.name)
         if group.shape is not None:
             add_group(group, buffers)
@@ -51,11 +55,12 @@ class Compiled:
         for node in graph.nodes:  # the first use of a GPU changes how the CPU's ops run, so it comes first
             if is_step(node) and node.layout.device != "cpu" and not isinstance(node.op, Alias):
                 engine.engine_for(node.layout.device)
-        graph, self.groups = fused(graph)
-        for node in (node for group in self.groups for node in group.writes):
+        graph, groups = fused(with_index_maps(graph))
+        self.groups = [group for group in groups if not isinstance(group.nodes[0].op, Empty)]
+        for node in (node for group in groups for node in group.writes):
             node.op.check_room(node.device, [layout[1:3] for layout in node.specs])
         with engine.lock:
-            buffers = _assigned(graph, self.groups)
+            buffers = _assigned(graph, groups)
         self._launches, self._outputs = buffers.launches, [*map(buffers.value, graph.outputs)]
         self.run = self._launches.function(self._outputs)
 

@@ -1,7 +1,8 @@
 """The kinds of op that move elements to or from positions. Their params say which axes are indexed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,13 @@ from numpy.typing import NDArray
 
 from tiops import _shapes
 from tiops._backends.gather import plan_gather, plan_scatter, plan_take
-from tiops._backends.gpu.remap import plan_remap
+from tiops._backends.gpu.remap import Boundary, plan_remap
 from tiops._backends.walk import Launch, Operand
 from tiops._compiler.graph import Node
+from tiops._compiler.loads import Gatherer, Take
+from tiops._compiler.pieces import Joiner, Piece, in_runs, padded
 from tiops._dispatch.kinds.array import ArrayOp, write_nothing
+from tiops._dispatch.kinds.elementwise import ANY
 from tiops._dispatch.op import Plan, Signature
 from tiops._runtime import plans
 from tiops._shapes import Shape
@@ -33,7 +37,7 @@ def _key(shape: Shape, at: Any, start: int, stop: int) -> tuple[Any, ...]:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Gather(ArrayOp):
+class Gather(ArrayOp, Gatherer):
     """With the param `checked_as`, an op's name, it takes indices along one axis of a GPU tensor that is not empty."""
 
     def signature(self, x: Layout, at: Layout, *, start: int, stop: int, **params: Any) -> Signature:
@@ -50,12 +54,34 @@ class Gather(ArrayOp):
             launch = plan_gather(x.device, shape, operands, x.shape[start:stop], x.strides[start:stop])
         return lambda array, where, result: launch(where, array, result)
 
+    def as_take(self, node: Node) -> tuple[Take, int]:
+        (x, at), start, stop = (var.layout for var in node.inputs), node.params["start"], node.params["stop"]
+        checks = (node.params["checked_as"], ANY) if "checked_as" in node.params else ()
+        strides = _walk(x, at, start, stop)[2].strides or ()
+        return Take(strides, x.shape[start:stop], x.strides[start:stop], *checks), len(x.shape) - stop
+
     def on_host(self, x: NDArray[Any], at: NDArray[Any], *, start: int, stop: int, **params: Any) -> Any:
         return x[_key(x.shape, at.reshape(-1), start, stop)]
 
 
+def _runs(size: int, first: int, count: int, boundary: Boundary) -> Iterator[tuple[int, int, int]]:
+    """Yield some coordinates of an axis, which go beyond its ends, as runs of a first index, a step and a count."""
+    period = {"reflect": 2 * size - 2, "symmetric": 2 * size}.get(boundary, size)
+    while count:
+        if size == 1 or (boundary == "edge" and first >= size):
+            index, step, most = size - 1, 0, count
+        elif boundary == "edge" and first < 0:
+            index, step, most = 0, 0, -first
+        elif (phase := first % period) < size:
+            index, step, most = phase, 1, size - phase
+        else:
+            index, step, most = period - (boundary == "symmetric") - phase, -1, period - phase
+        yield index, step, (length := min(most, count))
+        first, count = first + length, count - length
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Remap(ArrayOp):
+class Remap(ArrayOp, Joiner):
     """Pads or rolls a GPU tensor that is not empty. The params `to`, `moves` and `boundary` are `plan_remap`'s."""
 
     def signature(self, x: Layout, *, to: Shape, **params: Any) -> Signature:
@@ -63,6 +89,14 @@ class Remap(ArrayOp):
 
     def kernel(self, x: Layout, out: Layout, **params: Any) -> Launch:
         return plan_remap(*x, **params)
+
+    def pieces(self, node: Node) -> list[Piece] | None:
+        (x,), moves, boundary = node.inputs, node.params["moves"], node.params["boundary"]
+        if boundary == "constant":
+            return padded(node, moves)
+        shape, to = x.layout.shape, node.layout.shape
+        runs = {axis: [*islice(_runs(shape[axis], -start, to[axis], boundary), 4)] for axis, start, _ in moves}
+        return in_runs(x, runs) if len(runs) <= 4 and max(map(len, runs.values())) < 4 else None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

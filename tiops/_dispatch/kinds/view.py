@@ -6,6 +6,7 @@ from typing import Any
 
 from tiops import _dtypes, _shapes
 from tiops._compiler.graph import Node, ScalarType, Spec
+from tiops._compiler.pieces import Joiner, Piece, padded
 from tiops._compiler.primitives import Alias
 from tiops._dispatch import interpreters
 from tiops._dispatch.kinds.elementwise import FULL, Elementwise
@@ -103,7 +104,7 @@ class ComplexPart(View):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Embed(Op):
+class Embed(Op, Joiner):
     """Gives zeros of the shape `to`, with the input in the place of their `view`, which takes `arguments`."""
 
     def infer(self, specs: Sequence[Spec], **params: Any) -> Signature:
@@ -122,6 +123,13 @@ class Embed(Op):
             return out
 
         return run
+
+    def pieces(self, node: Node) -> list[Piece] | None:
+        spans = dict(node.params["arguments"]).get("spans")
+        if len(node.inputs) > 1 or not spans or not all(isinstance(span, tuple) and span[1] == 1 for span in spans):
+            return None
+        zero = bytes(node.layout.dtype.itemsize)
+        return padded(node, [(axis, span[0], (zero, zero)) for axis, span in enumerate(spans)])
 
     def _background(self, device: str, specs: Sequence[Spec], signature: Signature) -> Plan:
         zeros = FULL.plan(device, [ScalarType(bool)], signature)

@@ -10,6 +10,8 @@ import numpy as np
 
 from tiops import _dtypes, _shapes
 from tiops._backends.walk import Launch
+from tiops._compiler.graph import Node
+from tiops._compiler.pieces import Joiner, Piece
 from tiops._dispatch import literals
 from tiops._dispatch.apply import apply, as_tensor
 from tiops._dispatch.inputs import device_of
@@ -22,7 +24,7 @@ from tiops._tensor.tensor import Layout, Tensor, TensorLike
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Concat(ArrayOp):
+class Concat(ArrayOp, Joiner):
     """Takes tensors of one dtype, the `axis`, and the `ends` of their places along it."""
 
     def signature(self, *parts: Layout, axis: int, ends: tuple[int, ...]) -> Signature:
@@ -44,6 +46,11 @@ class Concat(ArrayOp):
                 copy(places[number], first + skip if type(first) is int else (first[0], first[1] + skip))
 
         return launch
+
+    def pieces(self, node: Node) -> list[Piece]:
+        axis, starts = node.params["axis"], (0, *node.params["ends"])
+        pairs = zip(map(Piece.of, node.inputs), starts, strict=False)
+        return [part._replace(start=_shapes.resized(part.start, axis, at)) for part, at in pairs if part.shape[axis]]
 
     def on_host(self, *parts: Any, axis: int, ends: tuple[int, ...]) -> Any:
         return np.concatenate(parts, axis)
