@@ -1,5 +1,6 @@
 """The exceptions that tiops adds to Python's, and parts of their messages."""
 
+import linecache
 import sys
 import traceback
 
@@ -42,6 +43,15 @@ def called(op: str) -> str:
             break
         op = frame.f_code.co_name if frame.f_code.co_name in public else op
     return op
+
+
+def user_line() -> str:
+    """Return where the innermost code that is neither tiops's nor NumPy's has got to, for a message."""
+    for frame, number in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("tiops", "numpy"):
+            text = linecache.getline(path := frame.f_code.co_filename, number).strip()
+            return f"at {path}:{number}" + f" (`{text}`)" * bool(text)
+    return "at an unknown line"
 
 
 def out_of_memory(op: str, error: MemoryError) -> TooLarge:

@@ -12,15 +12,26 @@ from tiops._dispatch.kinds.elementwise import ASTYPE, FULL, Elementwise
 from tiops._dispatch.op import Op, spec_of
 from tiops._dispatch.symbols import Symbol
 from tiops._dtypes import DTypeLike
+from tiops._errors import TraceError
 from tiops._runtime import engine, plans
 from tiops._runtime.devices import get_device
 from tiops._runtime.process.fenv import TINY, exactly
 from tiops._runtime.profiling import profiles
 from tiops._tensor import host
+from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.tensor import Tensor
 
 _READY = {Tensor, *SCALAR_TYPES}
 _stack, _known_plan = interpreters.stack.get, plans.recent.get
+
+
+class Deferred(Placeholder):
+    """Stands for a value that no evaluator can lift, and so takes the calls on it itself."""
+
+    __slots__ = ()
+
+    def apply(self, op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Tensor:
+        raise NotImplementedError
 
 
 def apply(op: Op, *inputs: Any, device: str | None = None, **params: Any) -> Tensor:
@@ -66,8 +77,15 @@ def apply_all(op: Op, *inputs: Any, device: str | None = None, **params: Any) ->
         if any(isinstance(item, list | tuple) for item in inputs):
             return _apply_to_lists(op, inputs, device, params)
         inputs = tuple([as_input(op.name, item, device) for item in inputs])
-    ready = [evaluator.lift(op.name, item) for item in inputs]
-    return top.process(Call(op, ready, params, device), below)[0]  # type: ignore[no-any-return]
+    try:
+        ready = [evaluator.lift(op.name, item) for item in inputs]
+    except TraceError:
+        deferred = [item._buffer for item in inputs if isinstance(getattr(item, "_buffer", None), Deferred)]
+        if not deferred:
+            raise
+    else:
+        return top.process(Call(op, ready, params, device), below)[0]  # type: ignore[no-any-return]
+    return [deferred[0].apply(op, inputs, params)]
 
 
 def _apply_to_lists(op: Op, inputs: Sequence[Any], device: str, params: dict[str, Any]) -> Sequence[Tensor]:

@@ -19,15 +19,20 @@ from tiops._tensor import host
 from tiops._tensor.tensor import Tensor
 
 
-def assign(op: str, target: Tensor, result: Tensor) -> Tensor:
-    """Give a tensor the values, and the place on the tape, of an op's result."""
-    name = f"in-place {op}"
-    check_writable(name, target)
+def in_dtype_of(name: str, target: Tensor, result: Tensor) -> Tensor:
+    """Return an op's result as an update in place stores it."""
     if result.shape != target.shape:
         raise ValueError(f"{name}: the result's shape {result.shape} is not the tensor's, {target.shape}")
     if _dtypes.kind(result.dtype) != _dtypes.kind(target.dtype):
         raise TypeError(f"{name}: a {target.dtype} tensor cannot hold the {result.dtype} result")
-    commit(name, target, astype(result, target.dtype, copy=False))
+    return astype(result, target.dtype, copy=False)
+
+
+def assign(op: str, target: Tensor, result: Tensor) -> Tensor:
+    """Give a tensor the values, and the place on the tape, of an op's result."""
+    name = f"in-place {op}"
+    check_writable(name, target)
+    commit(name, target, in_dtype_of(name, target, result))
     return target
 
 

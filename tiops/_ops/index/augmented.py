@@ -17,7 +17,8 @@ from tiops._dispatch.op import Input, spec_of
 from tiops._dispatch.symbols import Symbol
 from tiops._dtypes import DType
 from tiops._ops.elementwise import arithmetic, bitwise, division, powers
-from tiops._ops.index.assignment import assign
+from tiops._ops.index.assignment import assign, in_dtype_of
+from tiops._ops.index.masked import Masked
 from tiops._ops.index.updates import is_taped
 from tiops._runtime.memory.buffers import DeviceBuffer
 from tiops._tensor.copies import overlaps
@@ -75,6 +76,10 @@ def update(target: Tensor, op: Callable[[TensorLike, TensorLike], Tensor], other
     """Do `target = op(target, other)` in target's memory. An error leaves the target as it was."""
     if isinstance(target._buffer, Placeholder) and target._buffer.is_number:
         return op(target, other)
+    if isinstance(target._buffer, Masked):
+        result = in_dtype_of(f"in-place {op.__name__}", target, op(target, other))
+        target._buffer.whole, target._tracked = target._buffer.spread(result), result._tracked
+        return target
     eager = isinstance(target._buffer, DeviceBuffer) and not interpreters.is_tracing() and not isinstance(other, Symbol)
     if eager and op in _IN_PLACE and target.size and not is_taped(target, target, other):
         if isinstance(other, list | tuple):

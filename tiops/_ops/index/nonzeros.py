@@ -5,7 +5,7 @@ import numpy as np
 from tiops import _dtypes
 from tiops._dispatch import interpreters
 from tiops._dispatch.apply import as_tensor
-from tiops._errors import TraceError
+from tiops._errors import TraceError, user_line
 from tiops._ops.create.conversion import astype
 from tiops._ops.create.filled import positions, zeros
 from tiops._ops.reduce.scans import cumulative_sum
@@ -21,8 +21,8 @@ def with_values(op: str, x: TensorLike) -> Tensor:
     """Return the input of a function whose results' shapes depend on its values."""
     if interpreters.is_tracing():
         raise TraceError(
-            f"{op}: the result's shape depends on the values, which jit, vmap and static mode do not know; call it "
-            "outside the graph, or keep the shape and mask with tiops.where(condition, x, y)"
+            f"{op}: the result's shape depends on the values, which jit, vmap and static mode do not know, "
+            f"{user_line()}; call it outside the graph, or keep the shape and mask with tiops.where(condition, x, y)"
         )
     return as_tensor(op, x)
 

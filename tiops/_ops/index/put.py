@@ -6,7 +6,7 @@ from tiops._dispatch import interpreters
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.kinds.view import check_writable
 from tiops._dtypes import get_default_dtype, int32, int64, is_inexact
-from tiops._errors import TraceError
+from tiops._errors import TraceError, user_line
 from tiops._ops.create.conversion import asarray, astype
 from tiops._ops.create.filled import ones
 from tiops._ops.index.assignment import as_values, put
@@ -57,7 +57,10 @@ def bincount(x: TensorLike, /, weights: TensorLike | None = None, minlength: int
     Counts are int64. Sums have the weights' dtype, or the default float one if those are integers, and a gradient.
     """
     if interpreters.is_tracing():
-        raise TraceError("bincount: the result's shape depends on the data, so no graph can hold it")
+        raise TraceError(
+            f"bincount: the result's shape depends on the data, so no graph can hold it, {user_line()}; call it "
+            "outside the graph"
+        )
     device, (least,) = device_of([x, weights]), integers("bincount", "minlength", minlength)
     indices = x if isinstance(x, Tensor) else asarray(as_indices("bincount", x, device), device=device)
     if indices.dtype.kind not in "biu":

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from tiops._dispatch.apply import apply
+from tiops._dispatch.interpreters import evaluator
 from tiops._dispatch.kinds.elementwise import COPY
 from tiops._dispatch.kinds.view import check_writable
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.index.assignment import as_values, fitted, put
 from tiops._ops.index.gather_scatter import gather_by_index
 from tiops._ops.index.keys import Key, is_mask, parse
+from tiops._ops.index.masked import Masked, assigned, masked
 from tiops._ops.index.nonzeros import nonzero
 from tiops._ops.index.positions import Indices, locate
 from tiops._ops.index.updates import commit
@@ -44,10 +46,20 @@ def _is_one_mask(key: Key) -> bool:
     return len(key.arrays) == 1 and is_mask(*key.arrays.values())
 
 
+def _traced_mask(key: Key) -> tuple[Tensor, int] | None:
+    """Return a key's only array and its axis, if that is a mask whose count a jitted function cannot know."""
+    (axis, mask), *others = key.arrays.items()
+    if not evaluator().is_cached or evaluator().device or others or not key.together:
+        return None
+    return (mask, axis) if isinstance(mask, Tensor) and is_mask(mask) and mask.ndim and mask.size else None
+
+
 def getitem(x: Tensor, key: Any) -> Tensor:
     parsed = parse(x, key)
     part = parsed.view_of(x)
     if parsed.arrays:
+        if found := _traced_mask(parsed):
+            return masked(part, *found)
         return gather_by_index("index", *_chosen(part, parsed), distinct=_is_one_mask(parsed))
     if parsed.is_element:  # as in NumPy, so that `a[0], a[1] = a[1], a[0]` swaps
         part = apply(COPY, part)
@@ -79,6 +91,8 @@ def setitem(x: Tensor, key: Any, given: Any) -> None:
     if not parsed.arrays:
         if not _is_same_view(part, values):  # as it is at the end of `x[i] += y`
             commit(_ASSIGNMENT, part, broadcast_to(fitted(_ASSIGNMENT, values, part.shape), part.shape))
+    elif isinstance(values._buffer, Masked) and (found := _traced_mask(parsed)):
+        commit(_ASSIGNMENT, part, assigned(part, *found, values))
     elif (selected := _selected(part, parsed, values)) is not None:
         commit(_ASSIGNMENT, part, selected)
     else:

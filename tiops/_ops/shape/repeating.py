@@ -13,7 +13,7 @@ from tiops._dispatch.apply import apply, as_tensor
 from tiops._dispatch.kinds.elementwise import COPY
 from tiops._dispatch.kinds.gather import Remap
 from tiops._dispatch.symbols import Symbol
-from tiops._errors import TraceError
+from tiops._errors import TraceError, user_line
 from tiops._ops.create.conversion import asarray
 from tiops._ops.create.filled import check_holds, full, positions
 from tiops._ops.elementwise import rounding
@@ -70,7 +70,9 @@ def tile(x: TensorLike, /, reps: ShapeLike) -> Tensor:
 def _total(counts: Tensor | NDArray[Any]) -> int:
     """Return the sum of some counts, which is one read from a GPU."""
     if isinstance(counts, Tensor) and interpreters.is_tracing():
-        raise TraceError("repeat: the result's shape depends on the values of repeats; pass numbers or a NumPy array")
+        raise TraceError(
+            f"repeat: the result's shape depends on the values of repeats, {user_line()}; pass numbers or a NumPy array"
+        )
     wide = counts.astype(_dtypes.int64, copy=False)
     bad = ((wide < 0) | (wide > 2**62 // max(wide.size, 1))).any()  # so that the sum cannot wrap
     if (total := int(wide.sum() * ~bad - bad * 1)) < 0:

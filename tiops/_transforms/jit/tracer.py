@@ -17,7 +17,7 @@ from tiops._dispatch.kinds.elementwise import COPY
 from tiops._dispatch.kinds.view import ALIAS, OUTSIDE, View
 from tiops._dispatch.op import Input, Op, Signature, check_call, spec_of
 from tiops._dispatch.symbols import Symbol, compute, var_of_number
-from tiops._errors import TraceError
+from tiops._errors import TraceError, user_line
 from tiops._ops.index.updates import commit
 from tiops._runtime.process.locks import WeakValues
 from tiops._tensor import host
@@ -100,8 +100,8 @@ class GraphTracer(Evaluator):
         if evaluator() is not self:
             return f"{self.name}: a traced tensor was kept after its trace had ended, and has no values; return it"
         return (
-            f"{self.name}: a traced tensor has no values to read, as `if`, `.item()` and `.numpy()` do; choose between "
-            "values with tiops.where, or branch on each element in a tiops.vectorize function"
+            f"{self.name}: a traced tensor has no values to read, as `if`, `.item()` and `.numpy()` do, {user_line()}; "
+            "choose between values with tiops.where, or branch on each element in a tiops.vectorize function"
         )
 
     def reading(self, tensor: Tensor) -> None:
