@@ -8,8 +8,9 @@ from tiops import _methods as _methods
 from tiops import dygraph, fft, lib, linalg, mps, nn, random, special, static, testing
 from tiops._composite.closeness import allclose, array_equal, isclose
 from tiops._composite.differences import gradient
+from tiops._composite.histogram import histogram
 from tiops._composite.layers import log_softmax, softmax
-from tiops._composite.moments import nanstd, nanvar, std, var
+from tiops._composite.moments import corrcoef, cov, nanstd, nanvar, std, var
 from tiops._composite.skipping import nanargmax, nanargmin, nancumsum, nanmax, nanmean, nanmin, nanprod, nansum
 from tiops._composite.softmax import logsumexp
 from tiops._dtypes import (
@@ -34,6 +35,7 @@ from tiops._dtypes import bool_ as bool
 from tiops._errors import DeviceError, GradientError, TraceError
 from tiops._interop import public_names as _public_names
 from tiops._interop.dlpack import from_dlpack
+from tiops._interop.numpy.spellings import ndarray
 from tiops._interop.pickling import _restore_tensor as _restore_tensor
 from tiops._interop.pytorch import as_torch
 from tiops._interop.storing import load, save
@@ -59,7 +61,7 @@ from tiops._ops.aliases import (
 )
 from tiops._ops.create.conversion import asarray, synchronize
 from tiops._ops.create.filled import empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like
-from tiops._ops.create.grids import diag, eye, identity, meshgrid, tril, triu
+from tiops._ops.create.grids import diag, eye, identity, meshgrid, mgrid, ogrid, tril, triu
 from tiops._ops.create.ranges import arange, linspace
 from tiops._ops.create.scalars import astype
 from tiops._ops.elementwise.arithmetic import add, divide, multiply, negative, positive, reciprocal, subtract
@@ -246,9 +248,11 @@ __all__ = [
     "conjugate",
     "copy",
     "copysign",
+    "corrcoef",
     "cos",
     "cosh",
     "count_nonzero",
+    "cov",
     "cross",
     "cumprod",
     "cumsum",
@@ -298,6 +302,7 @@ __all__ = [
     "greater",
     "greater_equal",
     "hessian",
+    "histogram",
     "hstack",
     "hypot",
     "identity",
@@ -352,6 +357,7 @@ __all__ = [
     "median",
     "memory_stats",
     "meshgrid",
+    "mgrid",
     "min",
     "minimum",
     "mod",
@@ -373,6 +379,7 @@ __all__ = [
     "nanstd",
     "nansum",
     "nanvar",
+    "ndarray",
     "ndim",
     "negative",
     "newaxis",
@@ -382,6 +389,7 @@ __all__ = [
     "nonzero",
     "normal",
     "not_equal",
+    "ogrid",
     "ones",
     "ones_like",
     "outer",

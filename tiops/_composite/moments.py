@@ -21,9 +21,12 @@ from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.powers import sqrt
 from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.reduce import extremes, sums
+from tiops._ops.shape.assembling import atleast_2d
+from tiops._ops.shape.joining import as_tensors, concat
 from tiops._ops.shape.views import broadcast_to, diagonal
 from tiops._shapes import AxisLike
 from tiops._tensor.tensor import Tensor, TensorLike
+from tiops._transforms.autograd import escapes
 from tiops._transforms.autograd.custom import custom_vjp
 from tiops._transforms.jit.function import jit
 
@@ -144,7 +147,7 @@ _as_covariance.defvjp(
 
 
 @jit
-def covariance(rows: Tensor, correction: float, dtype: DType | None = None) -> Tensor:
+def _covariance(rows: Tensor, correction: float, dtype: DType | None = None) -> Tensor:
     """Return the covariance of each pair of a matrix's rows."""
     rows, dtype = _as_floats(rows, dtype, (1,))
     parts, _, unit, count = _deviations(rows, (1,))
@@ -157,7 +160,7 @@ def covariance(rows: Tensor, correction: float, dtype: DType | None = None) -> T
 
 
 @jit
-def correlation(rows: Tensor, dtype: DType | None = None) -> Tensor:
+def _correlation(rows: Tensor, dtype: DType | None = None) -> Tensor:
     """Return Pearson's coefficient for each pair of a matrix's rows."""
     rows, dtype = _as_floats(rows, dtype, (1,))
     distances = from_parts(_deviations(rows, (1,)).parts)
@@ -167,12 +170,50 @@ def correlation(rows: Tensor, dtype: DType | None = None) -> Tensor:
     return astype(from_parts(parts), dtype, copy=False)
 
 
+def _variables(op: str, x: TensorLike, y: TensorLike | None, rowvar: bool) -> Tensor:
+    """Return a matrix with a row for each variable."""
+    given = as_tensors(op, [x] if y is None else [x, y])
+    if any(item.ndim > 2 for item in given):
+        raise ValueError(f"{op}: takes vectors and matrices, got shapes {[item.shape for item in given]}")
+    return concat([atleast_2d(item if rowvar else item.T) for item in given])
+
+
+def _float_dtype(op: str, dtype: DTypeLike | None) -> DType | None:
+    if dtype is None:
+        return None
+    check_kind(op, chosen := _dtypes.parse(op, dtype), "fc")
+    return chosen
+
+
+def cov(
+    m: TensorLike,
+    y: TensorLike | None = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: float | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """Return the covariance of each pair of variables, which are the rows of m and y, or without `rowvar` the columns.
+
+    The divisor is the number of samples less `ddof`, which is by default 1, or 0 with `bias`.
+    """
+    escapes.check("cov: ddof", ddof, "pass a number", on_tape=True)
+    correction = float(not bias if ddof is None else ddof)
+    return _covariance(_variables("cov", m, y, rowvar), correction, _float_dtype("cov", dtype)).squeeze()
+
+
+def corrcoef(
+    x: TensorLike, y: TensorLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
+) -> Tensor:
+    """Return Pearson's coefficient for each pair of variables, which are as in `cov`."""
+    return _correlation(_variables("corrcoef", x, y, rowvar), _float_dtype("corrcoef", dtype)).squeeze()
+
+
 def _moment(
     op: str, x: TensorLike, axis: AxisLike, dtype: DTypeLike | None, correction: Any, ddof: Any, keepdims: bool
 ) -> Tensor:
-    tensor, chosen = as_tensor(op, x, dtype), None if dtype is None else _dtypes.parse(op, dtype)
-    if chosen is not None:
-        check_kind(op, chosen, "fc")
+    tensor, chosen = as_tensor(op, x, dtype), _float_dtype(op, dtype)
     if ddof is not None:
         if isinstance(correction, Symbol) or correction != 0:
             raise ValueError(f"{op}: ddof and correction are one argument; give only one of them")

@@ -8,6 +8,7 @@ from typing import Any
 
 from tiops import _errors
 from tiops._dispatch.interpreters import overridable
+from tiops._interop.numpy.spellings import add_ufunc_methods
 from tiops._ops import inspection
 from tiops._ops.linalg import determinants, eigen, singular, triangular
 from tiops._ops.sort import sets, sort
@@ -110,6 +111,7 @@ def _make_overridable() -> None:
 def publish() -> None:
     """Give each public function and class its public module, and let stored pickles find it. Call it last of all."""
     _make_overridable()
+    add_ufunc_methods()
     for namespace in _NAMESPACES:
         members = vars(sys.modules[namespace])
         unlisted = {kind.__name__: kind for kind in _UNLISTED.get(namespace, ())}

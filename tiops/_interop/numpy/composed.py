@@ -10,7 +10,6 @@ from tiops import _dtypes, _shapes
 from tiops._composite.differences import finite_differences
 from tiops._composite.elementary import sinc
 from tiops._composite.means import weighted_mean
-from tiops._composite.moments import correlation, covariance
 from tiops._dispatch import interpreters
 from tiops._dispatch.inputs import device_of
 from tiops._interop.numpy import dtypes
@@ -20,7 +19,6 @@ from tiops._interop.numpy.reductions import check_centred
 from tiops._interop.numpy.route import Route
 from tiops._ops.create.conversion import narrowed, single_at_least
 from tiops._tensor.tensor import Tensor
-from tiops._transforms.autograd import escapes
 
 
 def _together(*items: Any) -> list[Any]:
@@ -62,27 +60,17 @@ def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fal
     return (mean, weights.sum(axis, keepdims=keepdims).astype(dtype, copy=False)) if returned else mean
 
 
-def _variables(op: str, x: Any, y: Any, rowvar: bool) -> Tensor:
-    """Return a matrix with a row for each variable."""
+def _alike(x: Any, y: Any) -> list[Tensor]:
     given = _together(x) if y is None else _together(x, y)
-    if any(x.ndim > 2 for x in given):
-        raise ValueError(f"np.{op}: takes vectors and matrices, got shapes {[x.shape for x in given]}")
-    common = dtypes.result_type(*given)
-    return xp.concat([xp.atleast_2d(x if rowvar else x.T).astype(common, copy=False) for x in given])  # type: ignore[no-any-return]
-
-
-def _parsed(op: str, dtype: Any) -> _dtypes.DType | None:
-    return None if dtype is None else _dtypes.parse(op, dtype)
+    return [item.astype(dtypes.result_type(*given), copy=False) for item in given]
 
 
 def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None, dtype: Any = None) -> Any:
-    escapes.check("np.cov: ddof", ddof, "pass a number", on_tape=True)
-    correction = float(not bias if ddof is None else ddof)
-    return covariance(_variables("cov", m, y, rowvar), correction, _parsed("cov", dtype)).squeeze()
+    return xp.cov(*_alike(m, y), rowvar=rowvar, bias=bias, ddof=ddof, dtype=dtype)
 
 
 def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Any:
-    return correlation(_variables("corrcoef", x, y, rowvar), _parsed("corrcoef", dtype)).squeeze()
+    return xp.corrcoef(*_alike(x, y), rowvar=rowvar, dtype=dtype)
 
 
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:

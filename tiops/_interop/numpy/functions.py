@@ -31,7 +31,7 @@ ROUTES = adapters.ROUTES | composed.ROUTES | conventions.ROUTES | making.ROUTES 
 _MODULES = {"numpy": "", "numpy.linalg": "linalg.", "numpy.fft": "fft.", "numpy.lib.stride_tricks": ""}
 # A tensor has no subclasses, and leave to overwrite an input need not be used.
 _PERMISSIONS = ("subok", "overwrite_input")
-_UNLIKE = {"save"}  # tiops has the name, with another meaning
+_UNLIKE = {"save", "histogram"}  # tiops has the names, but NumPy's calls are documented to run on the host
 _NO_VALUE = np._NoValue
 # Before NumPy 2.4, those written in C have no signature. The others' adapters have NumPy's.
 _SIGNATURES = {np.dot: inspect.signature(lambda a, b, out=None: None)}

@@ -244,7 +244,12 @@ _METHODS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _on_device(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def methods_of(ufunc: np.ufunc) -> list[str]:
+    """Return those methods of a ufunc of two arrays that can run on the device."""
+    return ["outer", *["reduce", "accumulate"] * (ufunc.__name__ in _ASSOCIATIVE), *["at"] * (ufunc is np.add)]
+
+
+def on_device(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     out = options.get("out", ())
     if method == "at":
         return _at(ufunc, *inputs)
@@ -274,4 +279,4 @@ def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[st
     written = inputs[0] if method == "at" else options.get("out")
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     on_host = partial(host.run, name, getattr(ufunc, method), inputs, options, written)
-    return on_host() if wrappers else attempt(partial(_on_device, ufunc, method, inputs, options), on_host, inputs)
+    return on_host() if wrappers else attempt(partial(on_device, ufunc, method, inputs, options), on_host, inputs)

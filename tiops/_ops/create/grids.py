@@ -1,14 +1,16 @@
 """Matrices with a pattern, and grids of coordinates."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from tiops import _dtypes, _shapes
 from tiops._dispatch.apply import apply, as_tensor
 from tiops._dispatch.kinds.elementwise import COPY
 from tiops._dtypes import DTypeLike
+from tiops._ops.create.conversion import astype
 from tiops._ops.create.filled import full, positions
+from tiops._ops.create.ranges import arange, linspace
 from tiops._ops.elementwise.comparison import where
-from tiops._ops.shape.joining import as_tensors
+from tiops._ops.shape.joining import as_tensors, stack
 from tiops._ops.shape.views import DIAGONAL, broadcast_to, diagonal, embed, reshape
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
@@ -88,3 +90,28 @@ def meshgrid(
     grids = [reshape(x, [x.size if axis == own else 1 for axis in axes]) for own, x in enumerate(vectors)]
     grids = grids if sparse else [broadcast_to(grid, shape) for grid in grids]
     return tuple(apply(COPY, grid) if copy else grid for grid in grids)
+
+
+class _Grid:
+    """Indexed by slices, gives the coordinates of their grid. A step of `5j` means 5 points, ends included."""
+
+    def __init__(self, name: str, *, sparse: bool) -> None:
+        self._name, self._sparse = name, sparse
+
+    def _axis(self, part: Any) -> Tensor:
+        if not isinstance(part, slice) or part.stop is None:
+            raise TypeError(f"{self._name}: takes slices that have an end, got {part!r}")
+        if isinstance(part.step, complex):
+            return linspace(0 if part.start is None else part.start, part.stop, int(abs(part.step)))
+        return arange(part.start, part.stop, part.step)
+
+    def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
+        if not isinstance(key, tuple):
+            return self._axis(key)
+        axes = [*map(self._axis, key)]
+        dtype = _dtypes.promote(self._name, [axis.dtype for axis in axes])
+        grids = meshgrid(*(astype(x, dtype, copy=False) for x in axes), indexing="ij", sparse=self._sparse, copy=False)
+        return grids if self._sparse else stack(grids)
+
+
+mgrid, ogrid = _Grid("mgrid", sparse=False), _Grid("ogrid", sparse=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tiops import gradient, special
+from tiops import corrcoef, cov, gradient, histogram, special
 from tiops._dtypes import bfloat16, float32, float64, int16, uint8
 from tiops._ops.random import references
 from tiops._ops.random.sampling import seed
@@ -35,6 +35,17 @@ def _one(*inputs: Any) -> float:
 
 ROWS = [
     _row("gradient", lambda x: np.gradient(x, 0.5, axis=1), lambda x: gradient(x, 0.5, axis=1), ulps=1, double_ulps=1),
+    _row("cov", lambda x: np.cov(x[0].T), lambda x: cov(x[0].T), floor=lambda x: x[0].var(0).max(), runs="blas"),
+    _row("corrcoef", lambda x: np.corrcoef(x[0].T), lambda x: corrcoef(x[0].T), floor=_one, runs="blas"),
+    _row(
+        "histogram",
+        lambda x, w: np.histogram(x, 4, (-2, 2), weights=w)[0],
+        lambda x, w: histogram(x, 4, (-2, 2), weights=w)[0],
+        ANYWHERE,
+        POSITIVE,
+        ulps=1,
+        differentiable=(1,),
+    ),
     # In a short row with a wider range one share is near 1, and its gradient is a difference that cancels.
     _row("softmax", lambda x: scipy_special().softmax(x, -1), functional.softmax, (-1.0, 1.0)),
     _row("special.softmax", lambda x: scipy_special().softmax(x, 1), lambda x: special.softmax(x, 1)),

@@ -1,0 +1,61 @@
+"""`histogram` against NumPy's."""
+
+import numpy as np
+import pytest
+from helpers import assert_same
+
+import tiops
+
+RNG = np.random.default_rng(0)
+DATA, WEIGHTS = np.float32(RNG.integers(-40, 41, (20, 30)) / 8), np.float32(RNG.integers(1, 9, (20, 30)))
+ODD = np.float32([np.nan, np.inf, -np.inf, 0, 1, 1, 2])
+
+
+def full(*values):
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (DATA, {"bins": 20}),
+        (DATA, {"bins": 8, "range": (-1, 3), "weights": WEIGHTS}),
+        (ODD, {"bins": 2, "range": (0, 2)}),
+        (np.float32([3, 3]), {"bins": 4}),
+        full(DATA, {"bins": [-2, 0.125 + 1e-12, 1, 1, 4]}),
+        full(DATA[:0], {"bins": 4}),
+        full(np.int32(DATA), {"weights": np.int32(WEIGHTS)}),
+        full(np.int64([2**60, 2**60 + 1]), {"bins": np.int64([0, 2**60 + 1, 2**61])}),
+    ],
+)
+def test_counts_and_edges(data, options):
+    right = np.histogram(data, **options)
+    for function in tiops.histogram, tiops.jit(lambda x, **_: tiops.histogram(x, **options)):
+        for found, wanted in zip(function(tiops.to_tensor(data), **options), right, strict=True):
+            assert_same(found, wanted)
+
+
+@pytest.mark.full
+def test_density():
+    edges = np.float32([-3, 0, 1, 5])
+    found, right = (xp.histogram(DATA, edges, density=True)[0] for xp in (tiops, np))
+    np.testing.assert_allclose(found.numpy(), right, rtol=1e-6)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (ODD, {}, "the range must be finite"),
+        (DATA, {"range": (1, 0)}, "the range must be finite and ascend"),
+        (DATA, {"range": (1,)}, "range must be a pair"),
+        (DATA, {"bins": 0}, "bins must be positive"),
+        (DATA, {"bins": "auto"}, "has no rule 'auto'"),
+        (DATA, {"bins": np.float32([2, 1])}, "the edges must ascend"),
+        (DATA, {"bins": [[1, 2]]}, "bins must be a count or a vector"),
+        (DATA, {"weights": WEIGHTS[0]}, "weights of shape"),
+    ],
+)
+def test_errors(data, options, message):
+    with pytest.raises(ValueError, match=f"histogram: {message}"):
+        tiops.histogram(data, **options)

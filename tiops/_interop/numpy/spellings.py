@@ -1,0 +1,49 @@
+"""NumPy's names that are no functions, for programs that import tiops in its place."""
+
+from typing import Any
+
+import numpy as np
+
+from tiops._dtypes import DTypeLike
+from tiops._interop.numpy import ufuncs
+from tiops._interop.numpy.operands import NotOnDevice, xp
+from tiops._ops.create.filled import empty
+from tiops._shapes import ShapeLike
+from tiops._tensor.tensor import Tensor
+
+
+class _AnyTensor(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor)
+
+
+class ndarray(metaclass=_AnyTensor):
+    """Every tensor is an instance of this, and a call of it is one of `empty`."""
+
+    def __new__(cls, shape: ShapeLike, dtype: DTypeLike | None = None) -> Tensor:  # type: ignore[misc]
+        return empty(shape, dtype)
+
+
+def _method(ufunc: np.ufunc, method: str) -> Any:
+    def call(x: Any, *arguments: Any, **options: Any) -> Any:
+        if method == "at" and not isinstance(x, Tensor):
+            raise TypeError(f"{ufunc.__name__}.at: changes a tensor in place, got a {type(x).__name__}")
+        if method in ("reduce", "accumulate"):
+            arguments, options = (), dict(zip(("axis", "dtype", "out", "keepdims"), arguments, strict=False)) | options
+        if (out := options.pop("out", None)) is not None:
+            options["out"] = out if isinstance(out, tuple) else (out,)
+        try:
+            return ufuncs.on_device(ufunc, method, (x, *arguments), options)
+        except NotOnDevice:
+            name = f"{ufunc.__name__}.{method}"
+            raise TypeError(f"{name}: has no kernel for these arguments; NumPy's {name} runs on the host") from None
+
+    return call
+
+
+def add_ufunc_methods() -> None:
+    """Give each function of two arrays that is a ufunc in NumPy those of the methods that run on the device."""
+    for name in xp.__all__:
+        if isinstance(ufunc := getattr(np, name, None), np.ufunc) and ufunc.nin == 2 and not ufunc.signature:
+            for method in ufuncs.methods_of(ufunc):
+                setattr(getattr(xp, name), method, _method(ufunc, method))
