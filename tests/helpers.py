@@ -9,6 +9,7 @@ import pytest
 
 import tiops
 from tiops import _dtypes, _trees
+from tiops._dispatch import interpreters
 from tiops._runtime import engine
 
 ROOT = Path(__file__).parent.parent
@@ -74,6 +75,23 @@ def launches_of(function, *arguments):
     """Return how many kernels a call launches, those that copy included, once it is warm."""
     costs = profile_of(function, *arguments)
     return costs.launches + costs.copies
+
+
+def largest_result(function, *arguments):
+    """Return the most elements in a result of an op that a call runs, those in the bodies of loops included."""
+    sizes = []
+
+    class Sizes(interpreters.Evaluator):
+        def process(self, call, below):
+            results, signature = super().process(call, below)
+            graphs = [call.params["loop"].body] if "loop" in call.params else call.params.get("branches", ())
+            inner = (var.spec for graph in graphs for node in graph.nodes for var in node.results)
+            sizes.extend(int(np.prod(x.shape)) for x in (*results, *inner))
+            return results, signature
+
+    with interpreters.evaluated_by(Sizes()):
+        function(*arguments)
+    return max(sizes)
 
 
 def assert_same_trees(actual, expected):

@@ -120,6 +120,10 @@ class Evaluator(Interpreter):
     def note(self, captures: "Captures") -> None:
         """Learn of objects that the tape now holds."""
 
+    def varying(self, key: Tensor) -> Tensor:
+        """Return a generator's key so that under `vmap` each example draws its own numbers with it."""
+        return key
+
     def attach(self, node: Any, inputs: Mapping[Any, Tensor], results: Sequence[Any]) -> Sequence[Any]:
         """Learn of a node of the tape that is no op's, and return the tensors that are to be its results."""
         return results

@@ -12,7 +12,7 @@ from tiops.testing._samples import usual
 from tiops.testing._table import ROWS, sampling
 
 SIZE = 4
-DRAWS = {"bernoulli", *(row.name for row in sampling.ROWS)}
+DRAWS = {"bernoulli", "rand", "nn.functional.dropout", *(row.name for row in sampling.ROWS)}
 QUICK = {"add", "sum", "argmax", "cumulative_sum", "sort", "searchsorted", "concat", "roll", "pad", "take", "matmul"}
 QUICK |= {"diagonal", "linalg.solve", "linalg.pinv", "fft.rfft", "randn"}
 

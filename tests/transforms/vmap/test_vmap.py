@@ -5,11 +5,10 @@ import weakref
 
 import numpy as np
 import pytest
-from helpers import assert_same, values_of
+from helpers import assert_same, largest_result, values_of
 
 import tiops
 from tiops import GradientError, TraceError, grad, jit, vmap
-from tiops._dispatch import interpreters
 
 pytestmark = pytest.mark.full_on_gpu
 
@@ -185,17 +184,7 @@ def test_gradients_for_each_example(name):
 def test_a_shared_matrix_has_one_gradient_and_not_one_for_each_example():
     w, x = tiops.ones((200, 200)), tiops.ones((100, 200))
     gradient = grad(lambda w: vmap(lambda x: (x @ w) @ (w @ x))(x).sum())
-    sizes = []
-
-    class Sizes(interpreters.Evaluator):
-        def process(self, call, below):
-            results, signature = super().process(call, below)
-            sizes.extend(x.size for x in results)
-            return results, signature
-
-    with interpreters.evaluated_by(Sizes()):
-        gradient(w)
-    assert max(sizes) == w.size
+    assert largest_result(gradient, w) == w.size
 
 
 def test_a_rule_that_closes_over_an_example_must_have_one_as_an_argument():
@@ -267,6 +256,19 @@ def test_each_examples_gradient_has_its_own_draw():
     values, gradients = vmap(tiops.value_and_grad(lambda x: x @ tiops.rand(3)))(X)
     assert_close((gradients * X).sum(1), values)
     assert len(set(gradients[:, 0].tolist())) == 4
+
+
+def test_under_jit_each_example_may_have_its_own_mask():
+    def function(x):
+        y = x.copy()
+        y[y > 0] = y[y > 0] * 2
+        return y, x[x < 0].sum()
+
+    doubled, total = jit(vmap(function))(X)
+    assert_same(doubled, np.where(X > 0, X * 2, X))
+    assert_close(total, X.clip(max=0).sum(1))
+    with pytest.raises(TraceError, match="depends on the values"):
+        jit(vmap(lambda x: x[x > 0]))(X)
 
 
 def test_jit_sees_a_change_in_what_the_function_reads():

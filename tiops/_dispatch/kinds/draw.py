@@ -63,5 +63,5 @@ class KeyedDraw(Elementwise):
         return self.function_for(dtype)(seed, offset, index, *inputs, format_of(dtype))
 
     def evaluate(self, arrays: list[NDArray[Any]], signature: Signature) -> Any:
-        seed, offset, *inputs = arrays
-        return self.reference(int(seed), int(offset), signature.shape, *inputs, signature.dtype)
+        seed, offset, *inputs = arrays  # under vmap, one for each example; only a finished example's offset lags
+        return self.reference(int(seed.max()), int(offset.max()), signature.shape, *inputs, signature.dtype)

@@ -27,6 +27,11 @@ from tiops._tensor.tensor import Layout, Tensor, view
 _REDUCTIONS = ("sum", "prod", "mean", "max", "min", "any", "all")
 
 
+def _var_of(x: Any) -> Any:
+    """Under vmap, a tensor stands for another."""
+    return _var_of(x._buffer.var) if isinstance(x, Tensor) else x  # type: ignore[union-attr]
+
+
 def _computes_alike(x: Var, y: Var) -> bool:
     """Return whether two variables are sure to be equal, as the masks in `a[a > 0] = f(a[a > 0])` are."""
     stack, seen = [(x, y)], set()
@@ -100,7 +105,7 @@ class Masked(Deferred):
         if not isinstance(item, Tensor):
             return item
         if isinstance(other := item._buffer, Masked):
-            masks = (count.mask._buffer.var for count in (self.owner, other.owner))  # type: ignore[union-attr]
+            masks = (_var_of(count.mask) for count in (self.owner, other.owner))
             if other.later != self.later or not _computes_alike(*masks):
                 other.owner.refuse()
             return other.whole if item._tracked else other.whole.detach()

@@ -31,6 +31,11 @@ class GradientScope:
             _running.discard(self)
 
 
+def has_scope_since(number: int) -> bool:
+    """Return whether a function is being differentiated whose arguments went on the tape after a node."""
+    return any(node.number > number for scope in _running.copy() for node in scope.nodes)
+
+
 def _flows(x: Tensor, on_tape: bool) -> tuple[bool, set[GradientScope]]:
     """Return whether a gradient flows from x to a scope's argument or, `on_tape`, a leaf; and the rules it meets."""
     scopes = {node: scope for scope in _running.copy() for node in scope.nodes}

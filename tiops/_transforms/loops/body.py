@@ -69,7 +69,7 @@ class Body:
             results = [*map(tracer.own, step([*map(twin, state)], [*given]))]
             offsets = [draws.next_offset() for draws in tracer.draws.values()]
         tracer.is_running = False
-        self._closure, self.numbers = [tensor for tensor, _ in tracer.closure], [*tracer.numbers.values()]
+        self.closure, self.numbers = [tensor for tensor, _ in tracer.closure], [*tracer.numbers.values()]
         self._number_inputs = [*tracer.numbers]
         self.carries, self.rows = len(state) + len(offsets), len(rows)
         self.inputs = [
@@ -95,9 +95,9 @@ class Body:
             if steps is None:
                 key = key + (offset + 1) * _ODD[0]
                 key = (key ^ (key >> 30)) * _ODD[1]
-            keys.append(key)
+            keys.append(evaluator().varying(key))
             offsets.append(offset)
-        return [*map(lifted, (*carry, *offsets, *xs, *self._closure, *keys))]
+        return [*map(lifted, (*carry, *offsets, *xs, *self.closure, *keys))]
 
     def graph(self, outputs: Iterable[Tensor]) -> Graph:
         """Return a graph of some of its tensors, whose last inputs are the `numbers`. It holds nothing from outside."""

@@ -16,7 +16,7 @@ from tiops._transforms.autograd.saved import Saved
 from tiops._transforms.jit.tracer import replay
 from tiops._transforms.loops.body import Body, zeros_as
 from tiops._transforms.loops.ops import CHECKPOINT, COND
-from tiops._transforms.loops.scanning import edges_of
+from tiops._transforms.loops.scanning import edges_of, placed_behind
 
 _MOST_WASTED = 1 << 12  # elements, over all the ops of a branch that is computed though it may not be taken
 
@@ -74,4 +74,4 @@ def run_branches(bodies: Sequence[Body], pred: Tensor | None) -> Sequence[Tensor
         for body, own in zip(bodies, values, strict=True)
         for at in body.downstream([slot for slot, tensor in enumerate(own) if tensor._tracked])
     }
-    return [node.output(at, out) if at in flows else out for at, out in enumerate(results)]
+    return placed_behind(node, tensors, results, flows)

@@ -16,7 +16,8 @@ from tiops._ops.shape.views import reshape
 from tiops._tensor.foreign import is_array
 from tiops._tensor.tensor import Layout, Tensor
 from tiops._transforms.jit.tracer import twin
-from tiops._transforms.loops.body import Body, dense, lifted, row_of
+from tiops._transforms.loops.batching import batcher_for, branch_again, scan_again
+from tiops._transforms.loops.body import Body, Step, dense, lifted, row_of
 from tiops._transforms.loops.branching import run_branches
 from tiops._transforms.loops.iterating import run_while
 from tiops._transforms.loops.scanning import run_scan
@@ -90,8 +91,8 @@ def _traced_loop(
     init: _Tree,
     rows: Sequence[Layout],
     device: str,
-) -> Body:
-    """Trace a function from the carry and some rows, to the carry and some rows.
+) -> tuple[Body, Step]:
+    """Trace a function from the carry and some rows, to the carry and some rows. Return it as a step too.
 
     As in JAX, if a Python number among the first values comes back with another dtype, it takes that, and the function
     is traced again.
@@ -111,7 +112,7 @@ def _traced_loop(
             break
     what = "a part of the carry starts as {}, but the body returns {}"
     _check_types(op, what, before, body.outputs[: len(before)], "give the first value that dtype and shape")
-    return body
+    return body, step
 
 
 def _widened(op: str, leaf: Any, first: Tensor, dtype: DType) -> Tensor:
@@ -145,7 +146,10 @@ def _scan(op: str, f: Callable[[Any, Any], Any], init: Any, xs: Any, length: Any
         ys[:] = [_Tree(op, "y", pair[1], device)]
         return pair[0], ys[0].tensors
 
-    body = _traced_loop(op, step, carry, [row_of(x._layout) for x in inputs.tensors], device)
+    body, flat = _traced_loop(op, step, carry, [row_of(x._layout) for x in inputs.tensors], device)
+    if batcher := batcher_for([body], [*carry.tensors, *inputs.tensors]):
+        results = scan_again(batcher, body, flat, carry.tensors, inputs.tensors, lengths[0], bool(reverse))
+        return carry.of(results), ys[0].of(results[len(carry.tensors) :])
     results = run_scan(body, body.arguments(carry.tensors, inputs.tensors, lengths[0]), lengths[0], bool(reverse))
     return carry.of(results), ys[0].of(results[body.carries :])
 
@@ -185,7 +189,7 @@ def _while(op: str, cond: Callable[[Any], Any], body: Callable[[Any], Any], stat
         )
         return (more(now[1]), now[1]), []
 
-    traced = _traced_loop(op, step, carry, [], device)
+    traced = _traced_loop(op, step, carry, [], device)[0]
     first = [more(carry.of(carry.tensors)[1]), *carry.tensors[1:]]
     return carry.of(run_while(traced, traced.arguments(first, [], None)))[1]
 
@@ -242,7 +246,7 @@ def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any],
         return function(*given.of(twin(lifted(x)) for x in given.tensors))
 
     def if_true(*_: object) -> list[Tensor]:
-        results.append(_Tree("cond", "the result", called(true_fun), device))
+        results[:] = [_Tree("cond", "the result", called(true_fun), device)]
         return results[0].tensors
 
     def if_false(*_: object) -> list[Tensor]:
@@ -255,6 +259,8 @@ def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any],
     what = "true_fun returns {}, but false_fun {}"
     yes, no = (body.outputs[body.carries :] for body in bodies)
     _check_types("cond", what, yes, no, "make them alike")
+    if batcher := batcher_for(bodies, pred=choice):
+        return results[0].of(branch_again(batcher, bodies[0], [if_true, if_false], choice))
     return results[0].of(run_branches(bodies, choice))
 
 
@@ -282,6 +288,8 @@ def _checkpointed(fun: Callable[..., Any], arguments: Sequence[Any], keywords: d
         returned[:] = _trees.flatten(fun(*arguments, **keywords))
         return [leaf for leaf in returned[0] if isinstance(leaf, Tensor)]
 
-    results = iter(run_branches([Body("checkpoint", call, device_of(_trees.flatten((arguments, keywords))[0]))], None))
+    body = Body("checkpoint", call, device_of(_trees.flatten((arguments, keywords))[0]))
+    batcher = batcher_for([body])
+    results = iter(branch_again(batcher, body, [call], None) if batcher else run_branches([body], None))
     leaves, structure = returned
     return _trees.unflatten(structure, (next(results) if isinstance(leaf, Tensor) else leaf for leaf in leaves))

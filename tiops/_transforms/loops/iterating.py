@@ -18,7 +18,7 @@ from tiops._transforms.autograd.nodes import Edge, VjpNode
 from tiops._transforms.autograd.saved import Saved
 from tiops._transforms.loops.body import Body, dense, lifted, zeros_as
 from tiops._transforms.loops.ops import WHILE_LOOP
-from tiops._transforms.loops.scanning import edges_of
+from tiops._transforms.loops.scanning import edges_of, placed_behind
 
 _NO_GRADIENT = "a loop of unknown length has jvp but no gradient; use scan, fori_loop with fixed bounds, or custom_vjp"
 
@@ -60,10 +60,10 @@ def run_while(body: Body, values: Sequence[Tensor]) -> list[Tensor]:
             zero = sum(apply(_NEVER, extremes.any(abs(g) > 0)) for g in given.values()) > 0
             gradients = {edge.input: zeros_as(edge.layout) + zero for edge in wanted}
         node = VjpNode(body.name, [Edge.to(at, g) for at, g in given.items() if g._tracked], transposed, reads)
-        return [node.output(*pair) for pair in gradients.items()]
+        return [g for g in node.outputs(given, [*map(gradients.get, range(len(saved)))]) if g is not None]
 
     node, flows = VjpNode(body.name, edges, rule, reads), slots | {*body.downstream(slots)}
-    return [node.output(at, out) if at in flows else out for at, out in enumerate(results)]
+    return placed_behind(node, values, results, flows)
 
 
 def _push(body: Body, values: Sequence[Tensor], tangents: dict[int, Tensor]) -> dict[int, Tensor]:

@@ -1,6 +1,6 @@
 """A loop of known length on lists of tensors. Its gradient is another, which goes the other way."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from tiops._compiler.loops.steps import Loop
 from tiops._dispatch.apply import apply_all
@@ -16,6 +16,14 @@ from tiops._transforms.loops.ops import SCAN
 
 def edges_of(values: Sequence[Tensor]) -> list[Edge]:
     return [Edge.to(slot, value) for slot, value in enumerate(values) if value._tracked and is_recording()]
+
+
+def placed_behind(
+    node: VjpNode, values: Sequence[Tensor], results: Sequence[Tensor], flows: Container[int]
+) -> list[Tensor]:
+    """Return some results, with those at some positions as the outputs of a node that takes the values."""
+    outputs = node.outputs(dict(enumerate(values)), [out if at in flows else None for at, out in enumerate(results)])
+    return [out if tracked is None else tracked for out, tracked in zip(results, outputs, strict=True)]
 
 
 def run_scan(body: Body, values: Sequence[Tensor], length: int, reverse: bool) -> list[Tensor]:
@@ -35,7 +43,7 @@ def run_scan(body: Body, values: Sequence[Tensor], length: int, reverse: bool) -
         return results[:count]
     gradient = _Gradient(body, values, dict(zip(kept, results[count:], strict=True)), length, reverse)
     node = VjpNode(body.name, edges, gradient, [*(saved.tensor for saved in gradient.saved), *results[count:]])
-    return [node.output(at, out) if at in flows else out for at, out in enumerate(results[:count])]
+    return placed_behind(node, values, results[:count], flows)
 
 
 class _Gradient:

@@ -36,7 +36,7 @@ from tiops._shapes import contiguous_strides
 from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.tensor import Layout, Tensor, view
 from tiops._tensor.views import links_to, root_of
-from tiops._transforms.autograd.nodes import Cotangents, Edge, VjpNode, origin
+from tiops._transforms.autograd.nodes import Cotangents, Edge, VjpNode, next_number, origin
 from tiops._transforms.vmap.rules import BatchedCall, Operand, batch, batch_update
 
 
@@ -71,7 +71,7 @@ def _is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
 
 class Batcher(Evaluator):
     def __init__(self, name: str, size: int) -> None:
-        self.name, self.size = name, size
+        self.name, self.size, self.since = name, size, next_number()
         self._stand_ins: WeakValues[int, Tensor] = WeakValues()  # by the id of a tensor from outside
 
     def _below(self) -> list[Any]:
@@ -125,13 +125,23 @@ class Batcher(Evaluator):
             _Logical(self, physical, is_batched), Layout(device, dtype, shape[is_batched:], strides[is_batched:])
         )
 
-    def input(self, physical: Tensor, is_batched: bool = True) -> Tensor:
-        """Return a tensor of the interpreters below as a logical one."""
+    def result(self, physical: Tensor, is_batched: bool) -> Tensor:
+        """Return a tensor of the interpreters below, which nothing else refers to, as a logical one."""
         tensor = self._logical(physical, is_batched)
-        tensor._buffer.is_input = True  # type: ignore[union-attr]
         if physical._tracked:
             tensor._tracked, tensor._node = True, origin(Edge.to("physical", physical))
         return tensor
+
+    def input(self, physical: Tensor, is_batched: bool = True) -> Tensor:
+        """As `result`, for one whose updates must reach its memory."""
+        tensor = self.result(physical, is_batched)
+        tensor._buffer.is_input = True  # type: ignore[union-attr]
+        return tensor
+
+    def varying(self, key: Tensor) -> Tensor:
+        shared = self.operand(self.lift(self.name, key))
+        with self.outside():
+            return self._logical(shared._replace(value=evaluator().varying(shared.value)).stacked(self.size), True)
 
     def lift(self, op: str, item: Input) -> Input:
         if self.owns(item):
@@ -158,7 +168,7 @@ class Batcher(Evaluator):
                 for link in links:
                     (op, params), layout = link.step, link.layout
                     shape = op.infer([layout], **params).shape
-                    results = self._run(BatchedCall(op, [found], params, layout.device, self.size, shape))[0]
+                    results = self._run(BatchedCall(op, [found], params, layout.device, self.size, shape))
                     found = found._replace(value=results[0])
             buffer.var, buffer.base = found.value, root.var
         return buffer.var  # type: ignore[no-any-return]
@@ -171,21 +181,23 @@ class Batcher(Evaluator):
         is_cut = physical._tracked and not item._tracked
         return Operand(physical.detach() if is_cut else physical, root.is_batched)  # type: ignore[union-attr]
 
-    def _run(self, call: BatchedCall) -> tuple[Sequence[Tensor], bool]:
+    def _run(self, call: BatchedCall) -> Sequence[Tensor]:
         if any(x.is_batched for x in call.operands) or isinstance(call.op, Draw):
-            return batch(call.op, call), True
-        return apply_all(call.op, *(x.value for x in call.operands), device=call.device, **call.params), False
+            return batch(call.op, call)
+        return apply_all(call.op, *(x.value for x in call.operands), device=call.device, **call.params)
 
     def process(self, call: Call, below: Sequence[Interpreter]) -> Outcome:
         op, inputs, params, device = call
         signature = check_call(op, device, [*map(spec_of, inputs)], params)
         operands = [*map(self.operand, inputs)]
+        results = []
         with self.outside():
-            found, is_batched = self._run(BatchedCall(op, operands, params, device, self.size, signature.shape))
-            if not isinstance(op, View):  # a graph that is replayed relies on its ops' strides
-                dense = (_is_dense(x.shape[is_batched:], x._layout.strides[is_batched:]) for x in found)
-                found = [x if is_dense else apply(COPY, x) for x, is_dense in zip(found, dense, strict=True)]
-        results = [self._logical(x, is_batched) for x in found]
+            found = self._run(BatchedCall(op, operands, params, device, self.size, signature.shape))
+            for x, (_, shape) in zip(found, (signature[1:3], *signature.others), strict=True):
+                is_batched = x.ndim > len(shape)
+                # A graph that is replayed relies on its ops' strides.
+                fits = isinstance(op, View) or _is_dense(shape, x._layout.strides[is_batched:])
+                results.append(self._logical(x if fits else apply(COPY, x), is_batched))
         if isinstance(op, View):
             op.link(results[0], inputs[0], params)  # type: ignore[arg-type]
         return results, signature

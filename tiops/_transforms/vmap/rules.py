@@ -1,4 +1,4 @@
-"""How each kind of op runs on a whole batch. A batched tensor, as every result is, has its examples along axis 0."""
+"""How each kind of op runs on a whole batch. A batched tensor has its examples along axis 0."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ from tiops._ops.linalg.matmul import MATMUL, matmul
 from tiops._ops.linalg.solving import SOLVE
 from tiops._ops.reduce.sums import LAST_AXES
 from tiops._ops.shape.joining import Concat
-from tiops._ops.shape.views import BROADCAST, PERMUTE, broadcast_to, expand_dims, moveaxis, reshape
+from tiops._ops.shape.views import BROADCAST, PERMUTE, RESHAPE, broadcast_to, expand_dims, moveaxis, reshape
 from tiops._ops.sort.argsort import Sort
 from tiops._ops.sort.search import SEARCH
 from tiops._shapes import Shape
@@ -88,7 +88,7 @@ def moved(x: Tensor, source: int, destination: int) -> Tensor:
 
 @singledispatch
 def batch(op: Op, call: BatchedCall) -> Sequence[Tensor]:
-    """Return the results of a call for all the examples."""
+    """Return the results of a call for all the examples. One that they share may lack the batch axis."""
     raise TraceError(f"vmap: {op.name} has no batching rule; call it in a Python loop, and stack the results")
 
 
@@ -111,7 +111,7 @@ for _kind in Reduction, Scan, Sort, Concat, Remap, Embed, type(MOVE):
 @batch.register
 def _view(op: View, call: BatchedCall) -> Sequence[Tensor]:
     (x,) = call.operands
-    if op is LAST_AXES:
+    if op is LAST_AXES or op is RESHAPE:
         return [reshape(x.value, (call.size, *call.shape))]
     return call.on(x.aligned(len(call.shape)) if op is BROADCAST else x.value, **_shifted(op, call.params, call.size))
 
