@@ -15,6 +15,7 @@ class BufferAssignment:
         self.launches, self._exposed, self.storage = launches, exposed, storage
         self._values = dict(zip(inputs, self.launches.inputs, strict=True))
         self._scratch: dict[Var, Address] = {}
+        self.is_private = False  # whether no caller sees the inputs that are updated
 
     def value(self, var: Var) -> Register:
         """Return the register of a tensor or a number."""

@@ -8,9 +8,9 @@ CPU, launches that follow each other are one step, a batch, which native code wa
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import lru_cache
-from itertools import groupby
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from itertools import chain, groupby
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, NewType, TypeAlias
 
@@ -26,6 +26,7 @@ Register = NewType("Register", str)
 # On the CPU, smaller pieces of scratch memory share one allocation. One of its own would end a batch.
 _MOST_PIECE_BYTES = 1 << 20
 _LEAST_BATCH = 3
+_MOST_REPEATED_ELEMENTS = 1 << 22  # beyond, Python's share is nothing, and it frees each array after its last use
 _CONSTANTS = re.compile(r"k\d+")
 _GLOBALS = {"__name__": __name__, "shifted": shifted}
 
@@ -72,6 +73,7 @@ class LaunchList:
         self._planned: dict[Hashable, Launch] = {}
         self._held: dict[int, Register] = {}  # the constants, by id
         self._early: dict[str, Register] = {}
+        self._allocations = {Register("shared"), Register("start")}
         self._section: _Section = None
 
     def begin_section(self, name: str) -> None:
@@ -117,7 +119,9 @@ class LaunchList:
         return Address(base)
 
     def _buffer(self, layout: Layout) -> Register:
-        return self.call(allocate, *map(self.constant, (layout.device, layout.dtype, math.prod(layout.shape))))
+        buffer = self.call(allocate, *map(self.constant, (layout.device, layout.dtype, math.prod(layout.shape))))
+        self._allocations.add(buffer)
+        return buffer
 
     def tensor(self, layout: Layout) -> Register:
         """Make a dense tensor, not cleared."""
@@ -191,7 +195,12 @@ class LaunchList:
     def _together(self, steps: Sequence[_Launch]) -> list[_Step]:
         if len(steps) < _LEAST_BATCH:
             return [*map(self._alone, steps)]
-        bases: dict[Register, tuple[int, bool]] = {}
+        batch, bases = self._batch(steps)
+        return [_Step(Register("_"), f"{self.constant(batch.run)}({', '.join(bases)})", bases, None)]
+
+    def _batch(self, steps: Sequence[_Launch], first: Sequence[Register] = ()) -> tuple[batches.Batch, list[Register]]:
+        """Return a batch and its bases, of which the `first` are some addresses."""
+        bases = {base: (at, False) for at, base in enumerate(first)}
 
         def argument(item: Argument) -> Any:
             if not isinstance(item, Address) and item in self._constants:
@@ -200,8 +209,7 @@ class LaunchList:
             return batches.Offset(bases.setdefault(base, (len(bases), not isinstance(item, Address)))[0], skip)
 
         jobs: list[Any] = [(batches.call_of(step.launch), [*map(argument, step.arguments)]) for step in steps]
-        batch = batches.Batch(jobs, [is_scalar for _, is_scalar in bases.values()])
-        return [_Step(Register("_"), f"{self.constant(batch.run)}({', '.join(bases)})", [*bases], None)]
+        return batches.Batch(jobs, [is_scalar for _, is_scalar in bases.values()]), [*bases]
 
     def _in_batches(self) -> Iterator[_Step]:
         pending: list[_Launch] = []
@@ -240,7 +248,34 @@ class LaunchList:
         """Return a function from the inputs to a list of some outputs, or to the `lone` one."""
         returned = outputs[0] if lone else f"[{', '.join(outputs)}]"
         lines = self._lines([*self._in_batches()] if self._batched else self._one_by_one(), outputs)
-        body = "\n ".join([f"[{', '.join(self.inputs)}] = inputs", *lines, f"return {returned}"])
+        return self._function(self.inputs, lines, returned)
+
+    def repeated(
+        self, swaps: Sequence[tuple[int, int]], moves: Mapping[int, int], *, may_end: bool
+    ) -> Callable[[Sequence[Any]], int] | None:
+        """Return a function that runs the list again and again in native code, if it is all small jobs on the CPU.
+
+        That takes the inputs and then the most turns, and returns how many it took. Between turns, pairs of inputs
+        swap, and others move by some bytes. If it `may_end`, it does so once the first input, a bool, is false.
+        """
+        slots = [*dict.fromkeys([*[0] * may_end, *chain(*swaps), *moves])]
+        first = [self.address(self.inputs[slot]).base for slot in slots]
+        steps = self._with_pieces_placed()
+        launches = [step for step in steps if isinstance(step, _Launch)]
+        setup = [step for step in steps if isinstance(step, _Step)]
+        calls: list[Any] = [batches.call_of(step.launch) for step in launches]
+        if not calls or None in calls or not all(step.is_early or step.result in self._allocations for step in setup):
+            return None
+        if sum(map(batches.elements_of, calls)) > _MOST_REPEATED_ELEMENTS:
+            return None
+        (batch, bases), at, turns = self._batch(launches, first), slots.index, Register("turns")
+        pairs, increments = [(at(one), at(other)) for one, other in swaps], {at(slot): moves[slot] for slot in moves}
+        repeat = self.constant(partial(batch.repeat, pairs, increments, may_end))
+        setup.append(_Step(done := Register("done"), f"{repeat}({', '.join([turns, *bases])})", bases, None))
+        return self._function([*self.inputs, turns], self._lines(setup, [done]), done)
+
+    def _function(self, inputs: Sequence[Register], lines: Sequence[str], returned: str) -> Callable[..., Any]:
+        body = "\n ".join([f"[{', '.join(inputs)}] = inputs", *lines, f"return {returned}"])
         names = [*dict.fromkeys(_CONSTANTS.findall(body))]
         code = _compiled(f"def run(inputs, {', '.join(names)}):\n {body}").co_consts[0]
         return FunctionType(code, _GLOBALS, argdefs=tuple(map(self._constants.__getitem__, names)))

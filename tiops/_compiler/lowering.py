@@ -11,7 +11,7 @@ from tiops._compiler.body import Body, MappedBody
 from tiops._compiler.buffers import BufferAssignment
 from tiops._compiler.graph import Graph, Node
 from tiops._compiler.group import Group, written
-from tiops._compiler.primitives import STORE, Reducer
+from tiops._compiler.primitives import STORE, Reducer, Update
 from tiops._compiler.reductions import Argument, Source, Wanted, add_passes, add_rows
 from tiops._compiler.scalar_function import GraphFunction, scalar_input
 
@@ -28,9 +28,7 @@ def _add_map(group: Group, body: Body, buffers: BufferAssignment) -> None:
     # A GPU kernel gets a view that it both loads and stores just once, last among its inputs, since Taichi and Metal
     # take two arrays never to share an element.
     both = {node: var for node in stores if group.device != "cpu" and (var := body.loaded(node))}
-    if group.device != "cpu" and any(buffers.storage[node.result].node.op is None for node in stores):
-        for var in group.reads:  # a failed result must not spoil the caller's tensor
-            launches.launch(_check, buffers.address(var))
+    _add_checks(group, stores, buffers)
     variables = [*(var for var in body.inputs if var not in both.values()), *both.values()]
     others = [node for node in group.writes if node not in both]
     inputs, outputs = [*map(body.inputs.__getitem__, variables)], [_output(group, node, buffers) for node in others]
@@ -55,6 +53,23 @@ def _add_map(group: Group, body: Body, buffers: BufferAssignment) -> None:
 def _plan_map(device: str, *arguments: Any) -> Launch:
     *plain, in_fours, arrays, is_thin = arguments
     return plan_map(device, *plain, in_fours=in_fours, arrays=arrays, is_thin=is_thin)
+
+
+def _add_checks(group: Group, updates: Sequence[Node], buffers: BufferAssignment) -> None:
+    """On a GPU, a failed result must not spoil the caller's tensor."""
+    writes_input = any(buffers.storage[node.result].node.op is None for node in updates)
+    for var in group.reads if group.device != "cpu" and writes_input and not buffers.is_private else ():
+        buffers.launches.launch(_check, buffers.address(var))
+
+
+def add_launch(group: Group, launch: Launch, buffers: BufferAssignment) -> None:
+    """Add an op that has a kernel of its own."""
+    (node,) = group.nodes
+    if isinstance(node.op, Update):
+        _add_checks(group, [node], buffers)
+        buffers.launches.launch(launch, *map(buffers.address, (*node.inputs[2:], node.inputs[1])))
+    else:
+        buffers.launches.launch(launch, *map(buffers.address, node.inputs), *map(buffers.output, node.results))
 
 
 def _check(argument: tuple[object, int]) -> None:

@@ -9,7 +9,7 @@ from tiops._compiler.graph import Graph, Node, Var
 from tiops._compiler.group import Group
 from tiops._compiler.index_maps import Empty, with_index_maps
 from tiops._compiler.launch_list import LaunchList
-from tiops._compiler.lowering import add_group
+from tiops._compiler.lowering import add_group, add_launch
 from tiops._compiler.primitives import Alias, PythonCall, Update, is_step, owner_of
 from tiops._compiler.simplify import simplified
 from tiops._compiler.updates import in_place
@@ -17,7 +17,7 @@ from tiops._runtime import engine
 from tiops._runtime.process.locks import once
 
 
-def _assigned(graph: Graph, groups: Sequence[Group]) -> BufferAssignment:
+def _assigned(graph: Graph, groups: Sequence[Group], is_private: bool) -> BufferAssignment:
     storage: dict[Var, Var] = {}
     for node in graph.nodes:
         if isinstance(node.op, Update):
@@ -26,6 +26,7 @@ def _assigned(graph: Graph, groups: Sequence[Group]) -> BufferAssignment:
     tensors = (*graph.outputs, *(var for node, launch in unfused.items() if launch is None for var in node.inputs))
     exposed = {storage.get(var, var) for var in map(owner_of, tensors)}
     buffers = BufferAssignment(LaunchList(len(graph.inputs), batched=True), graph.inputs, exposed, storage)
+    buffers.is_private = is_private
     for node in graph.nodes:  # numbers come first, so that an error in one of them launches nothing
         if isinstance(node.op, PythonCall):
             buffers.call(node)
@@ -37,8 +38,7 @@ def _assigned(graph: Graph, groups: Sequence[Group]) -> BufferAssignment:
         if group.shape is not None:
             add_group(group, buffers)
         elif (launch := unfused[group.nodes[0]]) is not None:
-            addresses = *map(buffers.address, group.nodes[0].inputs), *map(buffers.output, group.nodes[0].results)
-            buffers.launches.launch(launch, *addresses)
+            add_launch(group, launch, buffers)
         else:
             buffers.call(group.nodes[0])
     return buffers
@@ -47,7 +47,8 @@ def _assigned(graph: Graph, groups: Sequence[Group]) -> BufferAssignment:
 class Compiled:
     """`run` takes a list of the graph's inputs, and returns one of its outputs. It updates the `donated` in place."""
 
-    def __init__(self, graph: Graph, donated: Collection[int] = ()) -> None:
+    def __init__(self, graph: Graph, donated: Collection[int] = (), *, is_private: bool = False) -> None:
+        """If it `is_private`, those are a loop's own buffers, so a GPU need not check what it writes to them."""
         if any(isinstance(node.op, Update) for node in graph.nodes):
             graph = in_place(simplified(graph.in_program_order()), donated)
         else:
@@ -60,13 +61,13 @@ class Compiled:
         for node in (node for group in groups for node in group.writes):
             node.op.check_room(node.device, [layout[1:3] for layout in node.specs])
         with engine.lock:
-            buffers = _assigned(graph, groups)
-        self._launches, self._outputs = buffers.launches, [*map(buffers.value, graph.outputs)]
-        self.run = self._launches.function(self._outputs)
+            buffers = _assigned(graph, groups, is_private)
+        self.launches, self._outputs = buffers.launches, [*map(buffers.value, graph.outputs)]
+        self.run = self.launches.function(self._outputs)
 
     @once
     def profiled(self) -> Callable[[Sequence[Any]], Any]:
-        return self._launches.profiled(self._outputs)
+        return self.launches.profiled(self._outputs)
 
 
 def compile_node(node: Node) -> Callable[[Sequence[Any]], Any] | None:

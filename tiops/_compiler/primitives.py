@@ -111,6 +111,10 @@ class Update(Primitive, ABC):
     def result_for(self, target: Tensor, *inputs: Tensor) -> Tensor:
         """Return what `run` would leave in the view, by way of ops that have gradients."""
 
+    def plan_launch(self, node: Node) -> Callable[..., object] | None:
+        """Return a launch that takes the places of what to write, and then that of the view."""
+        return None
+
     def plan_node(self, node: Node) -> Callable[..., Any]:
         def run(root: Tensor, target: Tensor, *inputs: Tensor) -> None:
             for item in inputs:  # a failed result must not spoil a valid tensor

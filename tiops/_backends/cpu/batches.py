@@ -1,14 +1,15 @@
 """Runs many jobs in one call from Python, so that a small one costs tens of nanoseconds.
 
 A step names a job's block, and gives each operand's two words as those of a base plus two constants. The bases, which
-are addresses and scalars, are all that changes from run to run.
+are addresses and scalars, are all that changes from run to run. A loop walks the steps for many turns, and between
+turns some of the bases move.
 """
 
 import struct
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tiops._backends.cpu.abi import Procedure, Struct, each, index
 from tiops._backends.cpu.tasks import PARAMETERS, SCRATCH
@@ -19,11 +20,17 @@ from tiops._runtime.engine import Stopped, lock
 from tiops._runtime.process import fenv
 from tiops._runtime.profiling import profiles, record
 from tiops._scalar.control import Variable, leave_if
+from tiops._scalar.values import Bool, Int
 
 # Ctrl-C is heard between batches.
 MOST_STEPS, MOST_ELEMENTS = 1 << 13, 1 << 24
 
-_HEAD = ("first", "end", "saved_env", "failed")  # and then the bases, of which the first is 0
+_ELEMENTS_A_STEP = 64  # that a step costs as much as
+
+# And then the bases, of which the first is 0. If `flag` is not 0, it is the word of a base that points to a bool.
+_HEAD = ("first", "end", "saved_env", "failed", "turns", "flag", "moves", "moves_end")
+_TURNS = _HEAD.index("turns")
+_MOVE = ("base", "mask", "increment")  # base = (base ^ mask) + increment, so two swap if the mask is their XOR
 _STEP = ("block", "entry")  # and then for each operand its base's word, and the two constants
 _TWO_WORDS = struct.Struct("=qq")
 
@@ -31,8 +38,8 @@ _TWO_WORDS = struct.Struct("=qq")
 class _Walker(Procedure):
     @ir.traced
     def run(self) -> None:
-        head = self.argument(_HEAD)
-        address = Variable(head["first"])
+        head = Struct(self.argument(_HEAD).address, _HEAD, changing=True)
+        address, end = Variable(head["first"]), head["end"]
         first = Struct(Struct(head["first"], _STEP)["block"], PARAMETERS)
         first.call("fegetenv", head["saved_env"])
         first.call("fesetenv", first["default_env"])
@@ -54,9 +61,22 @@ class _Walker(Procedure):
                 intrinsics.call_kernel(step["entry"].expr, block.address.expr)
             leave_if(block["faults"] != 0)
             address.value += (operands * 3 + len(_STEP)) * 8
-            leave_if(address.value == head["end"])
+            with ir.when((address.value == end).expr):
+                leave_if(self._end_turn(head))
+                address.value = head["first"]
         head["failed"] = address.value
         first.call("fesetenv", head["saved_env"])
+
+    def _end_turn(self, head: Struct) -> Bool:
+        """Move the bases, and return whether this turn was the last."""
+        with each(head["moves_end"], head["moves"], 8 * len(_MOVE)) as address:
+            move = Struct(address, _MOVE)
+            head[move["base"]] = (head[move["base"]] ^ move["mask"]) + move["increment"]
+        head["turns"] = turns = head["turns"] - 1
+        is_last = Variable(turns == 0)
+        with ir.when((head["flag"] != 0).expr):
+            is_last.value |= Int(intrinsics.load(8, head[head["flag"]].expr, index(0).expr), "u32") == 0
+        return is_last.value
 
 
 def call_of(launch: Launch) -> CpuCall | None:
@@ -94,21 +114,38 @@ class Batch:
                     words = (item, 0) if isinstance(item, int) else _TWO_WORDS.unpack(item.ljust(SCALAR_BYTES, b"\0"))
                     self._words.extend((0, *words))
         self._env, (first, count) = array("b", bytes(fenv.ENV_BYTES)), self._words.buffer_info()
-        self._head = array("q", [first, first + 8 * count, self._env.buffer_info()[0], 0, *[0, 0] * (1 + len(scalars))])
+        self._head = array("q", [first, first + 8 * count, self._env.buffer_info()[0]])
+        self._head.extend([0] * (len(_HEAD) - 3 + 2 * (1 + len(scalars))))
+        self._cost = sum(elements_of(call) + _ELEMENTS_A_STEP for call, _ in steps)
         layout = struct.Struct("=" + "".join(f"{SCALAR_BYTES}s" if scalar else "q8x" for scalar in scalars))
         self._pack = partial(layout.pack_into, self._head, 8 * (len(_HEAD) + 2))
         self._call = entry_of(_Walker().load(engine), self._head.buffer_info()[0])
 
-    def run(self, *bases: object) -> None:
-        engine = self._engine
+    def run(self, *bases: object, turns: int = 1) -> int:
+        """Return how many turns it took."""
+        engine, head = self._engine, self._head
         with lock:
             if engine.runtime.prog is None:
                 raise Stopped
             self._pack(*bases)
+            head[_TURNS] = turns
             self._call()
-            engine.launches += len(self._calls)
+            first, end, _, reached, left = head[: _TURNS + 1]
+            engine.launches += (launches := len(self._calls) * (turns - left))
             if profiles:
-                record(launches=len(self._calls))
-            first, end, _, reached = self._head[: len(_HEAD)]
+                record(launches=launches)
             if reached != end:
                 self._calls[(reached - first) // 8].raise_fault()
+        return turns - left
+
+    def repeat(
+        self, swaps: Sequence[tuple[int, int]], increments: Mapping[int, int], may_end: bool, turns: int, *bases: Any
+    ) -> int:
+        """Run some turns, or fewer so that Ctrl-C is heard. If it `may_end`, it does when the first base is false."""
+        moves = array("q", [word for base, increment in increments.items() for word in (2 + 2 * base, 0, increment)])
+        for pair in swaps:
+            moves.extend(word for base in pair for word in (2 + 2 * base, bases[pair[0]] ^ bases[pair[1]], 0))
+        first, count = moves.buffer_info()
+        with lock:
+            self._head[_TURNS + 1 : len(_HEAD)] = array("q", [2 * may_end, first, first + 8 * count])
+            return self.run(*bases, turns=min(turns, max(MOST_ELEMENTS // self._cost, 1)))

@@ -37,7 +37,7 @@ ITERATIONS_A_THREAD = 60_000
 MOST_OPERATIONS = 1 << 35
 _OPERATIONS_A_BYTE = 5
 _FEWEST_THREADS = 1 << 10  # fewer would take as long
-_ASSUMED_TURNS = 1 << 12  # of a loop that only its data ends
+ASSUMED_TURNS = 1 << 12  # of a loop that only its data ends
 
 
 def _scalar(type_: ir.Type = "i32") -> Int:
@@ -107,7 +107,7 @@ class GpuWalk(Walk):
     def end(self) -> None:
         ir.end_parameters()
         once, endless = ir.operation_count() - self._operations_before, self.target.iterations >= 2**31
-        self.operations = once * _ASSUMED_TURNS if endless else once + self.target.repeated
+        self.operations = once * ASSUMED_TURNS if endless else once + self.target.repeated
 
     def index(self) -> Int:
         return self._index

@@ -1,48 +1,51 @@
 """The plans of loops and branches."""
 
-import math
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Sequence
 from typing import Any
 
 from tiops._compiler.graph import Graph, Spec
-from tiops._compiler.loops.steps import Loop, step_of
+from tiops._compiler.loops.in_kernel import plan_in_kernel
+from tiops._compiler.loops.steps import Loop, Plan, empty, step_of
 from tiops._compiler.pipeline import Compiled
 from tiops._compiler.primitives import COPY, densely
-from tiops._runtime.memory.buffers import allocate
 from tiops._tensor import host
 from tiops._tensor.copies import dense_copy
 from tiops._tensor.tensor import Layout, Tensor, view
 
-Plan = Callable[[Sequence[Any]], list[Tensor]]
-
-
-def _empty(layout: Layout) -> Tensor:
-    return view(allocate(layout.device, layout.dtype, math.prod(layout.shape)), layout)
-
 
 def plan_loop(device: str, loop: Loop, specs: Sequence[Spec]) -> Plan:
+    return plan_in_kernel(device, loop, specs) or _plan_step_by_step(device, loop, specs)
+
+
+def _plan_step_by_step(device: str, loop: Loop, specs: Sequence[Spec]) -> Plan:
     """Each of the carry that is not updated in place has two buffers, which change roles at each step."""
     graph, stored = step_of(loop)
     count, given, layouts = loop.carries, len(specs), [Layout.dense(device, *result) for result in loop.results()]
-    compiled = Compiled(graph, {*range(count), *range(given, len(graph.inputs))})
+    compiled = Compiled(graph, {*range(count), *range(given, len(graph.inputs))}, is_private=True)
     swaps = [(at, slot) for slot, at in enumerate(stored, given) if at < count]
-    stacked = [*range(count, count + loop.rows), *range(given + len(swaps), len(graph.inputs))]
+    wholes = dict(enumerate(specs[count : count + loop.rows], count)) | dict(
+        enumerate(layouts[count:], given + len(swaps))
+    )
+    strides = {slot: whole.strides[0] * whole.dtype.itemsize for slot, whole in wholes.items()}  # type: ignore[union-attr]
+    moves = {slot: -stride if loop.reverse else stride for slot, stride in strides.items()}
+    repeat = compiled.launches.repeated(swaps, moves, may_end=loop.length is None)
 
     def run(inputs: Sequence[Any]) -> list[Tensor]:
-        values = [*map(dense_copy, inputs[:count]), *inputs[count:], *(_empty(layouts[at]) for at in stored)]
-        ys, moves = values[given + len(swaps) :], []
-        for slot in stacked:
-            whole, stride = values[slot], values[slot].strides[0]
-            offset = whole._offset + stride * ((loop.length or 0) - 1) * loop.reverse
-            values[slot] = view(whole._buffer, graph.inputs[slot].layout, offset)
-            moves.append((slot, -stride if loop.reverse else stride))
-        done = 0
-        while host.to_array(values[0]) if loop.length is None else done < loop.length:
-            compiled.run(values)
-            done += 1
-            for slot, skip in moves:
-                values[slot]._offset += skip
-            for one, other in swaps:
+        values = [*map(dense_copy, inputs[:count]), *inputs[count:], *(empty(layouts[at]) for at in stored)]
+        ys, left = values[given + len(swaps) :], sys.maxsize if loop.length is None else loop.length
+        for slot, stride in strides.items():
+            offset = values[slot]._offset + stride * (left - 1) * loop.reverse
+            values[slot] = view(values[slot]._buffer, graph.inputs[slot].layout, offset)
+        while left and (loop.length is not None or host.to_array(values[0])):
+            if repeat is None:
+                done, _ = 1, compiled.run(values)
+            else:
+                done = repeat([*values, left])
+            left -= done
+            for slot, move in moves.items():
+                values[slot]._offset += move * done
+            for one, other in swaps if done % 2 else ():
                 values[one], values[other] = values[other], values[one]
         return [*values[:count], *ys]
 

@@ -1,13 +1,18 @@
 """A loop, and its body as a graph that writes its results where the next step reads them."""
 
+import math
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from tiops._compiler.graph import Graph, Node, Var, parameter
 from tiops._compiler.primitives import STORE, Update
 from tiops._dtypes import DType
+from tiops._runtime.memory.buffers import allocate
 from tiops._shapes import Shape
-from tiops._tensor.tensor import Layout
+from tiops._tensor.tensor import Layout, Tensor, view
+
+Plan: TypeAlias = Callable[[Sequence[Any]], list[Tensor]]
 
 
 class Loop(NamedTuple):
@@ -24,6 +29,10 @@ class Loop(NamedTuple):
             (dtype, shape if at < self.carries else (self.length or 0, *shape))
             for at, (_, dtype, shape, _) in enumerate(var.layout for var in self.body.outputs)
         ]
+
+
+def empty(layout: Layout) -> Tensor:
+    return view(allocate(layout.device, layout.dtype, math.prod(layout.shape)), layout)
 
 
 def _is_version(var: Var, first: Var, updates: Counter[Var]) -> bool:

@@ -113,7 +113,7 @@ class Scatter(ArrayOp):
 
 
 @plans.cached
-def _plan_scatter(target: Layout, at: Layout, values: Layout, start: int, stop: int) -> Launch:
+def plan_write_at(target: Layout, at: Layout, values: Layout, start: int, stop: int) -> Launch:
     shape, positions, written = _walk(target, at, start, stop)
     source = Operand(values.dtype, _shapes.broadcast_strides(values.shape, values.strides, shape))
     indexed = target.shape[start:stop], target.strides[start:stop]
@@ -129,5 +129,5 @@ def write_at(target: Tensor, at: Tensor, values: Tensor, start: int, stop: int) 
         key = _key(target.shape, host.to_array(at).reshape(-1), start, stop)
         host.to_array(target)[key] = source.reshape(*before, at.size, *after)
     else:
-        launch = _plan_scatter(target._layout, at._layout, values._layout, start, stop)
+        launch = plan_write_at(target._layout, at._layout, values._layout, start, stop)
         launch(*(tensor._buffer.at(tensor._offset) for tensor in (at, values, target)))

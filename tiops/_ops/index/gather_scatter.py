@@ -9,11 +9,13 @@ import numpy as np
 
 from tiops import _dtypes
 from tiops._backends.gather import plan_keep_last
+from tiops._backends.walk import Launch
+from tiops._compiler.graph import Node
 from tiops._compiler.primitives import Update
 from tiops._dispatch import interpreters
 from tiops._dispatch.apply import apply, apply_all
 from tiops._dispatch.kinds.elementwise import COPY
-from tiops._dispatch.kinds.gather import Gather, Scatter, write_at
+from tiops._dispatch.kinds.gather import Gather, Scatter, plan_write_at, write_at
 from tiops._ops.create.filled import positions, zeros
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.index.positions import Indices, Selection, locate
@@ -45,7 +47,15 @@ def is_on_gpu(x: Tensor) -> bool:
     return x._layout.device != "cpu" and not interpreters.evaluator().device and x.size > 0
 
 
+def _is_at(shape: Shape, at: Tensor, start: int, stop: int) -> Tensor:
+    """Return a mask of one position. Unlike a scatter, a select joins the kernels around it."""
+    return positions((*shape[start:stop], *[1] * len(shape[stop:])), at.dtype, at.device) == at
+
+
 def _gather_gradient(g: Tensor, shape: Shape, at: Tensor, start: int, stop: int, distinct: bool) -> Tensor:
+    if not at.ndim:
+        spread = reshape(g, (*shape[:start], *[1] * (stop - start), *shape[stop:]))
+        return where(_is_at(shape, at, start, stop), spread, 0)
     return scatter_add(shape, Selection(at, start, stop, distinct), g)
 
 
@@ -92,6 +102,13 @@ class ScatterInto(Update):
         at, values = (item.detach() for item in inputs)
         scatter_into(target, Selection(at, self.start, self.stop, self.distinct), values)
 
+    def plan_launch(self, node: Node) -> Launch | None:
+        """One position, such as a loop's counter, cannot be repeated."""
+        target, at, values = (var.layout for var in node.inputs[1:])
+        if math.prod(at.shape) != 1 or 0 in target.shape or not engine.runs_kernels(node.device):
+            return None
+        return plan_write_at(target, at, values, self.start, self.stop)
+
     def result_for(self, target: Tensor, *inputs: Tensor) -> Tensor:
         return scatter(target, Selection(inputs[0], self.start, self.stop, self.distinct), inputs[1])
 
@@ -103,13 +120,15 @@ def _scattered(x: Tensor, at: Tensor, values: Tensor, **params: Any) -> Tensor:
 
 
 def _kept_gradient(g: Tensor, at: Tensor, start: int, stop: int, distinct: bool) -> Tensor:
+    if not at.ndim:
+        return where(_is_at(g.shape, at, start, stop), 0, g)
     return scatter(g, Selection(at, start, stop, distinct), zeros((), g.dtype, device=g.device))
 
 
 def _written_gradient(g: Tensor, at: Tensor, start: int, stop: int, distinct: bool) -> Tensor:
     """A value that a later one overwrote has no gradient."""
     found = gather(g, Selection(at, start, stop, distinct))
-    if distinct:
+    if distinct or not at.ndim:
         return found
     turns, flat = positions(at.shape, _dtypes.int64, at.device), Selection(at, 0, 1)
     last = scatter(zeros(math.prod(g.shape[start:stop]), _dtypes.int64, device=at.device), flat, turns)

@@ -126,7 +126,9 @@ class Tape(Interpreter):
         given = {"values": values, "root": root} if steps else {"values": values}
         node = UpdateNode(name, [Edge.to(key, x) for key, x in given.items() if x._tracked], steps, _view_node)
         with interrupts.deferred():  # or the new values could keep the gradient of the old
-            super().write(Write(name, STORE, target, [values], changes), below)
+            # A graph drops `values` unless the gradient reads them, so there a scatter costs only what it writes.
+            keeps_op = op is not STORE and interpreters.evaluator().is_cached
+            super().write(write if keeps_op else Write(name, STORE, target, [values], changes), below)
             for view in () if root._tracked else views_of(root):  # those of a tracked root find out when they are used
                 view._tracked, view._node = True, node.source_of_view(view)
             root._tracked, root._node, root._buffer.rewritten = True, node, node.number
