@@ -35,6 +35,12 @@ def test_counts_and_edges(data, options):
             assert_same(found, wanted)
 
 
+def test_elements_beside_the_edges():
+    edges = tiops.histogram(DATA, 97, (-0.3, 1.1))[1].numpy()
+    data = np.concatenate([edges, *(np.nextafter(edges, np.float32(side)) for side in (-9, 9))])
+    assert_same(tiops.histogram(data, 97, (-0.3, 1.1))[0], np.histogram(data, edges)[0])
+
+
 @pytest.mark.full
 def test_density():
     edges = np.float32([-3, 0, 1, 5])
@@ -49,6 +55,7 @@ def test_density():
         (ODD, {}, "the range must be finite"),
         (DATA, {"range": (1, 0)}, "the range must be finite and ascend"),
         (DATA, {"range": (1,)}, "range must be a pair"),
+        (np.float32([1, 1.0000001]), {}, "float32 cannot divide"),
         (DATA, {"bins": 0}, "bins must be positive"),
         (DATA, {"bins": "auto"}, "has no rule 'auto'"),
         (DATA, {"bins": np.float32([2, 1])}, "the edges must ascend"),

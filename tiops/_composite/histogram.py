@@ -12,14 +12,17 @@ from tiops._dispatch.kinds.reduction import check_kind
 from tiops._ops.create.conversion import asarray, astype
 from tiops._ops.create.filled import ones
 from tiops._ops.create.ranges import linspace
+from tiops._ops.elementwise.clipping import clip
 from tiops._ops.elementwise.comparison import where
-from tiops._ops.index.gather_scatter import scatter_add
+from tiops._ops.index.gather_scatter import gather, scatter_add
 from tiops._ops.index.positions import Selection
 from tiops._ops.inspection import ndim
 from tiops._ops.reduce import extremes
 from tiops._ops.shape.views import broadcast_to, reshape
 from tiops._ops.sort.search import search
 from tiops._tensor.tensor import Tensor, TensorLike
+
+_MOST_ESTIMATED = 1 << 20  # bins; for more, a float32 estimate could be off by two
 
 
 def _even_edges(x: Tensor, bins: Any, ends: tuple[TensorLike, TensorLike] | None) -> Tensor:
@@ -34,7 +37,19 @@ def _even_edges(x: Tensor, bins: Any, ends: tuple[TensorLike, TensorLike] | None
     if not interpreters.is_tracing() and not -math.inf < low.item() <= high.item() < math.inf:
         raise ValueError(f"histogram: the range must be finite and ascend, got {low.item()} to {high.item()}")
     low, high = where(low == high, low - 0.5, low), where(low == high, high + 0.5, high)
-    return linspace(low, high, count + 1, dtype=x.dtype if _dtypes.is_inexact(x.dtype) else _dtypes.float64)
+    edges = linspace(low, high, count + 1, dtype=x.dtype if _dtypes.is_inexact(x.dtype) else _dtypes.float64)
+    if not interpreters.is_tracing() and not extremes.all(edges[:-1] < edges[1:]):
+        raise ValueError(f"histogram: {edges.dtype} cannot divide this range into {count} bins; ask for fewer")
+    return edges
+
+
+def _search_even(edges: Tensor, x: Tensor) -> Tensor:
+    """As `search` in all but the last edge, for an x up to that. An estimate is off by at most one."""
+    count, low, high = edges.size - 1, edges[0] * 0.5, edges[-1] * 0.5  # no difference of halves overflows
+    estimate = (astype(x, edges.dtype, copy=False) * 0.5 - low) / (high - low) * count
+    at = clip(astype(clip(estimate, 0, count), _dtypes.int32), 0, count - 1)
+    below, above = (gather(part, Selection(at, 0, 1)) for part in (edges[:-1], edges[1:]))
+    return at + (x >= below) + ((x >= above) & (at < count - 1))
 
 
 def _given_edges(x: Tensor, bins: TensorLike) -> Tensor:
@@ -75,7 +90,9 @@ def histogram(
         bins = np.asarray(bins)  # in the default dtype, an edge could round past an element
     x, terms = reshape(x, x.size), reshape(astype(terms, _dtypes.int64) if terms.dtype.kind == "b" else terms, x.size)
     edges = _given_edges(x, bins) if ndim(bins) else _even_edges(x, bins, range)
+    is_even = not ndim(bins) and edges.itemsize >= 4 and edges.size <= _MOST_ESTIMATED
+    at = _search_even(edges, x) if is_even else search(edges[:-1], x, right=True)
     # Bin 0 takes all that lies outside. int32 positions are the quickest to sort.
-    at = astype(where(x <= edges[-1], search(edges[:-1], x, right=True), 0), _dtypes.int32)
+    at = astype(where(x <= edges[-1], at, 0), _dtypes.int32)
     counts = scatter_add(edges.shape, Selection(at, 0, 1), terms)[1:]
     return counts / counts.sum() / (edges[1:] - edges[:-1]) if density else counts, edges
