@@ -218,6 +218,16 @@ def test_long_loops_stay_out_of_a_reduction_that_would_repeat_them():
     assert_fuses_exactly(lambda a: tiops.special.gammainc(a, a).sum(1), a)
 
 
+@pytest.mark.cpu_only
+def test_a_large_kernel_repeats_only_a_few_small_ops():
+    def shifted(x, count):
+        return x + sum(tiops.tanh(x[at, at]) for at in range(count))
+
+    x = to_tensor(uniform(256, 256))
+    assert launches_of(tiops.jit(shifted), x, 1) == 1 < launches_of(tiops.jit(shifted), x, 8)
+    assert_fuses_exactly(shifted, x, 8)
+
+
 def test_a_new_size_compiles_no_kernel():
     function = jit(lambda x, y: tiops.tanh(x) * y / x.shape[0])
     function(uniform(10), uniform(10))

@@ -8,6 +8,7 @@ The groups are kept in an order in which they could run, as Pearce and Kelly kee
 the groups between its two, and at a bounded number of them, which makes the pass linear.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -38,6 +39,8 @@ from tiops._compiler.updates import may_overlap
 from tiops._dtypes import DType
 
 _REDUCTION_COST = Cost(40, 32)  # with the loops of the later passes that a workgroup makes
+_LEAST_REPEATS, _LEAST_LARGE = 16, 1 << 16
+_MOST_REPEATED = 256  # operations that a large CPU kernel may repeat for want of a launch: about one function's
 _MOST_USERS, _MOST_SEARCHED = 32, 512
 _MOST_BOXES = 128  # launches of one kernel on the CPU; a stencil that reaches two cells in a volume has 125
 _OPERATIONS_A_PIECE = 8
@@ -207,6 +210,13 @@ class _Fusion:
                 self._merge(self.vertex_of[node], self.vertex_of[other])
             earlier.append(node)
 
+    def _repeats_much(self, nodes: Iterable[Node], size: int) -> bool:
+        """Return whether the small ops among a kernel's nodes would be better off with a launch of their own."""
+        if size < _LEAST_LARGE:
+            return False
+        small = (n for n in nodes if isinstance(n.op, Pointwise) and math.prod(n.layout.shape) * _LEAST_REPEATS <= size)
+        return sum(self.loads[node].operations for node in small) > _MOST_REPEATED
+
     def _united(self, one: _Vertex, other: _Vertex) -> Group | None:
         """Return one group's nodes in another, if one kernel could hold them."""
         guest, host, vertex_of = one.group, other.group, self.vertex_of
@@ -230,6 +240,8 @@ class _Fusion:
         if buffers + (load.maps and count_arrays(nodes)) > MOST_BUFFERS:
             return None
         if guest.load.maps and host.load.maps and host.device == "cpu" and most_boxes(nodes) > _MOST_BOXES:
+            return None
+        if guest.shape != host.shape and host.device == "cpu" and self._repeats_much(nodes, math.prod(host.shape)):
             return None
         for store in (node for node in writes if node.op is STORE):  # a fault must not leave its target half written
             if axes is not None or one.may_fault or other.may_fault:
