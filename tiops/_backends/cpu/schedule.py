@@ -24,7 +24,9 @@ from tiops._scalar.values import Bool, Int, integer, select
 _WORK_A_THREAD = 1 << 19  # operations, which take some microseconds
 _MEMORY_OPERATIONS = 16  # what an element's loads and stores count for
 _STREAM_BYTES, _AHEAD_BYTES = 512, 3072
+_LEAST_STREAMED = 1 << 18  # elements; fewer are likely to be in the cache
 _SHORT_BODY, _STREAMED_BODY = 20, 40  # operations
+_STENCIL_VIEWS, _OPERATIONS_A_VIEW = 5, 8
 _LONGEST_RUN = 1 << 30
 _TURNS_A_POLL = 1 << 14  # of all of a thread's loops, between two polls for Ctrl-C
 
@@ -140,7 +142,8 @@ class CpuWalk(Walk, KernelTemplate):
         """As `begin`, for a kernel that takes short runs and asks for memory ahead of each, with `end_run`."""
         self.begin()
         self._streamed = max(_STREAM_BYTES // max(map(self._step_bytes, self._row_addresses)), 64)
-        self._longest = Variable(index(self._streamed))
+        self._is_cached = self._block["size"] < _LEAST_STREAMED
+        self._longest = Variable(select(self._is_cached, _LONGEST_RUN, index(self._streamed)))
 
     @ir.traced
     def next_streamed_run(self) -> ir.Expr:
@@ -156,7 +159,8 @@ class CpuWalk(Walk, KernelTemplate):
         elif Access.STRIDED in self.accesses:  # so it may be here, with a tile that is one line wide
             self._prefetch(CACHE_LINE, lambda slot: CACHE_LINE)
         elif self.operations >= _STREAMED_BODY:
-            self._prefetch(_AHEAD_BYTES, lambda slot: self._streamed * self._step_bytes(slot))
+            with when(~self._is_cached):
+                self._prefetch(_AHEAD_BYTES, lambda slot: self._streamed * self._step_bytes(slot))
         else:
             self._longest.value = index(_LONGEST_RUN)
 
@@ -190,7 +194,9 @@ class CpuWalk(Walk, KernelTemplate):
         """End a loop over some of a run, and tell LLVM how wide to vectorise it, now that its body is known."""
         self.operations = operations = ir.operation_count() - self._operations_before
         # A short body needs no help. A long loop inside stops the vectoriser, and a width would make it say so.
-        if operations < _SHORT_BODY or self.target.iterations:
+        # A stencil waits on its loads, and each of its rows would leave up to a whole width to scalar code.
+        is_stencil = len(self._addresses) >= max(_STENCIL_VIEWS, operations / _OPERATIONS_A_VIEW)
+        if operations < _SHORT_BODY or is_stencil or self.target.iterations:
             return intrinsics.again(j.ptr, length.ptr)
         # Several vectors in flight hide each step's latency; with a long body they only spill and slow the compile.
         vectors = 4 if operations < 250 else 2 if operations < 1000 else 1
