@@ -6,7 +6,7 @@ from functools import partial
 from statistics import geometric_mean
 
 import numpy as np
-from programs import network, stencils
+from programs import loops, network, stencils
 from results import Results
 from tables import ALONG_AXES, CORE_OPS, GROWING, RIVALS, TABLES
 
@@ -75,6 +75,7 @@ def _targets(results: Results) -> Iterator[tuple[str, Callable[[], float], str, 
     yield "programs: speed over JAX's rewrites', geometric mean", mean("programs", jax), "at least", 1
     yield "stencils: speed over JAX's rewrites', slowest", slowest("programs", jax, stencils.PROGRAMS), "at least", 1
     yield "gradients for each example: speed over JAX's", slowest("programs", jax, network.PROGRAMS), "at least", 1
+    yield "gradient through a scan: time over JAX's", worst_time("programs", jax, loops.PROGRAMS), "at most", 2
 
     yield "training step: speed over eager PyTorch's", mean("training", torch), "at least", 1
     yield "start: time to a first result over that of `import torch`", worst_time("start", torch), "under", 1

@@ -44,6 +44,17 @@ def test_ctrl_c_stops_a_loop_in_any_thread_of_any_kernel():
     run_silently(PRELUDE + source, TIOPS_NUM_THREADS="2")
 
 
+def test_ctrl_c_stops_a_loop_on_arrays():
+    """In one kernel, and as launches that native code repeats."""
+    source = """
+        count = lambda v: tiops.while_loop(lambda x: (x < v).all(), lambda x: x + 1, tiops.zeros(len(v)))
+        for size in 1, 100:
+            assert_stops(count, np.full(size, np.inf, "float32"))
+            assert_stops(lambda n: tiops.fori_loop(0, 9 * n.item(), lambda i, x: -x, tiops.ones(size)), np.int64(2**40))
+    """
+    run_silently(PRELUDE + source)
+
+
 @pytest.mark.full
 def test_a_handler_that_raises_nothing_leaves_the_result_right():
     source = """

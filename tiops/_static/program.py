@@ -104,6 +104,10 @@ class Program(Evaluator):
             return arguments[2]
         if function is commit.__wrapped__:  # type: ignore[attr-defined]
             return list_update(*arguments, **keywords)
+        if name in ("scan", "fori_loop", "while_loop", "cond"):  # their functions may close over its variables
+            raise TraceError(f"{name}: a Program cannot hold it; use tiops.jit, or a Python loop and tiops.where")
+        if name == "checkpoint":
+            return arguments[0](*arguments[1], **arguments[2])
         given = Arguments(*_trees.flatten((arguments, keywords)))
         is_known = all(is_fixed(part.shape if isinstance(part, Tensor) else [part]) for part in given.parts())
         if function is custom_vjp._attach.__wrapped__:  # type: ignore[attr-defined]

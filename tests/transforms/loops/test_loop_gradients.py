@@ -191,3 +191,18 @@ def test_the_gradient_sees_the_same_draws(noisy):
 
 def test_a_loop_of_no_steps_passes_the_gradient_on():
     assert tiops.grad(lambda v: tiops.fori_loop(0, 0, lambda i, c: tiops.zeros(()), v))(2.0).item() == 1
+
+
+def test_a_program_refuses_a_loop_and_sees_through_a_checkpoint():
+    tiops.enable_static()
+    try:
+        with tiops.static.program_guard(tiops.static.Program()):
+            x = tiops.static.data("x", [-1], "float32")
+            x.stop_gradient = False
+            with pytest.raises(tiops.TraceError, match=r"use tiops\.jit"):
+                tiops.fori_loop(0, 2, lambda i, total: total * x.sum(), 1.0)
+            gradients = tiops.static.gradients(tiops.checkpoint(lambda x: (x * x).sum())(x), x)
+            (found,) = tiops.static.Executor().run(feed={"x": ARGUMENTS[0]}, fetch_list=gradients)
+    finally:
+        tiops.disable_static()
+    np.testing.assert_array_equal(found, 2 * ARGUMENTS[0])

@@ -1,5 +1,8 @@
 """Loops and branches against Python's own, run on NumPy and PyTorch."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from helpers import assert_same, assert_same_trees
@@ -141,6 +144,27 @@ def test_cond_runs_only_the_branch_that_is_taken(mode):
     assert_same(pick(XS, tiops.asarray(2))[0], XS[2])
     assert_same(pick(XS, tiops.asarray(9))[0], XS.sum(0))
     assert_same(pick(XS, tiops.asarray(9))[1], np.float32(2))
+
+
+def test_a_number_that_a_branch_returns_takes_the_other_ones_dtype():
+    assert_same(tiops.cond(True, lambda: 0.1, lambda: np.float64(1)), np.float64(0.1))
+    assert_same(tiops.cond(False, lambda: np.float16(1), lambda: 2), np.float16(2))
+
+
+def test_jit_sees_what_a_body_reads():
+    settings = {"rate": 2}
+    run = tiops.jit(lambda v: tiops.fori_loop(0, 2, lambda i, v: v * settings["rate"], v))
+    for settings["rate"] in 2, 3:
+        assert_same(run(V), V * settings["rate"] ** 2)
+
+
+def test_a_plan_keeps_no_tensor_alive():
+    w = tiops.ones(3)
+    tiops.fori_loop(0, 2, lambda i, v, w=w: v + w, V)
+    reference = weakref.ref(w)
+    del w
+    gc.collect()
+    assert reference() is None
 
 
 def test_draws_are_those_of_a_python_loop(mode):

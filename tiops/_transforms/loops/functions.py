@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
+from itertools import repeat
 from typing import Any, ParamSpec, TypeVar
 
 from tiops import _dtypes, _trees
@@ -241,13 +242,14 @@ def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any],
     device = device_of(_trees.flatten((pred, operands))[0])
     choice, given = _truth("cond", "pred", pred, device), _Tree("cond", "the operands", operands, device)
     results: list[_Tree] = []
+    dtypes: list[DType] = []  # of the second branch, for the Python numbers that the first returns
 
     def called(function: Callable[..., Any]) -> Any:
         return function(*given.of(twin(lifted(x)) for x in given.tensors))
 
     def if_true(*_: object) -> list[Tensor]:
-        results[:] = [_Tree("cond", "the result", called(true_fun), device)]
-        return results[0].tensors
+        results[:] = [tree := _Tree("cond", "the result", called(true_fun), device)]
+        return [*map(_widened, repeat("cond"), tree.given, tree.tensors, dtypes)] if dtypes else tree.tensors
 
     def if_false(*_: object) -> list[Tensor]:
         pairs = zip(
@@ -258,6 +260,10 @@ def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any],
     bodies = [Body("cond", branch, device) for branch in (if_true, if_false)]
     what = "true_fun returns {}, but false_fun {}"
     yes, no = (body.outputs[body.carries :] for body in bodies)
+    if any(_is_weak(leaf) and x.dtype != y.dtype for leaf, x, y in zip(results[0].given, yes, no, strict=True)):
+        dtypes += (y.dtype for y in no)
+        bodies[0] = Body("cond", if_true, device)
+        yes = bodies[0].outputs[bodies[0].carries :]
     _check_types("cond", what, yes, no, "make them alike")
     if batcher := batcher_for(bodies, pred=choice):
         return results[0].of(branch_again(batcher, bodies[0], [if_true, if_false], choice))
@@ -276,7 +282,7 @@ def checkpoint(fun: Callable[P, R]) -> Callable[P, R]:
     def checkpointed(*arguments: P.args, **keywords: P.kwargs) -> R:
         if not is_recording() or isinstance(evaluator(), ScalarTracer):
             return fun(*arguments, **keywords)
-        return _checkpointed(fun, arguments, keywords)  # type: ignore[no-any-return]
+        return _call_checkpointed(fun, arguments, keywords)  # type: ignore[no-any-return]
 
     return checkpointed
 
@@ -293,3 +299,6 @@ def _checkpointed(fun: Callable[..., Any], arguments: Sequence[Any], keywords: d
     results = iter(branch_again(batcher, body, [call], None) if batcher else run_branches([body], None))
     leaves, structure = returned
     return _trees.unflatten(structure, (next(results) if isinstance(leaf, Tensor) else leaf for leaf in leaves))
+
+
+_call_checkpointed = overridable(_checkpointed, "checkpoint")
