@@ -13,8 +13,8 @@ from tiops.testing._table import ROWS, sampling
 
 SIZE = 4
 DRAWS = {"bernoulli", "rand", "nn.functional.dropout", *(row.name for row in sampling.ROWS)}
-QUICK = {"add", "sum", "argmax", "cumulative_sum", "sort", "searchsorted", "concat", "roll", "pad", "take", "matmul"}
-QUICK |= {"diagonal", "linalg.solve", "linalg.pinv", "fft.rfft", "randn"}
+QUICK = {"add", "sum", "argmax", "cumulative_sum", "sort", "searchsorted", "concat", "roll", "pad", "take"}
+QUICK |= {"diagonal", "randn", *("matmul", "linalg.solve", "linalg.pinv", "fft.rfft") * (tiops.get_device() == "cpu")}
 
 
 def assert_close(actual, expected):
@@ -130,6 +130,7 @@ KEYS = {
 }
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize("name", [case(name, quick=name == "middle") for name in KEYS])
 def test_indexing(name):
     key, indices = KEYS[name], np.random.default_rng(0).integers(-3, 3, (SIZE, 2, 3))  # with repeats

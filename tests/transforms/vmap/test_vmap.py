@@ -92,6 +92,7 @@ def test_an_example_cannot_outlive_the_call():
 def test_what_the_examples_share_can_be_read():
     w = tiops.asarray(W)
     assert_same(vmap(lambda x: x * float(abs(w).max()) if (w * w).sum() > 0 else x)(X), X * abs(W).max())
+    assert_same(vmap(lambda x: x[w > 0])(X), X[:, W > 0])
     with pytest.raises(GradientError, match="would lose its gradient"):
         grad(lambda w: vmap(lambda x: x * float(w.sum()))(X).sum())(w)
 

@@ -108,10 +108,16 @@ def _is_view_of(array: NDArray[Any], source: Any) -> bool:
     return bool(other.dtype == array.dtype and (array.size == 0 or np.may_share_memory(array, other)))
 
 
-def to_numpy(x: Tensor, dtype: Any = None, *, copy: bool | None, lent: bool = False) -> NDArray[Any]:
-    """Memory that is `lent` goes to another library, which may write to it."""
+def with_memory(x: Tensor) -> Tensor:
+    """Return the tensor that has a placeholder's values, if one does."""
     while isinstance(x._buffer, Placeholder) and (values := x._buffer.values()) is not None:
         x = values
+    return x
+
+
+def to_numpy(x: Tensor, dtype: Any = None, *, copy: bool | None, lent: bool = False) -> NDArray[Any]:
+    """Memory that is `lent` goes to another library, which may write to it."""
+    x = with_memory(x)
     interpreters.evaluator().reading(x)
     on_cpu = x._layout.device == "cpu"
     if copy is False and not on_cpu:

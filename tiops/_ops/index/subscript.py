@@ -9,6 +9,7 @@ from tiops._dispatch.apply import apply
 from tiops._dispatch.interpreters import evaluator
 from tiops._dispatch.kinds.elementwise import COPY
 from tiops._dispatch.kinds.view import check_writable
+from tiops._ops.create.conversion import with_memory
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.index.assignment import as_values, fitted, put
 from tiops._ops.index.gather_scatter import gather_by_index
@@ -19,10 +20,17 @@ from tiops._ops.index.positions import Indices, locate
 from tiops._ops.index.updates import commit
 from tiops._ops.reduce import extremes
 from tiops._ops.shape.views import broadcast_to, moveaxis, reshape
+from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.tensor import Tensor
 from tiops._tensor.views import root_of, steps_to
 
 _ASSIGNMENT = "assignment"
+
+
+def _is_shared(mask: Tensor) -> bool:
+    """Return whether all the examples of a `vmap` have one mask, whose values are known."""
+    own: Any = evaluator().lift("index", mask)
+    return isinstance(own._buffer, Placeholder) and not isinstance(with_memory(own)._buffer, Placeholder)
 
 
 def _chosen(part: Tensor, key: Key) -> tuple[Tensor, int, list[Indices]]:
@@ -33,10 +41,12 @@ def _chosen(part: Tensor, key: Key) -> tuple[Tensor, int, list[Indices]]:
             arrays[axis] = item
         elif not item.size:  # it chooses nothing, which even a graph knows
             arrays.update(enumerate(np.nonzero(np.empty(item.shape, bool)), axis))
-        elif isinstance(item, Tensor):
+        elif isinstance(item, Tensor) and not _is_shared(item):
             arrays.update(enumerate(nonzero(item if item.ndim else reshape(item, 1)), axis))
         else:
-            arrays.update(enumerate(np.nonzero(np.atleast_1d(item)), axis))
+            arrays.update(
+                enumerate(np.nonzero(np.atleast_1d(item.numpy() if isinstance(item, Tensor) else item)), axis)
+            )
     if not key.together:
         part = moveaxis(part, [*arrays], range(len(arrays)))
     return part, min(arrays) if key.together else 0, [*arrays.values()]
