@@ -35,6 +35,11 @@ def test_ndarray():
     assert not isinstance(X, tiops.ndarray)
 
 
+def test_setting_a_shape_says_what_would_work():
+    with pytest.raises(AttributeError, match=r"write x = x\.reshape\(6\)"):
+        tiops.asarray(X).shape = 6
+
+
 def test_nothing_falls_back_to_the_host():
     assert not hasattr(tiops.subtract, "reduce")
     with pytest.raises(TypeError, match=r"add\.reduce: has no kernel"):

@@ -57,6 +57,10 @@ class Tensor(Linked, TensorLeaf, Methods):
     def shape(self) -> Shape:
         return self._layout.shape
 
+    @shape.setter
+    def shape(self, shape: object) -> None:
+        raise AttributeError(f"shape: a tensor's shape is fixed; write x = x.reshape({shape})")
+
     @property
     def ndim(self) -> int:
         return len(self._layout.shape)
