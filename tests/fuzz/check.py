@@ -14,7 +14,7 @@ from fuzz.dtypes import is_inexact, is_number, widened
 from fuzz.gradients import Slopes, pulled_back
 from fuzz.mirror import Mirror, parts_of, quietly
 from fuzz.oracle import differs
-from fuzz.program import Fault, Refused, Unfit
+from fuzz.program import Fault, Refused, Unfit, jitted
 
 
 @contextmanager
@@ -108,10 +108,11 @@ def check(program):
     function, inputs = program.namespace()["program"], [run.tensors[step.name] for step in program.inputs]
     if program.fuses and results:
         with _must_work("jit"):
-            fused = tiops.jit(function)(*inputs)
+            fused = jitted(function)(*inputs)
         for name, tensor in zip(results, fused, strict=True):
             _compare("fused", name, tensor, run.mirror.names[name])
         counts["fused runs"] = 1
+        counts["of them, updating the caller's tensors"] = bool(program.passed + program.held)
         if program.seed % 4 == 0:
             _check_closed_over(function, inputs, {name: run.mirror.names[name] for name in results})
             counts["runs after a change"] = 1

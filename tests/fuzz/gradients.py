@@ -12,6 +12,7 @@ import numpy as np
 import tiops
 from fuzz.data import sample
 from fuzz.dtypes import is_inexact, is_number, widened
+from fuzz.program import jitted
 
 _STEP = 1e-6
 _LEAST = np.finfo(float).smallest_normal  # a difference under this may have underflowed
@@ -45,7 +46,7 @@ def _overwritten(items):
 def pulled_back(way, program, inputs):
     """Return the gradient in each float input, of a fixed weighting of the float results."""
     chosen = [at for at, item in enumerate(inputs) if _has_gradient(item)]
-    inner = tiops.jit(program) if way == "vjp(jit)" else program
+    inner = jitted(program) if way == "vjp(jit)" else program
 
     def gradients(*inputs):
         def floats(*primals):

@@ -2,10 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
+import tiops
+
 _VARIABLE = re.compile(r"\b[xv]\d+\b")
-_IMPORTS = "import numpy as np\nimport tiops as xp\nfrom fuzz.data import mask, positions, sample\n"
+_IMPORTS = "import numpy as np\nimport tiops as xp\nfrom fuzz.data import mask, positions, sample\nfrom fuzz.program import jitted\n"
 
 OPERATORS = {
     "add": "+",
@@ -21,6 +24,11 @@ OPERATORS = {
     "bitwise_left_shift": "<<",
     "bitwise_right_shift": ">>",
 }
+
+
+def jitted(program):
+    """Return a program's function under jit: all of it, or else the part that updates what the rest has made."""
+    return partial(program, transform=tiops.jit) if program.__defaults__ else tiops.jit(program)
 
 
 class Step(NamedTuple):
@@ -71,6 +79,9 @@ class Program:
     special: float = 0.0  # the share of special values in it
     gradient: str = ""  # how the fused one is taken, if at all: "jit(vjp)" or "vjp(jit)"
     fuses: bool = True  # False if a shape may depend on data
+    # The caller makes these variables, and a jitted function may update them: as its arguments, or from its closure.
+    passed: tuple[str, ...] = ()
+    held: tuple[str, ...] = ()
 
     @property
     def inputs(self):
@@ -80,8 +91,17 @@ class Program:
         return f"{_IMPORTS}\nn, m, k = {self.sizes}\nseed, special = {self.seed}, {self.special}\n"
 
     def _definition(self):
-        lines = [step.line for step in self.steps if step.kind != "input"] + [f"return [{', '.join(self.results)}]"]
-        return "\n    ".join([f"def program({', '.join(step.name for step in self.inputs)}):", *lines])
+        steps, names = [step for step in self.steps if step.kind != "input"], [step.name for step in self.inputs]
+        lines, outside = [step.line for step in steps], self.passed + self.held
+        if outside:
+            own = ", ".join(name for name in self.results if name not in outside)
+            passed, held = (", ".join(step.name for step in steps if step.name in x) for x in (self.passed, self.held))
+            body = [f"[{held}] = held", *(step.line for step in steps if step.name not in outside), f"return [{own}]"]
+            lines = [step.line for step in steps if step.name in outside]
+            lines += [f"held = [{held}]", f"def update({passed}):", *(f"    {line}" for line in body)]
+            lines.append(f"[{own}] = transform(update)({passed})")
+            names.append("transform=lambda function: function")
+        return "\n    ".join([f"def program({', '.join(names)}):", *lines, f"return [{', '.join(self.results)}]"])
 
     def namespace(self):
         """Return the names that steps use, with the whole as a function, `program`."""
@@ -94,7 +114,7 @@ class Program:
         call = f"({', '.join(step.name for step in self.inputs)})"
         lines = [self._header(), self._definition(), "", *(step.line for step in self.inputs), f"print(program{call})"]
         if self.fuses:
-            lines.append(f"print(xp.jit(program){call})")
+            lines.append(f"print(jitted(program){call})")
         if self.gradient:
             lines += ["", "from fuzz.gradients import pulled_back", ""]
             for way in ("vjp", self.gradient) if self.fuses else ("vjp",):

@@ -74,7 +74,9 @@ class Writer:
         self.comparison, self.folds = family.choice([*_COMPARISONS]), family.sample(_FOLDS, 2)
         moment = random.Random(f"moment {seed // FAMILY}").choice(_MOMENTS)
         self.folds = [moment if name == "mean" else name for name in self.folds]
-        self.fuses = self.rng.random() < 0.8
+        self.simulates = seed // FAMILY % 5 in (1, 2)  # with stencils, masks, and updates of the caller's tensors
+        self.fuses = self.rng.random() < 0.8 or self.simulates
+        self.hidden = set()  # the values whose size a graph does not know
         # The gradients' mirror numbers whole elements, so it cannot follow a view of half of each.
         self.takes_parts = "c" in kinds and seed % 2 == 1
         self.mirror, self.steps = Mirror(Program((), (), SIZES)), []
@@ -103,7 +105,7 @@ class Writer:
     def pick(self, fits=lambda x: True):
         """Return a tensor's name, mostly a recent or unused one, and its array."""
         found = [(step.name, self.mirror.names[step.name]) for step in self.steps if step.name]
-        found = [(name, x) for name, x in found if not is_number(x) and fits(x)]
+        found = [(name, x) for name, x in found if name not in self.hidden and not is_number(x) and fits(x)]
         if not found:
             raise Unfit("there is none")
         if self.rng.random() < 0.5:
@@ -133,6 +135,53 @@ class Writer:
             self.add(Step("input", f"xp.to_tensor(sample(seed + {at}, '{dtype}', {shape}, special)){strided}"))
         if self.rng.random() < 0.3:
             self.add(Step("input", "(0.1, -3.0, 1e-3, -0.0)[seed % 4]", op="number"))
+
+    def state(self):
+        """Return some tensors for a function to update, of which some may overlap."""
+        tensors = [step.name for step in self.steps if step.op != "number"]
+        names = [self.add(Step("move", "{0}.copy()", (name,))) for name in tensors[: self.rng.randint(1, 3)]]
+        if self.rng.random() < 0.3:  # parts of one tensor, in place of it or beside it
+            texts = self.rng.sample(["{0}", "{0}.T", "{0}[::-1]", "{0}[1:]", "{0}[:1]", "{0}[::2]", "{0}[1::2]"], 2)
+            names += [self.add(Step("view", text, (names[0],))) for text in texts]
+        return names
+
+    def shifted(self, name, x):
+        """Return a tensor's neighbours, in its own shape."""
+        rng, axis = self.rng, self.axis(x) % x.ndim
+        before, choice = ":, " * axis, rng.random()
+        if choice < 0.4:
+            axes = rng.choice([axis, axis, axis, None, (0, -1)])
+            return self.add(Step("move", f"xp.roll({{0}}, {rng.choice([-2, -1, 1, 3])}, axis={axes})", (name,)))
+        if choice < 0.6:
+            ends = [
+                self.add(Step("view", f"{{0}}[{before}{part}]", (name,))) for part in ("1:", rng.choice([":1", "-1:"]))
+            ]
+            return self.add(Step("move", f"xp.concatenate([{{0}}, {{1}}], axis={axis})", tuple(rng.sample(ends, 2))))
+        mode = rng.choice(["'constant'", "constant_values=1", "'edge'", "'reflect'", "'symmetric'", "'wrap'"])
+        padded = self.add(Step("move", f"xp.pad({{0}}, 1, {mode})", (name,)))
+        key = ", ".join(rng.choice(["2:", "1:-1", ":-2", "-2:0:-1"]) for _ in x.shape)
+        return self.add(Step("view", f"{{0}}[{key}]", (padded,)))
+
+    def combined(self, *operands):
+        op = self.rng.choice(self.operators)
+        return self.add(Step("map", f"{{0}} {OPERATORS[op]} {{1}}", operands, op))
+
+    def stencil(self):
+        name, x = self.pick(lambda x: 0 < x.ndim < 4)
+        source = self.combined(name, "2") if self.rng.random() < 0.4 else name
+        total = self.combined(self.shifted(source, x), self.rng.choice([name, self.shifted(source, x)]))
+        if x.flags.writeable and self.rng.random() < 0.4:
+            self.add(Step("write", "{0}[...]", (name, total), self.rng.choice(["", *self.operators])))
+
+    def masked(self):
+        name, x = self.pick(lambda x: x.ndim and x.flags.writeable)
+        text = f"{{0}}[{self.condition(lambda c: c.ndim and c.shape == x.shape[: c.ndim])}]"
+        values, first = self.rng.choice(_NUMBERS[:5]), len(self.steps)
+        if self.rng.random() < 0.7:
+            other = self.pick(lambda y: y.shape == x.shape)[0]
+            values = self.combined(self.add(Step("move", text, (other,))), values)
+        self.add(Step("write", text, (name, values), self.rng.choice(["", *self.operators])))
+        self.hidden.update(step.name for step in self.steps[first:] if step.name)
 
     def basic_key(self, x):
         items = [self.rng.choice([*_SLICES, "0", "-1"]) for _ in range(self.rng.randint(min(x.ndim, 1), x.ndim))]
