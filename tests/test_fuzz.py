@@ -16,7 +16,9 @@ from tiops._ops.elementwise import arithmetic
 QUICK = [292, 297, 299]
 
 
-@pytest.mark.parametrize("seed", [case(seed, quick=seed in QUICK) for seed in [*QUICK, *range(0, 640, 80), *range(16, 320, 80)]])
+@pytest.mark.parametrize(
+    "seed", [case(seed, quick=seed in QUICK) for seed in [*QUICK, *range(0, 640, 80), *range(16, 320, 80)]]
+)
 def test_random_programs(seed):
     before = launches()
     for program in programs(seed):

@@ -132,6 +132,7 @@ def test_a_bad_index_leaves_the_target_of_an_update_as_it_was():
         lambda u: (periodic(tiops, u).sum(1), tiops.roll(u, 5).max()),
         lambda u: tiops.lib.stride_tricks.sliding_window_view(tiops.pad(u, 2, "wrap"), 3, 1) * 2,
         lambda u: tiops.pad(u, ((0, 20), (1, 0)), "reflect") - 1,
+        lambda u: tiops.concat([tiops.roll(u * 2, 1, 0).reshape(-1), u[0] * 2]) + 1,
         lambda u: tiops.diagonal(tiops.roll(u, (1, 2), (0, 1))) * 3,
         lambda u: tiops.roll(u * 1j + u, 1, 1).imag[::-2] + 1,
         lambda u: tiops.grad(lambda u: (bordered("edge")(tiops, u) * periodic(tiops, u)).sum())(u),

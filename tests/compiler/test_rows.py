@@ -61,6 +61,23 @@ def test_one_launch(function, reference):
     np.testing.assert_allclose(function(to_tensor(x)), reference(x.astype(float)), rtol=2e-6, atol=2e-6)
 
 
+def softmax_by_hand(x):
+    powers = np.exp(x - x.max(1, keepdims=True))
+    return powers / powers.sum(1, keepdims=True)
+
+
+def layer_norm_by_hand(x):
+    distances = x - x.mean(1)[:, None]
+    return distances / np.sqrt((distances**2).mean(1) + 1e-5)[:, None] * x[0] + x[1]
+
+
+@pytest.mark.parametrize("function", [softmax_by_hand, layer_norm_by_hand, case(layer_norm, quick=False)])
+def test_one_launch_when_written_by_hand(function):
+    x = normal(64, 768)
+    assert launches_of(jit(function), to_tensor(x)) == 1
+    np.testing.assert_allclose(jit(function)(to_tensor(x)), function(x.astype(float)), rtol=2e-6, atol=2e-6)
+
+
 def test_a_long_sum_takes_two_launches():
     assert launches_of(tiops.sum, tiops.ones(1 << 20)) == 2
 

@@ -78,7 +78,7 @@ class Slopes:
     def __init__(self, mirror):
         self.mirror = mirror
         self.numbers = {}  # by variable; 0 is for all that has no gradient
-        self.count = 1
+        self.count = 2  # 1 is what a pad has for its constant
         self.edges = []  # results' numbers, operands' numbers, direction, slopes, doubts
         self.formats = []
 

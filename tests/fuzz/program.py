@@ -8,7 +8,11 @@ from typing import NamedTuple
 import tiops
 
 _VARIABLE = re.compile(r"\b[xv]\d+\b")
-_IMPORTS = "import numpy as np\nimport tiops as xp\nfrom fuzz.data import mask, positions, sample\nfrom fuzz.program import jitted\n"
+_IMPORTS = """import numpy as np
+import tiops as xp
+from fuzz.data import mask, positions, sample
+from fuzz.program import jitted
+"""
 
 OPERATORS = {
     "add": "+",

@@ -231,18 +231,21 @@ class _Inlining:
     def _read(self, pieces: Sequence[Piece], like: Layout) -> Var | None:
         """Return the value that has some pieces, unless an update has changed one of them by now."""
         pieces = self._opened(pieces, like, _MOST_PIECES)
-        if not self._overwritten.isdisjoint(sources := _sources(pieces)):
-            return None
+        return self._chosen(pieces, like) if self._overwritten.isdisjoint(_sources(pieces)) else None
+
+    def _chosen(self, pieces: Sequence[Piece], like: Layout) -> Var:
+        """Select among the sources that are computed, and a load of the others."""
+        sources = _sources(pieces)
         # The CPU launches one kernel on each piece, so they must be computed alike.
         for source in sources if len(sources) == 1 or like.device != "cpu" else ():
             if (value := self._computed(source, _only(pieces, source, own=True), like)) is None:
                 continue
             if len(sources) == 1:
                 return value
-            if (rest := self._read(_only(pieces, source, own=False), like)) is not None:
-                flags = [piece.repeating(_TRUE if piece.source == source else _FALSE) for piece in pieces]
-                inputs = [self._loaded(flags, like._replace(dtype=_dtypes.bool_)), value, rest]
-                return self._call(SELECT, inputs, (_dtypes.bool_, like.dtype, like.dtype), like)
+            flags = [piece.repeating(_TRUE if piece.source == source else _FALSE) for piece in pieces]
+            rest = self._chosen(_only(pieces, source, own=False), like)
+            inputs = [self._loaded(flags, like._replace(dtype=_dtypes.bool_)), value, rest]
+            return self._call(SELECT, inputs, (_dtypes.bool_, like.dtype, like.dtype), like)
         return self._loaded(pieces, like)
 
     def _computed(self, source: Var, pieces: Sequence[Piece], like: Layout) -> Var | None:

@@ -3,6 +3,7 @@
 import math
 import numbers
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from tiops._ops.create.conversion import astype
 from tiops._ops.elementwise.clipping import clip, maximum, minimum
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.powers import sqrt
+from tiops._ops.index.masked import Masked
 from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.reduce import extremes, sums
 from tiops._ops.shape.assembling import atleast_2d
@@ -221,7 +223,11 @@ def _moment(
     if not isinstance(correction, Symbol | numbers.Real):
         raise TypeError(f"{op}: correction must be a real number, got {correction!r}")
     axes, correction = _shapes.parse_axes(op, axis, tensor.ndim), compute(float, correction)
-    return spread(tensor, axes, chosen, correction, bool(keepdims), op.endswith("std"), op.startswith("nan"))
+    root, skip = op.endswith("std"), op.startswith("nan")
+    if isinstance(masked := tensor._buffer, Masked):
+        reduce = partial(spread, dtype=chosen, correction=correction, root=root, skip=skip)
+        return masked.reduced(reduce, masked.spread(tensor), axes, bool(keepdims))
+    return spread(tensor, axes, chosen, correction, bool(keepdims), root, skip)
 
 
 def var(

@@ -48,7 +48,8 @@ def test_an_update_is_one_launch():
 
 
 @pytest.mark.parametrize(
-    "name", [case(name, quick=name in ("mean", "max")) for name in ("sum", "prod", "mean", "max", "min", "any", "all")]
+    "name",
+    [case(name, quick=name in ("mean", "max")) for name in ("sum", "prod", "mean", "max", "min", "any", "all", "std")],
 )
 @pytest.mark.parametrize("dtype", [case("float32", quick=True), case("int16", quick=False)])
 def test_reductions(name, dtype):

@@ -4,7 +4,8 @@ It stands for all of x and the mask. Elementwise ops work on all the elements, a
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,7 +22,7 @@ from tiops._ops.create.conversion import astype
 from tiops._ops.elementwise.checks import checked
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.reduce import extremes, sums
-from tiops._ops.shape.views import reshape
+from tiops._ops.shape.views import broadcast_to, reshape
 from tiops._tensor.tensor import Layout, Tensor, view
 
 _REDUCTIONS = ("sum", "prod", "mean", "max", "min", "any", "all")
@@ -55,8 +56,8 @@ class _Count:
         here = "" if (line := user_line()) == self._line else f", but it is needed {line}"
         return (
             f"index: the shape of x[mask] depends on the values, which jit does not know, {self._line}{here}. It can "
-            f"take elementwise ops, {', '.join(_REDUCTIONS)}, and be assigned under the same mask; otherwise keep the "
-            "shape with tiops.where(mask, x, y), or index outside the graph"
+            f"take elementwise ops, {', '.join(_REDUCTIONS)}, var and std, and be assigned under the same mask; "
+            "otherwise keep the shape with tiops.where(mask, x, y), or index outside the graph"
         )
 
     def name_of(self, var: Any) -> None:
@@ -96,9 +97,12 @@ class Masked(Deferred):
         out._tracked = self.whole._tracked
         return out
 
+    @property
+    def _mask(self) -> Tensor:
+        return reshape(self.owner.mask, (*self.owner.mask.shape, *[1] * self.later))
+
     def select(self, chosen: Any, others: Any) -> Tensor:
-        mask = self.owner.mask
-        return where(reshape(mask, (*mask.shape, *[1] * self.later)), chosen, others)
+        return where(self._mask, chosen, others)
 
     def spread(self, item: Any) -> Any:
         """Return an operand as it is at all the mask's elements."""
@@ -119,31 +123,40 @@ class Masked(Deferred):
     def apply(self, op: Op, inputs: Sequence[Any], params: dict[str, Any]) -> Tensor:
         operands = [self.spread(as_input(op.name, item, self.whole._layout.device)) for item in inputs]
         if isinstance(op, Reduction) and op.name in _REDUCTIONS:
-            return self._reduced(op, operands[0], **params)
+            return self.reduced(
+                partial(_reduced, op, dtype=params["dtype"]), operands[0], params["axes"], params["keepdims"]
+            )
         if not isinstance(op, Elementwise) or "shape" in params:
             self.owner.refuse()
         if op.may_fault:  # no op refuses ones
             operands = [self.select(item, True) if isinstance(item, Tensor) else item for item in operands]
         return Masked(self.owner, apply(op, *operands, **params), self.later).tensor()
 
-    def _reduced(self, op: Reduction, x: Tensor, *, axes: tuple[int, ...], keepdims: bool, **params: Any) -> Tensor:
-        own, mask = self._axes, self.owner.mask
+    def reduced(self, reduce: Callable[..., Tensor], x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+        """Reduce a `spread` operand. The function takes that, `axes`, `keepdims`, and a mask `chosen` or None."""
+        own = self._axes
         others = tuple(axis if axis < own.start else axis + len(own) - 1 for axis in axes if axis != own.start)
         if own.start not in axes:
             later = self.later - (not keepdims) * sum(axis >= own.stop for axis in others)
-            return Masked(self.owner, apply(op, x, axes=others, keepdims=keepdims, **params), later).tensor()
+            return Masked(self.owner, reduce(x, axes=others, keepdims=keepdims, chosen=None), later).tensor()
         folded = tuple(sorted((*own, *others)))
-        dtype = op.infer([x._layout], axes=folded, keepdims=False, **params).dtype
-        if op.averages:
-            count = astype(sums.sum(mask) * math.prod(x.shape[axis] for axis in others), wide := _dtypes.widened(dtype))
-            out = astype(sums.sum(self.select(x, False), folded, wide) / count, dtype, copy=False)
-        else:
-            neutral = bool(op.empty) if op.empty is not None else _extreme(x.dtype, highest=op is extremes.MIN)
-            out = apply(op, self.select(x, neutral), axes=folded, keepdims=False, **params)
-        if op.empty is None:
-            out = checked(op.name, f"the mask is all False, and there is no {op.name} of no elements", mask.any(), out)
+        out = reduce(x, axes=folded, keepdims=False, chosen=broadcast_to(self._mask, x.shape))
         kept = [1 if axis in folded else size for axis, size in enumerate(x.shape) if axis not in own[1:]]
         return reshape(out, kept) if keepdims else out
+
+
+def _reduced(op: Reduction, x: Tensor, *, chosen: Tensor | None, **params: Any) -> Tensor:
+    if chosen is None:
+        return apply(op, x, **params)
+    axes, dtype = params["axes"], op.infer([x._layout], **params).dtype
+    if op.averages:
+        total = sums.sum(where(chosen, x, False), axes, _dtypes.widened(dtype))
+        return astype(total / astype(sums.sum(chosen, axes), total.dtype), dtype, copy=False)
+    neutral = bool(op.empty) if op.empty is not None else _extreme(x.dtype, highest=op is extremes.MIN)
+    out = apply(op, where(chosen, x, neutral), **params)
+    if op.empty is not None:
+        return out
+    return checked(op.name, f"the mask is all False, and there is no {op.name} of no elements", chosen.any(axes), out)
 
 
 def _extreme(dtype: _dtypes.DType, *, highest: bool) -> Any:
