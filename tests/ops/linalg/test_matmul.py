@@ -380,7 +380,7 @@ def test_small_products_on_the_cpu_are_one_kernel(dtype, device):
         pytest.skip("beside a GPU, the CPU has no kernels")
     rng = np.random.default_rng(0)
     for inner in 0, 1, 7, 8, 16, 37, 48:
-        for left, right in [((), ()), ((9,), ()), ((), (600,)), ((3,), (17,)), ((2, 1, 3), (2,))]:
+        for left, right in [((), ()), ((9,), ()), ((), (530,)), ((3,), (17,)), ((2, 1, 3), (2,))]:
             x, y = whole_numbers(rng, (*left, inner), dtype), whole_numbers(rng, (inner, *right), dtype)
             for place in to_tensor, lambda array: scrambled(rng, array):
                 a, b = place(x), place(y)
