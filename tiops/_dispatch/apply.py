@@ -12,7 +12,6 @@ from tiops._dispatch.kinds.elementwise import ASTYPE, FULL, Elementwise
 from tiops._dispatch.op import Op, spec_of
 from tiops._dispatch.symbols import Symbol
 from tiops._dtypes import DTypeLike
-from tiops._errors import TraceError
 from tiops._runtime import engine, plans
 from tiops._runtime.devices import get_device
 from tiops._runtime.process.fenv import TINY, exactly
@@ -77,15 +76,11 @@ def apply_all(op: Op, *inputs: Any, device: str | None = None, **params: Any) ->
         if any(isinstance(item, list | tuple) for item in inputs):
             return _apply_to_lists(op, inputs, device, params)
         inputs = tuple([as_input(op.name, item, device) for item in inputs])
-    try:
-        ready = [evaluator.lift(op.name, item) for item in inputs]
-    except TraceError:
-        deferred = [item._buffer for item in inputs if isinstance(getattr(item, "_buffer", None), Deferred)]
-        if not deferred:
-            raise
-    else:
-        return top.process(Call(op, ready, params, device), below)[0]  # type: ignore[no-any-return]
-    return [deferred[0].apply(op, inputs, params)]
+    for item in inputs if evaluator is not EAGER else ():
+        if type(item) is Tensor and isinstance(item._buffer, Deferred):
+            return [item._buffer.apply(op, inputs, params)]
+    ready = [evaluator.lift(op.name, item) for item in inputs]
+    return top.process(Call(op, ready, params, device), below)[0]  # type: ignore[no-any-return]
 
 
 def _apply_to_lists(op: Op, inputs: Sequence[Any], device: str, params: dict[str, Any]) -> Sequence[Tensor]:

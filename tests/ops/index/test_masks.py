@@ -43,6 +43,22 @@ def test_updates(function):
     assert_same_trees(tensors, expected)
 
 
+@pytest.mark.parametrize(
+    ("transform", "steps"),
+    [
+        (lambda step: jit(tiops.vmap(step)), 1),
+        (lambda step: lambda x: tiops.fori_loop(0, 2, lambda i, x: step(x), x), 2),
+    ],
+)
+def test_inside_other_transforms(transform, steps):
+    def step(x):
+        x = x.copy()
+        x[x > 0] -= x[x > 0] * 2 - 5
+        return x
+
+    assert_same(transform(step)(to_tensor(X)), step(X) if steps == 1 else step(step(X)))
+
+
 def test_an_update_is_one_launch():
     assert launches_of(jit(lambda x, y: x.__setitem__(y > 0, x[y > 0] * y[y > 0])), to_tensor(X), to_tensor(X)) == 1
 

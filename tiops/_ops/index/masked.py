@@ -23,6 +23,7 @@ from tiops._ops.elementwise.checks import checked
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.reduce import extremes, sums
 from tiops._ops.shape.views import broadcast_to, reshape
+from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.tensor import Layout, Tensor, view
 
 _REDUCTIONS = ("sum", "prod", "mean", "max", "min", "any", "all")
@@ -46,11 +47,21 @@ def _computes_alike(x: Var, y: Var) -> bool:
     return True
 
 
+def _as_it_is_now(x: Tensor) -> Tensor:
+    """Return a tensor that later updates of x do not reach. A graph's values never change, so it needs no copy."""
+    copy = apply(COPY, x)
+    buffer: Any = copy._buffer
+    if not isinstance(buffer.var, Var):
+        return copy
+    (var,) = buffer.var.node.inputs
+    return view(Placeholder(buffer.owner, var), var.layout)
+
+
 class _Count:
     """The size of the axis that a mask leaves. Any use of it is an error."""
 
     def __init__(self, mask: Tensor) -> None:
-        self.mask, self._line = apply(COPY, mask), user_line()
+        self.mask, self._line = _as_it_is_now(mask), user_line()
 
     def unreadable(self) -> str:
         here = "" if (line := user_line()) == self._line else f", but it is needed {line}"
@@ -109,8 +120,8 @@ class Masked(Deferred):
         if not isinstance(item, Tensor):
             return item
         if isinstance(other := item._buffer, Masked):
-            masks = (_var_of(count.mask) for count in (self.owner, other.owner))
-            if other.later != self.later or not _computes_alike(*masks):
+            own, its = self.owner.mask, other.owner.mask
+            if (self.later, own.shape) != (other.later, its.shape) or not _computes_alike(_var_of(own), _var_of(its)):
                 other.owner.refuse()
             return other.whole if item._tracked else other.whole.detach()
         if (axis := item.ndim - self.later - 1) >= 0:
@@ -168,7 +179,7 @@ def _extreme(dtype: _dtypes.DType, *, highest: bool) -> Any:
 def masked(x: Tensor, mask: Tensor, axis: int) -> Tensor:
     """Return the elements that a mask chooses along x's axes from `axis` on."""
     found = Masked(_Count(mask), x, x.ndim - axis - mask.ndim)
-    found.whole = found.select(x, True) if x._tracked else apply(COPY, x)
+    found.whole = found.select(x, True) if x._tracked else _as_it_is_now(x)
     return found.tensor()
 
 

@@ -101,7 +101,8 @@ class GraphTracer(Evaluator):
             return f"{self.name}: a traced tensor was kept after its trace had ended, and has no values; return it"
         return (
             f"{self.name}: a traced tensor has no values to read, as `if`, `.item()` and `.numpy()` do, {user_line()}; "
-            "choose between values with tiops.where, or branch on each element in a tiops.vectorize function"
+            "choose between values with tiops.where, branch and loop with tiops.cond and tiops.while_loop, or branch "
+            "on each element in a tiops.vectorize function"
         )
 
     def reading(self, tensor: Tensor) -> None:

@@ -28,7 +28,7 @@ from tiops._dispatch.kinds.draw import Draw
 from tiops._dispatch.kinds.elementwise import COPY
 from tiops._dispatch.kinds.view import View, check_writable
 from tiops._dispatch.op import Input, check_call, spec_of
-from tiops._errors import GradientError, TraceError
+from tiops._errors import GradientError, TraceError, user_line
 from tiops._ops.index.updates import commit
 from tiops._runtime.process.locks import WeakValues
 from tiops._runtime.process.settings import Setting
@@ -113,7 +113,7 @@ class Batcher(Evaluator):
             return f"{self.name}: a tensor of one example was kept after the call had ended; return it"
         return (
             f"{self.name}: the tensor has other values for each example, so `if`, `.item()` and `.numpy()` cannot read "
-            "it; choose between values with tiops.where or tiops.cond"
+            f"it, {user_line()}; choose between values with tiops.where or tiops.cond"
         )
 
     def owns(self, item: object) -> bool:
