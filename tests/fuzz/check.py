@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import tiops
+from fuzz.batches import in_a_batch, is_exact
 from fuzz.dtypes import is_inexact, is_number, widened
 from fuzz.gradients import Slopes, pulled_back
 from fuzz.mirror import Mirror, parts_of, quietly
@@ -116,12 +117,20 @@ def check(program):
         if program.seed % 4 == 0:
             _check_closed_over(function, inputs, {name: run.mirror.names[name] for name in results})
             counts["runs after a change"] = 1
+    batched = program.batched if results else []
+    if batched:
+        with _must_work(batched[0]):
+            examples = (tiops.jit if batched[0].startswith("jit") else lambda f: f)(in_a_batch(function))(*inputs)
+        batched = batched if is_exact(program, run.mirror.names) else []
+        for name, tensor in zip(results, examples, strict=True):
+            _compare("batched", name, tensor, run.mirror.names[name], None if batched else lambda actual: False)
+        counts["batched runs"] = 1
     floats = [
         [item for item in items if not is_number(item) and is_inexact(item)]
         for items in (inputs, map(run.tensors.get, results))
     ]
     if program.gradient and all(floats):
-        counts += _check_gradients(program, function, inputs, run.slopes, writes=counts["writes"])
+        counts += _check_gradients(program, function, inputs, run.slopes, counts["writes"], batched[1:])
     run.check_memory("the whole program")
     return counts
 
@@ -139,11 +148,11 @@ def _check_closed_over(function, inputs, expected):
         _compare("stale", name, tensor, values)
 
 
-def _check_gradients(program, function, inputs, slopes, writes):
+def _check_gradients(program, function, inputs, slopes, writes, batched):
     with quietly():
         expected = slopes.gradients(program)
     counts, eager = Counter(), {}
-    for way in ("vjp", program.gradient) if program.fuses else ("vjp",):
+    for way in ("vjp", program.gradient, *batched) if program.fuses else ("vjp",):
         with _must_work(way):
             try:
                 gradients = pulled_back(way, function, inputs)
@@ -166,6 +175,8 @@ def _check_gradients(program, function, inputs, slopes, writes):
             if way == "vjp":
                 eager[name] = actual
                 counts["gradient elements"] += int((known & (allowed < abs(right) / 2)).sum())
+            elif way in batched:
+                counts["batched gradients"] += 1
             else:
                 _compare("fused gradient", what, gradient, eager[name])
         counts["gradients"] += 1

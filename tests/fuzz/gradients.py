@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 
 import tiops
+from fuzz.batches import in_a_batch
 from fuzz.data import sample
 from fuzz.dtypes import is_inexact, is_number, widened
 from fuzz.program import jitted
@@ -47,6 +48,7 @@ def pulled_back(way, program, inputs):
     """Return the gradient in each float input, of a fixed weighting of the float results."""
     chosen = [at for at, item in enumerate(inputs) if _has_gradient(item)]
     inner = jitted(program) if way == "vjp(jit)" else program
+    inner = in_a_batch(inner, tiops.Tensor.detach) if way.endswith("vjp(vmap)") else inner
 
     def gradients(*inputs):
         def floats(*primals):
@@ -54,10 +56,11 @@ def pulled_back(way, program, inputs):
             return [result for result in inner(*given.values()) if is_inexact(result)]
 
         results, pullback = tiops.vjp(floats, *(inputs[at] for at in chosen))
-        with _overwritten([] if way == "jit(vjp)" else [*inputs, *results]):
+        with _overwritten([*inputs, *results] if way.startswith("vjp") else []):
             return pullback([tiops.to_tensor(weight) for weight in _weights(results)])
 
-    return (tiops.jit(gradients) if way == "jit(vjp)" else gradients)(*inputs)
+    outer = in_a_batch(gradients) if way.endswith("vmap(vjp)") else gradients
+    return (tiops.jit(outer) if way.startswith("jit") else outer)(*inputs)
 
 
 def _slope(moved, here, step):

@@ -91,6 +91,13 @@ class Program:
     def inputs(self):
         return [step for step in self.steps if step.kind == "input"]
 
+    @property
+    def batched(self):
+        """The ways in which it runs under vmap: for its values, and for its gradients. Masks need jit there."""
+        prefix = "jit of " * bool(self.passed + self.held)
+        ways = [f"{prefix}vmap", *[prefix + ("vmap(vjp)", "vjp(vmap)")[self.seed // 3 % 2]] * bool(self.gradient)]
+        return ways if self.fuses and self.seed % 3 == 0 else []
+
     def _header(self):
         return f"{_IMPORTS}\nn, m, k = {self.sizes}\nseed, special = {self.seed}, {self.special}\n"
 
@@ -119,9 +126,12 @@ class Program:
         lines = [self._header(), self._definition(), "", *(step.line for step in self.inputs), f"print(program{call})"]
         if self.fuses:
             lines.append(f"print(jitted(program){call})")
+        for way in self.batched[:1]:
+            function = "xp.jit(in_a_batch(program))" if way.startswith("jit") else "in_a_batch(program)"
+            lines += ["", "from fuzz.batches import in_a_batch", "", f"print({function}{call})"]
         if self.gradient:
             lines += ["", "from fuzz.gradients import pulled_back", ""]
-            for way in ("vjp", self.gradient) if self.fuses else ("vjp",):
+            for way in ("vjp", self.gradient, *self.batched[1:]) if self.fuses else ("vjp",):
                 lines.append(f"print(pulled_back({way!r}, program, [{call[1:-1]}]))")
         return "\n".join(lines)
 
