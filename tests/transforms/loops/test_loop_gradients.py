@@ -1,5 +1,6 @@
 """Derivatives of loops and branches, against PyTorch's of the same loop in Python."""
 
+import gc
 from types import SimpleNamespace
 
 import numpy as np
@@ -206,3 +207,30 @@ def test_a_program_refuses_a_loop_and_sees_through_a_checkpoint():
     finally:
         tiops.disable_static()
     np.testing.assert_array_equal(found, 2 * ARGUMENTS[0])
+
+
+def chain(x):
+    for _ in range(8):
+        x = x * x
+    return x
+
+
+@pytest.mark.full_on_gpu
+@pytest.mark.parametrize(
+    ("function", "kept"),
+    [
+        (chain, 8),
+        (tiops.checkpoint(chain), 1),
+        (tiops.jit(tiops.checkpoint(chain)), 1),
+        (lambda x: tiops.fori_loop(0, 8, lambda i, x: x * x, x), 9),
+        (lambda x: tiops.fori_loop(0, 8, lambda i, x: x + x, x), 1),
+    ],
+)
+def test_the_tape_keeps_only_what_the_gradient_reads(function, kept):
+    """In tensors of the input's size, the result included."""
+    x = tiops.ones(1 << 16)
+    x.stop_gradient = False
+    gc.collect()
+    before = tiops.memory_stats()["in_use"]
+    result = function(x)
+    assert round((tiops.memory_stats()["in_use"] - before) / result.nbytes) == kept
