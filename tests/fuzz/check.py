@@ -13,6 +13,7 @@ import tiops
 from fuzz.batches import in_a_batch, is_exact
 from fuzz.dtypes import is_inexact, is_number, widened
 from fuzz.gradients import Slopes, pulled_back
+from fuzz.loops import check_looped
 from fuzz.mirror import Mirror, parts_of, quietly
 from fuzz.oracle import differs
 from fuzz.program import Fault, Refused, Unfit, jitted
@@ -131,6 +132,8 @@ def check(program):
     ]
     if program.gradient and all(floats):
         counts += _check_gradients(program, function, inputs, run.slopes, counts["writes"], batched[1:])
+    if program.fuses and results and program.seed % 3 == 0:
+        counts += check_looped(program, function, inputs)
     run.check_memory("the whole program")
     return counts
 

@@ -47,7 +47,7 @@ def _compare(kind, call, expected, wrong=differs):
 
 
 def check_looped(program, function, inputs):
-    """Each input takes, at the next step, the last unused result of its dtype and shape: in place, or as a new value."""
+    """Each input takes, at the next step, the last unused result of its dtype and shape, in place or anew."""
     slots = [at for at, item in enumerate(inputs) if not is_number(item)]
     if max(inputs[at].size for at in slots) > _MOST_ELEMENTS:
         return Counter()

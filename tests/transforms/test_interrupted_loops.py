@@ -44,6 +44,7 @@ def test_ctrl_c_stops_a_loop_in_any_thread_of_any_kernel():
     run_silently(PRELUDE + source, TIOPS_NUM_THREADS="2")
 
 
+@pytest.mark.full
 def test_ctrl_c_stops_a_loop_on_arrays():
     """In one kernel, and as launches that native code repeats."""
     source = """

@@ -140,6 +140,7 @@ def test_higher_orders(program, ways):
     check(program, ways)
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize("ways", ["grad grad", pytest.param("grad jvp grad", marks=pytest.mark.full)])
 def test_any_order(ways):
     check(recurrence, ways)
