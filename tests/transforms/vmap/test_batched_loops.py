@@ -97,7 +97,7 @@ WAYS = {
 @pytest.mark.parametrize(
     ("name", "way"),
     [
-        case(name, way, quick=way == "vmap" or (name == "recurrent" and way.count("of") == 1))
+        case(name, way, quick=name in ("recurrent", "each_its_branch") and way.count("of") == 1)
         for name in FUNCTIONS
         for way in WAYS
     ],

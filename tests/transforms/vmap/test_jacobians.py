@@ -55,12 +55,15 @@ def test_trees_and_aux(jac):
 
 @pytest.mark.parametrize("inner", [jacrev, jacfwd])
 @pytest.mark.parametrize("outer", [jacrev, jacfwd])
-@pytest.mark.parametrize("function", [layer, jit(layer), jit(updating)])
+@pytest.mark.parametrize(
+    "function", [jit(layer), *(pytest.param(f, marks=pytest.mark.full) for f in (layer, jit(updating)))]
+)
 def test_second_derivatives_in_any_order(outer, inner, function):
     found = outer(inner(function, 1), 1)(tiops.asarray(A), X)
     assert_close(found, np.einsum("i,ij,ik->ijk", 6 * A @ X, A, A))
 
 
+@pytest.mark.full
 def test_hessians():
     p = np.exp(X) / np.exp(X).sum()
     expected = np.diag(p) - np.outer(p, p)

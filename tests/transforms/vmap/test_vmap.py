@@ -5,7 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
-from helpers import assert_same, largest_result, values_of
+from helpers import assert_same, case, largest_result, values_of
 
 import tiops
 from tiops import GradientError, TraceError, grad, jit, vmap
@@ -166,7 +166,7 @@ AROUND = {
 }
 
 
-@pytest.mark.parametrize("around", AROUND)
+@pytest.mark.parametrize("around", [case(name, quick=name in ("backward", "grad of grad")) for name in AROUND])
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_transforms_inside_and_around(name, around):
     function, w, x = FUNCTIONS[name], tiops.asarray(W), tiops.asarray(X)
