@@ -73,6 +73,16 @@ def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
     return _build(structure, iter(leaves))
 
 
+def fields_in(structure: Structure, tree: Any) -> Iterator[tuple[Any, str]]:
+    """Yield each of a tree's outermost dataclasses with the name of each of its items."""
+    kind, keys, children = structure or (tuple, (), ())
+    if not issubclass(kind, tuple | list | dict):
+        yield from ((tree, name) for name in keys[: len(children)])
+    elif children:
+        for child, item in zip(children, tree.values() if keys else tree, strict=True):
+            yield from fields_in(child, item)
+
+
 def leaves_along(op: str, what: str, structure: Structure, tree: Any, whole: tuple[type, ...] = ()) -> list[Any]:
     """Return what a tree has at each leaf of a structure.
 

@@ -1,5 +1,7 @@
 """A jitted function updates its arguments and closed-over tensors as NumPy would update arrays."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 import torch
@@ -165,6 +167,25 @@ def test_an_argument_that_is_also_closed_over(closed_over):
         with pytest.raises(ValueError, match="also closes over"):
             step(state)
     assert step(tiops.zeros(2)).tolist() == np.asarray(state).tolist()
+
+
+def test_a_dataclass_is_updated_in_place_or_returned():
+    @dataclass
+    class State:
+        total: tiops.Tensor
+
+        def add(self, x):
+            self.total += x
+
+        def replace(self, x):
+            self.total = self.total + x
+            return self
+
+    state, x = State(tiops.zeros(1)), tiops.ones(1)
+    jit(State.add)(state, x)
+    assert (state.total.tolist(), jit(State.replace)(state, x).total.tolist()) == ([1], [2])
+    with pytest.raises(TraceError, match="sets `total` of a State"):
+        jit(lambda state, x: state.replace(x).total)(state, x)
 
 
 def leaf(*values):

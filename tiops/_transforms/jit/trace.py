@@ -1,5 +1,6 @@
 """What a jitted function did for one kind of arguments."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from tiops._dispatch import interpreters
 from tiops._dispatch.apply import apply
 from tiops._dispatch.interpreters import is_recording
 from tiops._dispatch.symbols import Symbol
+from tiops._errors import TraceError
 from tiops._runtime.memory.buffers import DeviceBuffer
 from tiops._runtime.places import Place
 from tiops._tensor.tensor import Tensor
@@ -56,6 +58,23 @@ class _ViewOfInput:
         return found
 
 
+def _flat_result(
+    name: str, function: Callable[..., Any], structure: Any, arguments: Any, keywords: Any
+) -> tuple[list[Any], _trees.Structure]:
+    """A function gets a copy of a dataclass, so what it assigns there is lost unless it returns that."""
+    fields = [(*pair, _trees.flatten(getattr(*pair))) for pair in _trees.fields_in(structure, (arguments, keywords))]
+    leaves, result_structure = _trees.flatten(result := function(*arguments, **keywords))
+    kept = {id(owner) for owner, _ in _trees.fields_in(result_structure, result)}
+    for owner, field, (before, nesting) in fields:
+        after, now = _trees.flatten(getattr(owner, field, None))
+        if id(owner) not in kept and (now != nesting or any(map(operator.is_not, before, after))):
+            raise TraceError(
+                f"{name}: it sets `{field}` of a {type(owner).__name__} that holds tensors, and so is a copy of the "
+                "caller's; update a tensor in place, as with `+=`, or return the object"
+            )
+    return leaves, result_structure
+
+
 class Trace:
     def __init__(self, name: str, function: Callable[..., Any], leaves: list[Any], structure: Any, real: Real) -> None:
         tracer, recording = GraphTracer(name, is_mutable=True), is_recording()
@@ -75,7 +94,7 @@ class Trace:
             given = [real.tensors[at] if at in real.tensors else given[at] for at in real.aliases(leaves)]
         arguments, keywords = _trees.unflatten(structure, given)
         with interpreters.evaluated_by(tracer):
-            results, self.structure = _trees.flatten(function(*arguments, **keywords))
+            results, self.structure = _flat_result(name, function, structure, arguments, keywords)
             for result in results:
                 if not isinstance(result, (Tensor, Symbol, *_PLAIN_RESULTS)):
                     raise TypeError(
