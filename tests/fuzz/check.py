@@ -154,7 +154,10 @@ def _check_closed_over(function, inputs, expected):
 def _check_gradients(program, function, inputs, slopes, writes, batched):
     with quietly():
         expected = slopes.gradients(program)
-    counts, eager = Counter(), {}
+    counts, eager, arrays = Counter(), {}, slopes.mirror.names
+    # A result that views an input is a use outside the jitted function: the tape adds its share to the function's sum.
+    given = arrays.keys() & {*expected, *(() if writes else program.passed + program.held)}
+    regrouped = any(np.may_share_memory(arrays[x], arrays[y]) for x in given for y in program.results)
     for way in ("vjp", program.gradient, *batched) if program.fuses else ("vjp",):
         with _must_work(way):
             try:
@@ -165,7 +168,7 @@ def _check_gradients(program, function, inputs, slopes, writes, batched):
                     raise
                 return counts + Counter({"gradients refused": 1})
         for (name, (right, allowed)), gradient in zip(expected.items(), gradients, strict=True):
-            x, what = slopes.mirror.names[name], f"{way} in {name}"
+            x, what = arrays[name], f"{way} in {name}"
             right = right if x.dtype.kind == "c" else right.real
             known = np.isfinite(right) & np.isfinite(allowed)
 
@@ -180,7 +183,7 @@ def _check_gradients(program, function, inputs, slopes, writes, batched):
                 counts["gradient elements"] += int((known & (allowed < abs(right) / 2)).sum())
             elif way in batched:
                 counts["batched gradients"] += 1
-            else:
+            elif way != "vjp(jit)" or not regrouped:
                 _compare("fused gradient", what, gradient, eager[name])
         counts["gradients"] += 1
     return counts

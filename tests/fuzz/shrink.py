@@ -17,7 +17,7 @@ def _without(program, step, substitute=None):
             gone.add(other.name)
         else:
             steps.append(other)
-    results = [substitute if name == step.name else name for name in program.results]
+    results = dict.fromkeys(substitute if name == step.name else name for name in program.results)
     return replace(program, steps=tuple(steps), results=tuple(name for name in results if name and name not in gone))
 
 
