@@ -62,11 +62,14 @@ def _add_checks(group: Group, updates: Sequence[Node], buffers: BufferAssignment
         buffers.launches.launch(_check, buffers.address(var))
 
 
-def add_launch(group: Group, launch: Launch, buffers: BufferAssignment) -> None:
-    """Add an op that has a kernel of its own."""
+def add_unfused(group: Group, launch: Launch | None, buffers: BufferAssignment) -> None:
+    """Add an op that has a kernel of its own, or else that Python runs."""
     (node,) = group.nodes
     if isinstance(node.op, Update):
         _add_checks(group, [node], buffers)
+    if launch is None:
+        buffers.call(node)
+    elif isinstance(node.op, Update):
         buffers.launches.launch(launch, *map(buffers.address, (*node.inputs[2:], node.inputs[1])))
     else:
         buffers.launches.launch(launch, *map(buffers.address, node.inputs), *map(buffers.output, node.results))

@@ -9,7 +9,7 @@ from tiops._compiler.graph import Graph, Node, Var
 from tiops._compiler.group import Group
 from tiops._compiler.index_maps import Empty, with_index_maps
 from tiops._compiler.launch_list import LaunchList
-from tiops._compiler.lowering import add_group, add_launch
+from tiops._compiler.lowering import add_group, add_unfused
 from tiops._compiler.primitives import Alias, PythonCall, Update, is_step, owner_of
 from tiops._compiler.simplify import simplified
 from tiops._compiler.updates import in_place
@@ -37,10 +37,8 @@ def _assigned(graph: Graph, groups: Sequence[Group], is_private: bool) -> Buffer
         buffers.launches.begin_section(group.name)
         if group.shape is not None:
             add_group(group, buffers)
-        elif (launch := unfused[group.nodes[0]]) is not None:
-            add_launch(group, launch, buffers)
         else:
-            buffers.call(group.nodes[0])
+            add_unfused(group, unfused[group.nodes[0]], buffers)
     return buffers
 
 

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from tiops._backends.gpu import faults
 from tiops._backends.reduce import Fold
 from tiops._compiler.graph import Node, Var, spec_of_number
 from tiops._dtypes import DType
@@ -116,12 +115,7 @@ class Update(Primitive, ABC):
         return None
 
     def plan_node(self, node: Node) -> Callable[..., Any]:
-        def run(root: Tensor, target: Tensor, *inputs: Tensor) -> None:
-            for item in inputs:  # a failed result must not spoil a valid tensor
-                faults.check(item._buffer)
-            self.run(target, *inputs)
-
-        return run
+        return lambda root, target, *inputs: self.run(target, *inputs)
 
 
 class _Store(Update):

@@ -43,6 +43,7 @@ class Write(NamedTuple):
     target: Tensor
     inputs: Sequence[Tensor]
     changes: bool  # if not, only the tape learns of it
+    is_private: bool  # whether no caller has the target yet, so that it may fail with what is written to it
 
 
 Outcome: TypeAlias = tuple[Sequence[Tensor], Signature]
@@ -89,8 +90,8 @@ class Evaluator(Interpreter):
         return out if op.multiple_results else (out,), signature
 
     def write(self, write: Write, below: Sequence[Interpreter]) -> None:
-        _, op, target, inputs, changes = write
-        for item in inputs:  # a failed result must not spoil a valid tensor
+        _, op, target, inputs, changes, is_private = write
+        for item in () if is_private else inputs:  # a failed result must not spoil a valid tensor
             faults.check(item._buffer)
         if changes:
             op.run(target, *(dense_copy(item) if overlaps(target, item) else item for item in inputs))

@@ -143,6 +143,12 @@ def test_updates_on_the_tape(program):
     close(x.grad.numpy(), slopes(lambda at: loss_of(program, at, np), X))
 
 
+def test_a_view_that_a_jitted_function_returns_is_one_on_the_tape():
+    x = to_tensor(X, "float32", requires_grad=True)
+    loss_of("v = xp.jit(lambda y: y.T)(h); v *= x.T; r = h", x).backward()
+    close(x.grad.numpy(), slopes(lambda at: loss_of("v = h.T; v *= x.T; r = h", at, np), X))
+
+
 SOME_PROGRAMS = [pytest.param(text, marks=[pytest.mark.full] * (at % 4 != 3)) for at, text in enumerate(PROGRAMS)]
 
 
@@ -235,7 +241,6 @@ def test_a_graph_follows_updates_through_detached_tensors():
         ("r = h[0] * h[0]; h[1] += 1", "changed in place after"),
         ("with xp.no_grad(): v = h[0]\nv *= 2", "made off the tape"),
         ("v = h.detach(); v *= x; r = h", "not its view on the tape"),
-        ("v = xp.jit(lambda y: y.T)(h); v *= 2; r = h", "not its view on the tape"),
         ("xp.grad(lambda y: y.__imul__(2).sum())(h); r = h", "not its view on the tape"),
     ],
 )

@@ -12,7 +12,6 @@ from tiops._interop.numpy import host
 from tiops._interop.numpy.operands import NotOnDevice, attempt, check_cast, check_data, check_dtype, mapped, tensors, xp
 from tiops._interop.numpy.route import Route
 from tiops._shapes import contiguous_strides
-from tiops._tensor.copies import overlaps
 from tiops._tensor.tensor import Tensor
 
 TAKING_LIKE = {
@@ -122,7 +121,8 @@ def _shares(function: Any, a: Any, b: Any, *arguments: Any, **options: Any) -> A
     devices = {x.device if isinstance(x, Tensor) else xp.CPUPlace() for x in (a, b)}
     if devices == {xp.CPUPlace()}:
         raise NotOnDevice
-    return len(devices) == 1 and overlaps(a, b) and function(_footprint(a), _footprint(b), *arguments, **options)
+    is_one_buffer = len(devices) == 1 and a._buffer is b._buffer
+    return is_one_buffer and function(_footprint(a), _footprint(b), *arguments, **options)
 
 
 def _check_fields(a: Any, dtype: np.dtype[Any]) -> None:

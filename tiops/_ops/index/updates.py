@@ -15,11 +15,13 @@ def is_taped(target: Tensor, *inputs: object) -> bool:
 
 
 @overridable
-def commit(name: str, target: Tensor, *inputs: Tensor, op: Update = STORE, changes: bool = True) -> None:
+def commit(
+    name: str, target: Tensor, *inputs: Tensor, op: Update = STORE, changes: bool = True, is_private: bool = False
+) -> None:
     """Update a writable tensor: by default, give it the values and the gradient of one of its shape and dtype.
 
     If nothing changes, nothing is written, so that the gradients which need the old values still have them.
     """
     *below, top = interpreters.stack.get()
     target, *ready = (below[-1].lift(name, item) for item in (target, *inputs))
-    top.write(Write(name, op, target, ready, changes and not is_empty(target.shape)), below)
+    top.write(Write(name, op, target, ready, changes and not is_empty(target.shape), is_private), below)

@@ -118,7 +118,7 @@ def _view_node(step: ViewOp, edge: Edge) -> TapeNode:
 
 class Tape(Interpreter):
     def write(self, write: Write, below: Sequence[Interpreter]) -> None:
-        name, op, target, inputs, changes = write
+        name, op, target, inputs, *_ = write
         if not is_taped(target, *inputs):
             return super().write(write, below)
         check_update(name, target)
@@ -128,7 +128,7 @@ class Tape(Interpreter):
         with interrupts.deferred():  # or the new values could keep the gradient of the old
             # A graph drops `values` unless the gradient reads them, so there a scatter costs only what it writes.
             keeps_op = op is not STORE and interpreters.evaluator().is_cached
-            super().write(write if keeps_op else Write(name, STORE, target, [values], changes), below)
+            super().write(write if keeps_op else write._replace(op=STORE, inputs=[values]), below)
             for view in () if root._tracked else views_of(root):  # those of a tracked root find out when they are used
                 view._tracked, view._node = True, node.source_of_view(view)
             root._tracked, root._node, root._buffer.rewritten = True, node, node.number

@@ -4,6 +4,7 @@ For that the backward pass keeps a total of its own for a tensor, and changes it
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from tiops import _shapes
@@ -16,6 +17,8 @@ from tiops._ops.shape.views import RESHAPE, broadcast_to, reshape
 from tiops._tensor.tensor import Layout, Tensor
 from tiops._tensor.views import ViewOp, links_to, root_of
 from tiops._transforms.autograd.nodes import Edge, Siblings, Source, TapeNode
+
+_store = partial(commit, "backward", is_private=True)
 
 
 class Slice(NamedTuple):
@@ -30,7 +33,7 @@ class Slice(NamedTuple):
         device, dtype, shape, _ = self.whole
         result = zeros(shape, dtype, device=device) if total is None else total
         part = apply(self.step.op, result, **self.step.params)
-        commit("backward", part, self.values if total is None else part + self.values)
+        _store(part, self.values if total is None else part + self.values)
         return result
 
 
@@ -55,13 +58,13 @@ def _taken_out(g: Tensor, steps: Sequence[ViewOp]) -> Tensor:
     """Return a copy of a view of a tensor, and leave zeros in its place."""
     if not steps:
         part = apply(COPY, g)
-        commit("backward", g, broadcast_to(zeros((), g.dtype, device=g.device), g.shape))
+        _store(g, broadcast_to(zeros((), g.dtype, device=g.device), g.shape))
         return part
     (op, params), *rest = steps
     if op is not RESHAPE or _shapes.reshaped_strides(*g._layout[2:], params["to"]) is not None:
         return _taken_out(apply(op, g, **params), rest)
     part = _taken_out(dense := reshape(g, params["to"]), rest)  # it was a view only with the root's own strides
-    commit("backward", g, reshape(dense, g.shape))
+    _store(g, reshape(dense, g.shape))
     return part
 
 

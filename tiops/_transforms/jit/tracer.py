@@ -191,7 +191,7 @@ class GraphTracer(Evaluator):
             )
 
     def write(self, write: Write, below: Sequence[Interpreter]) -> None:
-        _, op, target, inputs, changes = write
+        _, op, target, inputs, changes, _ = write
         if not changes:
             return
         self._count()

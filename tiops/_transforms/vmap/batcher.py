@@ -203,7 +203,7 @@ class Batcher(Evaluator):
         return results, signature
 
     def write(self, write: Write, below: Sequence[Interpreter]) -> None:
-        name, op, target, inputs, changes = write
+        name, op, target, inputs, changes, is_private = write
         root: Any = root_of(target._buffer)  # type: ignore[type-var]
         operands = [*map(self.operand, inputs)]
         if not root.is_batched and any(x.is_batched for x in operands):
@@ -222,7 +222,7 @@ class Batcher(Evaluator):
             check_writable(name, physical)
             tensors = [physical, *(x.value for x in operands)]
             op, tensors = batch_update(op, physical, operands) if root.is_batched else (op, tensors)
-            commit(name, *tensors, op=op, changes=changes)
+            commit(name, *tensors, op=op, changes=changes, is_private=is_private)
 
     def attach(self, node: VjpNode, inputs: Mapping[Any, Tensor], results: Sequence[Any]) -> Sequence[Any]:
         """Put the physical results behind a node too, whose rule is the logical one's, batched."""
