@@ -97,6 +97,7 @@ def test_ops_after_a_cast_have_eagers_bits(start, end):
     assert_fuses_exactly(function, to_tensor(samples(ROWS["abs"], start, 100)[0]))
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize("seed", [case(seed, quick=seed < 6) for seed in range(60)])
 def test_random_expressions_and_their_gradients(seed):
     function, arrays = random_function(np.random.default_rng(seed))

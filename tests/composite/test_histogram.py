@@ -15,6 +15,7 @@ def full(*values):
     return pytest.param(*values, marks=pytest.mark.full)
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize(
     ("data", "options"),
     [

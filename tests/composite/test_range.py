@@ -246,6 +246,7 @@ def sweep(row, arrays):
                 yield f"gradient {which}: {fault}"
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize(
     ("name", "dtype"),
     [

@@ -17,6 +17,7 @@ def assert_no_fault(*arguments):
     assert done.stdout + done.stderr == ""
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize("points", [case(12, quick=True), case(1000, quick=False), case(-500, quick=False)])
 def test_ctrl_c_at_seeded_points_of_each_kind_of_call(points):
     assert_no_fault(points)

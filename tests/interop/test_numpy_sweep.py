@@ -142,6 +142,7 @@ def fault_of(text):
     return None
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.gpu_only
 @pytest.mark.parametrize("name", [pytest.param(n, marks=[] if n in QUICK else [pytest.mark.full]) for n in FUNCTIONS])
 def test_a_function_follows_numpy(name):

@@ -49,6 +49,7 @@ def test_values(row, dtype, device):
     assert verify_values(row, dtype, device) <= row.bound(dtype)
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize(("row", "dtype"), list(cases(gradients=True)))
 def test_gradients(row, dtype, device):
     assert verify_gradients(row, dtype, device) < 0.125

@@ -45,6 +45,7 @@ def test_the_statistics_follow_tensors(no_collector, device):
         tiops.memory_stats("abacus")
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize("wrap", [lambda f: f, tiops.jit], ids=["eager", "jit"])
 @pytest.mark.parametrize("way", ["backward", "grad"])
 def test_a_finished_backward_frees_its_graph(no_collector, wrap, way):

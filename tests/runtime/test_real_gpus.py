@@ -259,6 +259,7 @@ def test_cuda_is_found_by_its_versioned_name_and_compiles_in_any_thread(tmp_path
     run_silently(source, TIOPS_DEVICE=None, LD_LIBRARY_PATH=str(tmp_path), TIOPS_CACHE_DIR=str(tmp_path / "cache"))
 
 
+@pytest.mark.full_on_gpu
 @on_linux
 @pytest.mark.vulkan_only
 def test_check_names_a_shader_that_aborts_and_goes_on(failing, tmp_path):

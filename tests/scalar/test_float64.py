@@ -88,6 +88,7 @@ def run(function, *arrays):
     return apply(op, *arrays).numpy()
 
 
+@pytest.mark.full_on_gpu
 def test_a_chain_of_operations_rounds_each_one(pairs):
     def chain(x, y, choose=select):
         total = x * y + x

@@ -43,6 +43,7 @@ def test_ranges_take_scalars_of_any_sort():
     assert_same(tiops.linspace(0, np.float32(1), tiops.asarray(3)), np.float32([0, 0.5, 1]))
 
 
+@pytest.mark.full_on_gpu
 def test_linspace_has_numpys_bits():
     rng = np.random.default_rng(1)
     ends = [(0, 5e-324), (2.0, 2.0), (0, 1), *(rng.normal(size=(6, 2)) * 10.0 ** rng.integers(-9, 9, (6, 2))).tolist()]

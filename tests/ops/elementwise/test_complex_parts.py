@@ -48,6 +48,7 @@ WAYS = {
 }
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize("dtype", [case("complex64", quick=True), case("complex128", quick=False)])
 @pytest.mark.parametrize("way", [case(way, quick=way != "static") for way in WAYS])
 @pytest.mark.parametrize("line", WRITES)

@@ -64,6 +64,7 @@ def random_view(rng, dtype, rank=None):
     return [(whole, whole[steps].transpose(order)) for whole in (base, to_tensor(base))]
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize("dtype", [case(dtype, quick=dtype == tiops.float32) for dtype in DTYPES])
 def test_random_keys_read_and_write_as_in_numpy(dtype):
     rng, valid = np.random.default_rng(dtype.num), 0
@@ -225,6 +226,7 @@ def test_a_mask_and_one_value_need_no_count():
         tiops.jit(lambda x: x[x > 0])(tiops.ones(2))
 
 
+@pytest.mark.full_on_gpu
 def test_random_takes_and_puts():
     rng = np.random.default_rng(1)
     for _ in range(60):

@@ -245,6 +245,7 @@ def test_a_generator_that_is_made_or_spawned_under_jit():
         tiops.jit(traced.get_state)()
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize("rows", [3, -1])
 def test_a_generator_in_static_mode(rows, device):
     eager, listed, program = Generator(7), Generator(7), tiops.static.Program()

@@ -27,6 +27,7 @@ def test_the_philox_here_gives_the_published_answers():
     assert philox(*pi) == [0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1]
 
 
+@pytest.mark.full_on_gpu
 def test_paddles_published_check():
     x = np.random.RandomState(100).rand(32, 1024, 1024)
     tiops.seed(100)

@@ -105,6 +105,7 @@ def test_numbers_and_lists_are_read_in_the_other_sides_dtype():
     assert not tiops.isin(np.int8([-24]), 1000)
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize("dtype", EACH_DTYPE)
 def test_sets(dtype):
     x, others = awkward(dtype, (20, 30)), awkward(dtype, 25, 1)
@@ -123,6 +124,7 @@ def test_sets(dtype):
     assert_same_trees(tiops.where(x), nonzero)
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize(("shape", "axis"), [((60, 5), 0), ((2, 40, 3), -2), ((9,), 0), ((0, 2), 0), ((3, 0), 0)])
 def test_unique_slices(shape, axis):
     x = np.random.default_rng(0).integers(-1, 1, shape)
@@ -137,6 +139,7 @@ def test_topk(largest):
         assert_same_trees(tuple(tiops.topk(x, k, 0, largest)), (np.take_along_axis(x, order, 0), order))
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.filterwarnings("ignore:All-NaN")
 @pytest.mark.parametrize("axis", [case(axis, quick=axis == (2, 0)) for axis in (None, 0, -1, (2, 0))])
 @pytest.mark.parametrize("dtype", [case("float32", quick=True), case("float64", quick=False)])

@@ -63,6 +63,7 @@ def assert_batches(function, batches, in_axes, wrt=(), check=assert_close):
         assert_close(vmap(each, in_axes)(*arguments), looped(each, in_axes)(*arguments))
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize("row", [case(row, quick=row.name in QUICK) for row in ROWS.values()])
 def test_every_op(row):
     dtype = next(dtype for dtype in (tiops.float32, tiops.complex64, tiops.int32, *row.dtypes) if dtype in row.dtypes)
