@@ -10,6 +10,8 @@ from metal.source import check_all
 import tiops
 from tiops._runtime import devices, engine
 from tiops._runtime.codegen import kernel_cache
+from tiops.testing._row import Row
+from tiops.testing._table import ROWS
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # read once, when SciPy is imported, which none of the above does
 
@@ -38,6 +40,12 @@ def pytest_configure(config):
     os.environ["TIOPS_CACHE_DIR"] = str(kernel_cache.root() / "tests")
 
 
+def has_slow_row(item):
+    given = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    rows = (ROWS.get(value) if isinstance(value, str) else value for value in given)
+    return any(isinstance(row, Row) and not row.quick for row in rows)
+
+
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(config, items):
     device = tiops.get_device()
@@ -50,7 +58,7 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         marks = {marker.name for marker in item.iter_markers()}
         above = item.path.stem.removeprefix("test_") in ABOVE_KERNELS and not marks & {*applies}
-        if device != "cpu" and (above or "full_on_gpu" in marks):
+        if has_slow_row(item) or (device != "cpu" and (above or "full_on_gpu" in marks)):
             item.add_marker("full")
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
     items[:] = filter(belongs, items)

@@ -48,6 +48,7 @@ class Row:
     runs: Literal["kernels", "view", "host", "blas", "numpy"] = "kernels"
     traces: bool = True  # False if its shape depends on its data, so that no graph can hold it
     only: tuple[DType, ...] = ()  # if given, the few dtypes to check, where the others would add nothing
+    quick: bool = True  # False if `make test` leaves it to `make test-full`
 
     @staticmethod
     def moving(name: str, reference: Any, call: Any, ranges: tuple[Range, ...] = (ANYWHERE,), **options: Any) -> "Row":
