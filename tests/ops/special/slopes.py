@@ -6,7 +6,7 @@ from scipy import special
 from tiops._ops.special import bessel, gamma, incomplete
 from tiops.testing._references.incomplete import beta_tail, gamma_tail
 from tiops.testing._table import ROWS
-from tiops.testing._table.bessel import unscaled
+from tiops.testing._table.special.bessel import unscaled
 
 log_gamma = ROWS["special.gammaln"].reference
 

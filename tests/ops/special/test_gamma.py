@@ -13,7 +13,7 @@ from ops.special.slopes import SLOPES
 import tiops
 from tiops import special
 from tiops._dispatch.apply import apply
-from tiops._math.special.incomplete import LARGEST_PARAMETER
+from tiops._math.special.gamma.incomplete import LARGEST_PARAMETER
 from tiops._ops.special import bessel, gamma
 from tiops._scalar.precision import SINGLE
 from tiops.testing import ulp_error

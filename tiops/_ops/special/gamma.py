@@ -3,8 +3,8 @@
 from tiops._dispatch import promotion
 from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.elementwise import Elementwise
-from tiops._math.special import digamma as digamma_math
-from tiops._math.special import gamma as gamma_math
+from tiops._math.special.gamma import digamma as digamma_math
+from tiops._math.special.gamma import gamma as gamma_math
 from tiops._ops.special.families import hurwitz_zeta
 from tiops._scalar.widening import rounded_once
 from tiops._tensor.tensor import Tensor, TensorLike

@@ -6,7 +6,7 @@ from tiops._dispatch import promotion
 from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.elementwise import Elementwise
 from tiops._dtypes import bool_, float64
-from tiops._math.special import incomplete_beta, incomplete_gamma
+from tiops._math.special.gamma import incomplete_beta, incomplete_gamma
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.logarithm import log, log1p
 from tiops._ops.elementwise.rules import tensor_like

@@ -15,7 +15,7 @@ from tiops._dispatch.kinds.elementwise import FULL, Elementwise, identity
 from tiops._dispatch.op import check_call, spec_of
 from tiops._dtypes import DType, float64
 from tiops._errors import GradientError
-from tiops._math.special.incomplete import LARGEST_PARAMETER
+from tiops._math.special.gamma.incomplete import LARGEST_PARAMETER
 from tiops._ops.create.conversion import astype
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.exponential import exp

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tiops._math.special.incomplete import LARGEST_PARAMETER
-from tiops._math.special.saddlepoint import SMALLEST_PARAMETER
+from tiops._math.special.gamma.incomplete import LARGEST_PARAMETER
+from tiops._math.special.gamma.saddlepoint import SMALLEST_PARAMETER
 from tiops._scalar.precision import DOUBLE
 from tiops.testing._row import scipy_special
 

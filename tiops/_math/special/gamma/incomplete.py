@@ -10,8 +10,8 @@ import math
 from collections.abc import Callable, Sequence
 
 from tiops._math.elementary.exp import expm1
-from tiops._math.special.gamma import log_gamma_or_log
-from tiops._math.special.saddlepoint import SMALLEST_PARAMETER
+from tiops._math.special.gamma.gamma import log_gamma_or_log
+from tiops._math.special.gamma.saddlepoint import SMALLEST_PARAMETER
 from tiops._scalar.control import Variable, leave_if, repeat
 from tiops._scalar.floats import Float
 from tiops._scalar.pairs import Pair

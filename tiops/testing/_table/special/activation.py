@@ -9,7 +9,7 @@ import numpy as np
 from tiops._dtypes import DType
 from tiops.nn import functional
 from tiops.testing._row import Row, Sampler
-from tiops.testing._table.error_function import ROUNDED_EXPONENT_ULPS, exact_ndtr, gaussian_tails, ndtr
+from tiops.testing._table.special.error_function import ROUNDED_EXPONENT_ULPS, exact_ndtr, gaussian_tails, ndtr
 
 # Both are float32 numbers, so every dtype sees the same function. Neither makes a product exact.
 _BETA = float(np.float32(0.003))

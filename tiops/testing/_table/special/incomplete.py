@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from tiops._dtypes import DType
-from tiops._math.special.incomplete import LARGEST_PARAMETER
+from tiops._math.special.gamma.incomplete import LARGEST_PARAMETER
 from tiops._scalar.precision import DOUBLE
 from tiops.testing._references.incomplete import beta_tail, gamma_tail
 from tiops.testing._row import Row

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from tiops._math.coefficients import gamma as fitted
 from tiops._math.elementary.log import log_pair
-from tiops._math.special.gamma import sine_over_pi
+from tiops._math.special.gamma.gamma import sine_over_pi
 from tiops._scalar.floats import Float
 from tiops._scalar.pairs import as_pair
 from tiops._scalar.values import select

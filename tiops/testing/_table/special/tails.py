@@ -8,7 +8,7 @@ import numpy as np
 from tiops._dtypes import DType
 from tiops.testing._references.incomplete import either_end, gamma_tail
 from tiops.testing._row import Range, Row, Sampler, scipy_special
-from tiops.testing._table.incomplete import beta_samples, exact_beta, exact_gamma, gamma_samples
+from tiops.testing._table.special.incomplete import beta_samples, exact_beta, exact_gamma, gamma_samples
 
 _FREEDOM = (0.5, 30.0)
 _FAR = 2.0**60

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from tiops._math.elementary.exp import exp_pair_parts
-from tiops._math.special.incomplete import (
+from tiops._math.special.gamma.incomplete import (
     LARGEST_PARAMETER,
     are_large,
     continued_fraction,
@@ -12,7 +12,7 @@ from tiops._math.special.incomplete import (
     probability,
     stretch,
 )
-from tiops._math.special.saddlepoint import Saddle, of_gamma
+from tiops._math.special.gamma.saddlepoint import Saddle, of_gamma
 from tiops._scalar.control import rarely
 from tiops._scalar.floats import Float
 from tiops._scalar.pairs import as_pair

@@ -1,0 +1,1 @@
+"""The gamma function, and the functions that are built on it."""
