@@ -146,6 +146,8 @@ def _new_plan(key: tuple[object, ...], call: Call) -> tuple[Plan, Signature]:
         plan = op.plan(device, specs, signature, **params)
         if device != "cpu" and any(0 in spec.shape for spec in specs):
             plan = partial(_failing_with_inputs, plan)
+        if device != "cpu" and op.waits:
+            plan = partial(_raising_at_call, plan)
         return plans.recent.add(key, (plan, signature))  # type: ignore[no-any-return]
 
 
@@ -155,6 +157,13 @@ def _failing_with_inputs(plan: Plan, inputs: Sequence[Any]) -> Any:
     for result, item in product([results] if isinstance(results, Tensor) else results, inputs):
         if isinstance(item, Tensor) and item._buffer is not result._buffer:
             faults.pass_on(result._buffer, item._buffer)
+    return results
+
+
+def _raising_at_call(plan: Plan, inputs: Sequence[Tensor]) -> Any:
+    results = plan(inputs)
+    made = [results] if isinstance(results, Tensor) else results
+    faults.check_call([x._buffer for x in inputs], [x._buffer for x in made])
     return results
 
 

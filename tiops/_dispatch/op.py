@@ -43,6 +43,7 @@ class Op(Primitive, ABC):
     outputs: tuple[str, ...] = ()  # the names of its results, if it has several
     # By input name. None means that no gradient flows there; a missing name, that asking for one is an error.
     gradients: Mapping[str, Rule | None] = field(default_factory=dict)
+    waits: bool = False  # whether an eager call on a GPU waits for its kernels' checks, to raise at the call
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "multiple_results", bool(self.outputs))

@@ -203,14 +203,14 @@ def one_flag_for(suspects: Suspects) -> tuple[Batch, int]:
     return summary, at
 
 
-def check_known(suspects: Suspects, outcome: str = "whose result is not valid") -> None:
-    """Raise for the first of some flags that has been read, and is set."""
+def check_known(suspects: Suspects, outcome: str | None = "whose result is not valid") -> None:
+    """Raise for the first of some flags that has been read, and is set. The current call's has no `outcome`."""
     if found := [(batch, mask & batch.failed) for batch, mask in suspects if batch.failed > 0 and mask & batch.failed]:
         for batch, mask in found:
             batch.reported |= mask
         batch, mask = found[0]
         message, error = batch.faults[(mask & -mask).bit_length() - 1]
-        raise error(f"{message} (in an earlier call on '{batch.words.device}', {outcome})")
+        raise error(f"{message} (in an earlier call on '{batch.words.device}', {outcome})" if outcome else message)
 
 
 def check(buffer: object) -> None:
@@ -225,6 +225,20 @@ def check(buffer: object) -> None:
                 check_known(suspects, "so an update of this tensor was left out")
             check_known(suspects)
             buffer.suspects = ()
+
+
+def check_call(inputs: Sequence[object], results: Sequence[object]) -> None:
+    """End a call whose error programs catch: wait once, and raise for a fault behind its results."""
+    with lock:
+        suspects = behind(results)
+        if unread := [batch for batch, _ in suspects if batch.failed < 0]:
+            if unread[0].words.block.bytes is not None:  # or else the download is the wait
+                unread[0].queue.wait()
+            for batch in unread:
+                batch.read()
+        if behind(inputs):
+            check_known(suspects)
+        check_known(suspects, None)
 
 
 def check_unreported() -> None:

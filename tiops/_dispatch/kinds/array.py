@@ -1,5 +1,6 @@
 """Ops on whole tensors, which never fuse: each is one launch, or a call of a library on the host."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,9 +12,14 @@ from tiops._backends.gpu import faults
 from tiops._backends.walk import Launch
 from tiops._compiler.graph import Node, Spec
 from tiops._compiler.launch_list import of_one_launch
+from tiops._dispatch.kinds.elementwise import ASTYPE
 from tiops._dispatch.op import Op, Plan, Signature
+from tiops._dtypes import DType
+from tiops._runtime.memory.allocation import allocate
+from tiops._runtime.memory.limits import check_fits
 from tiops._runtime.process.settings import quietly
 from tiops._tensor import host
+from tiops._tensor.tensor import Layout, Tensor, view
 
 
 def write_nothing(*places: Any) -> None:
@@ -21,6 +27,22 @@ def write_nothing(*places: Any) -> None:
     if isinstance(result := places[-1], tuple):
         for buffer, _ in places[:-1]:
             faults.pass_on(result[0], buffer)
+
+
+def plan_conversion(op: str, layout: Layout, dtype: DType, *, copy: bool = False) -> tuple[Plan, Layout]:
+    """Return a plan that brings one of an op's inputs to a dtype, and the layout that it then has."""
+    if layout.dtype is dtype and not copy:
+        return lambda inputs: inputs[0], layout
+    check_fits(op, layout.device, dtype, math.prod(layout.shape))
+    plan = ASTYPE.plan(layout.device, [layout], ASTYPE.infer([layout], dtype=dtype), dtype=dtype)
+    return plan, Layout.dense(layout.device, dtype, layout.shape)
+
+
+def launched(launch: Launch, inputs: Sequence[Tensor], *results: Layout) -> list[Tensor]:
+    """Return new dense tensors, written by a launch that takes the places of some inputs and then theirs."""
+    made = [view(allocate(x.device, x.dtype, math.prod(x.shape)), x) for x in results]
+    launch(*[x._buffer.at(x._offset) for x in (*inputs, *made)])
+    return made
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,10 +79,16 @@ class ArrayOp(Op):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LibraryCall(ArrayOp):
-    """Always runs on the host, as LAPACK does. It reads a GPU's tensors in place if it can, and copies its results."""
+    """Runs on the host, as LAPACK does, where it has no `kernels`.
+
+    There it reads a GPU's tensors in place if it can, and copies its results.
+    """
 
     rule: Callable[..., Signature]  # takes the op's name, the inputs' layouts and the params
     function: Callable[..., Any]  # takes the params, and arrays of the signature's dtypes, which it must not change
+    # Takes the params and the layouts of inputs that are not empty, in the signature's dtypes. It gives None, or a
+    # function from such tensors to dense results of their own. No tape or graph sees the ops that this may call.
+    kernels: Callable[..., Callable[..., Any] | None] = lambda *layouts, **params: None
 
     def signature(self, *layouts: Any, **params: Any) -> Signature:
         return self.rule(self.name, *layouts, **params)
@@ -69,6 +97,15 @@ class LibraryCall(ArrayOp):
         """The library checks its inputs, even if there is nothing to compute."""
 
     def plan_steps(self, node: Node) -> Plan:
+        given = [var.layout for var in node.inputs]
+        if any(0 in x.shape for x in given):
+            return self._plan_on_host(node)
+        conversions = [*map(plan_conversion, [self.name] * len(given), given, node.dtypes)]
+        if (run := self.kernels(*(layout for _, layout in conversions), **node.params)) is None:
+            return self._plan_on_host(node)
+        return lambda inputs: run(*[ready([x.detach()]) for (ready, _), x in zip(conversions, inputs, strict=True)])
+
+    def _plan_on_host(self, node: Node) -> Plan:
         device, params, layouts = node.device, node.params, [var.layout for var in node.results]
 
         def run_on_host(inputs: Sequence[Any]) -> Any:

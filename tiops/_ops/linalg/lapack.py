@@ -60,11 +60,15 @@ def lapack_op(
     function: Callable[..., Any],
     result: Callable[..., Any] = lambda x, *_: (x.dtype, x.shape),
     outputs: tuple[str, ...] = (),
+    *,
+    kernels: Callable[..., Callable[..., Any] | None] = LibraryCall.kernels,
+    waits: bool = False,
     **gradients: Rule | None,
 ) -> LibraryCall:
     """Return the op of a NumPy function. It has an input for each of `gradients`, converted to a dtype of LAPACK's.
 
     `result` takes their layouts, and gives a dtype and a shape, or a list with those of each of the `outputs`.
+    `kernels` and `waits` are the op's fields.
     """
 
     def rule(name: str, *layouts: Layout, **params: Any) -> Signature:
@@ -74,7 +78,14 @@ def lapack_op(
         return Signature(dtypes, dtype, shape, tuple(others))
 
     return LibraryCall(
-        name=name, inputs=tuple(gradients), outputs=outputs, gradients=gradients, rule=rule, function=function
+        name=name,
+        inputs=tuple(gradients),
+        outputs=outputs,
+        gradients=gradients,
+        rule=rule,
+        function=function,
+        kernels=kernels,
+        waits=waits,
     )
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from tiops._backends.walk import Launch
 from tiops._compiler.graph import Node, ScalarType, Spec
 from tiops._compiler.launch_list import of_one_launch
 from tiops._dispatch.apply import apply
-from tiops._dispatch.kinds.array import ArrayOp
-from tiops._dispatch.kinds.elementwise import ASTYPE, FULL
+from tiops._dispatch.kinds.array import ArrayOp, plan_conversion
+from tiops._dispatch.kinds.elementwise import FULL
 from tiops._dispatch.op import Op, Plan, Signature
 from tiops._dtypes import DType
 from tiops._ops.elementwise.arithmetic import ADD
@@ -38,11 +39,7 @@ def _planned(op: Op, *layouts: Layout, **params: Any) -> Plan:
     return op.plan(layouts[0].device, layouts, op.infer(layouts, **params), **params)
 
 
-def _plan_conversion(layout: Layout, dtype: DType, *, copy: bool = False) -> tuple[Plan, Layout]:
-    if layout.dtype is dtype and not copy:
-        return lambda inputs: inputs[0], layout
-    check_fits("matmul", layout.device, dtype, math.prod(layout.shape))
-    return _planned(ASTYPE, layout, dtype=dtype), Layout.dense(layout.device, dtype, layout.shape)
+_plan_conversion = partial(plan_conversion, "matmul")
 
 
 def _plan_halves(x: Layout, y: Layout, out: Layout) -> Plan:

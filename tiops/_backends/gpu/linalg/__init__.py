@@ -1,0 +1,1 @@
+"""Factorisations and solves on a GPU."""
