@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Generic
+from functools import reduce
+from typing import Any, Generic, cast
 
 from tiops._runtime.codegen import ir
 from tiops._scalar import target
@@ -70,6 +71,16 @@ def repeat(count: int) -> Iterator[Int]:
         yield Int(ir.read(counter), "i32")
     current.repeats = outer
     current.repeated += (ir.operation_count() - before) * outer * (count - 1)
+
+
+def fold(count: int, step: Callable[..., Sequence[Value]], *values: Value) -> Sequence[Any]:
+    """Replace some values with `step(k, *values)` a few times. The CPU unrolls the loop, so that it can vectorise."""
+    if target.current().device == "cpu":
+        return reduce(lambda state, k: step(integer(k), *state), range(count), cast("Sequence[Value]", values))
+    variables = Variables(values)
+    with repeat(count) as k:
+        variables.values = step(k, *variables.values)
+    return variables.values
 
 
 def leave_if(condition: Bool) -> None:
