@@ -1,5 +1,7 @@
 """Writes tiops/_math/coefficients/NAME.py from scripts/fits/NAME.py, for the names given or for all.
 
+A name may have a folder, as `special/growing` has.
+
 A module in `fits` lists functions in TABLES. Each takes whether the format is float64 and returns a Fit, or None if
 that format has no use for one; its name, in capitals, names the table, and its docstring says what the polynomial
 stands for.
@@ -17,7 +19,7 @@ OUTPUT = Path(__file__).parent.parent / "tiops" / "_math" / "coefficients"
 
 def render(name: str) -> str:
     lines, used = [], set()
-    for table in importlib.import_module(f"fits.{name}").TABLES:
+    for table in importlib.import_module(f"fits.{name}".replace("/", ".")).TABLES:
         lines += ["", f"# {table.__doc__}", f"{table.__name__.upper()} = {{"]
         for precision, digits in DIGITS.items():
             if (fit := table(double := precision == "DOUBLE")) is None:
@@ -35,5 +37,7 @@ def render(name: str) -> str:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or sorted(path.stem for path in FITS.glob("*.py")):
+    for name in sys.argv[1:] or sorted(
+        path.relative_to(FITS).with_suffix("").as_posix() for path in FITS.rglob("*.py")
+    ):
         (OUTPUT / f"{name}.py").write_text(render(name))

@@ -28,8 +28,11 @@ def test_the_reference_gives_arange_its_gradient():
     assert "| yes |" in next(line for line in lines if line.startswith("| `arange("))
 
 
+FITS = ROOT / "scripts" / "fits"
+
+
 @pytest.mark.full
-@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("scripts/fits/*.py")))
+@pytest.mark.parametrize("name", sorted(p.relative_to(FITS).with_suffix("").as_posix() for p in FITS.rglob("*.py")))
 def test_the_coefficients_are_the_fitted_ones(name):
     source = f"import fit_coefficients; print(fit_coefficients.render({name!r}), end='')"
     fitted = run_python("-c", source, PYTHONPATH=str(ROOT / "scripts")).stdout

@@ -6,7 +6,7 @@ Only second and higher derivatives need them, so they are short loops and not fi
 import math
 
 from tiops._math.elementary.exp import exp
-from tiops._math.special.bessel import i0
+from tiops._math.special.bessel.growing import i0
 from tiops._math.special.erfc import erfcx
 from tiops._scalar.control import Variable, leave_if, repeat
 from tiops._scalar.floats import Float

@@ -3,7 +3,7 @@
 from tiops._dispatch import promotion
 from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.elementwise import Elementwise
-from tiops._math.special import bessel
+from tiops._math.special.bessel import growing
 from tiops._ops.elementwise.parts import sign
 from tiops._ops.special.families import bessel_i, i0e_derivative
 from tiops._scalar.widening import rounded_once
@@ -12,19 +12,19 @@ from tiops._tensor.tensor import Tensor, TensorLike
 I0E_SLOPE = Elementwise(
     name="i0e_slope",
     promote=promotion.inexact,
-    scalar={"f": rounded_once(bessel.i0e_slope)},
+    scalar={"f": rounded_once(growing.i0e_slope)},
     gradients={"x": lambda g, x: g * i0e_derivative(x, 2)},
 )
 I1_SLOPE = Elementwise(
     name="i1_slope",
     promote=promotion.inexact,
-    scalar={"f": rounded_once(bessel.i1_slope)},
+    scalar={"f": rounded_once(growing.i1_slope)},
     gradients={"x": lambda g, x: g * (bessel_i(x, 1) * 0.75 + bessel_i(x, 3) * 0.25)},
 )
 I1E_SLOPE = Elementwise(
     name="i1e_slope",
     promote=promotion.inexact,
-    scalar={"f": rounded_once(bessel.i1e_slope)},
+    scalar={"f": rounded_once(growing.i1e_slope)},
     # i1e is sign(x) i0e + i0e'.
     gradients={"x": lambda g, x: g * (sign(x) * i0e_derivative(x, 2) + i0e_derivative(x, 3))},
 )
@@ -32,7 +32,7 @@ I1E_SLOPE = Elementwise(
 I0 = Elementwise(
     name="i0",
     promote=promotion.inexact,
-    scalar={"f": rounded_once(bessel.i0)},
+    scalar={"f": rounded_once(growing.i0)},
     gradients={"x": lambda g, x: g * i1(x)},
 )
 
@@ -45,7 +45,7 @@ def i0(x: TensorLike) -> Tensor:
 I0E = Elementwise(
     name="i0e",
     promote=promotion.inexact,
-    scalar={"f": rounded_once(bessel.i0e)},
+    scalar={"f": rounded_once(growing.i0e)},
     gradients={"x": lambda g, x: g * apply(I0E_SLOPE, x)},
 )
 
@@ -58,7 +58,7 @@ def i0e(x: TensorLike) -> Tensor:
 I1 = Elementwise(
     name="i1",
     promote=promotion.inexact,
-    scalar={"f": rounded_once(bessel.i1)},
+    scalar={"f": rounded_once(growing.i1)},
     gradients={"x": lambda g, x: g * apply(I1_SLOPE, x)},
 )
 
@@ -71,7 +71,7 @@ def i1(x: TensorLike) -> Tensor:
 I1E = Elementwise(
     name="i1e",
     promote=promotion.inexact,
-    scalar={"f": rounded_once(bessel.i1e)},
+    scalar={"f": rounded_once(growing.i1e)},
     gradients={"x": lambda g, x: g * apply(I1E_SLOPE, x)},
 )
 

@@ -6,7 +6,7 @@ polynomial in 1 / x, and exp's power of two is applied last, so nothing overflow
 
 import math
 
-from tiops._math.coefficients import bessel as fitted
+from tiops._math.coefficients.special import growing as fitted
 from tiops._math.elementary.exp import exp_parts
 from tiops._scalar.floats import Float
 from tiops._scalar.precision import DOUBLE, SINGLE, Precision

@@ -5,7 +5,7 @@ from minimax import Fit, Number
 
 
 def _far(double: bool) -> int:
-    """Return `_FAR` of tiops/_math/special/bessel.py."""
+    """Return `_FAR` of tiops/_math/special/bessel/growing.py."""
     return 10 if double else 6
 
 

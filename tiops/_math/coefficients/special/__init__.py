@@ -1,0 +1,1 @@
+"""The fitted polynomials of special functions."""
