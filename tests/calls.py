@@ -43,6 +43,10 @@ T.pad(v, 1, constant_values=1.5), T.pad(m, 1, constant_values=((0.5, 1.5), (2.5,
 T.pad(v, 1, constant_values=w[:2]), T.pad(v, 2, "linear_ramp", end_values=(0.5, 1.5))
 T.quantile(v, 0.3), T.quantile(v, q), T.quantile(v, [0.3, 0.6]), T.nanquantile(v, 0.3)
 T.var(v, correction=0.5), T.std(v, ddof=0.5), T.nanvar(v, correction=0.5), T.nanstd(v, ddof=0.5)
+T.kaiser(4, 1.5), T.geomspace(w, 2.5, 3), T.logspace(v, 2.5, 3, base=1.5), T.ldexp(v, i), T.ediff1d(v, 1.5, w)
+T.choose(i, [v, w, 1.5]), T.select([mask], [v], 1.5), T.piecewise(v, [mask], [abs, 1.5]), T.average(v, weights=w)
+T.resize(v, 5), T.r_[v, 1.5], T.c_[v, w], T.apply_along_axis(T.multiply, 0, m, w), T.apply_over_axes(T.sum, m, 0)
+T.linalg.tensorinv(m, 1), T.linalg.tensorsolve(m, v), T.matvec(m, v), T.vecmat(v, m)
 T.where(mask, v, 1.5), T.where(mask, 1.5, w)
 T.take(v, i), T.take_along_axis(v, i), T.repeat(v, i), T.asarray(v)[i], T.asarray(v)[mask], T.asarray(m)[i, i]
 T.linalg.solve(m, v), T.linalg.lstsq(m, v, rcond=0.01)[0], T.linalg.pinv(m, rtol=0.01), T.linalg.pinv(m, rcond=0.01)

@@ -53,6 +53,7 @@ VALUES = _split(
         "axes": "None; (0, 1); (1, 0); (-1,); (0, 0); (2, 0, 1); ()",
         "tensordot.axes": "0; 1; 2; (0, 0); ([1], [0]); ([0, 1], [1, 0])",
         "keepdims equal_nan deg returned rowvar bias include_initial endpoint retstep invert sparse": "True; False",
+        "return_indices": "True; False",
         "return_index return_inverse return_counts upper hermitian full_matrices compute_uv": "True; False",
         "subok writeable wrap": "True; False",
         "overwrite_input": "False",
@@ -95,6 +96,13 @@ VALUES = _split(
         "nan posinf neginf fill_value default dx": "2; -0.5; True; v; None",
         "val vals values put.v": "2; -0.5; v; k; b; g; [7, 8]",
         "mask condition": "b; m; k; v; [1, 0]; True; g",
+        "to_end to_begin": "None; 2; 0.5; v; k",
+        "base": "2; 0.5; v",
+        "new_shape": "0; 7; (2, 4); ()",
+        "count": "None; 3; -3; 99",
+        "bitorder": "'big'; 'little'",
+        "choose.a": "k; j; b; i; m; g; 1",
+        "tensorinv.ind": "1; 2",
         "trim": "'f'; 'b'; 'FB'",
         "side": "'left'; 'right'",
         "sorter interpolation newshape": "None",
@@ -105,15 +113,19 @@ VALUES = _split(
         "device": "None; 'cpu'",
         "optimize": "False; True",
         "cov.y corrcoef.y trapezoid.x": "None; v; x; k; s",
-        "arrays tup choicelist": "; ".join([*PAIRS, "[v, 2]", "[u, 300]", "[f, 0.1]", "[v]", "x", "[[v, d], [k, j]]"]),
+        "arrays tup choicelist choices": "; ".join(
+            [*PAIRS, "[v, 2]", "[u, 300]", "[f, 0.1]", "[v]", "x", "[[v, d], [k, j]]"]
+        ),
         "condlist": "[b, ~b]; [m, b]; [k, k]; [True, False]",
         "linspace.start linspace.stop": "0; 2.5; v; k; j; u; c; b; f; d",
+        "logspace.start logspace.stop geomspace.start geomspace.stop": "1; 2.5; v; k + 1; j; c; d",
     }
 )
 # Those whose signatures say too little. `@` stands for each array in turn.
 SPELLED = _split(
     {
         "atleast_1d atleast_2d atleast_3d broadcast_arrays": "@; @, v; @, 2; @, 0.1",
+        "ix_": "@; @, k; b, @; @, [0, 1]",
         "meshgrid": "@; @, v; @, k, 2; @, k, sparse=True; @, k, indexing='ij'; @, k, copy=False",
         "gradient": "@; @, 2; @, v; @, 0.5, 2; @, u, axis=0; @, axis=-1; @, axis=(0,); @, edge_order=2; @, axis=()",
         "where": "@; @, v, k; b, @, 2; b, 0.1, @; b, @, u; b, @, 300; @, 1, 2; @, 0.1, True; b, @, 1j",

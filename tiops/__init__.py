@@ -6,13 +6,29 @@ from numpy import newaxis
 
 from tiops import _methods as _methods
 from tiops import dygraph, fft, lib, linalg, mps, nn, random, special, static, testing
-from tiops._composite.closeness import allclose, array_equal, isclose
+from tiops._composite.applying import apply_along_axis, apply_over_axes
+from tiops._composite.closeness import allclose, array_equal, array_equiv, isclose, real_if_close
 from tiops._composite.differences import gradient
+from tiops._composite.elementary import logaddexp2, sinc
+from tiops._composite.geometric import geomspace, logspace
 from tiops._composite.histogram import histogram
 from tiops._composite.layers import log_softmax, softmax
+from tiops._composite.means import average
 from tiops._composite.moments import corrcoef, cov, nanstd, nanvar, std, var
-from tiops._composite.skipping import nanargmax, nanargmin, nancumsum, nanmax, nanmean, nanmin, nanprod, nansum
+from tiops._composite.packing import packbits, unpackbits
+from tiops._composite.skipping import (
+    nanargmax,
+    nanargmin,
+    nancumprod,
+    nancumsum,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nansum,
+)
 from tiops._composite.softmax import logsumexp
+from tiops._composite.tapers import bartlett, blackman, hamming, hanning, kaiser
 from tiops._dtypes import (
     bfloat16,
     complex64,
@@ -62,11 +78,27 @@ from tiops._ops.aliases import (
 from tiops._ops.create.conversion import asarray, synchronize
 from tiops._ops.create.filled import empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like
 from tiops._ops.create.grids import diag, eye, identity, meshgrid, mgrid, ogrid, tril, triu
+from tiops._ops.create.indices import (
+    diag_indices,
+    diag_indices_from,
+    diagflat,
+    fromfunction,
+    indices,
+    ix_,
+    mask_indices,
+    tri,
+    tril_indices,
+    tril_indices_from,
+    triu_indices,
+    triu_indices_from,
+)
 from tiops._ops.create.ranges import arange, linspace
 from tiops._ops.create.scalars import astype
+from tiops._ops.create.sources import asanyarray, ascontiguousarray, asfortranarray, frombuffer, fromiter
 from tiops._ops.elementwise.arithmetic import add, divide, multiply, negative, positive, reciprocal, subtract
 from tiops._ops.elementwise.bitwise import (
     bitwise_and,
+    bitwise_count,
     bitwise_invert,
     bitwise_left_shift,
     bitwise_or,
@@ -77,37 +109,64 @@ from tiops._ops.elementwise.bitwise import (
     logical_or,
     logical_xor,
 )
-from tiops._ops.elementwise.clipping import clip, maximum, minimum
+from tiops._ops.elementwise.clipping import clip, fmax, fmin, maximum, minimum
 from tiops._ops.elementwise.comparison import equal, greater, greater_equal, less, less_equal, not_equal, where
+from tiops._ops.elementwise.derived import (
+    angle,
+    around,
+    deg2rad,
+    degrees,
+    divmod,
+    fabs,
+    fix,
+    float_power,
+    heaviside,
+    iscomplex,
+    isneginf,
+    isposinf,
+    isreal,
+    rad2deg,
+    radians,
+    rint,
+)
 from tiops._ops.elementwise.division import floor_divide, fmod, remainder
+from tiops._ops.elementwise.divisors import gcd, lcm
 from tiops._ops.elementwise.exponential import exp, exp2, expm1
 from tiops._ops.elementwise.floating import copysign, isfinite, isinf, isnan, nan_to_num, nextafter, signbit
 from tiops._ops.elementwise.hyperbolic import cosh, sinh, tanh
 from tiops._ops.elementwise.inverse import acos, acosh, asin, asinh, atan, atan2, atanh
 from tiops._ops.elementwise.logarithm import log, log1p, log2, log10, logaddexp
+from tiops._ops.elementwise.mantissa import frexp, ldexp, modf
 from tiops._ops.elementwise.parts import abs, conj, imag, real, sign
 from tiops._ops.elementwise.powers import cbrt, hypot, pow, rsqrt, sqrt, square
 from tiops._ops.elementwise.rounding import ceil, floor, round, trunc
 from tiops._ops.elementwise.trigonometric import cos, sin, tan
+from tiops._ops.index.choosing import choose, compress, extract, piecewise, select, trim_zeros
 from tiops._ops.index.nonzeros import argwhere, flatnonzero, nonzero
 from tiops._ops.index.put import bincount, put_along_axis
 from tiops._ops.index.take import take, take_along_axis
+from tiops._ops.index.writing import copyto, fill_diagonal, place, put, putmask
 from tiops._ops.inspection import API_VERSION as __array_api_version__
 from tiops._ops.inspection import (
     __array_namespace_info__,
     can_cast,
     finfo,
     iinfo,
+    iscomplexobj,
     isdtype,
+    isrealobj,
+    isscalar,
+    issubdtype,
     ndim,
+    promote_types,
     result_type,
     shape,
     size,
 )
 from tiops._ops.linalg.einsum import einsum
 from tiops._ops.linalg.matmul import matmul
-from tiops._ops.linalg.products import cross, dot, inner, kron, outer, tensordot, trace, vdot, vecdot
-from tiops._ops.memory import empty_cache, memory_stats
+from tiops._ops.linalg.products import cross, dot, inner, kron, matvec, outer, tensordot, trace, vdot, vecdot, vecmat
+from tiops._ops.memory import empty_cache, may_share_memory, memory_stats, shares_memory
 from tiops._ops.nn.activation import relu, sigmoid
 from tiops._ops.paddle import uniform
 from tiops._ops.profiling import profile
@@ -115,21 +174,29 @@ from tiops._ops.random.choosing import multinomial, permutation
 from tiops._ops.random.distributions import normal
 from tiops._ops.random.sampling import bernoulli, rand, randint, randn, seed
 from tiops._ops.reduce.extremes import all, amax, amin, any, argmax, argmin, count_nonzero, max, min, ptp
-from tiops._ops.reduce.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, diff, prod
+from tiops._ops.reduce.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, diff, ediff1d, prod
 from tiops._ops.reduce.sums import mean, sum
 from tiops._ops.shape.assembling import (
+    append,
     array,
     array_split,
     atleast_1d,
     atleast_2d,
+    atleast_3d,
     column_stack,
+    dsplit,
+    dstack,
+    hsplit,
     hstack,
     ravel,
     split,
+    vsplit,
     vstack,
 )
+from tiops._ops.shape.blocks import block, c_, r_, resize
 from tiops._ops.shape.joining import concat, stack, unstack
 from tiops._ops.shape.repeating import broadcast_arrays, broadcast_shapes, pad, repeat, roll, tile
+from tiops._ops.shape.turning import fliplr, flipud, rollaxis, rot90
 from tiops._ops.shape.views import (
     broadcast_to,
     copy,
@@ -144,8 +211,10 @@ from tiops._ops.shape.views import (
     swapaxes,
 )
 from tiops._ops.sort.argsort import argsort
+from tiops._ops.sort.partition import argpartition, partition, sort_complex
 from tiops._ops.sort.quantiles import median, nanmedian, nanquantile, quantile
 from tiops._ops.sort.search import searchsorted
+from tiops._ops.sort.set_algebra import intersect1d, setdiff1d, setxor1d, union1d
 from tiops._ops.sort.sets import isin, unique, unique_all, unique_counts, unique_inverse, unique_values
 from tiops._ops.sort.sort import sort, topk
 from tiops._ops.special.error_function import erf
@@ -169,6 +238,7 @@ from tiops._transforms.loops.functions import checkpoint, cond, fori_loop, scan,
 from tiops._transforms.vectorize.function import vectorize
 from tiops._transforms.vmap.function import vmap
 from tiops._transforms.vmap.jacobians import hessian, jacfwd, jacobian, jacrev
+from tiops.special import i0
 
 __version__ = "0.1.0"
 from tiops._static.mode import disable_static, enable_static, in_dynamic_mode
@@ -193,7 +263,11 @@ __all__ = [
     "allclose",
     "amax",
     "amin",
+    "angle",
     "any",
+    "append",
+    "apply_along_axis",
+    "apply_over_axes",
     "arange",
     "arccos",
     "arccosh",
@@ -204,13 +278,19 @@ __all__ = [
     "arctanh",
     "argmax",
     "argmin",
+    "argpartition",
     "argsort",
     "argwhere",
+    "around",
     "array",
     "array_equal",
+    "array_equiv",
     "array_split",
     "as_torch",
+    "asanyarray",
     "asarray",
+    "ascontiguousarray",
+    "asfortranarray",
     "asin",
     "asinh",
     "astype",
@@ -219,28 +299,37 @@ __all__ = [
     "atanh",
     "atleast_1d",
     "atleast_2d",
+    "atleast_3d",
+    "average",
+    "bartlett",
     "bernoulli",
     "bfloat16",
     "bincount",
     "bitwise_and",
+    "bitwise_count",
     "bitwise_invert",
     "bitwise_left_shift",
     "bitwise_not",
     "bitwise_or",
     "bitwise_right_shift",
     "bitwise_xor",
+    "blackman",
+    "block",
     "bool",
     "broadcast_arrays",
     "broadcast_shapes",
     "broadcast_to",
+    "c_",
     "can_cast",
     "cbrt",
     "ceil",
     "checkpoint",
+    "choose",
     "clip",
     "column_stack",
     "complex64",
     "complex128",
+    "compress",
     "concat",
     "concatenate",
     "cond",
@@ -248,6 +337,7 @@ __all__ = [
     "conjugate",
     "copy",
     "copysign",
+    "copyto",
     "corrcoef",
     "cos",
     "cosh",
@@ -259,16 +349,25 @@ __all__ = [
     "cumulative_prod",
     "cumulative_sum",
     "custom_vjp",
+    "deg2rad",
+    "degrees",
     "device_guard",
     "devices",
     "diag",
+    "diag_indices",
+    "diag_indices_from",
+    "diagflat",
     "diagonal",
     "diff",
     "disable_static",
     "divide",
+    "divmod",
     "dot",
+    "dsplit",
+    "dstack",
     "dygraph",
     "e",
+    "ediff1d",
     "einsum",
     "empty",
     "empty_cache",
@@ -280,57 +379,91 @@ __all__ = [
     "exp2",
     "expand_dims",
     "expm1",
+    "extract",
     "eye",
+    "fabs",
     "fft",
+    "fill_diagonal",
     "finfo",
+    "fix",
     "flatnonzero",
     "flip",
+    "fliplr",
+    "flipud",
     "float16",
     "float32",
     "float64",
+    "float_power",
     "floor",
     "floor_divide",
+    "fmax",
+    "fmin",
     "fmod",
     "fori_loop",
+    "frexp",
     "from_dlpack",
+    "frombuffer",
+    "fromfunction",
+    "fromiter",
     "full",
     "full_like",
+    "gcd",
+    "geomspace",
     "get_default_dtype",
     "get_device",
     "grad",
     "gradient",
     "greater",
     "greater_equal",
+    "hamming",
+    "hanning",
+    "heaviside",
     "hessian",
     "histogram",
+    "hsplit",
     "hstack",
     "hypot",
+    "i0",
     "identity",
     "iinfo",
     "imag",
     "in_dynamic_mode",
+    "indices",
     "inf",
     "inner",
     "int8",
     "int16",
     "int32",
     "int64",
+    "intersect1d",
     "invert",
     "is_bfloat16_supported",
     "is_compiled_with_cuda",
     "is_compiled_with_mps",
     "isclose",
+    "iscomplex",
+    "iscomplexobj",
     "isdtype",
     "isfinite",
     "isin",
     "isinf",
     "isnan",
+    "isneginf",
+    "isposinf",
+    "isreal",
+    "isrealobj",
+    "isscalar",
+    "issubdtype",
+    "ix_",
     "jacfwd",
     "jacobian",
     "jacrev",
     "jit",
     "jvp",
+    "kaiser",
     "kron",
+    "lcm",
+    "ldexp",
     "left_shift",
     "less",
     "less_equal",
@@ -344,15 +477,20 @@ __all__ = [
     "log10",
     "log_softmax",
     "logaddexp",
+    "logaddexp2",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logspace",
     "logsumexp",
+    "mask_indices",
     "matmul",
     "matrix_transpose",
+    "matvec",
     "max",
     "maximum",
+    "may_share_memory",
     "mean",
     "median",
     "memory_stats",
@@ -361,6 +499,7 @@ __all__ = [
     "min",
     "minimum",
     "mod",
+    "modf",
     "moveaxis",
     "mps",
     "multinomial",
@@ -369,6 +508,7 @@ __all__ = [
     "nan_to_num",
     "nanargmax",
     "nanargmin",
+    "nancumprod",
     "nancumsum",
     "nanmax",
     "nanmean",
@@ -393,49 +533,70 @@ __all__ = [
     "ones",
     "ones_like",
     "outer",
+    "packbits",
     "pad",
+    "partition",
     "permutation",
     "permute_dims",
     "pi",
+    "piecewise",
+    "place",
     "positive",
     "pow",
     "power",
     "prod",
     "profile",
+    "promote_types",
     "ptp",
+    "put",
     "put_along_axis",
+    "putmask",
     "quantile",
+    "r_",
+    "rad2deg",
+    "radians",
     "rand",
     "randint",
     "randn",
     "random",
     "ravel",
     "real",
+    "real_if_close",
     "reciprocal",
     "relu",
     "remainder",
     "repeat",
     "reshape",
+    "resize",
     "result_type",
     "right_shift",
+    "rint",
     "roll",
+    "rollaxis",
+    "rot90",
     "round",
     "rsqrt",
     "save",
     "scan",
     "searchsorted",
     "seed",
+    "select",
     "set_default_dtype",
     "set_device",
+    "setdiff1d",
+    "setxor1d",
     "shape",
+    "shares_memory",
     "sigmoid",
     "sign",
     "signbit",
     "sin",
+    "sinc",
     "sinh",
     "size",
     "softmax",
     "sort",
+    "sort_complex",
     "special",
     "split",
     "sqrt",
@@ -459,8 +620,14 @@ __all__ = [
     "topk",
     "trace",
     "transpose",
+    "tri",
     "tril",
+    "tril_indices",
+    "tril_indices_from",
+    "trim_zeros",
     "triu",
+    "triu_indices",
+    "triu_indices_from",
     "true_divide",
     "trunc",
     "uint8",
@@ -468,19 +635,23 @@ __all__ = [
     "uint32",
     "uint64",
     "uniform",
+    "union1d",
     "unique",
     "unique_all",
     "unique_counts",
     "unique_inverse",
     "unique_values",
+    "unpackbits",
     "unstack",
     "value_and_grad",
     "var",
     "vdot",
     "vecdot",
+    "vecmat",
     "vectorize",
     "vjp",
     "vmap",
+    "vsplit",
     "vstack",
     "where",
     "while_loop",

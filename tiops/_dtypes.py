@@ -117,6 +117,16 @@ def widest(dtype: DType) -> DType:
     return {"f": float64, "c": complex128}.get(kind(dtype), dtype)
 
 
+def check_cast(op: str, source: DType, target: DType, casting: str) -> None:
+    """Raise unless one of NumPy's rules for `casting` allows a conversion."""
+    if casting == "same_kind":  # NumPy does not count bfloat16 among the floats
+        allowed = "buifc".index(kind(source)) <= "buifc".index(kind(target))
+    else:
+        allowed = np.can_cast(source, target, casting)  # type: ignore[arg-type]
+    if not allowed:
+        raise TypeError(f"{op}: cannot cast {source} to {target} with casting={casting!r}; use astype")
+
+
 def of_weak(weak: Weak) -> DType:
     """Return the dtype of a Python number that meets no array."""
     return (bool_, int64, default, complex_of(default))[_WEAK_LEVELS[weak]]

@@ -61,7 +61,7 @@ UFUNCS = listed(
     np.matmul(a, x); np.vecdot(x, y, axis=0); sp.xlogy(2.0, p); np.heaviside(k, v); np.float_power(i, 2)
     np.add(i, 1, dtype=float); np.add(x, y, dtype=int, casting='unsafe'); np.less(x, y, dtype=bool)
     np.add(i, i, signature='dd->d'); np.add(x, y, casting='no'); np.sqrt(i * i, dtype='f8')
-    np.add(x, 1.5, casting='safe'); np.rint(v)
+    np.add(x, 1.5, casting='safe'); np.rint(v); np.gcd(i, 6); np.frexp(x)
     np.add(v, 1, out=x * 1); np.add(1, 0.1, out=x * 1); np.divide(x, k, out=y * 1, where=k != 0)
     np.divmod(x, p, out=(None, y * 1)); np.add(x, y, out=i * 1, casting='unsafe')
     np.add.reduce(x, None); np.add.reduce(x, (0, 1), keepdims=True); np.maximum.reduce(x, 1, initial=0, where=m)
@@ -120,6 +120,7 @@ ARRANGING = listed(
     np.pad(x, 1, constant_values=(0.1, 0.2)); np.select([m, x > 0], [x, y], 0.1); np.isclose(x, y, atol=1)
     np.full_like(x, 0.1); np.full_like(i, 2.7, shape=(2,)); np.ones_like(x, bool); np.zeros_like(x, order='F')
     np.linspace(v, v + 1, 3, axis=1); np.astype(i, float); np.polyval(v, x); np.polyval([1, 0.1], x); np.where(m, X, y)
+    np.linspace(v[0], 2, 3, retstep=True)
     np.zeros((2, 1), like=x); np.full(2, 7, like=x); np.arange(0, 1, 0.1, like=x); np.eye(2, like=x)
     np.asarray([0.1], like=x); np.array([v, v], like=x); np.asarray(x, like=x); np.ascontiguousarray(x.T, like=x)
     np.lib.stride_tricks.sliding_window_view(x, (2, 3)); np.lib.stride_tricks.sliding_window_view(v, (2, 2), (0, 0))
@@ -150,18 +151,18 @@ EAGER = listed(
     """
     np.unique(i, True, True, True); np.unique(i % 2, axis=1); np.unique_counts(i); np.nonzero(m); np.where(m)
     np.argwhere(m); np.flatnonzero(m); np.bincount(k, v, 5); np.compress(k, x, 1); np.extract(m, x); np.union1d(i, k)
-    x.compress([True, False, True], 0); np.repeat(v, k)
+    x.compress([True, False, True], 0); np.repeat(v, k); np.trim_zeros(i)
     """
 )
 ON_HOST = listed(
     """
-    np.histogram(x, 3); np.polyfit(v, x[0], 1); np.interp(v, K * 0 + [0, 1, 2, 3], x[0]); np.gcd(i, 6); np.frexp(x)
+    np.histogram(x, 3); np.polyfit(v, x[0], 1); np.interp(v, K * 0 + [0, 1, 2, 3], x[0]); np.spacing(x)
     np.subtract.reduce(x); np.add.reduceat(v, [0, 2]); np.quantile(x, 0.3, method='hazen'); np.lexsort((k, v))
     np.pad(x, 1, 'reflect', reflect_type='odd'); np.max(z); sp.erf(z); sp.jv(1, x); np.where(m, 'a', 'b')
     np.zeros_like(x, dtype=object); np.concatenate([k, np.array(['a'])]); np.sum(x, 0, out=np.zeros(4))
-    np.exp(x, out=np.zeros((3, 4))); np.apply_along_axis(np.sum, 0, x); np.trim_zeros(i)
+    np.exp(x, out=np.zeros((3, 4))); np.apply_along_axis(np.sum, 0, x)
     np.percentile(x, 5, method='weibull', overwrite_input=True); np.mean(i, dtype=int); np.full(2, 'a', like=x)
-    np.broadcast_arrays(v, None); np.add(x, y, order='F'); np.linspace(v[0], 2, 3, retstep=True)
+    np.broadcast_arrays(v, None); np.add(x, y, order='F')
     np.timedelta64(2, 's') * k
     """
 )
@@ -347,7 +348,7 @@ def test_a_bad_argument_is_an_error_as_in_numpy_and_changes_nothing(text, error,
 
 def test_numpy_never_loses_a_gradient():
     x, array = tiops.to_tensor(ARRAYS["v"], requires_grad=True), np.zeros(4)
-    for lose in np.frexp, np.unwrap, lambda x: operator.iadd(array, x), lambda x: np.copyto(array, x):
+    for lose in np.spacing, np.unwrap, lambda x: operator.iadd(array, x), lambda x: np.copyto(array, x):
         with pytest.raises(TypeError, match="gradient"):
             lose(x)
     with pytest.raises(TypeError, match="gradient"):

@@ -16,6 +16,8 @@ from tiops.testing._verify import verify_gradients, verify_values
 CORE = {"abs", "exp", "log", "sqrt", "erf", "relu", "sigmoid", "pow", "nextafter", "bernoulli"}
 NOT_OPS = {
     *("allclose", "array_equal"),
+    *("array_equiv", "shares_memory", "may_share_memory", "promote_types", "issubdtype", "isscalar"),
+    *("iscomplexobj", "isrealobj", "asanyarray", "frombuffer", "fromiter", "fromfunction"),
     "put_along_axis",
     *("memory_stats", "empty_cache", "profile"),
     *("asarray", "to_tensor", "seed", "no_grad", "synchronize", "get_default_dtype", "set_default_dtype"),

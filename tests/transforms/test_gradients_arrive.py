@@ -326,6 +326,7 @@ def test_an_input_that_the_table_gives_no_gradient_has_none_or_raises(row, at):
 
 # Parameters that take no float, or only compare with one.
 STRUCTURAL = """
+bitorder count dimensions M mask_func N ndim retstep trim wrap
 approximate assume_unique atol axes axis axis1 axis2 axisa axisb axisc bias casting compute_uv copy decimals deg
 descending device dim dtype edge_order endpoint equal_nan full_matrices generator hermitian ignore_index include_initial
 indexing indices_or_sections invert k keepdims kind kth largest method mode more n ndmin n_cols n_rows norm
@@ -335,6 +336,7 @@ sorter source destination sparse stable start stat_length subok training UPLO up
 """
 # Functions that give no floats, or whose second argument only names a norm or chooses a result.
 STEPS = """
+cond diag_indices intersect1d setdiff1d setxor1d tril_indices triu_indices
 all allclose any array_equal isclose isin linalg.cond linalg.matrix_rank matrix_norm matrix_rank may_share_memory
 randint real_if_close shares_memory trim_zeros
 """

@@ -5,10 +5,12 @@ from typing import Any
 from tiops import _dtypes, _shapes
 from tiops._composite.differences import gap
 from tiops._dispatch import literals
+from tiops._dispatch.apply import as_tensor
 from tiops._dispatch.inputs import as_input, device_of
 from tiops._dtypes import DType
 from tiops._ops.create.conversion import asarray, astype
 from tiops._ops.elementwise.floating import isfinite
+from tiops._ops.inspection import finfo
 from tiops._ops.reduce import extremes
 from tiops._tensor.tensor import Tensor, TensorLike
 from tiops._transforms.jit.function import jit
@@ -62,3 +64,18 @@ def array_equal(a1: TensorLike, a2: TensorLike, equal_nan: bool = False) -> bool
     """Return whether two arrays have the same shape and elements, as a Python bool. It cannot be traced."""
     x, y = _pair("array_equal", a1, a2)
     return x.shape == y.shape and bool(extremes.all((x == y) | (x != x) & (y != y) if equal_nan else x == y))
+
+
+def array_equiv(a1: TensorLike, a2: TensorLike) -> bool:
+    """Return whether two arrays broadcast, and are then equal, as a Python bool. It cannot be traced."""
+    x, y = _pair("array_equiv", a1, a2)
+    fits = all(m == n or 1 in (m, n) for m, n in zip(x.shape[::-1], y.shape[::-1], strict=False))
+    return fits and bool(extremes.all(x == y))
+
+
+def real_if_close(a: TensorLike, tol: float = 100) -> Tensor:
+    """Drop the imaginary parts if all are under `tol` epsilons, or under a `tol` of 1 or less. It cannot be traced."""
+    x = as_tensor("real_if_close", a)
+    if x.dtype.kind != "c":
+        return x
+    return x.real if (abs(x.imag) < (tol * finfo(x).eps if tol > 1 else tol)).all() else x

@@ -53,6 +53,11 @@ def nancumsum(x: TensorLike, /, axis: int | None = None, dtype: DTypeLike | None
     return scans.cumsum(_filled(as_tensor("nancumsum", x, dtype), 0), axis, dtype)
 
 
+def nancumprod(x: TensorLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """Return `cumprod`, with NaNs taken as 1."""
+    return scans.cumprod(_filled(as_tensor("nancumprod", x, dtype), 1), axis, dtype)
+
+
 def nanmean(
     x: TensorLike, /, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Tensor:

@@ -32,7 +32,7 @@ _OP_BY_OP = tuple(
             "memory",
             "profiling",
         ),
-        *(f"create.{name}" for name in ("conversion", "filled", "scalars")),
+        *(f"create.{name}" for name in ("conversion", "filled", "scalars", "sources", "indices.fromfunction")),
         *(f"special.{name}" for name in ("bessel", "error_function", "gamma", "incomplete", "information")),
         *(f"reduce.extremes.{name}" for name in ("max", "min", "amax", "amin", "all", "any", "count_nonzero")),
         *(f"random.sampling.{name}" for name in ("rand", "randn", "seed")),

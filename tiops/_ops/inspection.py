@@ -69,6 +69,33 @@ def can_cast(from_: TensorLike | DTypeLike, to: DTypeLike, /) -> bool:
         return False
 
 
+def promote_types(type1: DTypeLike, type2: DTypeLike, /) -> DType:
+    """Return `result_type` of two dtypes."""
+    return _dtypes.promote("promote_types", [_dtypes.parse("promote_types", item) for item in (type1, type2)])
+
+
+def issubdtype(arg1: DTypeLike, arg2: DTypeLike) -> bool:
+    """Return whether a dtype is another, or belongs to a class such as `floating`, which here bfloat16 does too."""
+    if arg1 in (_dtypes.bfloat16, _dtypes.bfloat16.type) and arg2 in (np.floating, np.inexact, np.number):
+        return True
+    return bool(np.issubdtype(arg1, arg2))
+
+
+def iscomplexobj(x: TensorLike, /) -> bool:
+    """Return whether an array's dtype is complex."""
+    return result_type(x).kind == "c"
+
+
+def isrealobj(x: TensorLike, /) -> bool:
+    """Return whether an array's dtype is not complex."""
+    return not iscomplexobj(x)
+
+
+def isscalar(element: object) -> bool:
+    """Return whether something is a number, a string, or a 0-d tensor, which stands for NumPy's scalars."""
+    return element.ndim == 0 if isinstance(element, Tensor) else np.isscalar(example_of(element))
+
+
 def _is_of(op: str, dtype: DType, kind: Kind) -> bool:
     def matches(one: DTypeLike) -> bool:
         if not isinstance(one, str):

@@ -104,7 +104,8 @@ class Program(Evaluator):
             return arguments[2]
         if function is commit.__wrapped__:  # type: ignore[attr-defined]
             return list_update(*arguments, **keywords)
-        if name in ("scan", "fori_loop", "while_loop", "cond"):  # their functions may close over its variables
+        # Their functions may close over its variables. `linalg.cond` takes no function.
+        if name in ("scan", "fori_loop", "while_loop", "cond") and any(map(callable, (*arguments, *keywords.values()))):
             raise TraceError(f"{name}: a Program cannot hold it; use tiops.jit, or a Python loop and tiops.where")
         if name == "checkpoint":
             return arguments[0](*arguments[1], **arguments[2])

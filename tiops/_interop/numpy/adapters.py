@@ -6,10 +6,13 @@ from typing import Any, get_args
 import numpy as np
 
 from tiops import _dtypes, _shapes
+from tiops._composite.differences import finite_differences
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.symbols import example_of
+from tiops._dtypes import check_cast
 from tiops._interop.numpy import dtypes
-from tiops._interop.numpy.operands import NotOnDevice, check_cast, check_data, check_dtype, operand, xp
+from tiops._interop.numpy.operands import NotOnDevice, check_data, check_dtype, operand, xp
+from tiops._interop.numpy.reductions import check_centred
 from tiops._interop.numpy.route import Route
 from tiops._ops.shape.repeating import Mode
 from tiops._tensor.tensor import Tensor
@@ -37,43 +40,17 @@ def _where(condition: Any, /, *choices: Any) -> Any:
     return xp.where(condition, *choices)
 
 
-def _is_fortran(op: str, a: Tensor, order: str | None) -> bool:
-    if order not in (None, "C", "F", "A", "K") or (order, op) == ("K", "reshape"):
-        raise ValueError(f"np.{op}: order must be 'C', 'F' or 'A', got {order!r}")
-    if order in (None, "C", "F") or a._layout.strides == _shapes.contiguous_strides(a.shape):
-        return order == "F"
-    dense = a.T._layout.strides == _shapes.contiguous_strides(a.T.shape)
-    if order == "K" and not dense and list(a._layout.strides) != sorted(a._layout.strides, key=abs, reverse=True):
-        raise ValueError(f"np.{op}: order='K' needs a tensor whose axes are in C or Fortran order; use 'C' or 'F'")
-    return dense
-
-
-def _reshape(a: Tensor, shape: Any, order: str = "C", copy: bool | None = None) -> Any:
-    if _is_fortran("reshape", a, order):
-        return xp.reshape(a.T, _shapes.integers("reshape", "shape", shape)[::-1], copy=copy).T
-    return xp.reshape(a, shape, copy=copy)
-
-
 def _ravel(a: Tensor, order: str = "C") -> Any:
     """NumPy's is dense, so it is no view of a column."""
-    flat = (a.T if _is_fortran("ravel", a, order) else a).ravel()
+    flat = xp.ravel(a, order)
     return flat if flat._layout.strides == (1,) or flat.shape == (1,) else flat.copy()
 
 
-def bounded(op: str, indices: Any, a: Tensor, size: int, mode: str) -> Any:
-    """Return indices as a tensor, wrapped or clipped to a size if the mode asks for that."""
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"np.{op}: mode must be 'raise', 'wrap' or 'clip', got {mode!r}")
-    at = xp.asarray(indices, device=a.device)
-    at = at.astype("int64", copy=False) if at.dtype.kind in "bi" or not at.size else at
-    return at if mode == "raise" or not size else at % size if mode == "wrap" else at.clip(0, size - 1)
-
-
 def _take(a: Any, indices: Any, axis: Any = None, mode: str = "raise") -> Any:
-    if mode != "raise" or getattr(indices, "dtype", type(indices)) == np.dtype(bool):
-        a = xp.asarray(a, device=device_of([a, indices]))
-        indices = bounded("take", indices, a, xp.size(a, axis), mode)
-    return xp.take(a, indices, axis)
+    """NumPy reads bools as 0 and 1."""
+    if getattr(indices, "dtype", type(indices)) == np.dtype(bool):
+        indices = xp.asarray(indices, "int64", device=device_of([a, indices]))
+    return xp.take(a, indices, axis, mode=mode)
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Any:
@@ -108,13 +85,6 @@ def _pad(array: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) 
         widths = {_shapes.parse_axis("pad", axis, array.ndim): width for axis, width in pad_width.items()}
         pad_width = [np.broadcast_to(widths.get(axis, 0), 2).tolist() for axis in range(array.ndim)]
     return xp.pad(array, pad_width, mode, **options)
-
-
-def _linspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0, device: Any = None
-) -> Any:
-    dtype = xp.result_type(example_of(start), example_of(stop), 1.0) if dtype is None else dtype
-    return xp.linspace(start, stop, num, endpoint, dtype=dtype, axis=axis, device=device or device_of([start, stop]))
 
 
 def _astype(x: Tensor, dtype: Any, copy: bool = True, device: Any = None) -> Any:
@@ -163,6 +133,24 @@ def _matrix_rank(a: Tensor, tol: Any = None, hermitian: bool = False, rtol: Any 
     return xp.any(a).astype("int64") if a.ndim < 2 else xp.linalg.matrix_rank(_mirrored(a, hermitian), tol, rtol=rtol)
 
 
+def _alike(*given: Any) -> list[Tensor]:
+    device = device_of(given)
+    tensors = [xp.asarray(operand(item, device), device=device) for item in given if item is not None]
+    return [item.astype(dtypes.result_type(*tensors), copy=False) for item in tensors]
+
+
+def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None, dtype: Any = None) -> Any:
+    return xp.cov(*_alike(m, y), rowvar=rowvar, bias=bias, ddof=ddof, dtype=dtype)
+
+
+def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Any:
+    return xp.corrcoef(*_alike(x, y), rowvar=rowvar, dtype=dtype)
+
+
+def _gradient(f: Tensor, *spacings: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    return finite_differences(f, spacings, axis, edge_order, dtypes.result_type(f, 1.0))
+
+
 ROUTES = {
     **{name: Route(partial(_join, name), dtypes.together) for name in ("stack", "hstack", "vstack")},
     **{name: Route(partial(_compared, name), weak=True) for name in ("isclose", "allclose")},
@@ -171,14 +159,17 @@ ROUTES = {
     "astype": Route(_astype),
     "clip": Route(_clip, dtypes.together),
     "concatenate": Route(_concatenate, dtypes.together),
+    "corrcoef": Route(_corrcoef, dtypes.by_keyword, check_centred),
+    "cov": Route(_cov, dtypes.by_keyword, check_centred),
+    "gradient": Route(_gradient),
     "isin": Route(_isin),
-    "linspace": Route(_linspace, dtypes.linspace, weak=True),
+    "linspace": Route(promote=dtypes.linspace, weak=True),
     "nan_to_num": Route(_nan_to_num),
     "nanpercentile": Route(partial(_quantile, "nanquantile", 100), dtypes.percentile),
     "pad": Route(_pad),
     "percentile": Route(partial(_quantile, "quantile", 100), dtypes.percentile),
     "ravel": Route(_ravel),
-    "reshape": Route(_reshape),
+    "sliding_window_view": Route(lambda x, shape, axis=None: xp.lib.stride_tricks.sliding_window_view(x, shape, axis)),
     "take": Route(_take),
     "where": Route(_where, partial(dtypes.together, start=1), weak=True),
     "linalg.matrix_rank": Route(_matrix_rank),

@@ -11,8 +11,9 @@ from tiops import _dtypes, _shapes
 from tiops._dispatch import interpreters
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.symbols import example_of
+from tiops._dtypes import check_cast
 from tiops._interop.numpy import dtypes
-from tiops._interop.numpy.operands import NotOnDevice, check_cast, xp
+from tiops._interop.numpy.operands import NotOnDevice, xp
 from tiops._interop.numpy.route import Route
 from tiops._tensor.tensor import Tensor
 from tiops._transforms.jit.function import jit
@@ -114,7 +115,7 @@ def _vector_norm(x: Tensor, axis: Any = None, keepdims: bool = False, ord: Any =
 
 
 _PRODUCTS = "dot", "vdot", "inner", "outer", "kron", "tensordot"
-_LINALG_PRODUCTS = "matmul", "outer", "tensordot", "vecdot", "cross"
+_LINALG_PRODUCTS = "matmul", "outer", "tensordot", "vecdot", "cross", "multi_dot"
 _TRANSFORMS = [way + name for way in ("", "i", "r", "ir") for name in ("fft2", "fftn")]
 
 ROUTES = {
@@ -122,7 +123,16 @@ ROUTES = {
     **{name: Route(partial(ordered, name)) for name in ("sort", "argsort")},
     **dict.fromkeys(["round", "around"], Route(_round)),
     "bincount": Route(promote=dtypes.bincount),
-    "column_stack": Route(promote=dtypes.together),
+    **dict.fromkeys(["append", "block", "column_stack", "dstack"], Route(promote=dtypes.together)),
+    **dict.fromkeys(["union1d", "intersect1d", "setxor1d"], Route(promote=dtypes.together)),
+    **dict.fromkeys(["choose", "select"], Route(promote=partial(dtypes.together, start=1), weak=True)),
+    **dict.fromkeys(["i0", "sinc"], Route(promote=dtypes.floats)),
+    **dict.fromkeys(["logspace", "geomspace"], Route(promote=partial(dtypes.floats, count=2))),
+    **dict.fromkeys(["fill_diagonal", "place", "put", "put_along_axis", "putmask"], Route(writes=True)),
+    "angle": Route(promote=dtypes.angle),
+    "average": Route(promote=dtypes.average),
+    "copyto": Route(weak=True, writes=True),
+    "sort_complex": Route(promote=dtypes.sort_complex),
     "cross": Route(_cross, dtypes.together),
     "diff": Route(_diff, lambda x, named: (x, named) if named.get("n") == 0 else dtypes.together(x, named)),
     "einsum": Route(_einsum, dtypes.together),
@@ -134,6 +144,6 @@ ROUTES = {
     "linalg.lstsq": Route(_lstsq, partial(dtypes.floats, count=2)),
     "linalg.matrix_power": Route(promote=lambda x, named: dtypes.floats(x, named, count=bool(x[1] < 0))),
     "linalg.qr": Route(_qr),
-    "linalg.solve": Route(promote=partial(dtypes.floats, count=2)),
+    **dict.fromkeys(["linalg.solve", "linalg.tensorsolve"], Route(promote=partial(dtypes.floats, count=2))),
     "linalg.vector_norm": Route(_vector_norm),
 }

@@ -10,7 +10,7 @@ from tiops._dispatch import literals
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.symbols import example_of
 from tiops._dtypes import DType
-from tiops._interop.numpy.operands import leaves, xp
+from tiops._interop.numpy.operands import leaves, operand, xp
 from tiops._interop.numpy.route import Arguments
 from tiops._tensor.tensor import Tensor
 
@@ -128,3 +128,16 @@ def bincount(positional: list[Any], named: dict[str, Any]) -> Arguments:
 def angle(positional: list[Any], named: dict[str, Any]) -> Arguments:
     narrow = _type_of(positional[0]) != _dtypes.bool_
     return floats(positional, named, 1, result_type(positional[0], np.float16(0)) if narrow else _dtypes.float64)
+
+
+def average(positional: list[Any], named: dict[str, Any]) -> Arguments:
+    (a,), weights = floats(positional, named)[0], named.get("weights")
+    weights = operand(weights, device_of([a])) if isinstance(weights, list | tuple) else weights
+    return [a], named | {"weights": _cast(weights, result_type(a, weights), device_of([a, weights]))}
+
+
+def sort_complex(positional: list[Any], named: dict[str, Any]) -> Arguments:
+    """Only the 8- and 16-bit integers fit complex64, says NumPy."""
+    (a,) = positional
+    is_narrow = a.dtype.kind in "iu" and a.itemsize < 4
+    return [a if a.dtype.kind == "c" else a.astype(_dtypes.float32 if is_narrow else _dtypes.float64)], named

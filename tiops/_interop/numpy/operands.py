@@ -7,7 +7,7 @@ import numpy as np
 
 from tiops import _dtypes, _trees
 from tiops._dispatch.symbols import Symbol
-from tiops._dtypes import DType
+from tiops._dtypes import check_cast
 from tiops._ops.index.updates import is_taped
 from tiops._ops.inspection import namespace
 from tiops._tensor.tensor import Tensor
@@ -15,7 +15,6 @@ from tiops._tensor.views import root_of
 
 xp: Any = namespace(None)  # tiops itself, where NumPy's names are looked up
 
-_KINDS = "buifc"  # in the order in which "same_kind" casts
 _NUMBERS = (int, float, complex)
 
 
@@ -60,22 +59,6 @@ def operand(item: Any, device: Any) -> Any:
     return xp.asarray(item, device=device, copy=True) if isinstance(item, np.ndarray) else item
 
 
-def mask(op: str, where: Any, device: Any) -> Tensor:
-    found: Tensor = xp.asarray(where, None if hasattr(where, "dtype") else bool, device=device)
-    if found.dtype != bool:
-        raise TypeError(f"np.{op}: `where` must hold bools, got {found.dtype}")
-    return found
-
-
-def check_cast(op: str, source: DType, target: DType, casting: str) -> None:
-    if casting == "same_kind":  # NumPy does not count bfloat16 among the floats
-        allowed = _KINDS.index(_dtypes.kind(source)) <= _KINDS.index(_dtypes.kind(target))
-    else:
-        allowed = np.can_cast(source, target, casting)  # type: ignore[arg-type]
-    if not allowed:
-        raise TypeError(f"np.{op}: cannot cast {source} to {target} with casting={casting!r}; use astype")
-
-
 def spared(inputs: Any, out: Any) -> Any:
     """Return inputs with copies of those that the tape may need after `out` is written."""
     roots = {id(root_of(target)) for target in tensors(out) if is_taped(target, *leaves(inputs))}
@@ -86,7 +69,7 @@ def store(op: str, out: Tensor | None, result: Tensor, casting: str = "same_kind
     """Return a result, in `out` if there is one."""
     if out is None:
         return result
-    check_cast(op, result.dtype, out.dtype, casting)
+    check_cast(f"np.{op}", result.dtype, out.dtype, casting)
     if result.shape != out.shape:
         raise ValueError(f"np.{op}: the result has shape {result.shape}, but `out` has {out.shape}")
     out[...] = xp.astype(result, out.dtype, copy=False)

@@ -16,8 +16,10 @@ from tiops._dispatch.kinds.reduction import reduced_shape
 from tiops._dispatch.symbols import compute
 from tiops._interop.numpy import dtypes
 from tiops._interop.numpy.conventions import ordered
-from tiops._interop.numpy.operands import NotOnDevice, mask, operand, xp
+from tiops._interop.numpy.operands import NotOnDevice, operand, xp
 from tiops._interop.numpy.route import Route
+from tiops._ops.index.writing import as_mask
+from tiops._ops.sort.partition import check_partition
 from tiops._tensor.tensor import Tensor
 from tiops._transforms.autograd import escapes
 
@@ -51,7 +53,7 @@ def accumulator(a: Any, dtype: Any, out: Tensor | None) -> Any:
 
 
 def _chosen(op: str, a: Tensor, where: Any) -> Tensor:
-    chosen: Tensor = xp.broadcast_to(mask(op, where, device_of([a, where])), a.shape)
+    chosen: Tensor = xp.broadcast_to(as_mask(op, where, device_of([a, where])), a.shape)
     return chosen
 
 
@@ -149,12 +151,9 @@ def _locate(op: str, a: Tensor, axis: Any = None, keepdims: bool = False) -> Any
 
 
 def _partition(op: str, a: Tensor, kth: Any, axis: Any = -1, descending: bool = False) -> Any:
-    """A sorted array is partitioned at every place."""
-    result = ordered(op, a.ravel() if axis is None else a, axis or 0, descending=descending)
-    size, places = result.shape[axis or 0], np.asarray(kth)
-    if places.dtype.kind not in "iu" or places.ndim > 1 or ((places < -size) | (places >= size)).any():
-        raise NotOnDevice  # for NumPy's error
-    return result
+    if not descending:
+        return getattr(xp, op)(a, kth, axis)
+    return ordered(op.replace("partition", "sort"), check_partition(op, a, kth, axis), axis, descending=True)
 
 
 _reducing = partial(Route, axis_of_0d=True)
@@ -167,14 +166,14 @@ ROUTES = {
     **{name: _reducing(partial(_locate, name)) for name in ("nanargmax", "nanargmin")},
     **dict.fromkeys(["argmax", "argmin", "count_nonzero", "ptp"], _reducing()),
     **{name: _summing(partial(fold, name), axis_of_0d=True) for name in ("sum", "nansum", "prod", "nanprod")},
-    **dict.fromkeys(["cumsum", "nancumsum", "cumprod", "cumulative_sum", "cumulative_prod", "trace"], _summing()),
+    **dict.fromkeys(["cumsum", "nancumsum", "cumprod", "nancumprod"], _summing()),
+    **dict.fromkeys(["cumulative_sum", "cumulative_prod", "trace"], _summing()),
     **{name: _centring(partial(_spread, name)) for name in ("var", "std")},
     **{name: _centring(partial(_spread, name), axis_of_0d=True) for name in ("nanvar", "nanstd")},
     **dict.fromkeys(["median", "nanmedian"], Route(promote=dtypes.floats)),
-    "argpartition": Route(partial(_partition, "argsort")),
+    "argpartition": Route(partial(_partition, "argpartition")),
     "mean": _summing(partial(_mean, "mean"), dtypes.by_keyword),
-    "nancumprod": _summing(lambda a, axis=None, dtype=None: xp.cumprod(xp.where(a == a, a, True), axis, dtype)),
     "nanmean": _summing(partial(_mean, "nanmean"), dtypes.by_keyword, axis_of_0d=True),
-    "partition": Route(partial(_partition, "sort")),
+    "partition": Route(partial(_partition, "partition")),
     "linalg.trace": Route(promote=dtypes.unchanged, check=_check_summed),
 }

@@ -1,6 +1,5 @@
 """`__array_ufunc__`: NumPy's and SciPy's ufuncs, and their methods, as tiops ops."""
 
-import math
 import sys
 from collections.abc import Callable
 from functools import cache, partial
@@ -9,18 +8,16 @@ from typing import Any
 import numpy as np
 
 from tiops import _dtypes, _shapes
-from tiops._composite.elementary import logaddexp2
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.symbols import example_of
+from tiops._dtypes import check_cast
 from tiops._interop.numpy import conventions, dtypes, host, reductions
 from tiops._interop.numpy.operands import (
     NotOnDevice,
     attempt,
-    check_cast,
     check_data,
     check_dtype,
     leaves,
-    mask,
     operand,
     spared,
     store,
@@ -30,55 +27,14 @@ from tiops._interop.numpy.operands import (
 )
 from tiops._ops.create.filled import check_holds
 from tiops._ops.index.subscript import add_at
+from tiops._ops.index.writing import as_mask
 from tiops._tensor.tensor import Tensor
 
-
-def _real(x: Any) -> Any:
-    if np.iscomplexobj(example_of(x)):
-        raise NotOnDevice
-    return x * 1.0
-
-
-def _modf(x: Tensor) -> Any:
-    x = _real(x)
-    whole = xp.trunc(x)
-    return xp.copysign(xp.where(xp.isinf(x), 0, x - whole), whole), whole
-
-
-def _heaviside(x: Any, y: Any) -> Any:
-    x, y = _real(x), _real(y)
-    x = x if isinstance(x, Tensor) else xp.asarray(x, y.dtype, device=y.device)
-    return xp.where(x == 0, y, xp.where(x != x, x, x > 0))
-
-
-def _matrix(op: str, x: Tensor) -> Tensor:
-    if np.ndim(x) < 2:
-        raise ValueError(f"np.{op}: needs a matrix, got shape {np.shape(x)}")
-    return x
-
-
-def _float_power(x: Any, y: Any) -> Any:
-    dtype = _dtypes.widest(xp.result_type(example_of(x), example_of(y), _dtypes.float64))
-    return xp.pow(*(xp.asarray(item, dtype, device=device_of([x, y])) for item in (x, y)))
-
-
-# Those that tiops has under no name, or with another meaning.
+# Those whose namesakes in tiops have another meaning.
 _COMPOSED: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(["deg2rad", "radians"], lambda x: _real(x) * (math.pi / 180)),
-    **dict.fromkeys(["rad2deg", "degrees"], lambda x: _real(x) * (180 / math.pi)),
     "divmod": lambda x, y: (conventions.floor_divide(x, y), xp.remainder(x, y)),
-    "fabs": lambda x: xp.abs(_real(x)),
-    "float_power": _float_power,
     "floor_divide": conventions.floor_divide,
-    "fmax": lambda x, y: xp.maximum(xp.where(x != x, y, x), xp.where(y != y, x, y)),
-    "fmin": lambda x, y: xp.minimum(xp.where(x != x, y, x), xp.where(y != y, x, y)),
-    "heaviside": _heaviside,
-    "logaddexp2": lambda *pair: logaddexp2(*(x if isinstance(x, Tensor) else x * 1.0 for x in pair)),
-    "matvec": lambda x, y: (_matrix("matvec", x) @ y[..., None])[..., 0],
-    "modf": _modf,
     "reciprocal": lambda x: xp.reciprocal(x).astype(x.dtype if x.dtype.kind != "b" else "int8", copy=False),
-    "rint": lambda x: xp.round(x if _dtypes.is_inexact(x.dtype) else _real(x)),
-    "vecmat": lambda x, y: (x.conj()[..., None, :] @ _matrix("vecmat", y))[..., 0, :],
 }
 # NumPy turns `scalar * tensor` into a ufunc's call. These take every dtype, so that needs none of the checks below.
 _ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide}
@@ -103,7 +59,7 @@ def _find(ufunc: np.ufunc) -> Any:
         return conventions.counting_bools(found) if name in _BOOLS_AS_INT8 else found  # type: ignore[arg-type]
     if getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is ufunc:
         if name == "round":  # which gives floats for integers
-            return _COMPOSED["rint"]
+            return xp.rint
         return getattr(xp.special, {"psi": "digamma"}.get(name, name), None) or getattr(xp, name, None)
     return None
 
@@ -153,7 +109,7 @@ def _call(
     if not any(isinstance(item, Tensor) for item in ready):
         ready[0] = xp.asarray(ready[0], _loop(ufunc, ready, None, None, casting)[0], device=device)
     if where is not True:  # what is left out must neither fault nor make a gradient NaN
-        where = mask(name, where, device)
+        where = as_mask(name, where, device)
         ready = [xp.where(where, item, True) if isinstance(item, Tensor) else item for item in ready]
     found, results = _find(ufunc)(*ready, **core), []
     for result, target in zip(found if ufunc.nout > 1 else [found], out or [None] * ufunc.nout, strict=True):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tiops._scalar.complexes import Complex
+from tiops._scalar.control import Variable, leave_if, repeat
 from tiops._scalar.floats import Float
 from tiops._scalar.formats import converted_like
 from tiops._scalar.values import Bool, Int, select
@@ -37,6 +38,27 @@ def floored_divmod(x: Int, y: Int) -> tuple[Int, Int]:
         return quotient, rest
     over = (rest != 0) & ((x ^ y) < 0)
     return quotient - over.to(x.type), rest + select(over, y, 0)
+
+
+def gcd(x: Int, y: Int) -> Int:
+    """Euclid's algorithm. Its longest run, on Fibonacci numbers, has under 1.5 steps a bit."""
+    larger, smaller = Variable(_magnitude(x)), Variable(_magnitude(y))
+    with repeat(x.width * 3 // 2):
+        leave_if((divisor := smaller.value) == 0)
+        larger.value, smaller.value = divisor, divmod(larger.value, divisor.at_least(1))[1]
+    return larger.value.to(x.type)
+
+
+def lcm(x: Int, y: Int) -> Int:
+    return (divmod(_magnitude(x), gcd(x, y).unsigned().at_least(1))[0] * _magnitude(y)).to(x.type)
+
+
+def count_ones(x: Int) -> Int:
+    """Count the set bits of |x|, in fields that double in width. One product then adds the bytes."""
+    word, ones = _magnitude(x), (1 << x.width) - 1
+    word = word - (word >> 1 & ones // 3)
+    word = (word & ones // 5) + (word >> 2 & ones // 5)
+    return ((word + (word >> 4) & ones // 17) * (ones // 255) >> x.width - 8).to("u32")
 
 
 def shift_left(x: Int, count: Int) -> Int:

@@ -14,6 +14,7 @@ from tiops._dispatch.kinds.elementwise import ASTYPE
 from tiops._dispatch.symbols import Symbol, example_of
 from tiops._dtypes import DType, DTypeLike
 from tiops._ops.create.filled import full
+from tiops._ops.shape.views import in_order
 from tiops._runtime.devices import is_unified, resolve
 from tiops._runtime.gpu.queue import wait
 from tiops._runtime.memory.buffers import HostBuffer
@@ -48,12 +49,22 @@ def to_device(x: Tensor, device: DeviceLike) -> Tensor:
 
 
 def asarray(
-    obj: TensorLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None, copy: bool | None = None
+    obj: TensorLike,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
 ) -> Tensor:
     """Return data as a tensor, sharing its memory if it can: a NumPy array's on the CPU, or a tensor's.
 
     `copy=True` always copies, and `copy=False` raises ValueError rather than copy. A tensor stays on the tape.
     """
+    if order is not None:
+        ordered = in_order("asarray", tensor := asarray(obj, dtype, device=device, copy=copy), order)
+        if copy is False and ordered is not tensor:
+            raise ValueError(f"asarray: copy=False, but order={order!r} needs a copy")
+        return ordered
     chosen = None if dtype is None else _dtypes.parse("asarray", dtype)
     if chosen is None and type(example_of(obj)) in (float, complex):
         tensor = asarray(obj, _dtypes.of_weak(type(example_of(obj))), device=device, copy=copy)

@@ -15,6 +15,7 @@ from tiops._dispatch.kinds.elementwise import ANY, FULL, Elementwise, identity
 from tiops._dispatch.op import Signature
 from tiops._dispatch.symbols import Symbol, compute, example_of
 from tiops._dtypes import DType, DTypeLike
+from tiops._ops.shape.views import in_order, permute_dims
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
 from tiops._scalar.formats import format_of
@@ -41,7 +42,13 @@ def check_holds(op: str, dtype: DType, values: Any) -> None:
         raise TypeError(f"{op}: a {dtype} tensor cannot hold a complex number; take its .real, or use a complex dtype")
 
 
-def _fill(op: str, shape: ShapeLike, value: Any, dtype: DTypeLike | None, device: DeviceLike | None) -> Tensor:
+def _fill(
+    op: str, shape: ShapeLike, value: Any, dtype: DTypeLike | None, order: str | None, device: DeviceLike | None
+) -> Tensor:
+    if order not in ("C", "K"):
+        if order == "F" and type(value) in _dtypes.WEAKS:
+            return permute_dims(_fill(op, _shapes.parse_shape(op, shape)[::-1], value, dtype, "C", device))
+        return in_order(op, _fill(op, shape, value, dtype, "C", device), order)
     sizes, chosen = _shapes.parse_shape(op, shape), None if dtype is None else _dtypes.parse(op, dtype)
     if type(value) is float and value in (0.0, 1.0):  # which every dtype holds
         chosen = _dtypes.default if chosen is None else chosen
@@ -59,54 +66,109 @@ def _fill(op: str, shape: ShapeLike, value: Any, dtype: DTypeLike | None, device
 
 
 def full(
-    shape: ShapeLike, fill_value: TensorLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None
+    shape: ShapeLike,
+    fill_value: TensorLike,
+    dtype: DTypeLike | None = None,
+    order: str | None = "C",
+    *,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     """Return a tensor filled with a value. Without a dtype, it has the one that `to_tensor(fill_value)` has."""
-    return _fill("full", shape, fill_value, dtype, device)
+    return _fill("full", shape, fill_value, dtype, order, device)
 
 
-def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
+def zeros(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: str | None = "C", *, device: DeviceLike | None = None
+) -> Tensor:
     """Return a tensor of zeros, by default of the default float dtype."""
-    return _fill("zeros", shape, 0.0, dtype, device)
+    return _fill("zeros", shape, 0.0, dtype, order, device)
 
 
-def ones(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
+def ones(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: str | None = "C", *, device: DeviceLike | None = None
+) -> Tensor:
     """Return a tensor of ones, by default of the default float dtype."""
-    return _fill("ones", shape, 1.0, dtype, device)
+    return _fill("ones", shape, 1.0, dtype, order, device)
 
 
-def empty(shape: ShapeLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
+def empty(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: str | None = "C", *, device: DeviceLike | None = None
+) -> Tensor:
     """Return a tensor that is meant to be overwritten. It holds zeros, so that no result depends on old memory."""
-    return _fill("empty", shape, 0.0, dtype, device)
+    return _fill("empty", shape, 0.0, dtype, order, device)
 
 
-def _fill_like(op: str, x: TensorLike, value: Any, dtype: DTypeLike | None, device: DeviceLike | None) -> Tensor:
-    if isinstance(x, Tensor):
-        return _fill(op, x.shape, value, x.dtype if dtype is None else dtype, x.device if device is None else device)
-    array = host.as_array(op, example_of(x))
-    return _fill(op, array.shape, value, array.dtype if dtype is None else dtype, device)
+def _fill_like(
+    op: str,
+    x: TensorLike,
+    value: Any,
+    dtype: DTypeLike | None,
+    order: str | None,
+    shape: ShapeLike | None,
+    device: DeviceLike | None,
+) -> Tensor:
+    model: Any = x if isinstance(x, Tensor) else host.as_array(op, example_of(x))
+    device = x.device if device is None and isinstance(x, Tensor) else device
+    return _fill(
+        op, model.shape if shape is None else shape, value, model.dtype if dtype is None else dtype, order, device
+    )
 
 
 def full_like(
-    x: TensorLike, /, fill_value: TensorLike, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None
+    x: TensorLike,
+    /,
+    fill_value: TensorLike,
+    dtype: DTypeLike | None = None,
+    order: str | None = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+    *,
+    device: DeviceLike | None = None,
 ) -> Tensor:
-    """Return a tensor filled with a value, with x's shape, and by default its dtype and device."""
-    return _fill_like("full_like", x, fill_value, dtype, device)
+    """Return a tensor filled with a value, by default with x's shape, dtype and device."""
+    return _fill_like("full_like", x, fill_value, dtype, order, shape, device)
 
 
-def zeros_like(x: TensorLike, /, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
-    """Return zeros with x's shape, and by default its dtype and device."""
-    return _fill_like("zeros_like", x, 0.0, dtype, device)
+def zeros_like(
+    x: TensorLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str | None = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+    *,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """Return zeros, by default with x's shape, dtype and device."""
+    return _fill_like("zeros_like", x, 0.0, dtype, order, shape, device)
 
 
-def ones_like(x: TensorLike, /, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
-    """Return ones with x's shape, and by default its dtype and device."""
-    return _fill_like("ones_like", x, 1.0, dtype, device)
+def ones_like(
+    x: TensorLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str | None = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+    *,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """Return ones, by default with x's shape, dtype and device."""
+    return _fill_like("ones_like", x, 1.0, dtype, order, shape, device)
 
 
-def empty_like(x: TensorLike, /, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:
-    """Return what `empty` does, with x's shape, and by default its dtype and device."""
-    return _fill_like("empty_like", x, 0.0, dtype, device)
+def empty_like(
+    x: TensorLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str | None = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+    *,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """Return what `empty` does, by default with x's shape, dtype and device."""
+    return _fill_like("empty_like", x, 0.0, dtype, order, shape, device)
 
 
 def zero_gradient(g: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from tiops._ops.create.filled import full, positions
 from tiops._ops.create.ranges import arange, linspace
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.shape.joining import as_tensors, stack
-from tiops._ops.shape.views import DIAGONAL, broadcast_to, diagonal, embed, reshape
+from tiops._ops.shape.views import DIAGONAL, broadcast_to, diagonal, embed, in_order, reshape
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
 from tiops._tensor.tensor import Tensor, TensorLike
@@ -29,6 +29,7 @@ def eye(
     /,
     k: int = 0,
     dtype: DTypeLike | None = None,
+    order: str | None = "C",
     *,
     device: DeviceLike | None = None,
 ) -> Tensor:
@@ -36,7 +37,8 @@ def eye(
     rows, columns = _shapes.parse_shape("eye", (n_rows, n_rows if n_cols is None else n_cols))
     offset, chosen = _offset("eye", k, rows, columns), None if dtype is None else _dtypes.parse("eye", dtype)
     length = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
-    return embed(full(length, 1.0, chosen, device=resolve("eye", device)), (rows, columns), DIAGONAL, offset=offset)
+    matrix = embed(full(length, 1.0, chosen, device=resolve("eye", device)), (rows, columns), DIAGONAL, offset=offset)
+    return matrix if order == "C" else in_order("eye", matrix, order)
 
 
 def identity(n: int, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None) -> Tensor:

@@ -141,14 +141,16 @@ def linspace(
     stop: TensorLike,
     num: int = 50,
     endpoint: bool = True,
-    *,
+    retstep: bool = False,
     dtype: DTypeLike | None = None,
-    device: DeviceLike | None = None,
     axis: int = 0,
-) -> Tensor:
+    *,
+    device: DeviceLike | None = None,
+) -> Any:
     """Return `num` evenly spaced numbers from start to stop, which is left out without `endpoint`.
 
     The ends are exact. They may be arrays, which broadcast and get gradients. An integer dtype rounds down.
+    `retstep` adds the step as a second result.
     """
     name, (count,) = _device("linspace", device, start, stop), _shapes.integers("linspace", "num", [num])
     if count < 0:
@@ -165,4 +167,8 @@ def linspace(
         for at, end, kind in list(zip((0, count - 1), (start, stop), given, strict=True))[: min(count, 1 + endpoint)]:
             if result_type(kind).kind in "iu":
                 out = where(index == at, asarray(end, chosen, device=name), out)
-    return moveaxis(out, 0, axis) if axis else out
+    out = moveaxis(out, 0, axis) if axis else out
+    if not retstep:
+        return out
+    span, gaps = asarray(stop, wide, device=name) - asarray(start, wide, device=name), count - bool(endpoint)
+    return out, astype(span / (gaps if gaps > 0 else math.nan), chosen if _dtypes.is_inexact(chosen) else natural)

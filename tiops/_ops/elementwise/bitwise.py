@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from tiops import _dtypes
 from tiops._dispatch import promotion
 from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.elementwise import Elementwise
@@ -46,6 +47,18 @@ def bitwise_left_shift(x: TensorLike, y: TensorLike) -> Tensor:
 def bitwise_right_shift(x: TensorLike, y: TensorLike) -> Tensor:
     """Return `x >> y`. A count that is negative, or at least the dtype's width, gives 0, or -1 for a negative x."""
     return apply(BITWISE_RIGHT_SHIFT, x, y)
+
+
+BITWISE_COUNT = Elementwise(
+    name="bitwise_count",
+    promote=lambda op, given: (promotion.same(op, given)[0], _dtypes.uint8),
+    scalar={"b": lambda x: x.to("u32"), "iu": integers.count_ones},
+)
+
+
+def bitwise_count(x: TensorLike) -> Tensor:
+    """Return the number of set bits in an integer's size, as uint8."""
+    return apply(BITWISE_COUNT, x)
 
 
 def _logical(name: str, function: Callable[..., Any], inputs: tuple[str, ...] = ("x", "y")) -> Elementwise:

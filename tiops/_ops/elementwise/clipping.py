@@ -2,6 +2,8 @@
 
 import math
 import operator
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -55,6 +57,28 @@ MINIMUM = Elementwise(
 def minimum(x: TensorLike, y: TensorLike) -> Tensor:
     """Return the smaller of x and y, or NaN if either is. -0.0 is smaller than 0.0. A tie halves each gradient."""
     return apply(MINIMUM, x, y)
+
+
+def _skipping_nans(name: str, op: Elementwise, loses: Callable[[Any, Any], Any]) -> Elementwise:
+    def share(g: Tensor, x: Any, y: Any) -> Tensor:
+        return _share(g, loses(x, y) | (x != x), x == y)
+
+    pick = op.scalar["f"]
+    scalar = {**op.scalar, "f": lambda x, y: select(x.is_nan(), y, select(y.is_nan(), x, pick(x, y)))}
+    return replace(op, name=name, scalar=scalar, gradients={"x": share, "y": lambda g, x, y: share(g, y, x)})
+
+
+FMAX, FMIN = _skipping_nans("fmax", MAXIMUM, operator.lt), _skipping_nans("fmin", MINIMUM, operator.gt)
+
+
+def fmax(x: TensorLike, y: TensorLike) -> Tensor:
+    """Return `maximum(x, y)`, or the other one where one is NaN."""
+    return apply(FMAX, x, y)
+
+
+def fmin(x: TensorLike, y: TensorLike) -> Tensor:
+    """Return `minimum(x, y)`, or the other one where one is NaN."""
+    return apply(FMIN, x, y)
 
 
 def _clip(x: Float, low: Float, high: Float) -> Float:

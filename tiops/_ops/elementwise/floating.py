@@ -109,7 +109,7 @@ NAN_TO_NUM = Elementwise(
 
 
 def nan_to_num(
-    x: TensorLike, *, copy: bool = True, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+    x: TensorLike, copy: bool = True, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
     """Replace NaNs with `nan`, and infinities with `posinf` and `neginf`: by default, the dtype's largest numbers.
 

@@ -129,3 +129,22 @@ def cross(
     )
     result = astype(x_next * y_last - x_last * y_next, dtype, copy=False)
     return moveaxis(result, -1, _shapes.parse_axis("cross", axes[2], result.ndim))
+
+
+def _check_ranks(op: str, matrices: Tensor, vectors: Tensor) -> None:
+    if matrices.ndim < 2 or not vectors.ndim:
+        raise ValueError(f"{op}: needs a matrix and a vector, got shapes {matrices.shape} and {vectors.shape}")
+
+
+def matvec(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Return the products of the matrices in x1's last two axes with the vectors along x2's last."""
+    matrices, vectors = as_tensors("matvec", (x1, x2))
+    _check_ranks("matvec", matrices, vectors)
+    return squeeze(matmul(matrices, expand_dims(vectors, -1)), -1)
+
+
+def vecmat(x1: TensorLike, x2: TensorLike, /) -> Tensor:
+    """Return the products of the conjugated vectors along x1's last axis with the matrices in x2's last two."""
+    vectors, matrices = as_tensors("vecmat", (x1, x2))
+    _check_ranks("vecmat", matrices, vectors)
+    return squeeze(matmul(expand_dims(adjoint(vectors), -2), matrices), -2)

@@ -12,12 +12,14 @@ from tiops._dispatch.kinds.scan import Scan
 from tiops._dispatch.op import spec_of
 from tiops._dtypes import DType, DTypeLike
 from tiops._math.reduce.accumulators import LargestPath, Product, Recurrence, Sum
+from tiops._ops.create.conversion import asarray
 from tiops._ops.create.filled import full
 from tiops._ops.elementwise import rounding
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.logarithm import log2
 from tiops._ops.elementwise.parts import adjoint
 from tiops._ops.elementwise.rules import ldexp
+from tiops._ops.inspection import result_type
 from tiops._ops.reduce.sums import reduce_with, sum_dtype, unreduced
 from tiops._ops.shape.joining import concat
 from tiops._ops.shape.views import flip, moveaxis, reshape, sliced
@@ -199,3 +201,16 @@ def diff(
         later, earlier = sliced(tensor, {at: slice(1, None)}), sliced(tensor, {at: slice(-1)})
         tensor = later != earlier if tensor.dtype.kind == "b" else later - earlier
     return tensor.astype(dtype, copy=False)
+
+
+def ediff1d(ary: TensorLike, to_end: TensorLike | None = None, to_begin: TensorLike | None = None) -> Tensor:
+    """Return the differences of neighbours in C order, between any values that are given for the two ends."""
+    steps = diff(reshape(as_tensor("ediff1d", ary), -1))
+
+    def end(values: TensorLike | None) -> list[Tensor]:
+        if values is None:
+            return []
+        _dtypes.check_cast("ediff1d", result_type(values), steps.dtype, "same_kind")
+        return [asarray(values, steps.dtype, device=steps.device)]
+
+    return steps if to_end is None and to_begin is None else concat([*end(to_begin), steps, *end(to_end)], None)

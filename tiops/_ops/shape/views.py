@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from tiops import _shapes
 from tiops._dispatch.apply import apply, as_tensor
+from tiops._dispatch.interpreters import overridable
 from tiops._dispatch.kinds.elementwise import COPY
 from tiops._dispatch.kinds.view import Embed, View
 from tiops._shapes import AxisLike, Shape, ShapeLike, Strides, parse_axis
@@ -44,9 +45,40 @@ def _resolved(shape: Shape, strides: Strides, sizes: Shape) -> tuple[Shape, bool
 _resolved_once = lru_cache(maxsize=4096)(_resolved)
 
 
-def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
+def is_dense(x: Tensor, order: str = "C") -> bool:
+    """Return whether the elements lie side by side, in C or Fortran order."""
+    shape, strides = (part[:: -1 if order == "F" else 1] for part in x._layout[2:])
+    steps = zip(shape, strides, _shapes.contiguous_strides(shape), strict=True)
+    return all(step == dense or size == 1 for size, step, dense in steps) or 0 in shape
+
+
+@overridable
+def in_order(op: str, x: Tensor, order: str | None) -> Tensor:
+    """Return a tensor in C or Fortran order, or as it is for the orders that leave the choice open."""
+    if order not in (None, "K", "A", "C", "F"):
+        raise ValueError(f"{op}: order must be 'C', 'F', 'A' or 'K', got {order!r}")
+    if order not in ("C", "F") or is_dense(x, order):
+        return x
+    return apply(COPY, x) if order == "C" else permute_dims(apply(COPY, permute_dims(x)))
+
+
+def reads_as_fortran(op: str, x: Tensor, order: str | None) -> bool:
+    """Return whether an order goes through a tensor's elements with the first index changing fastest."""
+    if order not in (None, "C", "F", "A", "K") or (order, op) == ("K", "reshape"):
+        raise ValueError(f"{op}: order must be 'C', 'F' or 'A', got {order!r}")
+    if order in (None, "C", "F") or is_dense(x):
+        return order == "F"
+    strides = list(x._layout.strides)
+    if order == "K" and not is_dense(x, "F") and strides != sorted(strides, key=abs, reverse=True):
+        raise ValueError(f"{op}: order='K' needs a tensor whose axes are in C or Fortran order; use 'C' or 'F'")
+    return is_dense(x, "F")
+
+
+def reshape(x: TensorLike, /, shape: ShapeLike, order: str | None = "C", *, copy: bool | None = None) -> Tensor:
     """Return the elements in another shape, in which one size may be -1. It is a view if the strides allow one."""
     tensor, sizes = as_tensor("reshape", x), _shapes.integers("reshape", "shape", shape)
+    if order != "C" and reads_as_fortran("reshape", tensor, order):
+        return permute_dims(reshape(permute_dims(tensor), sizes[::-1], copy=copy))
     _, _, old, strides = tensor._layout
     sizes, is_view = (_resolved_once if _shapes.is_known(old + strides + sizes) else _resolved)(old, strides, sizes)
     if copy or (copy is None and not is_view):
@@ -54,9 +86,12 @@ def reshape(x: TensorLike, /, shape: ShapeLike, *, copy: bool | None = None) -> 
     return apply(RESHAPE, tensor, to=sizes)
 
 
-def copy(x: TensorLike, /) -> Tensor:
-    """Return a dense, writable copy, through which gradients flow."""
-    return apply(COPY, as_tensor("copy", x))
+def copy(x: TensorLike, /, order: str | None = "K", subok: bool = False) -> Tensor:
+    """Return a dense, writable copy, through which gradients flow. It is in C order, unless `order` is 'F'."""
+    if order == "F":
+        return permute_dims(apply(COPY, permute_dims(as_tensor("copy", x))))
+    result = apply(COPY, as_tensor("copy", x))
+    return result if order == "K" else in_order("copy", result, order)
 
 
 PERMUTE: View = View(
