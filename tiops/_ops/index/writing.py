@@ -1,5 +1,6 @@
 """NumPy's functions that change their first argument."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from tiops._ops.index.assignment import as_values, fitted
 from tiops._ops.index.put import put_along_axis
 from tiops._ops.index.take import bounded
 from tiops._ops.inspection import operand_type
-from tiops._ops.shape.views import broadcast_to, diagonal, reshape
+from tiops._ops.shape.views import broadcast_to, reshape
 from tiops._tensor.tensor import Tensor, TensorLike
 
 
@@ -84,10 +85,6 @@ def fill_diagonal(a: Tensor, val: TensorLike, wrap: bool = False) -> None:
     _check_target("fill_diagonal", a)
     if a.ndim < 2 or (a.ndim > 2 and a.shape.count(a.shape[0]) < a.ndim):
         raise ValueError(f"fill_diagonal: needs a matrix, or more axes all of one size, got shape {a.shape}")
-    if wrap and a.shape[0] > a.shape[1]:
-        return put(a, positions(-(-a.size // (step := a.shape[1] + 1)), _dtypes.int64, a.device) * step, val)
-    line = a
-    while line.ndim > 1:
-        line = diagonal(line)
-    if (values := _cycled("fill_diagonal", val, a, positions(line.shape, _dtypes.int64, a.device))) is not None:
-        line[...] = values
+    step = sum(math.prod(a.shape[axis + 1 :]) for axis in range(a.ndim))
+    count = -(-a.size // step) if wrap and a.shape[0] > a.shape[1] else min(a.shape)
+    put(a, positions(count, _dtypes.int64, a.device) * step, val)

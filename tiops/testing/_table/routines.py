@@ -156,7 +156,7 @@ ROWS = [
     _moving("copyto", lambda f, x, y: _written(f, x, y, "same_kind", y.real > 0), 2),
     _moving("put", lambda f, x, y: _written(f, x, [5, -1, 0], y[0, 0, :2]), 2),
     *(_moving(name, lambda f, x, y: _written(f, x, x.real > 0, y[0, 0]), 2) for name in ("putmask", "place")),
-    _moving("fill_diagonal", lambda f, x, y: _written(f, x[0], y[0, 0, :2]), 2),
+    _moving("fill_diagonal", lambda f, x, y: _written(f, x[..., 0], y[0, 0, :2]), 2),
     _moving("apply_along_axis", lambda f, x: f(lambda row: row[::-1], 1, x[0, :2])),
     _computing("apply_over_axes", lambda f, x: f(lambda x, axis: x.max(axis), x, (0, 2)), 0),
     _moving("partition", lambda f, x: f(x, 1)[..., 1], runs="numpy"),
