@@ -7,13 +7,14 @@ from typing import Any, Literal, overload
 from tiops import _dtypes, _shapes
 from tiops._composite.parts import as_real, beside, widened
 from tiops._composite.scaling import with_slopes
+from tiops._dispatch.apply import as_tensor
 from tiops._dispatch.kinds.reduction import reduced_shape
 from tiops._ops.create.conversion import astype
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.exponential import exp
 from tiops._ops.elementwise.floating import isfinite
 from tiops._ops.elementwise.logarithm import log, log1p
-from tiops._ops.elementwise.parts import sign
+from tiops._ops.elementwise.parts import adjoint, sign
 from tiops._ops.reduce import extremes, sums
 from tiops._ops.shape.views import broadcast_to
 from tiops._shapes import AxisLike
@@ -125,8 +126,15 @@ def _weighted(a: Tensor, b: Tensor, axes: tuple[int, ...], signed: bool) -> tupl
     value = ((value + extra) + peak).detach()
     if a._tracked or b._tracked:
         divisor = where(total == 0, math.inf, total)
-        value = with_slopes(value, [a, b], [terms / divisor, root / divisor * root])
+        value = with_slopes(value, [a, b], [adjoint(terms / divisor), adjoint(root / divisor * root)])
     return value, total
+
+
+def _complex(a: Tensor, b: Tensor | None, axes: tuple[int, ...], signed: bool) -> tuple[Tensor, ...]:
+    """The phases join the weights."""
+    turns = exp(a.imag * 1j)
+    value, total = _weighted(a.real, turns if b is None else b * turns, axes, False)
+    return (value.real, where(total == 0, 0, exp(value.imag * 1j))) if signed else (value,)
 
 
 @jit
@@ -134,15 +142,18 @@ def _logsumexp(a: Tensor, b: Tensor | None, axis: Any, keepdims: bool, signed: b
     shape = a.shape if b is None else _shapes.broadcast("logsumexp", [a.shape, b.shape])
     axes = _shapes.parse_axes("logsumexp", axis, len(shape))
     a, dtype = widened(a if b is None else astype(a, _dtypes.promote("logsumexp", [a.dtype, b.dtype]), copy=False))
-    if b is None:
-        peak = _finite_peak(a, axes)
-        size = _log_total(_surplus(a - peak, axes))
-        value = size + peak
-        total = where(size == size, astype(size > -math.inf, a.dtype), math.nan)  # of the right sign
+    if dtype.kind == "c":
+        results: Any = _complex(broadcast_to(a, shape), b, axes, signed)
     else:
-        value, total = _weighted(broadcast_to(a, shape), astype(b, a.dtype, copy=False), axes, signed)
-    results: Any = (value, sign(total.detach())) if signed else (value,)
-    results = tuple(astype(x, dtype, copy=False).reshape(reduced_shape(shape, axes, keepdims)) for x in results)
+        if b is None:
+            peak = _finite_peak(a, axes)
+            size = _log_total(_surplus(a - peak, axes))
+            value = size + peak
+            total = where(size == size, astype(size > -math.inf, a.dtype), math.nan)  # of the right sign
+        else:
+            value, total = _weighted(broadcast_to(a, shape), astype(b, a.dtype, copy=False), axes, signed)
+        results = [astype(x, dtype, copy=False) for x in ((value, sign(total.detach())) if signed else (value,))]
+    results = tuple(x.reshape(reduced_shape(shape, axes, keepdims)) for x in results)
     return results if signed else results[0]
 
 
@@ -168,9 +179,9 @@ def logsumexp(
 ) -> Any:
     """Return `log(sum(b * exp(a)))` over some axes, or all of them. Where the sum is 0, the gradient is too.
 
-    A negative sum gives NaN, unless `return_sign` asks for the log of its size and its sign.
+    A negative real sum gives NaN, unless `return_sign` asks for the log of its size and its sign.
     """
-    tensor = as_real("logsumexp", a)
-    weights = None if b is None else as_real("logsumexp", beside("logsumexp", b, tensor))
+    tensor = as_tensor("logsumexp", a)
+    weights = None if b is None else beside("logsumexp", b, tensor)
     axes = None if axis is None else _shapes.integers("logsumexp", "axis", axis)
     return _logsumexp(tensor, weights, axes, bool(keepdims), bool(return_sign))

@@ -2,6 +2,7 @@
 
 import math
 
+from tiops._math.coefficients import information as fitted
 from tiops._math.elementary.log import finite_log1p, log, log1p
 from tiops._scalar.constants import LN2
 from tiops._scalar.floats import Float, times
@@ -34,15 +35,44 @@ def xlog1py(x: Float, y: Float) -> Float:
     return select(x.is_zero() & ~y.is_nan(), 0.0, times(x, factor, select(ordinary, exponent, 0)))
 
 
-def rel_entr(x: Float, y: Float) -> Float:
-    """x log(x / y), within 8 ULP. The exponents are set apart, so the quotient neither overflows nor loses x - y."""
+def _finite_log_ratio(x: Float, y: Float) -> Float:
+    """The exponents are set apart, so the quotient neither overflows nor loses x - y."""
     (top, above), (bottom, below) = x.split(), y.split()
     gap = above - below
     kept = select((gap >= -1) & (gap <= 1), gap, 0)
-    logarithm = finite_log1p(as_pair((top * x.power_of_two(kept) - bottom) / bottom), gap - kept)
-    positive = select(x.is_infinite(), x, select(y.is_infinite(), -y, times(x, logarithm)))
+    return finite_log1p(as_pair((top * x.power_of_two(kept) - bottom) / bottom), gap - kept)
+
+
+def log_ratio(x: Float, y: Float) -> Float:
+    """log(x / y), for numbers that are not negative."""
+    ordinary = (x > 0.0) & (y > 0.0) & x.is_finite() & y.is_finite()
+    limit = select(x > y, math.inf, x.constant(-math.inf))
+    return select(ordinary, _finite_log_ratio(x, y), select((x >= 0.0) & (y >= 0.0) & (x != y), limit, math.nan))
+
+
+def rel_entr(x: Float, y: Float) -> Float:
+    """x log(x / y), within 8 ULP."""
+    positive = select(x.is_infinite(), x, select(y.is_infinite(), -y, times(x, _finite_log_ratio(x, y))))
     value = select((x > 0.0) & (y > 0.0), positive, select(x.is_zero() & (y >= 0.0), x.constant(0.0), math.inf))
     return select(x.is_nan() | y.is_nan() | ((x == math.inf) & (y == math.inf)), math.nan, value)
+
+
+def kl_div(x: Float, y: Float) -> Float:
+    """x log(x / y) - x + y, within 16 ULP.
+
+    Within a factor of 2 its terms cancel. There it is (x - y) s + 2 x (atanh(s) - s), with s = (x - y) / (x + y).
+    """
+    (top, above), (bottom, below) = x.split(), y.split()
+    exponent, least = above.at_least(below), -x.precision.digits - 16
+    a, b = (m * x.power_of_two((e - exponent).at_least(least)) for m, e in ((top, above), (bottom, below)))
+    difference, total = a - b, a + b
+    near = abs(difference) * 3.0 < total
+    s = select(near, difference, top - bottom) / select(near, total, bottom)
+    series = ((a + a) * s * (s * s)).mul_add((s * s).polynomial(fitted.ATANH[x.precision]), difference * s)
+    positive = select(near, series, a.mul_add(finite_log1p(as_pair(s), above - below), -difference)).scaled(exponent)
+    positive = select(x.is_finite() & y.is_finite(), positive, math.nan)  # as in SciPy
+    value = select((x > 0.0) & (y > 0.0), positive, select(x.is_zero() & (y >= 0.0), y, math.inf))
+    return select(x.is_nan() | y.is_nan(), math.nan, value)
 
 
 def entr(x: Float) -> Float:

@@ -6,7 +6,7 @@ from typing import Any
 from tiops._dispatch import promotion
 from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.elementwise import Elementwise
-from tiops._math.complex import polar
+from tiops._math.complex import logistic, polar
 from tiops._math.elementary import log as log_math
 from tiops._math.elementary import logaddexp as logaddexp_math
 from tiops._ops.elementwise.parts import adjoint
@@ -71,21 +71,21 @@ def log1p(x: TensorLike) -> Tensor:
 GAP = Elementwise(
     name="gap",
     inputs=("x", "y"),
-    scalar={"f": lambda x, y: select(x == y, 0.0, x - y)},
+    scalar={"fc": lambda x, y: select(x == y, 0.0, x - y)},
     gradients={"x": lambda g: g, "y": lambda g: -g},
 )
 
 
 def _share(x: Any, y: Any) -> Tensor:
     """exp(x) / (exp(x) + exp(y)), and 1/2 for equal infinities."""
-    return sigmoid(apply(GAP, x, y))
+    return adjoint(sigmoid(apply(GAP, x, y)))
 
 
 LOGADDEXP = Elementwise(
     name="logaddexp",
     inputs=("x", "y"),
     promote=promotion.inexact,
-    scalar={"f": rounded_once(logaddexp_math.logaddexp)},
+    scalar={"f": rounded_once(logaddexp_math.logaddexp), "c": rounded_once(logistic.logaddexp)},
     gradients={"x": lambda g, x, y: g * _share(x, y), "y": lambda g, x, y: g * _share(y, x)},
 )
 
@@ -95,5 +95,6 @@ def logaddexp(x: TensorLike, y: TensorLike) -> Tensor:
 
     It is within 2 ULP of the result or of `max(x, y)`, whichever is larger in size. So where `exp(x) + exp(y)` is
     near 1 and the result near 0, the error is small beside the larger input, but not beside the result.
+    A complex result is the principal one.
     """
     return apply(LOGADDEXP, x, y)

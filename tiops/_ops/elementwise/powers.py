@@ -44,13 +44,16 @@ def sqrt(x: TensorLike) -> Tensor:
 RSQRT = Elementwise(
     name="rsqrt",
     promote=promotion.inexact,
-    scalar={"f": rounded_once(lambda x: 1.0 / x.sqrt())},
-    gradients={"x": lambda g, x, out: g * (out * -0.5 / x)},
+    scalar={
+        "f": rounded_once(lambda x: 1.0 / x.sqrt()),
+        "c": rounded_once(lambda z: z.constant(1.0) / roots.complex_sqrt(z)),
+    },
+    gradients={"x": lambda g, x, out: g * adjoint(out * -0.5 / x)},
 )
 
 
 def rsqrt(x: TensorLike) -> Tensor:
-    """Return `1 / sqrt(x)` for a real x, within 1.5 ULP."""
+    """Return `1 / sqrt(x)`, within 1.5 ULP."""
     return apply(RSQRT, x)
 
 

@@ -9,10 +9,12 @@ from tiops._dispatch import promotion
 from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.elementwise import REALS, Elementwise
 from tiops._dispatch.symbols import compute, example_of
+from tiops._math.complex import logistic
 from tiops._math.elementary import exp as exp_math
 from tiops._math.special import activation as activation_math
 from tiops._ops.elementwise.comparison import either, where
 from tiops._ops.elementwise.exponential import exp, expm1
+from tiops._ops.elementwise.parts import adjoint
 from tiops._ops.elementwise.rules import bounded
 from tiops._ops.special.error_function import ndtr, normal_density
 from tiops._scalar.values import select
@@ -50,8 +52,8 @@ def relu(x: TensorLike) -> Tensor:
 SIGMOID = Elementwise(
     name="sigmoid",
     promote=promotion.inexact,
-    scalar={"f": rounded_once(exp_math.sigmoid)},
-    gradients={"x": lambda g, x, out: g * (out * sigmoid(-x))},  # out * (1 - out) loses the upper tail
+    scalar={"f": rounded_once(exp_math.sigmoid), "c": rounded_once(logistic.sigmoid)},
+    gradients={"x": lambda g, x, out: g * adjoint(out * sigmoid(-x))},  # out * (1 - out) loses the upper tail
 )
 
 
@@ -75,13 +77,13 @@ def log_sigmoid(x: TensorLike) -> Tensor:
 
 def _silu_gradient(g: Tensor, x: Tensor) -> Tensor:
     gate = sigmoid(x)
-    return g * (gate + gate * sigmoid(-x) * bounded(x))
+    return g * adjoint(gate + gate * sigmoid(-x) * (x if x.dtype.kind == "c" else bounded(x)))
 
 
 SILU = Elementwise(
     name="silu",
     promote=promotion.inexact,
-    scalar={"f": rounded_once(activation_math.silu)},
+    scalar={"f": rounded_once(activation_math.silu), "c": rounded_once(logistic.silu)},
     gradients={"x": _silu_gradient},
 )
 

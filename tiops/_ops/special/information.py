@@ -9,11 +9,11 @@ from tiops._math.special import information
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.logarithm import log, log1p
 from tiops._ops.elementwise.rules import tensor_like
-from tiops._ops.nn.activation import sigmoid
+from tiops._ops.nn.activation import log_sigmoid, sigmoid
 from tiops._scalar.widening import rounded_once
 from tiops._tensor.tensor import Tensor, TensorLike
 
-expit = sigmoid
+expit, log_expit = sigmoid, log_sigmoid
 
 LOGIT = Elementwise(
     name="logit",
@@ -83,6 +83,29 @@ REL_ENTR = Elementwise(
 def rel_entr(x: TensorLike, y: TensorLike) -> Tensor:
     """Return `x * log(x / y)`, within 8 ULP: 0 where x is 0 and y is not negative, and else inf unless both are > 0."""
     return apply(REL_ENTR, x, y)
+
+
+LOG_RATIO = Elementwise(
+    name="log_ratio",
+    inputs=("x", "y"),
+    scalar={"f": rounded_once(information.log_ratio)},
+    gradients={"x": lambda g, x: g / x, "y": lambda g, y: -g / y},
+)
+KL_DIV = Elementwise(
+    name="kl_div",
+    inputs=("x", "y"),
+    promote=promotion.inexact,
+    scalar={"f": rounded_once(information.kl_div)},
+    gradients={
+        "x": lambda g, x, y: g * apply(LOG_RATIO, x, _regular(g, x, y)),
+        "y": lambda g, x, y: g * ((_regular(g, x, y) - x) / _regular(g, x, y)),
+    },
+)
+
+
+def kl_div(x: TensorLike, y: TensorLike) -> Tensor:
+    """Return `rel_entr(x, y) - x + y`, within 16 ULP however near x is to y."""
+    return apply(KL_DIV, x, y)
 
 
 ENTR = Elementwise(
