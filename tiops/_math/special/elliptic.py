@@ -6,7 +6,7 @@ Each is a fit in t, the lesser of m and 1 - m. A negative m first becomes m / (m
 import math
 from typing import NamedTuple
 
-from tiops._math.coefficients import elliptic as fitted
+from tiops._math.coefficients.special import elliptic as fitted
 from tiops._math.elementary.log import log
 from tiops._scalar.constants import PI
 from tiops._scalar.control import Variable, leave_if, repeat

@@ -2,7 +2,7 @@
 
 import math
 
-from tiops._math.coefficients import information as fitted
+from tiops._math.coefficients.special import information as fitted
 from tiops._math.elementary.log import finite_log1p, log, log1p
 from tiops._scalar.constants import LN2
 from tiops._scalar.floats import Float, times

@@ -8,7 +8,7 @@ import math
 from fractions import Fraction
 from typing import Any
 
-from tiops._math.coefficients import integrals as fitted
+from tiops._math.coefficients.special import integrals as fitted
 from tiops._math.elementary.circular import cis
 from tiops._math.elementary.exp import exp_parts, is_tiny
 from tiops._math.elementary.log import finite_log1p, log

@@ -78,7 +78,7 @@ def _refined(w: Complex, z: Complex, log_scale: Float) -> Complex:
 
 
 def lambertw(k: Float, z: Complex) -> Complex:
-    """Within 16 ULP of the modulus."""
+    """Within 8 ULP of the modulus."""
     precision, branch_point = k.precision, as_pair(k).constant(_INVERSE_E)
     beyond = (z.real + branch_point.high) + branch_point.low
     is_real = z.imag.is_zero() & ~beyond.sign_bit() & (k.is_zero() | ((k == -1.0) & z.real.sign_bit()))

@@ -35,5 +35,5 @@ LAMBERTW = Elementwise(
 
 
 def lambertw(z: TensorLike, k: TensorLike = 0, tol: float = 1e-8) -> Tensor:
-    """Return the complex `w` on branch `k` with `w * exp(w) == z`, within 16 ULP of its modulus, whatever `tol` is."""
+    """Return the complex `w` on branch `k` with `w * exp(w) == z`, within 8 ULP of its modulus, whatever `tol` is."""
     return apply(LAMBERTW, k, z)

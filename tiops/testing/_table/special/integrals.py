@@ -68,7 +68,6 @@ def _lambert(k: int) -> Row:
         reference,
         ((0.125, 8.0),),
         "c",
-        complex_ulps=16,
         exact=lambda mp, z: mp.lambertw(z, k),
         hard=_near_branch_point,
         call=(lambda z: special.lambertw(z, k)) if k else None,

@@ -1,4 +1,4 @@
-"""Written by scripts/fit_coefficients.py from scripts/fits/information.py."""
+"""Written by scripts/fit_coefficients.py from scripts/fits/special/information.py."""
 
 from tiops._scalar.constants import Polynomial
 from tiops._scalar.precision import DOUBLE, SINGLE

@@ -1,4 +1,4 @@
-"""Written by scripts/fit_coefficients.py from scripts/fits/integrals.py."""
+"""Written by scripts/fit_coefficients.py from scripts/fits/special/integrals.py."""
 
 from tiops._scalar.constants import Polynomial
 from tiops._scalar.precision import DOUBLE, SINGLE
