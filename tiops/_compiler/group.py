@@ -58,7 +58,7 @@ class Group:
 
     @staticmethod
     def of(node: Node) -> "Group":
-        if not (isinstance(node.op, Pointwise | Reducer) or node.op is STORE):
+        if not (isinstance(node.op, Pointwise | Reducer) or node.op is STORE) or node.op.stands_alone:
             return Group([node])
         axes = node.params["axes"] if isinstance(node.op, Reducer) else None
         shape = (written(node) if axes is None else node.inputs[0]).layout.shape

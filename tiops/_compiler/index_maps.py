@@ -51,7 +51,7 @@ class Empty(Primitive):
 
 
 def _is_kernel(node: Node) -> bool:
-    return is_step(node) and 0 not in node.layout.shape
+    return is_step(node) and 0 not in node.layout.shape and not node.op.stands_alone
 
 
 def _is_worth(device: str, operations: float) -> bool:

@@ -23,6 +23,7 @@ from tiops._tensor.tensor import Layout, Tensor, view
 class Primitive:
     name: str
     multiple_results = False  # if so, its functions return a sequence
+    stands_alone: ClassVar[bool] = False  # whether it joins no group, though its kind could
 
     def plan_node(self, node: Node) -> Callable[..., Any]:
         """Return a function from a node's inputs to its result, for a node that joins no kernel."""

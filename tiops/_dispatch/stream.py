@@ -13,6 +13,7 @@ import numpy as np
 from tiops._dispatch import interpreters
 from tiops._errors import TraceError
 from tiops._runtime.process import locks
+from tiops._tensor.tensor import Tensor
 
 S = TypeVar("S", bound="Stream")
 
@@ -104,6 +105,35 @@ class Stream:
         with locks.brief:
             self._calls += count
             return self._key, (self._calls - count) * BLOCKS_A_CALL
+
+
+def _key_of(seed: Any) -> int:
+    """Hash a seed as NumPy does, or take a key from another generator."""
+    if isinstance(seed, np.random.Generator | np.random.RandomState | np.random.BitGenerator):
+        return int.from_bytes(np.random.default_rng(seed).bytes(8), "little")
+    sequence = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
+    return int(sequence.generate_state(1, np.uint64)[0])
+
+
+class BitGenerator(Stream):
+    """The stream of a generator from `default_rng`. It takes the same seeds."""
+
+    def __init__(self, seed: Any = None) -> None:
+        super().__init__()
+        if isinstance(seed, Stream):
+            interpreters.perform(partial(seed._key_children, [self]))
+        elif seed is not None:
+            entropy = seed.tolist() if isinstance(seed, Tensor) else seed
+            interpreters.perform(lambda: self._reset(_key_of(entropy)))
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """What `get_state` gives and `set_state` takes."""
+        return self.get_state()
+
+    @state.setter
+    def state(self, state: Mapping[str, Any]) -> None:
+        self.set_state(state)
 
 
 default = Stream()

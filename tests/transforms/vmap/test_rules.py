@@ -9,10 +9,10 @@ from helpers import assert_same, case, launches_of, values_of
 import tiops
 from tiops import TraceError, vmap
 from tiops.testing._samples import usual
-from tiops.testing._table import ROWS, sampling
+from tiops.testing._table import ROWS, sampling, variates
 
 SIZE = 4
-DRAWS = {"bernoulli", "rand", "nn.functional.dropout", *(row.name for row in sampling.ROWS)}
+DRAWS = {"bernoulli", "rand", "nn.functional.dropout", *(row.name for row in (*sampling.ROWS, *variates.ROWS))}
 QUICK = {"add", "sum", "argmax", "cumulative_sum", "sort", "searchsorted", "concat", "roll", "pad", "take"}
 QUICK |= {"diagonal", "randn", *("matmul", "linalg.solve", "linalg.pinv", "fft.rfft") * (tiops.get_device() == "cpu")}
 

@@ -206,6 +206,11 @@ class CpuWalk(Walk, KernelTemplate):
         self._j = Int(j, "i32").to("i64")
         self._operations_before = ir.operation_count()
 
+    def origin(self, slot: int) -> Int:
+        """Return the address of a dense operand's first element, for a kernel that goes out of order."""
+        skipped = self._scratch["column"] - self._scratch["start"]
+        return self._scratch[slot] + skipped * self.formats[slot].dtype.itemsize
+
     @contextmanager
     def each_of_vector(self, first: Int, lanes: int) -> Iterator[Int]:
         """Repeat a block at 16, 32 or 64 elements of the run. LLVM makes one step of that, which leaves no loop."""

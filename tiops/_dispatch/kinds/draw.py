@@ -1,18 +1,22 @@
 """Random ops: elementwise ops whose scalar function also gets the generator's state and the element's index."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from tiops import _dtypes
+from tiops._backends.cpu.retries import plan_retries
+from tiops._backends.walk import Launch, Operand
 from tiops._compiler.graph import ScalarType, Spec
 from tiops._dispatch.kinds.elementwise import Elementwise
 from tiops._dispatch.op import Plan, Signature
 from tiops._dispatch.stream import stream_of
 from tiops._dtypes import DType
+from tiops._math.random.rejection import first_accepted
 from tiops._runtime.process.locks import once
 from tiops._scalar.formats import format_of
 from tiops._scalar.values import Int, Value
+from tiops._tensor.tensor import Layout
 
 _STATE = (_dtypes.uint64,) * 2
 
@@ -35,7 +39,11 @@ class Draw(Elementwise):
 
     @once
     def keyed(self) -> "KeyedDraw":
-        return KeyedDraw(name=self.name, scalar=self.scalar, promote=self.promote, in_fours=self.in_fours)
+        return self._as(KeyedDraw)
+
+    def _as(self, kind: type["KeyedDraw"]) -> "KeyedDraw":
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        return kind(**own | {"inputs": ("seed", "offset", *self.inputs)})
 
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
         specs, (advance, params) = [*map(ScalarType, _STATE), *specs], self.split(params)
@@ -56,3 +64,32 @@ class KeyedDraw(Elementwise):
     def trace(self, index: Int, values: list[Value], dtypes: Sequence[DType], dtype: DType) -> Value:
         seed, offset, *inputs = values
         return self.function_for(dtype)(seed, offset, index, *inputs, format_of(dtype))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rejection(Draw):
+    """`scalar` is one attempt, as in `_math/random/rejection.py`. Its inputs are given in their own 64-bit dtypes."""
+
+    scalar: Mapping[str, Callable[..., Any]]
+
+    @once
+    def keyed(self) -> KeyedDraw:
+        return self._as(_KeyedRejection)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _KeyedRejection(KeyedDraw):
+    """The CPU has a schedule for it, and on a GPU its kernel is too long to compile again for each neighbour."""
+
+    stands_alone = True
+
+    def trace(self, index: Int, values: list[Value], dtypes: Sequence[DType], dtype: DType) -> Value:
+        seed, offset, *inputs = values
+        attempt: Any = self.function_for(dtype)
+        return first_accepted(lambda number: attempt(seed, offset, number, *inputs), index, format_of(dtype).zero())
+
+    def _launch(self, operands: Sequence[Operand], dtypes: tuple[DType, ...], out: Layout) -> Launch:
+        if out.device != "cpu":
+            return super()._launch(operands, dtypes, out)
+        attempt: Any = self.function_for(out.dtype)
+        return plan_retries(attempt, out.shape, operands, Operand(out.dtype, out.strides))

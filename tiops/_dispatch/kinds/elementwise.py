@@ -7,7 +7,7 @@ from typing import Any
 
 from tiops import _dtypes, _shapes
 from tiops._backends.map import plan_map
-from tiops._backends.walk import Operand
+from tiops._backends.walk import Launch, Operand
 from tiops._compiler.graph import Graph, Spec
 from tiops._compiler.launch_list import of_one_launch
 from tiops._compiler.primitives import Pointwise
@@ -76,9 +76,12 @@ class Elementwise(Op, Pointwise):
             else:
                 operands.append(Operand(wanted, None))
                 packers.append(host.packer(self.name, spec.dtype, wanted))  # type: ignore[arg-type]
-        function = function_of(self, tuple([o.dtype for o in operands]), range(len(specs)), dtypes, dtype, dtype)
-        launch = plan_map(device, function, shape, operands, [Operand(dtype, out.strides)], self.in_fours)
-        return of_one_launch(launch, packers, out)
+        return of_one_launch(self._launch(operands, dtypes, out), packers, out)
+
+    def _launch(self, operands: Sequence[Operand], dtypes: tuple[DType, ...], out: Layout) -> Launch:
+        device, dtype, shape, strides = out
+        function = function_of(self, tuple([o.dtype for o in operands]), range(len(operands)), dtypes, dtype, dtype)
+        return plan_map(device, function, shape, operands, [Operand(dtype, strides)], self.in_fours)
 
     def _run_on_nothing(self, inputs: Sequence[Any], dtypes: Sequence[DType], layout: Layout) -> Tensor:
         host.check_integers(self.name, inputs, dtypes)

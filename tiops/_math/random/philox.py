@@ -20,11 +20,11 @@ def _halves(value: Int) -> tuple[Int, Int]:
     return value.to("u32"), (value.to("u64") >> 32).to("u32")
 
 
-def _joined(high: Int, low: Int) -> Int:
+def joined(high: Int, low: Int) -> Int:
     return high.to("u64") << 32 | low.to("u64")
 
 
-def _block(seed: Int, offset: Int, number: Int) -> list[Int]:
+def block(seed: Int, offset: Int, number: Int) -> list[Int]:
     """Return the four words whose counter has the 64-bit halves `offset` and `number`."""
     a, b, c, d = *_halves(offset), *_halves(number)
     key_low, key_high = _halves(seed)
@@ -36,14 +36,14 @@ def _block(seed: Int, offset: Int, number: Int) -> list[Int]:
 
 
 def _word(seed: Int, offset: Int, index: Int) -> Int:
-    a, b, c, d = _block(seed, offset, (index | 3) >> 2)  # so written, Mesa sees that neighbours share it
+    a, b, c, d = block(seed, offset, (index | 3) >> 2)  # so written, Mesa sees that neighbours share it
     lane = index.to("u32")
     odd = (lane & 1) != 0
     return select((lane & 2) != 0, select(odd, d, c), select(odd, b, a))
 
 
-def _two_words(seed: Int, offset: Int, index: Int) -> tuple[Int, Int]:
-    a, b, c, d = _block(seed, offset, (index | 1) >> 1)
+def two_words(seed: Int, offset: Int, index: Int) -> tuple[Int, Int]:
+    a, b, c, d = block(seed, offset, (index | 1) >> 1)
     second = (index.to("u32") & 1) != 0
     return select(second, c, a), select(second, d, b)
 
@@ -62,7 +62,7 @@ def bernoulli(seed: Int, offset: Int, index: Int, probability: Float, stored: Fo
 def uniform(seed: Int, offset: Int, index: Int, stored: FloatFormat) -> Float:
     """Return a multiple of 2**-digits in [0, 1): the top bits of a word, or of two words for float64."""
     digits = stored.precision.digits
-    word = _joined(*_two_words(seed, offset, index)) if digits > 32 else _word(seed, offset, index)
+    word = joined(*two_words(seed, offset, index)) if digits > 32 else _word(seed, offset, index)
     return float_from_bits(word).from_integer((word >> word.width - digits).signed()) * 2.0**-digits
 
 
@@ -70,9 +70,9 @@ def normal(seed: Int, offset: Int, index: Int, stored: FloatFormat) -> Float:
     """Invert the distribution. Of two words, the top bit is the sign, and the rest, made odd, are 2**64 times the mass
     beyond the result. So it reaches 9.08 in every dtype, and is never 0.
     """
-    high, low = _two_words(seed, offset, index)
+    high, low = two_words(seed, offset, index)
     if stored.precision.digits > 32:
-        size = variates.double_quantile(_joined(high, low))
+        size = variates.double_quantile(joined(high, low))
     else:
         size = variates.single_quantile(high, low)
     return size.with_bits(size.bits | (high & 1 << 31).to(size.bits.type) << size.bits.width - 32)
@@ -80,8 +80,8 @@ def normal(seed: Int, offset: Int, index: Int, stored: FloatFormat) -> Float:
 
 def arrival(seed: Int, offset: Int, index: Int, weight: Float, stored: Format) -> Value:
     """Return an integer that is ordered as an exponential wait with this rate, from the upper half of a block."""
-    _, _, low, high = _block(seed, offset, index)
-    return stored.convert(variates.wait(_joined(high, low), weight))
+    _, _, low, high = block(seed, offset, index)
+    return stored.convert(variates.wait(joined(high, low), weight))
 
 
 def integer(seed: Int, offset: Int, index: Int, low: Int, extent: Int, stored: Format) -> Value:
@@ -89,7 +89,7 @@ def integer(seed: Int, offset: Int, index: Int, low: Int, extent: Int, stored: F
 
     No value's probability is off by more than 2**-64 of itself, so there is no need for a loop that rejects.
     """
-    words = [word.to("u64") for word in _block(seed, offset, index)]
+    words = [word.to("u64") for word in block(seed, offset, index)]
     total = list(words)
     for shift, factor in enumerate(_halves(extent)):
         carry = low.constant(0)

@@ -13,9 +13,9 @@ from tiops._tensor.tensor import Tensor
 
 
 @cache
-def _check(op: str, message: str) -> Elementwise:
+def _check(op: str, message: str, error: type[Exception]) -> Elementwise:
     def scalar(holds: Bool, x: Value) -> Value:
-        require(holds, message)
+        require(holds, message, error)
         return x
 
     def promote(op: str, given: promotion.Given) -> promotion.Chosen:
@@ -33,6 +33,6 @@ def _check(op: str, message: str) -> Elementwise:
     )
 
 
-def checked(op: str, message: str, holds: Any, x: Tensor) -> Tensor:
-    """Return x, but raise ValueError unless a condition holds everywhere: on a GPU, when it is read."""
-    return apply(_check(op, message), holds, x)
+def checked(op: str, message: str, holds: Any, x: Tensor, error: type[Exception] = ValueError) -> Tensor:
+    """Return x, but raise an error unless a condition holds everywhere: on a GPU, when it is read."""
+    return apply(_check(op, message, error), holds, x)

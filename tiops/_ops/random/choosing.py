@@ -68,7 +68,7 @@ def _check_count(op: str, count: int, length: int, replace: bool) -> None:
         raise ValueError(f"{op}: cannot draw {count} of {length} items" + ("" if replace else " without replacement"))
 
 
-def _by_weight(op: str, weights: Tensor, count: int, replace: bool, generator: Stream | None) -> Tensor:
+def by_weight(op: str, weights: Tensor, count: int, replace: bool, generator: Stream | None) -> Tensor:
     """Return `count` indices for each row of float32 or float64 weights."""
     *rows, length = weights.shape
     if not length:
@@ -100,7 +100,7 @@ def multinomial(
     if not weights.ndim or count < 0:
         raise ValueError(f"multinomial: cannot draw {count} indices from weights of shape {weights.shape}")
     _check_count("multinomial", count, weights.shape[-1], replacement)
-    return _by_weight("multinomial", weights, count, bool(replacement), generator)
+    return by_weight("multinomial", weights, count, bool(replacement), generator)
 
 
 def _probabilities(p: Tensor, length: int) -> Tensor:
@@ -133,7 +133,7 @@ def choice(
     _check_count("choice", count, length, replace)
     if p is not None:
         weights = _probabilities(p.to(name) if isinstance(p, Tensor) else asarray(p, device=name), length)
-        indices = _by_weight("choice", weights, count, bool(replace), generator)
+        indices = by_weight("choice", weights, count, bool(replace), generator)
     elif replace:
         indices = randint(0, max(length, 1), count, device=name, generator=generator)
     else:

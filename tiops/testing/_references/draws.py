@@ -14,8 +14,8 @@ from tiops._shapes import Shape
 _LOW = 0xFFFFFFFF
 
 
-def philox_words(seed: int, offset: int, count: int) -> NDArray[np.uint64]:
-    number: Any = np.arange(-(-count // 4), dtype=np.uint64)
+def philox_words(seed: int, offset: int, count: int, first_block: int = 0) -> NDArray[np.uint64]:
+    number: Any = np.arange(-(-count // 4), dtype=np.uint64) + first_block
     a, b, c, d = np.full_like(number, offset & _LOW), np.full_like(number, offset >> 32), number & _LOW, number >> 32
     for step in range(philox.ROUNDS):
         key_low, key_high = (
