@@ -1,9 +1,11 @@
 """What is measured: each table's rows, the file that times them, and the peers that take part."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import pytest
 from programs import PROGRAMS
+from science import DISTRIBUTIONS, ROUTINES, SPECIAL
 
 SIZE, FEW = 1 << 22, 16
 CORE_OPS = "abs", "exp", "log", "sqrt", "erf", "relu", "sigmoid", "pow", "nextafter", "bernoulli"
@@ -17,6 +19,7 @@ BINS = {"1000-bins": 1000, "65536-bins": 1 << 16, "a-bin-a-term": None}
 INDEXING = "slice", "slice-of-two-axes", "stepped-slice", "element-read", "element-write", "slice-write"
 UNCHANGED = tuple(name for name, program in PROGRAMS.items() if program.tiops is None)
 
+WIDE = "float64", "float32"
 RIVALS = "numpy", "torch", "jax"
 GPU_RIVALS = {"mps": ("torch", "mlx"), "cuda": ("torch", "jax", "cupy"), "vulkan": ("torch", "jax", "cupy")}
 
@@ -47,6 +50,11 @@ def _core(dtype: str, rivals: tuple[str, ...], rows: tuple[str, ...] = CORE_OPS,
     mean_of = tuple(row for row in rows if row in CORE_OPS)
     title = f"{{size:,}} {dtype} elements"
     return Table("core", "test_core_ops.py", title, rows, "ns an element", rivals, ("tiops",), scale, "ULP", mean_of)
+
+
+def _science(title: str, rows: Iterable[str]) -> Table:
+    table = Table("science", "test_science.py", title, tuple(rows), "ns an element", ("numpy",), scale=1 / 4)
+    return table._replace(mean_of=table.rows, any_library=False)
 
 
 TABLES = {
@@ -122,6 +130,10 @@ TABLES = {
         error="normwise",
         any_library=False,
     ),
+    **{f"special-{dtype}": _science(f"Special functions of {{size:,}} {dtype} elements", SPECIAL) for dtype in WIDE},
+    "distributions": _science("{size:,} draws from `default_rng`", DISTRIBUTIONS),
+    **{f"routines-{dtype}": _science(f"NumPy's routines on {{size:,}} {dtype} elements", ROUTINES) for dtype in WIDE},
+    "solves": _science("{size:,} solves of 8 by 8", WIDE)._replace(unit="ms a call", rivals=RIVALS, mean_of=()),
     "programs": Table(
         "programs",
         "test_programs.py",

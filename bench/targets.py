@@ -8,7 +8,7 @@ from statistics import geometric_mean
 import numpy as np
 from programs import loops, network, stencils
 from results import Results
-from tables import ALONG_AXES, CORE_OPS, GROWING, INDEXING, RIVALS, TABLES
+from tables import ALONG_AXES, CORE_OPS, GROWING, INDEXING, RIVALS, TABLES, WIDE
 
 STREAMING = "abs", "relu", "add"
 LEVEL = 2  # the larger matrix leaves the last-level cache, and the allocator maps it anew at each call
@@ -75,6 +75,15 @@ def _targets(results: Results) -> Iterator[tuple[str, Callable[[], float], str, 
     yield "matmul: speed over NumPy's", mean("arrays", ["numpy"], ["matmul"]), "at least", 0.9
     yield "arrays: growth of the time an element, worst op", lambda: growth("seconds"), "at most", LEVEL
     yield "arrays: growth of the memory an element, worst op", lambda: growth("allocated"), "at most", 1.1
+
+    numpy = ["numpy"]
+    for dtype in WIDE:
+        special = f"special functions, {dtype}: speed over SciPy's"
+        yield f"{special}, geometric mean", mean(f"special-{dtype}", numpy), "at least", 3
+        yield f"{special}, slowest", slowest(f"special-{dtype}", numpy), "at least", 1
+        yield f"routines, {dtype}: speed over NumPy's, slowest", slowest(f"routines-{dtype}", numpy), "at least", 1.5
+    yield "distributions: speed over NumPy's, geometric mean", mean("distributions", numpy), "at least", 2
+    yield "small solves: speed over the best peer's, slower dtype", slowest("solves", RIVALS), "at least", 1
 
     yield "programs: speed over NumPy's, geometric mean", mean("programs", ["numpy"]), "at least", 3
     yield "programs: speed over JAX's rewrites', geometric mean", mean("programs", jax), "at least", 1
