@@ -81,12 +81,12 @@ def _on_gpu(
     if x.device == "cpu":
         check_fits(kind, "cpu", dtype, math.prod(shape))  # SciPy pads first, and would not say why it failed
         return None
-    whole, half = Side("plain", inverse), Side("half", inverse)
+    whole, hermitian = Side(is_conjugated=inverse), Side(is_conjugated=inverse, is_hermitian=True)
     *others, last = (Transform(axis, n, shape[axis], whole, whole) for axis, n in zip(axes, lengths, strict=True))
     if kind == "hfft":
-        transforms = [*others, last._replace(source=half, is_real=True)]
+        transforms = [*others, last._replace(source=hermitian._replace(order="mirrored"), is_real=True)]
     else:
-        transforms = [last._replace(target=half) if kind == "rfft" else last, *others]
+        transforms = [last if x.dtype.kind == "c" else last._replace(target=hermitian), *others]
     scale = forward_scale(OPPOSITE[norm] if inverse else norm, math.prod(lengths))
     launch, out = (
         plan_transforms(kind, x.device, Array(*x[1:]), transforms, scale),

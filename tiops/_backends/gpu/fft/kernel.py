@@ -65,8 +65,13 @@ class End(NamedTuple):
     factors: Any  # how many each term is multiplied by: one from a table, or the two of a twiddle
 
 
+def _word(group: Workgroup, slot: int, at: Int | None = None) -> Int:
+    return group.formats[slot].encode(group.load(slot, at))[0]
+
+
 def _factor(group: Workgroup, kind: type[Term], table: int, at: Int) -> Term:
-    return kind(*(part.unsigned() for part in group.load(table, at).parts() if isinstance(part, Int)))
+    width = kind.precision.width // 32
+    return kind.unpacked([_word(group, table, at * width + offset) for offset in range(width)])
 
 
 class _Place(NamedTuple):
@@ -82,9 +87,9 @@ class _Row:
     def __init__(self, group: Workgroup, kind: type[Term], stages: Stages, rows: Rows, end: End) -> None:
         self._group, self._kind, self._rows, self._end, self._row_bits = group, kind, rows, end, stages.row_bits
         lane, is_across, team_bits = group.lane, end.is_across != 0, LANE_BITS - stages.row_bits
-        self._team = integer(LANES) >> stages.row_bits
+        self.team = integer(LANES) >> stages.row_bits
         self.row = select(is_across, lane & (integer(1) << stages.row_bits) - 1, lane >> team_bits)
-        self.first = select(is_across, lane >> stages.row_bits, lane & self._team - 1)
+        self.first = select(is_across, lane >> stages.row_bits, lane & self.team - 1)
 
         number = (group.position(_GROUP, None) << stages.row_bits) + self.row
         self._length = select(number < rows.total, rows.length, 0)
@@ -100,7 +105,7 @@ class _Row:
     @contextmanager
     def each(self) -> Iterator[Int]:
         with repeat(ITEMS) as turn:
-            yield self.first + turn * self._team
+            yield self.first + turn * self.team
 
     def _place(self, k: Int, index: Int) -> _Place:
         end, is_folded = self._end, index >= self._end.fold
@@ -112,8 +117,7 @@ class _Row:
 
     def floats(self, k: Int) -> Term:
         exists, at, has_imag, sign = self._place(k, self._column + k * self._rows.columns)
-        real, imag = (self._group.load(_SOURCE, where).parts()[0] for where in (at, at + self._end.is_complex))
-        assert isinstance(real, Int) and isinstance(imag, Int)
+        real, imag = (_word(self._group, _SOURCE, where) for where in (at, at + self._end.is_complex))
         has_imag &= exists & (self._end.is_complex != 0)
         return self._kind(select(exists, real, 0), select(has_imag, imag ^ sign, 0))
 
@@ -131,8 +135,7 @@ class _Row:
         index = (self._column - self._phase) * rows.length + self._phase + k * rows.span
         exists, at, has_imag, sign = self._place(k, index)
         with when(exists):
-            term, (scale,) = Variable(result), group.load(_SCALE).parts()
-            assert isinstance(scale, Int)
+            term, scale = Variable(result), _word(group, _SCALE)
             with loop(self._end.factors):
                 term.value *= _factor(group, kind, _AFTER, index)
             floats = select(is_finite, term.value.to_floats(scale, exponent), complex("nan+nanj"))
@@ -168,20 +171,20 @@ class Pass:
                     tile[source.slot(k)] = source.load(k, exponent) * root(chirp + k)
                 group.barrier()
                 with repeat(2) as turn:
-                    tile.transform()
+                    tile.even_stages()
                     with when(turn == 0), tile.each_slot() as slot:
                         tile[slot] *= root(chirp + stages.length + (slot >> stages.row_bits))
                 with target.each() as k:
                     held.push(held.terms[0] + tile[target.slot(k)].shrunk_product(root(chirp + k)))
                 group.barrier()
-            with target.each() as k:
-                tile[target.slot(k)] = held.terms[0]  # only this lane reads it
-                held.push(kind.zero())
+            for turn, term in enumerate(held.terms):
+                tile[target.slot(target.first + target.team * turn)] = term  # only this lane reads it
         else:
             with source.each() as k:
                 tile[source.slot(k)] = source.load(k, exponent)
             group.barrier()
-            tile.transform()
+            tile.even_stages()
+            tile.odd_stages()
 
         with target.each() as k:
             target.store(k, tile[target.slot(k)], last_exponent + rows.exponent, kind.is_finite(sizes[1]))

@@ -30,12 +30,13 @@ _GUARD_BITS = 4  # for a part that is larger between passes than any result is
 class Side(NamedTuple):
     """How a transform's input or output is stored.
 
-    Of a "half", the terms past the middle are the conjugates of those before it. "interleaved" terms go up the even
+    Terms past the middle that are "mirrored" are the conjugates of those before it. "interleaved" ones go up the even
     places and then down the odd ones.
     """
 
-    order: Literal["plain", "half", "interleaved"] = "plain"
+    order: Literal["plain", "mirrored", "interleaved"] = "plain"
     is_conjugated: bool = False
+    is_hermitian: bool = False  # whether a term that is its own mirror image is real
     weights: Table | None = None  # a factor for each term, on the transform's side of the conjugation
 
 
@@ -133,9 +134,9 @@ def _in_reals(array: Array) -> list[int]:
 
 
 def _end(side: Side, period: int, array: Array, axis: int, *, is_across: bool, inner: int, outer: int) -> End:
-    folds = {"plain": (1, period, 0), "half": (1, period // 2 + 1, period)}
+    folds = {"plain": (1, period, 0), "mirrored": (1, period // 2 + 1, period)}
     folds["interleaved"] = 2, (period + 1) // 2, 2 * period - 1
-    flags = array.dtype.kind == "c", side.is_conjugated, side.order == "half", side.weights is not None
+    flags = array.dtype.kind == "c", side.is_conjugated, side.is_hermitian, side.weights is not None
     return End(is_across, inner, outer, _in_reals(array)[axis], period, array.shape[axis], *folds[side.order], *flags)
 
 
@@ -175,7 +176,7 @@ def _plan_pass(device: str, step: _Step, source: Array, target: Array, scale: fl
         before, ends[0] = Table(tables.twiddles, (step.span * n,)), ends[0]._replace(factors=2)
 
     shape, *walked = zip(*axes, (-(-total >> stages.row_bits), 0, 0), strict=True)
-    table = Operand(_dtypes.complex_of(real), (0,) * len(shape))
+    table = Operand(_dtypes.uint64, (0,) * len(shape))
     operands = [Operand(None, (*[0] * len(axes), 1)), Operand(real, None), *[table] * 3]
     operands += [Operand(real, view) for view in walked]
     numbers = [*map(int, (*stages, *rows, *ends[0], *ends[1]))]

@@ -7,7 +7,7 @@ fixed point, where a sum is one instruction and not fifty.
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -18,7 +18,7 @@ from tiops._dtypes import DType
 from tiops._runtime.codegen import ir
 from tiops._scalar.control import rarely
 from tiops._scalar.double.parts import SPARE, from_fixed, pack
-from tiops._scalar.double.uint64 import TOP, high, low, product, shifted_right
+from tiops._scalar.double.uint64 import TOP, high, joined, low, product, shifted_right
 from tiops._scalar.floats import bits_of
 from tiops._scalar.hardware import GuardedFloat, HardwareFloat
 from tiops._scalar.precision import DOUBLE, SINGLE, Precision
@@ -49,6 +49,14 @@ class Term(Value):
     def each(self, change: Callable[[Int], Int]) -> Self:
         return type(self)(change(self.real), change(self.imag))
 
+    def packed(self) -> list[Int]:
+        """Return the term in uint64s, the widest that a GPU loads or stores at once."""
+        return [joined(self.imag, self.real)] if self.real.width == 32 else [self.real, self.imag]
+
+    @classmethod
+    def unpacked(cls, words: Sequence[Int]) -> Self:
+        return cls(low(words[0]), high(words[0])) if len(words) == 1 else cls(*words)
+
     @classmethod
     def zero(cls) -> Self:
         return cls(*[integer(0, cls.precision.word)] * 2)
@@ -70,14 +78,12 @@ class Term(Value):
             kind(self._subtract(a.real, b.imag), self._add(a.imag, b.real)),
         )
 
-    def shrunk_product(self, factor: Term) -> Self:
-        a, b, c, d = self.real, self.imag, factor.real, factor.imag
-        times = self._multiply
-        return type(self)(self._subtract(times(a, c), times(b, d)), self._add(times(a, d), times(b, c)))
-
     def __mul__(self, factor: Term) -> Self:
         result = self.shrunk_product(factor)
         return result + result if self.shift else result
+
+    @abstractmethod
+    def shrunk_product(self, factor: Term) -> Self: ...
 
     @abstractmethod
     def shrunk(self) -> Self:
@@ -98,10 +104,6 @@ class Term(Value):
     @staticmethod
     @abstractmethod
     def _subtract(a: Int, b: Int) -> Int: ...
-
-    @staticmethod
-    @abstractmethod
-    def _multiply(a: Int, factor: Int) -> Int: ...
 
     @staticmethod
     @abstractmethod
@@ -133,12 +135,18 @@ class FloatTerm(Term):
 
     precision, shift = SINGLE, 0
 
+    def shrunk_product(self, factor: Term) -> Self:
+        a, b, c, d = map(HardwareFloat, (self.real, self.imag, factor.real, factor.imag))
+        return type(self)((a * c - b * d).bits, (a * d + b * c).bits)
+
     def shrunk(self) -> Self:
         return self
 
+    def _times(self, factor: Int) -> Self:
+        return self.each(lambda bits: (HardwareFloat(bits) * HardwareFloat(factor)).bits)
+
     def _scaled(self, exponent: Int) -> Self:
-        power = GuardedFloat(self.real).power_of_two(exponent).bits
-        usual = self.each(lambda bits: self._multiply(bits, power))
+        usual = self._times(HardwareFloat(self.real).power_of_two(exponent).bits)
         is_extreme = (exponent + _PLAIN_EXPONENT).unsigned() > 2 * _PLAIN_EXPONENT
         return rarely(is_extreme, lambda: self.each(lambda bits: GuardedFloat(bits).ldexp(exponent).bits), usual)
 
@@ -146,7 +154,7 @@ class FloatTerm(Term):
         return self._scaled(-exponent)
 
     def to_floats(self, factor: Int, exponent: Int) -> Self:
-        return self.each(lambda bits: self._multiply(bits, factor))._scaled(exponent)
+        return self._times(factor)._scaled(exponent)
 
     @staticmethod
     def _add(a: Int, b: Int) -> Int:
@@ -155,10 +163,6 @@ class FloatTerm(Term):
     @staticmethod
     def _subtract(a: Int, b: Int) -> Int:
         return (HardwareFloat(a) - HardwareFloat(b)).bits
-
-    @staticmethod
-    def _multiply(a: Int, factor: Int) -> Int:
-        return (HardwareFloat(a) * HardwareFloat(factor)).bits
 
     @staticmethod
     def encode(factors: NDArray[np.float64]) -> NDArray[Any]:
@@ -194,6 +198,14 @@ class FixedTerm(Term):
 
     precision, shift = DOUBLE, 1
 
+    def shrunk_product(self, factor: Term) -> Self:
+        def times(x: tuple[Int, Int], y: tuple[Int, Int], flip: int = 0) -> Int:
+            return _negated(_half_product(x[0], y[0]), x[1] ^ y[1] ^ flip)
+
+        a, b = ((_negated(word, sign := _sign(word)), sign) for word in (self.real, self.imag))
+        c, d = ((word & -2, -(low(word) & 1)) for word in (factor.real, factor.imag))
+        return type(self)(times(a, c) + times(b, d, -1), times(a, d) + times(b, c))
+
     def shrunk(self) -> Self:
         return self.each(lambda word: (word.signed() >> 1).unsigned() | word & 1)  # a bias would pile up in one term
 
@@ -202,13 +214,13 @@ class FixedTerm(Term):
             field = (high(bits) >> 20 & 0x7FF).signed()
             significand = select(field == 0, bits << SPARE, bits << SPARE | TOP)
             twice = shifted_right(significand, (exponent + (DOUBLE.bias + 62) - field.at_least(1)).unsigned())
-            return _negated_if(_is_negative(bits), twice + 1 >> 1)
+            return _negated(twice + 1 >> 1, _sign(bits))
 
         return self.each(convert)
 
     def to_floats(self, factor: Int, exponent: Int) -> Self:
         def convert(word: Int) -> Int:
-            size = _half_product(_negated_if(_is_negative(word), word), factor)
+            size = _half_product(_negated(word, _sign(word)), factor)
             return pack(from_fixed(size, -1 - exponent, sign=high(word)))
 
         return self.each(convert)
@@ -219,12 +231,7 @@ class FixedTerm(Term):
 
     @staticmethod
     def _subtract(a: Int, b: Int) -> Int:
-        return a - b
-
-    @staticmethod
-    def _multiply(a: Int, factor: Int) -> Int:
-        size = _half_product(_negated_if(is_negative := _is_negative(a), a), factor & -2)
-        return _negated_if(is_negative ^ (low(factor) & 1 != 0), size)
+        return a + ~b + 1  # Mesa makes fewer instructions of this than of a difference
 
     @staticmethod
     def encode(factors: NDArray[np.float64]) -> NDArray[Any]:
@@ -251,16 +258,18 @@ class FixedTerm(Term):
         return size < 0x7FF << _SQUARES_BITS
 
 
-def _is_negative(word: Int) -> Bool:
-    return high(word).signed() < 0
+def _sign(word: Int) -> Int:
+    """Return a uint32 of all ones for a negative number, and otherwise 0."""
+    return (high(word).signed() >> 31).unsigned()
 
 
-def _negated_if(condition: Bool, word: Int) -> Int:
-    return select(condition, -word, word)
+def _negated(word: Int, sign: Int) -> Int:
+    mask = joined(sign, sign)
+    return word + mask ^ mask
 
 
 def _half_product(a: Int, b: Int) -> Int:
-    """Return `a * b / 2**64` for factors up to 2**63: within 1, without bias, and exact if it can be for a b of 2**63."""
+    """Return `a * b / 2**64` for factors up to 2**63: within 1, without bias, and exact if it is whole."""
     middle = product(high(a), low(b)) + product(low(a), high(b)) + (3 << 30)  # the low words' product averages 1/4
     return product(high(a), high(b)) + (middle >> 32)
 

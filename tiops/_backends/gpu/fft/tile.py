@@ -55,14 +55,17 @@ class Tile:
     def __init__(self, group: Workgroup, kind: type[Term], stages: Stages, root: Callable[[Int], Term]) -> None:
         """`root(k)` is `exp(-2 pi i k / length)`."""
         self._group, self._kind, self._stages, self._root = group, kind, stages, root
-        self._array = group.shared(kind.zero(), SLOTS)
+        self._arrays = [group.shared(word, SLOTS) for word in kind.zero().packed()]
         self._filled = stages.length << stages.row_bits
 
     def __getitem__(self, slot: Int) -> Term:
-        return self._array[_banked(slot)]
+        at = _banked(slot)
+        return self._kind.unpacked([array[at] for array in self._arrays])
 
     def __setitem__(self, slot: Int, term: Term) -> None:
-        self._array[_banked(slot)] = term
+        at = _banked(slot)
+        for array, word in zip(self._arrays, term.packed(), strict=True):
+            array[at] = word
 
     @contextmanager
     def each_slot(self) -> Iterator[Int]:
@@ -72,25 +75,18 @@ class Tile:
 
     def row_sizes(self, slot: Int, size: Int, rows: Sequence[Int]) -> list[Int]:
         """Merge the sizes that the lanes give for the first slots, and return those of some rows."""
-        lane, kind = self._group.lane, self._kind
-
-        def put(slot: Int, size: Int) -> None:
-            self._array[slot] = kind.zero().each(lambda word: size.to(word.type))
-
-        def get(slot: Int) -> Int:
-            return self._array[slot].real.to("u32")
-
-        put(slot, size)
+        lane, array = self._group.lane, self._arrays[0]
+        array[slot] = size.to("u64")
         self._group.barrier()
         with loop(LANE_BITS - self._stages.row_bits) as level:
             with when(lane < (width := integer(LANES // 2) >> level)):
-                put(lane, kind.merged(get(lane), get(lane + width)))
+                array[lane] = self._kind.merged(array[lane].to("u32"), array[lane + width].to("u32")).to("u64")
             self._group.barrier()
-        sizes = [*map(get, rows)]
+        sizes = [array[row].to("u32") for row in rows]
         self._group.barrier()
         return sizes
 
-    def transform(self) -> None:
+    def even_stages(self) -> None:
         """Between stages, a row holds transforms of its subsequences, each of which covers a `span` of slots."""
         stages = self._stages
         with loop(stages.twos):
@@ -105,6 +101,9 @@ class Tile:
                 return _radix_4(terms[0].shrunk(), *others)
 
             self._butterflies(4, integer(1) << stages.row_bits + bits, twiddled)
+
+    def odd_stages(self) -> None:
+        stages = self._stages
         span = Variable(integer(1) << stages.row_bits + stages.twos + stages.fours + stages.fours)
         with loop(stages.odds) as stage:
             radix = stages.odd_radices >> stage * RADIX_BITS & (1 << RADIX_BITS) - 1
