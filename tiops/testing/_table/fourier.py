@@ -1,5 +1,8 @@
-"""Fourier transforms. A term's error is relative to the size of the whole signal, not to its own."""
+"""Fourier, cosine and sine transforms. A term's error is relative to the size of the whole signal, not to its own."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -8,6 +11,10 @@ from tiops import _dtypes, fft
 from tiops.testing._row import Row
 
 _FEW = _dtypes.int16, _dtypes.float32, _dtypes.float64, _dtypes.complex64, _dtypes.complex128
+
+
+def _largest(reference: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda x: np.abs(reference(x)).max()
 
 
 def _transform(name: str, *arguments: Any) -> Row:
@@ -20,12 +27,19 @@ def _transform(name: str, *arguments: Any) -> Row:
         kinds="biuf" if name.startswith(("rfft", "ihfft")) else "biufc",
         ulps=8,
         complex_ulps=8,
-        floor=lambda x: np.abs(reference(x)).max(),
+        floor=_largest(reference),
         call=lambda x: getattr(fft, name)(x, *arguments),
         elementwise=False,
-        runs="host",
+        runs="scipy",
         only=_FEW,
     )
+
+
+def _cosine(name: str, *arguments: Any) -> Row:
+    def reference(x: Any) -> Any:
+        return getattr(import_module("scipy.fft"), name)(x, *arguments)
+
+    return replace(_transform(name, *arguments), reference=reference, floor=_largest(reference), quick=name == "dct")
 
 
 def _frequencies(name: str) -> Row:
@@ -43,6 +57,8 @@ ROWS = [
     *(_transform(name, 5, 1) for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")),
     *(_transform(name, (4, 3), (2, 0), "ortho") for name in ("fftn", "ifftn", "rfftn", "irfftn")),
     *(_transform(name) for name in ("fft2", "ifft2", "rfft2", "irfft2")),
+    *(_cosine(name, type_, 5, 1) for name, type_ in (("dct", 2), ("idct", 1), ("dst", 3), ("idst", 4))),
+    *(_cosine(name, 2, (4, 3), (2, 0), "ortho") for name in ("dctn", "idctn", "dstn", "idstn")),
     _frequencies("fftfreq"),
     _frequencies("rfftfreq"),
     Row.moving("fft.fftshift", np.fft.fftshift, fft.fftshift),

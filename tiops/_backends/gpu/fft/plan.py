@@ -68,7 +68,7 @@ class _Step(NamedTuple):
     target: tuple[Side, int]
     size: int
     is_real: bool = False
-    gain: float = 1.0
+    chirp: int = 0  # the length of the one whose spectrum its results are multiplied by
 
 
 def _primes(length: int) -> list[int]:
@@ -117,9 +117,9 @@ def steps_of(transform: Transform) -> list[_Step]:
         return _passes(axis, n, _MOST_PASSES, (source, n), target=(target, n), size=size, is_real=is_real)
     length, most = 1 << (2 * n - 2).bit_length(), _MOST_PASSES // 2
     source, target = (side._replace(weights=Table(tables.chirp, (n, side.weights))) for side in (source, target))
-    filtered, gain = Side(weights=Table(tables.spectrum, (n, length))), tables.spectrum_peak(n, length)
+    filtered = Side(weights=Table(tables.spectrum, (n, length)))
     return [
-        *_passes(axis, length, most, (source, n), target=(filtered, length), gain=gain),
+        *_passes(axis, length, most, (source, n), target=(filtered, length), chirp=n),
         *_passes(axis, length, most, (Side(), length), target=(target, n), size=size, is_real=is_real),
     ]
 
@@ -147,7 +147,8 @@ def _plan_pass(device: str, step: _Step, source: Array, target: Array, scale: fl
     stages = Stages.of(length, radices := _radices(length))
     # A stage multiplies the norm by the root of its radix.
     growth = max(accumulate((math.log2(radix) / 2 - 1 for radix in radices), initial=0.0))
-    scale *= step.gain * 2 ** (kind.shift * (2 * len(radices) + 1 if is_chirped else len(radices)))
+    scale *= tables.spectrum_peak(step.chirp, n * step.columns) if step.chirp else 1
+    scale *= 2 ** (kind.shift * (2 * len(radices) + 1 if is_chirped else len(radices)))
     fraction, exponent = math.frexp(scale * (tables.spectrum_peak(n, 2 * length) if is_chirped else 1))
     if fraction == 0.5:
         fraction, exponent = 1.0, exponent - 1
