@@ -30,13 +30,14 @@ in every width and on every device. A function of floats also takes integers and
 | view | nowhere: the result shares its input's memory |
 | kernels; BLAS | in kernels on a GPU, and in BLAS on the CPU |
 | kernels; NumPy | in kernels on a GPU, and in NumPy on the CPU |
-| host | in LAPACK or `scipy.fft`; a discrete GPU's tensors are copied to the host, and any GPU's result back |
+| kernels; SciPy | in kernels on a GPU, and in `scipy.fft` on the CPU |
+| host | in LAPACK; a discrete GPU's tensors are copied to the host, and any GPU's result back |
 
 † The result's shape depends on the data, so a call waits for the GPU, and cannot be part of a graph.
 """
 
 KINDS = "biufc"
-PLACES = {"blas": "kernels; BLAS", "numpy": "kernels; NumPy"}
+PLACES = {"blas": "kernels; BLAS", "numpy": "kernels; NumPy", "scipy": "kernels; SciPy"}
 SCALAR_GRADIENTS = {"arange"}  # for 0-d arguments, which a row's arrays cannot stand for
 
 

@@ -67,14 +67,23 @@ def test_what_is_made_from_it_fails(x, read_first):
     if read_first:
         assert_failed(bad)
     made = [bad[:1], bad + x, bad.sum(), bad @ x, tiops.concat([x, bad]), tiops.sort(bad), tiops.jit(tiops.add)(bad, x)]
-    for tensor in (*made, bad.cumsum(), bad.detach(), x[(bad > 0).astype("int64")]):
+    for tensor in (*made, bad.cumsum(), tiops.fft.fft(bad), bad.detach(), x[(bad > 0).astype("int64")]):
         assert_failed(tensor)
     assert tiops.zeros_like(bad).tolist() == [0, 0, 0]
 
 
 def test_every_kind_of_read_raises(x, tmp_path):
     bad = x[indices(7)]
-    reads = [float, bool, repr, np.asarray, pickle.dumps, tiops.nonzero, tiops.fft.fft, np.unwrap]
+    reads = [
+        float,
+        bool,
+        repr,
+        np.asarray,
+        pickle.dumps,
+        tiops.nonzero,
+        lambda t: tiops.linalg.eigvals(t[None]),
+        np.unwrap,
+    ]
     reads += [lambda t: t.to("cpu"), lambda t: tiops.save(t, tmp_path / "t.npy"), lambda t: tiops.asarray([t])]
     for read in reads:
         with pytest.raises(IndexError):

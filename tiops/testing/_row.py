@@ -44,8 +44,8 @@ class Row:
     call: Callable[..., Tensor] | None = None  # how to call the op, if not with the inputs alone
     elementwise: bool = True
     widens: bool = True  # False if the reference needs the inputs' own dtype
-    # Where the work is done, if not in kernels: in a view, on the host, or on the CPU alone by BLAS or NumPy.
-    runs: Literal["kernels", "view", "host", "blas", "numpy"] = "kernels"
+    # Where the work is done, if not in kernels: in a view, on the host, or on the CPU alone by a library.
+    runs: Literal["kernels", "view", "host", "blas", "numpy", "scipy"] = "kernels"
     traces: bool = True  # False if its shape depends on its data, so that no graph can hold it
     only: tuple[DType, ...] = ()  # if given, the few dtypes to check, where the others would add nothing
     quick: bool = True  # False if `make test` leaves it to `make test-full`
@@ -63,7 +63,7 @@ class Row:
         return op  # type: ignore[no-any-return]
 
     def launches_on(self, device: str) -> bool:
-        return self.runs == "kernels" or (device != "cpu" and self.runs in ("blas", "numpy"))
+        return self.runs == "kernels" or (device != "cpu" and self.runs not in ("view", "host"))
 
     @property
     def dtypes(self) -> list[DType]:
