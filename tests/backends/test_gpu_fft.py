@@ -95,8 +95,8 @@ def test_any_axis_and_strides(dtype):
         check("fft", noise((2, 2100, 3), dtype), None, axis, view=view, over=axis)
     row = noise((12,), dtype)
     assert_same(fft.fft(tiops.broadcast_to(row, (300, 12))), np.broadcast_to(fft.fft(row).numpy(), (300, 12)))
-    for name in "ifftn", "irfftn":
-        check(name, noise((5, 2, 37, 9), dtype), (2100, 8, 41), (3, 0, 2), over=(0, 2, 3))
+    for name, sizes in itertools.product(("ifftn", "irfftn"), ((7, 8, 41), (2, 2100, 3))):
+        check(name, noise((5, 2, 37, 9), dtype), sizes, (3, 0, 2), over=(0, 2, 3))
 
 
 @pytest.mark.full

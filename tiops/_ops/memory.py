@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tiops._backends.gpu.fft import tables
 from tiops._backends.gpu.transfer import staging
 from tiops._ops.create.conversion import to_numpy, with_memory
 from tiops._runtime.devices import resolve
@@ -37,6 +38,7 @@ def empty_cache() -> None:
     host_pool.empty()
     empty_small()
     with lock:
+        tables.forget()
         for pool in pools.values():
             pool.empty()
             staging(pool.queue).empty()
