@@ -326,13 +326,13 @@ def test_an_input_that_the_table_gives_no_gradient_has_none_or_raises(row, at):
 
 # Parameters that take no float, or only compare with one.
 STRUCTURAL = """
-bitorder count dimensions M mask_func N ndim retstep trim wrap
-approximate assume_unique atol axes axis axis1 axis2 axisa axisb axisc bias casting compute_uv copy decimals deg
-descending device dim dtype edge_order endpoint equal_nan full_matrices generator hermitian ignore_index include_initial
-indexing indices_or_sections invert k keepdims kind kth largest method mode more n ndmin n_cols n_rows norm
-normalized_shape num num_classes num_samples offset optimize options order out pad_width reduction replace replacement
-reps return_counts return_index return_inverse return_sign returned rowvar s sections shape shift side size sorted
-sorter source destination sparse stable start stat_length subok training UPLO upper
+approximate assume_unique atol axes axis axis1 axis2 axisa axisb axisc bias bitorder casting compute_uv copy count
+decimals deg descending destination device dim dimensions dtype edge_order endpoint equal_nan full_matrices generator
+hermitian ignore_index include_initial indexing indices_or_sections invert k keepdims kind kth largest M mask_func
+method mode more N n n_cols n_rows ndim ndmin norm normalized_shape num num_classes num_samples offset optimize options
+order orthogonalize out overwrite_x pad_width reduction replace replacement reps retstep return_counts return_index
+return_inverse return_sign returned rowvar s sections shape shift side size sorted sorter source sparse stable start
+stat_length subok training trim type UPLO upper workers wrap
 """
 # Functions that give no floats, or whose second argument only names a norm or chooses a result.
 STEPS = """
