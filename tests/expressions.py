@@ -5,9 +5,10 @@ import operator
 import numpy as np
 
 import tiops
+from tiops import _dtypes
 
 SHAPES = [(5, 3, 7), (7,), (5, 1, 1), (3, 7), ()]
-_DTYPES = [tiops.float32] * 4 + [tiops.float16, tiops.bfloat16, tiops.float64, tiops.int8, tiops.int32]
+_DTYPES = [_dtypes.float32] * 4 + [_dtypes.float16, _dtypes.bfloat16, _dtypes.float64, _dtypes.int8, _dtypes.int32]
 
 _UNARY = [tiops.exp, tiops.tanh, tiops.abs, tiops.negative, tiops.relu, tiops.square, tiops.floor, tiops.sigmoid]
 _BINARY = [operator.add, operator.sub, operator.mul, operator.mul, operator.truediv, tiops.maximum]

@@ -7,7 +7,7 @@ from helpers import assert_same, case, profile_of
 from metal.replay import as_metal
 
 import tiops
-from tiops import to_tensor
+from tiops import _dtypes, to_tensor
 from tiops._backends.gpu import schedule as gpu
 from tiops._backends.gpu.divisors import reciprocal
 from tiops._backends.gpu.workgroup import LANES, Shared, Workgroup
@@ -181,7 +181,7 @@ def test_every_schedule_gives_the_same_in_pieces(monkeypatch, jobs):
 def test_a_packed_counter_and_index_go_on_from_piece_to_piece(monkeypatch, jobs):
     monkeypatch.setattr(gpu, "MOST_OPERATIONS", 1)
     outputs = [tiops.zeros(LONG + 2, "int16") for _ in range(2)]
-    operands = [Operand(None, (1,))], [Operand(tiops.int16, (1,))] * 2
+    operands = [Operand(None, (1,))], [Operand(_dtypes.int16, (1,))] * 2
     launch = plan_map(tiops.get_device(), lambda index, inputs: [index, *inputs], (LONG + 2,), *operands)
     launch(7, *(output._buffer.at(0) for output in outputs))
     assert jobs[-1].together == 4

@@ -13,6 +13,7 @@ from metal.replay import as_metal
 from ops.sort.test_sorting import awkward, stable_order
 
 import tiops
+from tiops import _dtypes
 from tiops._backends.gpu import merge_sort
 
 pytestmark = pytest.mark.gpu_only
@@ -29,10 +30,10 @@ def check_rows(x, descending):
 
 @pytest.mark.parametrize("length", [1, 2, 9, 10, 18, 19, 73, 1152, 1153, TILE, TILE + 1, 2 * TILE, 4 * TILE + 5])
 def test_rows_of_each_length_fill_several_groups(length):
-    check_rows(awkward(tiops.float32, (3 * TILE // length + 2, length), length), descending=length % 2)
+    check_rows(awkward(_dtypes.float32, (3 * TILE // length + 2, length), length), descending=length % 2)
 
 
-@pytest.mark.parametrize("dtype", [case(dtype, quick=dtype == tiops.int64) for dtype in DTYPES])
+@pytest.mark.parametrize("dtype", [case(dtype, quick=dtype == _dtypes.int64) for dtype in DTYPES])
 def test_every_dtype_through_every_pass(dtype):
     for shape, descending in ((300, 11), True), ((2, 5000), False), ((1, 3457), True):
         check_rows(awkward(dtype, shape), descending)
@@ -44,14 +45,14 @@ def test_runs_that_do_not_interleave():
 
 
 def test_rows_with_gaps_and_rows_that_repeat():
-    x = awkward(tiops.float32, (3, 2 * TILE))
+    x = awkward(_dtypes.float32, (3, 2 * TILE))
     for view in lambda xp, x: x[::-1, 3:40], lambda xp, x: x[1:, 5:], lambda xp, x: xp.broadcast_to(x[0, :7], (4, 7)):
         assert_same(tiops.argsort(view(tiops, tiops.to_tensor(x))), stable_order(view(np, x), -1, False))
 
 
 @pytest.mark.parametrize("length", [100, TILE + 1, 5 * TILE + 7])
 def test_topk_keeps_the_first_of_equal_elements_across_tiles(length):
-    x = awkward(tiops.float32, (2, length))
+    x = awkward(_dtypes.float32, (2, length))
     x[1] = np.arange(length)  # the winners are all in the last tiles
     order = stable_order(x, -1, True)
     for k in [k for k in (1, 9, 10, 100, TILE // 2, TILE // 2 + 1, TILE + 1, 3 * TILE) if k <= length]:
@@ -84,7 +85,7 @@ def test_an_m1_runs_a_group_without_spills(dtype):
 
 
 def test_short_rows_share_a_group():
-    (only,) = merge_sort.passes(tiops.float32, rows=1 << 20, pitch=4, length=4, count=4)
+    (only,) = merge_sort.passes(_dtypes.float32, rows=1 << 20, pitch=4, length=4, count=4)
     assert only.groups == 1 << 12
 
 

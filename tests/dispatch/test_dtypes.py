@@ -10,7 +10,7 @@ from tiops import _dtypes
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_a_dtype_is_named_by_an_object_or_a_string(dtype):
-    assert getattr(tiops, str(dtype)) is dtype
+    assert getattr(tiops, str(dtype)) == dtype
     for name in dtype, str(dtype), dtype.type:
         assert_same(tiops.to_tensor([1, 0], dtype=name), np.array([1, 0], dtype))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tiops
-from tiops import grad, jit, jvp, static, to_tensor
+from tiops import _dtypes, grad, jit, jvp, static, to_tensor
 from tiops._dispatch.apply import apply_all
 from tiops._dispatch.kinds.array import LibraryCall
 from tiops._dispatch.op import Signature
@@ -24,7 +24,7 @@ def gradient(g, sine, cosine):
 SINCOS = LibraryCall(
     name="sincos",
     outputs=("sine", "count", "cosine"),
-    rule=lambda op, x: Signature((x.dtype,), x.dtype, x.shape, ((tiops.int32, ()), (x.dtype, x.shape))),
+    rule=lambda op, x: Signature((x.dtype,), x.dtype, x.shape, ((_dtypes.int32, ()), (x.dtype, x.shape))),
     function=lambda x: (np.sin(x), x.size, np.cos(x)),
     gradients={"x": gradient},
 )
@@ -51,7 +51,7 @@ def test_each_result_has_its_dtype_and_only_floats_are_tracked(way):
     sine, count, cosine = way(sincos)(to_tensor(X, stop_gradient=False))
     close(sine.detach(), np.sin(X))
     close(cosine.detach(), np.cos(X))
-    assert (count.item(), count.dtype) == (3, tiops.int32)
+    assert (count.item(), count.dtype) == (3, _dtypes.int32)
     assert [part.requires_grad for part in (sine, count, cosine)] == [True, False, True]
 
 

@@ -98,7 +98,7 @@ def test_an_old_pickle_of_bfloat16_spoils_nothing():
         tiops.ones(1, 'bfloat16') + 1
         old = pickle.loads(pathlib.Path("tests/fixtures/ml_dtypes-0.5.0.pickle").read_bytes())
         x = tiops.ones(1, dtype="bfloat16") + tiops.asarray(old)
-        assert x.dtype is tiops.bfloat16 and x.dtype == old.dtype
+        assert x.dtype is tiops._dtypes.bfloat16 and x.dtype == old.dtype
         assert np.add(x, old, dtype=old.dtype).tolist() == pickle.loads(pickle.dumps(x + old)).tolist() == [3, -4]
         """
     )

@@ -37,7 +37,7 @@ def test_ndarray():
 
 def test_setting_a_shape_says_what_would_work():
     with pytest.raises(AttributeError, match=r"write x = x\.reshape\(6\)"):
-        tiops.asarray(X).shape = 6
+        tiops.asarray(X).T.shape = 6
 
 
 def test_nothing_falls_back_to_the_host():

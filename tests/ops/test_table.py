@@ -18,6 +18,7 @@ NOT_OPS = {
     *("allclose", "array_equal"),
     *("array_equiv", "shares_memory", "may_share_memory", "promote_types", "issubdtype", "isscalar"),
     *("iscomplexobj", "isrealobj", "asanyarray", "frombuffer", "fromiter", "fromfunction"),
+    *("iterable", "seterr", "geterr", "printoptions", "get_printoptions", "set_printoptions"),
     "put_along_axis",
     *("memory_stats", "empty_cache", "profile"),
     *("asarray", "to_tensor", "seed", "no_grad", "synchronize", "get_default_dtype", "set_default_dtype"),

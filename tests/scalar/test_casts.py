@@ -30,7 +30,7 @@ def defined(x, target):
 
 
 PAIRS = [
-    case(source, target, quick=tiops.float32 in (source, target) or (number % 11 == 0))
+    case(source, target, quick=_dtypes.float32 in (source, target) or (number % 11 == 0))
     for number, (source, target) in enumerate(itertools.product(DTYPES, DTYPES))
 ]
 
@@ -39,7 +39,7 @@ PAIRS = [
 def test_astype_has_numpys_bits(source, target):
     x = defined(inputs(source), target)
     actual = tiops.to_tensor(x).astype(target)
-    if target == tiops.bfloat16 and x.dtype.kind in "iufc" and x.real.itemsize >= 4:
+    if target == _dtypes.bfloat16 and x.dtype.kind in "iufc" and x.real.itemsize >= 4:
         # Older ml_dtypes round twice, by way of float32, so round to odd in between, which is harmless.
         x = round_to_odd_float32(x.real)
     assert_same(actual, converted(x, target))
@@ -53,11 +53,11 @@ def round_to_odd_float32(x):
     return ((nearest.view(np.uint32) - beyond) | beyond | short).astype(np.uint32).view(np.float32)
 
 
-@pytest.mark.parametrize("dtype", [tiops.float16, tiops.bfloat16], ids=str)
+@pytest.mark.parametrize("dtype", [_dtypes.float16, _dtypes.bfloat16], ids=str)
 def test_every_16_bit_float_widens_and_comes_back(dtype):
     x = np.arange(1 << 16, dtype=np.uint16).view(dtype)
     wide = tiops.to_tensor(x).astype("float32")
-    assert_same(wide, converted(x, tiops.float32))
+    assert_same(wide, converted(x, _dtypes.float32))
     assert_same(wide.astype(dtype), x)
 
 

@@ -1,13 +1,14 @@
 """Tensor's methods. They call the ops, so they are written above them, and importing this package binds them."""
 
 from tiops._methods.conversions import Conversions
+from tiops._methods.members import Members
 from tiops._methods.namesakes import Namesakes
 from tiops._methods.operators import Operators
 from tiops._methods.protocols import Protocols
 from tiops._tensor.tensor import Tensor
 
 
-class Methods(Conversions, Namesakes, Operators, Protocols):
+class Methods(Conversions, Members, Namesakes, Operators, Protocols):
     """Type checkers take this for Tensor's base."""
 
 

@@ -10,12 +10,13 @@ import numpy as np
 
 from tiops._dtypes import DTypeLike
 from tiops._interop.numpy.operands import xp
-from tiops._ops.elementwise import parts
+from tiops._ops.elementwise import clipping, parts, rounding
 from tiops._ops.index import subscript
+from tiops._ops.reduce import extremes, scans, sums
 from tiops._ops.reduce.sums import SUM, reduce_with
 from tiops._ops.shape import views
 from tiops._ops.sort import argsort, search
-from tiops._shapes import AxisLike
+from tiops._shapes import AxisLike, ShapeLike
 from tiops._tensor.tensor import Tensor, TensorLike
 
 _numpy: Any = np  # its functions hand a tensor back to tiops, with NumPy's meaning
@@ -44,24 +45,36 @@ class Namesakes:
     def mean(
         self: Tensor, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, **more: Any
     ) -> Tensor:
-        return namesake("mean", more, self, axis, dtype, keepdims=keepdims)
+        if more:
+            return namesake("mean", more, self, axis, dtype, keepdims=keepdims)
+        return sums.mean(self, axis, dtype, keepdims=keepdims)
 
     def prod(
         self: Tensor, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, **more: Any
     ) -> Tensor:
-        return namesake("prod", more, self, axis, dtype, keepdims=keepdims)
+        if more:
+            return namesake("prod", more, self, axis, dtype, keepdims=keepdims)
+        return scans.prod(self, axis, dtype, keepdims=keepdims)
 
     def max(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        return namesake("max", more, self, axis, keepdims=keepdims)
+        if more:
+            return namesake("max", more, self, axis, keepdims=keepdims)
+        return extremes.max(self, axis, keepdims=keepdims)
 
     def min(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        return namesake("min", more, self, axis, keepdims=keepdims)
+        if more:
+            return namesake("min", more, self, axis, keepdims=keepdims)
+        return extremes.min(self, axis, keepdims=keepdims)
 
     def all(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        return namesake("all", more, self, axis, keepdims=keepdims)
+        if more:
+            return namesake("all", more, self, axis, keepdims=keepdims)
+        return extremes.all(self, axis, keepdims=keepdims)
 
     def any(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        return namesake("any", more, self, axis, keepdims=keepdims)
+        if more:
+            return namesake("any", more, self, axis, keepdims=keepdims)
+        return extremes.any(self, axis, keepdims=keepdims)
 
     def argmax(self: Tensor, axis: int | None = None, *, keepdims: bool = False, **more: Any) -> Tensor:
         return namesake("argmax", more, self, axis, keepdims=keepdims)
@@ -105,10 +118,10 @@ class Namesakes:
         return namesake("trace", more, self, offset, axis1, axis2, dtype)
 
     def clip(self: Tensor, min: TensorLike | None = None, max: TensorLike | None = None, **more: Any) -> Tensor:
-        return namesake("clip", more, self, min, max)
+        return namesake("clip", more, self, min, max) if more else clipping.clip(self, min, max)
 
     def round(self: Tensor, decimals: int = 0, **more: Any) -> Tensor:
-        return namesake("round", more, self, decimals)
+        return namesake("round", more, self, decimals) if more else rounding.round(self, decimals)
 
     @property
     def real(self: Tensor) -> Tensor:
@@ -197,5 +210,11 @@ class Namesakes:
 
     conjugate = conj
 
-    def dot(self: Tensor, other: TensorLike) -> Tensor:
-        return xp.dot(self, other)
+    def dot(self: Tensor, other: TensorLike, out: Tensor | None = None) -> Tensor:
+        return namesake("dot", {} if out is None else {"out": out}, self, other)
+
+    def argpartition(self: Tensor, kth: ShapeLike, axis: int | None = -1, kind: str = "introselect") -> Tensor:
+        return xp.argpartition(self, kth, axis, kind)
+
+    def choose(self: Tensor, choices: Any, **more: Any) -> Tensor:
+        return namesake("choose", more, self, choices)

@@ -12,7 +12,7 @@ from tiops._dtypes import DType
 from tiops._runtime.memory.buffers import Buffer
 from tiops._runtime.places import PLACES, Place
 from tiops._runtime.process.locks import Recent
-from tiops._shapes import Shape, Strides, contiguous_strides
+from tiops._shapes import Shape, ShapeLike, Strides, contiguous_strides
 from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.views import Linked
 from tiops._trees import TensorLeaf
@@ -78,8 +78,8 @@ class Tensor(Linked, TensorLeaf, Methods):
         return self._layout.shape
 
     @shape.setter
-    def shape(self, shape: object) -> None:
-        raise AttributeError(f"shape: a tensor's shape is fixed; write x = x.reshape({shape})")
+    def shape(self, shape: ShapeLike) -> None:
+        self._set_shape(shape)
 
     @property
     def ndim(self) -> int:

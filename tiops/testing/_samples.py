@@ -14,6 +14,7 @@ from tiops.testing._row import Range, Row
 
 
 def special_values(dtype: DType) -> NDArray[Any]:
+    dtype = _dtypes.parse("special_values", dtype)
     if dtype.kind == "b":
         return np.array([False, True])
     if dtype.kind in "iu":
@@ -38,7 +39,7 @@ def random_bits(rng: np.random.Generator, dtype: DType, count: int) -> NDArray[A
 
 
 def usual(rng: np.random.Generator, dtype: DType, span: Range, shape: int | tuple[int, ...]) -> NDArray[Any]:
-    real = rng.uniform(*span, shape)
+    real, dtype = rng.uniform(*span, shape), _dtypes.parse("usual", dtype)
     if dtype.kind == "c":
         return converted(real + 1j * rng.uniform(-2, 2, shape), dtype)
     if dtype.kind == "b":
@@ -48,7 +49,7 @@ def usual(rng: np.random.Generator, dtype: DType, span: Range, shape: int | tupl
 
 def samples(row: Row, dtype: DType, count: int, seed: int = 0) -> list[NDArray[Any]]:
     """Return an array for each input of an op, with about `count` elements of each sort."""
-    rng = np.random.default_rng(seed)
+    rng, dtype = np.random.default_rng(seed), _dtypes.parse("samples", dtype)
     if not row.elementwise:
         return [usual(rng, dtype, span, (7, count // 7, 3)) for span in row.ranges]
     lots = [

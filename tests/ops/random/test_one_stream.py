@@ -14,6 +14,7 @@ from ops.random import normals
 from ops.random.test_generator import SEED, integers
 
 import tiops
+from tiops import _dtypes
 from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.elementwise import Elementwise
 from tiops._math.random import variates
@@ -95,10 +96,10 @@ def quantile_op(dtype, scalar):
 
 
 QUANTILES = {
-    tiops.float32: quantile_op(
-        tiops.float32, lambda bits: variates.single_quantile((bits >> 32).to("u32"), bits.to("u32"))
+    _dtypes.float32: quantile_op(
+        _dtypes.float32, lambda bits: variates.single_quantile((bits >> 32).to("u32"), bits.to("u32"))
     ),
-    tiops.float64: quantile_op(tiops.float64, variates.double_quantile),
+    _dtypes.float64: quantile_op(_dtypes.float64, variates.double_quantile),
 }
 
 
@@ -116,10 +117,10 @@ def test_the_quantile_is_accurate():
     with mpmath.workprec(140):
         beyond = (mpmath.mpf(int(word) % 2**63 | 1) / 2**63 for word in bits)
         exact = [mpmath.sqrt(2) * mpmath.erfinv(1 - mass) for mass in beyond]
-        found = quantile_in_numpy(bits, tiops.float64)
+        found = quantile_in_numpy(bits, _dtypes.float64)
         assert max(abs(z - right) / np.spacing(z) for z, right in zip(found, exact, strict=True)) <= 3
     bits = hard_bits(100_000)
-    assert ulp_error(quantile_in_numpy(bits, tiops.float32), quantile_in_numpy(bits, tiops.float64)).max() <= 4
+    assert ulp_error(quantile_in_numpy(bits, _dtypes.float32), quantile_in_numpy(bits, _dtypes.float64)).max() <= 4
 
 
 @pytest.mark.vulkan_only

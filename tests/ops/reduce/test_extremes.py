@@ -25,7 +25,7 @@ def views(seed, dtype, count):
         yield rng, tensor, np.flip(array.transpose(order), flipped)
 
 
-@pytest.mark.parametrize("dtype", [case(dtype, quick=dtype is tiops.float32) for dtype in DTYPES])
+@pytest.mark.parametrize("dtype", [case(dtype, quick=dtype is _dtypes.float32) for dtype in DTYPES])
 def test_any_view_and_axes(dtype):
     for rng, tensor, array in views(0, dtype, 6):
         axes, keepdims = tuple(np.flatnonzero(rng.random(array.ndim) < 0.6).tolist()), bool(rng.integers(2))
@@ -57,7 +57,7 @@ def test_a_nan_of_any_sign_and_payload_wins():
         assert_same(location(x, 1), [70] * 4)
 
 
-@pytest.mark.parametrize("dtype", [case(dtype, quick=dtype is tiops.uint64) for dtype in _dtypes.INTEGERS])
+@pytest.mark.parametrize("dtype", [case(dtype, quick=dtype is _dtypes.uint64) for dtype in _dtypes.INTEGERS])
 def test_the_ends_of_integers(dtype):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     x = np.array([[low, low], [high, high], [high - 1, high]], dtype)

@@ -6,10 +6,11 @@ from helpers import DTYPES, assert_fuses_exactly, assert_same, case, run_program
 from ops.reduce.test_extremes import views
 
 import tiops
+from tiops import _dtypes
 from tiops.testing import check_grad, ulp_error
 
 
-@pytest.mark.parametrize("dtype", [case(dtype, quick=dtype is tiops.float32) for dtype in DTYPES])
+@pytest.mark.parametrize("dtype", [case(dtype, quick=dtype is _dtypes.float32) for dtype in DTYPES])
 def test_any_view_and_axis(dtype):
     for rng, tensor, array in views(1, dtype, 6):
         axis = None if rng.random() < 0.2 else int(rng.integers(-array.ndim, array.ndim))
@@ -37,7 +38,7 @@ def test_a_long_float_sum_keeps_its_digits():
 
 def test_narrow_types_add_up_in_wide_ones():
     assert_same(tiops.cumsum(np.ones(300, bool)), np.arange(1, 301))
-    assert_same(tiops.cumsum(tiops.ones(4096, "bfloat16")), np.arange(1.0, 4097).astype(tiops.bfloat16))
+    assert_same(tiops.cumsum(tiops.ones(4096, "bfloat16")), np.arange(1.0, 4097).astype(_dtypes.bfloat16))
     assert_same(tiops.cumsum(np.float32([100.5, 100.5]), dtype="int8"), np.int8([100, -56]))
 
 
@@ -81,7 +82,7 @@ def test_gradients_at_zeros():
     assert_fuses_exactly(gradient, tiops.to_tensor([3.0, 0, 5]))
 
 
-@pytest.mark.parametrize("dtype", [case(tiops.float32, quick=True), case(tiops.complex64, quick=False)])
+@pytest.mark.parametrize("dtype", [case(_dtypes.float32, quick=True), case(_dtypes.complex64, quick=False)])
 def test_the_gradient_of_a_product_across_blocks(dtype):
     rng = np.random.default_rng(0)
     x = (rng.uniform(0.9, 1.1, 200) * (np.exp(1j * rng.random(200)) if dtype.kind == "c" else 1)).astype(dtype)

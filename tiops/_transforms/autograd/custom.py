@@ -45,7 +45,7 @@ def _edges_to(tree: Any) -> list[Edge]:
 
 
 def _is_inexact(leaf: Any) -> bool:
-    dtype = getattr(leaf, "dtype", None)
+    dtype = None if isinstance(leaf, np.dtype) else getattr(leaf, "dtype", None)
     return isinstance(leaf, float | complex) or (isinstance(dtype, np.dtype) and _dtypes.is_inexact(dtype))
 
 

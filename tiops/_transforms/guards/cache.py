@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from tiops import _dtypes
+from tiops._ops.create.callable_dtypes import CallableDType
 from tiops._runtime.places import Place
 from tiops._runtime.process.locks import Recent
 from tiops._transforms.guards import values
@@ -25,6 +26,7 @@ MOST_VERSIONS = 8  # traces for one kind of arguments, as for a flag that goes b
 # Equal values of these types cannot be told apart, so an argument can be its own key. Any other has its hash in the
 # key, which does not keep it alive, and is among the `objects` that the guard looks into.
 EXACT = {type(None), bool, int, str, bytes, Place, *map(type, _dtypes.ALL), *map(type, map(np.dtype, "ilq"))}
+EXACT.add(CallableDType)
 
 _HELPERS = {
     name: getattr(values, name)

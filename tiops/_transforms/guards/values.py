@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from tiops._dispatch.symbols import Symbol
+from tiops._ops.create.callable_dtypes import CallableDType
 from tiops._runtime.places import Place
 from tiops._tensor.placeholder import Placeholder
 from tiops._tensor.tensor import Tensor
@@ -25,7 +26,7 @@ HIDDEN: Any = object()  # only code can tell
 _MAPPINGS = (dict, OrderedDict, MappingProxyType)
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 CONTAINERS = (*_MAPPINGS, list, tuple, set, frozenset, deque, *_VIEWS)
-_ATOMS = {type(None), bool, int, float, complex, str, bytes, range, type(...), Place}
+_ATOMS = {type(None), bool, int, float, complex, str, bytes, range, type(...), Place, CallableDType}
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 _LIBRARIES = {"tiops", "taichi", "numpy", "scipy", "ml_dtypes"}
 _STANDARD = operator.__file__.removesuffix("operator.py")

@@ -217,7 +217,8 @@ class Writer:
             return is_kind
         if is_a(value, Tensor):
             self.held[id(value)] = value
-            return f"{variable} is {self.name(value)} and {variable}._tracked is {value._tracked}"
+            is_alike = f"{variable}._tracked is {value._tracked} and {variable}._layout is {self.name(value._layout)}"
+            return f"{variable} is {self.name(value)} and {is_alike}"
         if is_a(value, type | ModuleType) or (kind is FunctionType and not value.__closure__ and not _is_users(value)):
             return f"{variable} is {self.name(value)}"
         if is_a(value, np.ndarray) and id(value) not in self._made:  # the trace may share its memory

@@ -140,7 +140,7 @@ class Trace:
 
         # A tensor that the function closed over is an input too, so that it can get a gradient.
         self.captured = [tensor for tensor, _ in tracer.captured.values()]
-        self._tracked = [(tensor, tensor._tracked) for tensor in self.captured]
+        self._states = [(tensor, tensor._tracked, tensor._layout) for tensor in self.captured]
         self._on_gpu = [tensor._buffer for tensor in self.captured if type(tensor._buffer) is DeviceBuffer]
         self.has_conditions = bool(self.captured or self._numbers)
         self._aliases: list[int] | None = None
@@ -174,8 +174,8 @@ class Trace:
         for buffer in self._on_gpu:  # a GPU may have dropped an array's upload, which tracing makes again
             if buffer.is_lost:
                 return False
-        for tensor, tracked in self._tracked:
-            if tensor._tracked is not tracked:
+        for tensor, tracked, layout in self._states:
+            if tensor._tracked is not tracked or tensor._layout is not layout:
                 return False
         return not self._numbers or all(same(values[at], number) for at, number in self._numbers.items())
 
