@@ -1,11 +1,16 @@
-"""Modified Bessel functions of the first kind."""
+"""Bessel functions."""
+
+from collections.abc import Callable
+from functools import partial
 
 from tiops._dispatch import promotion
 from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.elementwise import Elementwise
-from tiops._math.special.bessel import growing
+from tiops._math.special.bessel import any_order, decaying, growing, oscillating
+from tiops._math.special.bessel.terms import Kind
 from tiops._ops.elementwise.parts import sign
 from tiops._ops.special.families import bessel_i, i0e_derivative
+from tiops._scalar.floats import Float
 from tiops._scalar.widening import rounded_once
 from tiops._tensor.tensor import Tensor, TensorLike
 
@@ -79,3 +84,152 @@ I1E = Elementwise(
 def i1e(x: TensorLike) -> Tensor:
     """Return `exp(-abs(x)) * i1(x)`, which never overflows, within 10 ULP."""
     return apply(I1E, x)
+
+
+def _periodic_in_x(op: str, given: promotion.Given) -> promotion.Chosen:
+    """An integer order does not widen the work, as an integer argument does."""
+    dtypes, dtype = promotion.periodic(op, [promotion.inexact(op, given)[1], given[1]])
+    return dtypes[:1] * len(given), dtype
+
+
+def _of_any_order(name: str, kind: Kind) -> tuple[Elementwise, Elementwise]:
+    """Return the op of a function, and that of its nth derivative in x."""
+    scalar = rounded_once(partial(any_order.bessel, kind))
+    derivative: Elementwise = Elementwise(
+        name=f"{name}_derivative",
+        inputs=("v", "x", "n"),
+        promote=_periodic_in_x,
+        scalar={"f": scalar},
+        gradients={"x": lambda g, v, x, n: g * apply(derivative, v, x, n + 1)},
+    )
+    gradients = {"x": lambda g, v, x: g * apply(derivative, v, x, 1)}
+    op = Elementwise(name=name, inputs=("v", "x"), promote=_periodic_in_x, scalar={"f": scalar}, gradients=gradients)
+    return op, derivative
+
+
+JV, JV_DERIVATIVE = _of_any_order("jv", Kind(modified=False, second=False))
+YV, YV_DERIVATIVE = _of_any_order("yv", Kind(modified=False, second=True))
+IV, _ = _of_any_order("iv", Kind(modified=True, second=False))
+KV, KV_DERIVATIVE = _of_any_order("kv", Kind(modified=True, second=True))
+IVE, _ = _of_any_order("ive", Kind(modified=True, second=False, rate=-1))
+KVE, KVE_DERIVATIVE = _of_any_order("kve", Kind(modified=True, second=True, rate=1))
+YN, _ = _of_any_order("yn", Kind(modified=False, second=True, whole=True))
+KN, _ = _of_any_order("kn", Kind(modified=True, second=True, whole=True))
+
+
+def jv(v: TensorLike, x: TensorLike) -> Tensor:
+    """Return the Bessel function of the first kind, of any real order. A negative x needs a whole order.
+
+    It is within 64 ULP: of the envelope `hypot(jv, yv)` where it oscillates, and for a negative order, of the larger
+    term of the reflection formula. From orders of 1e7 in float32 and 1e15 in float64 the error may grow with the
+    order, and the result is NaN before that reaches 1%. It is differentiable in x only.
+    """
+    return apply(JV, v, x)
+
+
+def jve(v: TensorLike, x: TensorLike) -> Tensor:
+    """Return `jv(v, x)`, which a real x leaves unscaled."""
+    return apply(JV, v, x)
+
+
+def yv(v: TensorLike, x: TensorLike) -> Tensor:
+    """Return the Bessel function of the second kind, with the bounds and limits of `jv`. A negative x gives NaN."""
+    return apply(YV, v, x)
+
+
+def yve(v: TensorLike, x: TensorLike) -> Tensor:
+    """Return `yv(v, x)`, which a real x leaves unscaled."""
+    return apply(YV, v, x)
+
+
+def yn(n: TensorLike, x: TensorLike) -> Tensor:
+    """Return `yv(trunc(n), x)`, more quickly."""
+    return apply(YN, n, x)
+
+
+def iv(v: TensorLike, x: TensorLike) -> Tensor:
+    """Return the modified Bessel function of the first kind, with the domain, bounds and limits of `jv`."""
+    return apply(IV, v, x)
+
+
+def ive(v: TensorLike, x: TensorLike) -> Tensor:
+    """Return `exp(-abs(x)) * iv(v, x)`, with the same bounds."""
+    return apply(IVE, v, x)
+
+
+def kv(v: TensorLike, x: TensorLike) -> Tensor:
+    """Return the modified Bessel function of the second kind, with the domain, bounds and limits of `yv`."""
+    return apply(KV, v, x)
+
+
+def kve(v: TensorLike, x: TensorLike) -> Tensor:
+    """Return `exp(x) * kv(v, x)`, with the same bounds."""
+    return apply(KVE, v, x)
+
+
+def kn(n: TensorLike, x: TensorLike) -> Tensor:
+    """Return `kv(trunc(n), x)`."""
+    return apply(KN, n, x)
+
+
+def _fitted(name: str, scalar: Callable[[Float], Float], slope: Callable[[Tensor], Tensor]) -> Elementwise:
+    gradients = {"x": lambda g, x: g * slope(x)}
+    return Elementwise(name=name, promote=promotion.periodic, scalar={"f": rounded_once(scalar)}, gradients=gradients)
+
+
+def _slope(name: str, scalar: Callable[[Float], Float], derivative: Elementwise, order: int) -> Callable[..., Tensor]:
+    """Return a first derivative that is fitted too. Higher ones are those of any order."""
+    return partial(apply, _fitted(f"{name}_slope", scalar, lambda x: apply(derivative, order, x, 2)))
+
+
+J0 = _fitted("j0", oscillating.j0, lambda x: -j1(x))
+J1 = _fitted("j1", oscillating.j1, _slope("j1", oscillating.j1_slope, JV_DERIVATIVE, 1))
+Y0 = _fitted("y0", oscillating.y0, lambda x: -y1(x))
+Y1 = _fitted("y1", oscillating.y1, _slope("y1", oscillating.y1_slope, YV_DERIVATIVE, 1))
+K0 = _fitted("k0", decaying.k0, lambda x: -k1(x))
+K1 = _fitted("k1", decaying.k1, _slope("k1", decaying.k1_slope, KV_DERIVATIVE, 1))
+K0E = _fitted("k0e", partial(decaying.k0, scaled=True), _slope("k0e", decaying.k0e_slope, KVE_DERIVATIVE, 0))
+K1E = _fitted("k1e", partial(decaying.k1, scaled=True), _slope("k1e", decaying.k1e_slope, KVE_DERIVATIVE, 1))
+
+
+def j0(x: TensorLike) -> Tensor:
+    """Return the Bessel function of the first kind of order 0, within 12 ULP of its envelope at any x."""
+    return apply(J0, x)
+
+
+def j1(x: TensorLike) -> Tensor:
+    """Return the Bessel function of the first kind of order 1, within 12 ULP of its envelope at any x."""
+    return apply(J1, x)
+
+
+def y0(x: TensorLike) -> Tensor:
+    """Return the Bessel function of the second kind of order 0, within 12 ULP of its envelope; NaN for x < 0."""
+    return apply(Y0, x)
+
+
+def y1(x: TensorLike) -> Tensor:
+    """Return the Bessel function of the second kind of order 1, within 12 ULP of its envelope; NaN for x < 0."""
+    return apply(Y1, x)
+
+
+def k0(x: TensorLike) -> Tensor:
+    """Return the modified Bessel function of the second kind of order 0, within 8 ULP; NaN for x < 0."""
+    return apply(K0, x)
+
+
+def k0e(x: TensorLike) -> Tensor:
+    """Return `exp(x) * k0(x)`, within 8 ULP."""
+    return apply(K0E, x)
+
+
+def k1(x: TensorLike) -> Tensor:
+    """Return the modified Bessel function of the second kind of order 1, within 8 ULP; NaN for x < 0."""
+    return apply(K1, x)
+
+
+def k1e(x: TensorLike) -> Tensor:
+    """Return `exp(x) * k1(x)`, within 8 ULP."""
+    return apply(K1E, x)
+
+
+jn = jv  # as in SciPy

@@ -1,15 +1,19 @@
 """The error function and its kin."""
 
 import math
+from typing import Any
 
+from tiops import _dtypes
 from tiops._dispatch import promotion
 from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.elementwise import Elementwise
 from tiops._math.special import erf as erf_math
 from tiops._math.special import erfc as erfc_math
 from tiops._math.special import erfinv as erfinv_math
+from tiops._math.special import faddeeva, owen
 from tiops._ops.elementwise.comparison import where
-from tiops._ops.elementwise.rules import bounded, differentiated_as
+from tiops._ops.elementwise.parts import adjoint
+from tiops._ops.elementwise.rules import bounded, differentiated_as, strong_product, tensor_like
 from tiops._ops.special.families import erfcx_ratio
 from tiops._scalar.widening import rounded_once
 from tiops._tensor.tensor import Tensor, TensorLike
@@ -101,6 +105,19 @@ def erfinv(x: TensorLike) -> Tensor:
     return apply(ERFINV, x)
 
 
+ERFCINV = Elementwise(
+    name="erfcinv",
+    promote=promotion.inexact,
+    scalar={"f": rounded_once(erfinv_math.erfcinv)},
+    gradients={"x": lambda g, x, out: g * (_exp_square(out, where(x < 1, x, 2 - x)) * (-_SQRT_PI / 2))},
+)
+
+
+def erfcinv(x: TensorLike) -> Tensor:
+    """Return the inverse of `erfc`, within 6 ULP: inf at 0, -inf at 2, and NaN outside [0, 2]."""
+    return apply(ERFCINV, x)
+
+
 NDTR = Elementwise(
     name="ndtr",
     promote=promotion.inexact,
@@ -157,3 +174,79 @@ NDTRI = Elementwise(
 def ndtri(x: TensorLike) -> Tensor:
     """Return the inverse of `ndtr`, within 8 ULP: -inf at 0, inf at 1, and NaN outside [0, 1]."""
     return apply(NDTRI, x)
+
+
+DAWSN_DERIVATIVE: Elementwise = Elementwise(
+    name="dawsn_derivative",
+    inputs=("x", "n"),
+    scalar={"f": rounded_once(faddeeva.dawsn_derivative)},
+    gradients={"x": lambda g, x, n: g * apply(DAWSN_DERIVATIVE, x, n + 1)},
+)
+DAWSN_SLOPE = Elementwise(
+    name="dawsn_slope",
+    promote=promotion.inexact,
+    scalar={"f": rounded_once(faddeeva.dawsn_slope)},
+    gradients={"x": lambda g, x: g * apply(DAWSN_DERIVATIVE, x, 2)},
+)
+DAWSN = Elementwise(
+    name="dawsn",
+    promote=promotion.inexact,
+    scalar={"f": rounded_once(faddeeva.dawsn)},
+    gradients={"x": lambda g, x: g * apply(DAWSN_SLOPE, x)},
+)
+
+
+def dawsn(x: TensorLike) -> Tensor:
+    """Return Dawson's integral, `exp(-x**2)` times the integral of `exp(t**2)` from 0 to a real x, within 6 ULP."""
+    return apply(DAWSN, x)
+
+
+def _to_complex(op: str, given: promotion.Given) -> promotion.Chosen:
+    dtype = _dtypes.complex_of(promotion.inexact(op, given)[1])
+    return (dtype,) * len(given), dtype
+
+
+# It takes `w = wofz(x)` too, which saves finding that again. The rule for x is the whole derivative.
+WOFZ_DERIVATIVE: Elementwise = Elementwise(
+    name="wofz_derivative",
+    inputs=("x", "n", "w"),
+    promote=_to_complex,
+    scalar={"c": rounded_once(faddeeva.wofz_derivative)},
+    gradients={"x": lambda g, x, n, w: g * adjoint(apply(WOFZ_DERIVATIVE, x, n + 1, w)), "w": None},
+)
+WOFZ = Elementwise(
+    name="wofz",
+    promote=_to_complex,
+    scalar={"c": rounded_once(faddeeva.wofz)},
+    gradients={"x": lambda g, x, out: g * adjoint(apply(WOFZ_DERIVATIVE, x, 1, out))},
+)
+
+
+def wofz(x: TensorLike) -> Tensor:
+    """Return Faddeeva's function `exp(-x**2) * erfc(-1j * x)`, which is complex, within 12 ULP of its modulus.
+
+    Near its zeros, which lie below the real axis, that is the modulus of `wofz(-x)`.
+    """
+    return apply(WOFZ, x)
+
+
+def _owens_t_in_h(g: Tensor, h: Tensor, a: Any) -> Tensor:
+    return g * (normal_density(h) * erf(strong_product(h, a) * _SQRT_HALF) * -0.5)
+
+
+def _owens_t_in_a(g: Tensor, h: Any, a: Tensor) -> Tensor:
+    return g * (normal_density(tensor_like(h, g)) * normal_density(strong_product(h, a)) / (a * a + 1))
+
+
+OWENS_T = Elementwise(
+    name="owens_t",
+    inputs=("h", "a"),
+    promote=promotion.inexact,
+    scalar={"f": rounded_once(owen.owens_t)},
+    gradients={"h": _owens_t_in_h, "a": _owens_t_in_a},
+)
+
+
+def owens_t(h: TensorLike, a: TensorLike) -> Tensor:
+    """Return Owen's T function, within 24 ULP: the chance that `X > h` and `0 < Y < a * X` for standard normals."""
+    return apply(OWENS_T, h, a)

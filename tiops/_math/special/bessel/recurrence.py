@@ -1,0 +1,201 @@
+"""Bessel functions of a moderate order, by recurrence from an order of at most 1/2 in size.
+
+There Y or K comes from Temme's series for a small x, and otherwise from Miller's algorithm for Tricomi's function,
+which gives J too; a whole order of Y starts from the fits. The recurrence upward is stable for Y and K, and for J
+until the order reaches x. Beyond that, and for I, a continued fraction gives the ratio of two orders, and the
+Wronskian their size.
+"""
+
+from typing import Any
+
+from tiops._math.coefficients.special import temme as fitted
+from tiops._math.elementary.exp import exp_parts, widest_exponent
+from tiops._math.elementary.log import log_pair
+from tiops._math.special.bessel import oscillating
+from tiops._math.special.bessel.terms import Kind, Order, Scaled
+from tiops._math.special.gamma.gamma import sine_over_pi
+from tiops._scalar.complexes import Complex
+from tiops._scalar.constants import LN2, PI
+from tiops._scalar.control import Variable, Variables, leave_if, repeat, when
+from tiops._scalar.floats import Float
+from tiops._scalar.precision import DOUBLE, SINGLE
+from tiops._scalar.values import Bool, Int, integer, select
+from tiops._scalar.widening import each_float
+
+LARGEST_ORDER = {SINGLE: 40, DOUBLE: 100}
+MOST_DERIVATIVES = 32  # each may add 1 to the order
+_MILLER_FROM = {True: 1.5, False: 2.0}  # for modified functions, and for the others
+# Miller's algorithm takes `least + rate / x` steps. The rates are for modified functions, and for the others.
+_LEAST_STEPS = {SINGLE: 3.5, DOUBLE: 7.5}
+_STEP_RATES = {SINGLE: {True: 32.0, False: 56.0}, DOUBLE: {True: 170.0, False: 300.0}}
+
+
+def _is_lost(term: Float) -> Bool:
+    return abs(term) < 2.0 ** -(term.precision.digits + 1)
+
+
+def _temme(modified: bool, m: Float, x: Float) -> tuple[Float, Float]:
+    """Return Z(m, x) and x Z(m + 1, x), where Z is K or Y, for x up to 2."""
+    slope, mean = ((m * m).polynomial(table[x.precision]) for table in (fitted.SLOPE, fitted.MEAN))
+    above, below = (-m).mul_add(slope, mean), m.mul_add(slope, mean)  # 1 / gamma(1 + m) and 1 / gamma(1 - m)
+    logarithm = -log_pair(x, integer(-1))
+    sigma = logarithm * m
+    mantissa, n = exp_parts(sigma.high, sigma.low)
+    up = mantissa * x.power_of_two(n)
+    down = x.constant(1.0).rough_divide(up)
+    small = abs(sigma.high).within(1.0)
+    series = (small * small).polynomial(fitted.SINH[x.precision]) * logarithm.high
+    sinh_over_m = select(small < 1.0, series, (up - down).rough_divide(m * 2.0))
+    scale = x.constant(1.0 if modified else -2 / PI).rough_divide(above * below)
+    f = (slope * 0.5).mul_add(up + down, mean * sinh_over_m) * scale
+    p, q = up * below * scale * 0.5, down * above * scale * 0.5
+    sine = sine_over_pi(m * 0.5)
+    share = select(_is_lost(m), 0.0, (sine * sine * (2 * PI**2)).rough_divide(m))  # of q, in Y's terms
+    rate = x * x * (0.25 if modified else -0.25)
+
+    state = Variables([f, p, q, x.constant(1.0), f if modified else share.mul_add(q, f), p])
+    with repeat(x.precision.digits // 4 + 4) as step:
+        f, p, q, size, low, high = state.values
+        k = x.from_integer(step + 1)
+        w = rate.rough_divide(k * (k - m) * (k + m))
+        f, p, q, size = k.mul_add(f, p + q) * w, p * ((k + m) * w), q * ((k - m) * w), size * (k + 1.0) * w
+        term = f if modified else share.mul_add(q, f)
+        state.values = f, p, q, size, low + term, high + (-k).mul_add(term, p)
+        leave_if(_is_lost(size))
+    return state.values[-2], state.values[-1] * 2.0
+
+
+def _times(value: Any, factor: Float) -> Any:
+    return each_float(lambda part: part * factor, value)
+
+
+def _miller(modified: bool, m: Float, x: Float) -> tuple[Any, Any]:
+    """Return K(m, z) and z K(m + 1, z), over sqrt(pi / 2z) exp(-z), where z is x or else -ix."""
+
+    def plus_z(real: Float, size: Float) -> Any:
+        return real + size if modified else Complex(real, -size)
+
+    precision, zero = x.precision, x.constant(0.0)
+    least, rate = _LEAST_STEPS[precision], _STEP_RATES[precision][modified]
+    inner = x.within(2.0 ** (precision.digits + 4))
+    _, count = (x.constant(rate).rough_divide(inner) + least).nearest_integer()
+    first = plus_z(x.constant(2.0 ** (-2 * precision.digits)), zero)  # any will do, but the terms grow
+    state = Variables([first, plus_z(zero, zero), first])
+    with repeat(round(least + rate / _MILLER_FROM[modified])) as step:
+        term, later, total = state.values
+        k = x.from_integer(count - step)
+        c = k.rough_divide((k - 0.5).mul_add(k - 0.5, -m * m))
+        earlier = plus_z((k + k) * c, (inner + inner) * c) * term - _times(later, (k + 1.0) * c)
+        state.values = earlier, term, total + earlier
+        leave_if(step + 2 >= count)
+
+    term, later, total = state.values
+    last = (0.5 - m) * (0.5 + m)  # the last step would divide by this, which may be 0
+    divisor = plus_z(x.constant(2.0), inner + inner) * term - later - later + _times(total, last)
+    if modified:
+        scale = last.rough_divide(divisor)
+    else:
+        norm = divisor.real.mul_add(divisor.real, divisor.imag * divisor.imag)
+        scale = _times(divisor.conjugate(), last.rough_divide(norm))
+    low = plus_z(x.constant(1.0), zero) - total * scale
+    return low, low * plus_z(m + 0.5, x) - term * scale
+
+
+def _near(kind: Kind, m: Float, x: Float) -> list[Any]:
+    if kind.whole and not kind.modified:
+        return [oscillating.y0_near(x), oscillating.y1_times_x_near(x)]
+    return [z if kind.modified else Complex(x.constant(0.0), z) for z in _temme(kind.modified, m, x)]
+
+
+def _far(kind: Kind, m: Float, x: Float, unit: Any) -> list[Any]:
+    if kind.whole and not kind.modified:
+        return [oscillating.hankel(0, x, unit).imag, oscillating.hankel(1, x, unit).imag * x]
+    size = x.constant(float(PI / 2 if kind.modified else 2 / PI) ** 0.5).rough_divide(x.sqrt())
+    if kind.modified:
+        return [z * size for z in _miller(True, m, x)]
+    lag = m.mul_add(0.5, 0.25)  # of the phase, in half turns
+    factor = _times(unit * Complex(sine_over_pi(0.5 - lag), -sine_over_pi(lag)), size * PI)
+    return [z * factor for z in _miller(False, m, x)]
+
+
+def _start(kind: Kind, m: Float, x: Float, unit: Any) -> tuple[Any, Any, Bool]:
+    """Return Z(m, x) and x Z(m + 1, x), and whether x is far.
+
+    Z is K, times exp(x) if x is far; or Y, for a whole order; or else J + iY, which has its J only if x is far.
+    """
+    is_far = x >= (oscillating.FAR if kind.whole and not kind.modified else _MILLER_FROM[kind.modified])
+    results = Variables([x if kind.modified or kind.whole else unit] * 2)
+    with when(is_far):
+        results.values = _far(kind, m, x, unit)
+    with when(~is_far):
+        results.values = _near(kind, m, x)
+    low, high = results.values
+    return low, high, is_far
+
+
+def _ratio(modified: bool, above: Float, x: Float) -> Float:
+    """Return the first kind at the order `above`, over that at one less: by Perron's fraction, or for J by Gauss's.
+
+    It is the sum of the differences between convergents, which are all positive.
+    """
+    twice, x = above + above, x.within(2.0 ** (x.precision.digits + 12))
+    scale = x.constant(1.0).rough_divide(x.mul_add(2.0, twice) if modified else twice)  # keeps the terms in range
+    size = x * scale
+    first = 1.0 - size if modified else x.constant(1.0)
+    term = x.constant(1.0).rough_divide(first)
+    state = Variables([x.constant(1.0), first, x.constant(1.0), term])
+    with repeat(x.precision.digits + 24) as step:
+        earlier, divisor, product, total = state.values
+        k = x.from_integer(step + 1)
+        a = (k.mul_add(2.0, twice - 1.0) * scale if modified else size) * size
+        later = k.mul_add(scale if modified else scale + scale, 1.0).mul_add(divisor, -a * earlier)
+        product = product * a
+        term = product.rough_divide(divisor * later)
+        state.values = divisor, later, product, total + term
+        leave_if(_is_lost(term * 2.0))
+    return state.values[-1] * size
+
+
+def _grown(mantissa: Float, exponent: Int, power: Float) -> Scaled:
+    growth, n = exp_parts(power.within(float(widest_exponent(power) * LN2)))
+    return Scaled(mantissa * growth, exponent + n)
+
+
+def by_recurrence(kind: Kind, order: Order, x: Float, unit: Any) -> Scaled:
+    """For a positive, finite x. Only J and Y need the `unit`, exp(ix)."""
+    whole, m = order.whole, order.fraction
+    low, high, is_far = _start(kind, m, x, unit)
+    # Each step is scaled by a power of two near its mean growth, so that nothing overflows.
+    mantissa, own = x.split()
+    shift = (own + (mantissa * 1.9).rough_divide(x.from_integer(whole.at_least(1))).split()[1]).at_most(0)
+    reach = mantissa * x.power_of_two(own - shift)
+    square = select(shift * 2 > -x.precision.bias, x.power_of_two(shift * 2), 0.0)
+    state = Variables([low, each_float(lambda part: part / reach, high)])
+    with repeat(LARGEST_ORDER[x.precision] + MOST_DERIVATIVES + 1) as step:
+        leave_if(step >= whole)
+        low, high = state.values
+        # The rounding of one reciprocal would add up over the steps.
+        factor, sign = (x.from_integer(step + 1) + m) * 2.0 / reach, square if kind.modified else -square
+        state.values = high, each_float(lambda a, b: b.mul_add(factor, a * sign), low, high)
+    low, high = state.values
+    exponent, (of_first, of_second) = whole * shift, order.weights(kind)
+
+    if kind.modified:
+        power = select(is_far, x, 0.0)
+        total = Variable(Scaled(x.constant(0.0), integer(0)))
+        with when(~of_second.is_zero()):
+            total.value = _grown(low * of_second, -exponent, x * float(kind.rate) - power)
+        if not kind.second:
+            divisor = (x * low).mul_add(_ratio(True, x.from_integer(whole + 1) + m, x), reach * high)
+            total.value += _grown(x.constant(1.0).rough_divide(divisor), exponent, x * float(kind.rate) + power)
+        return total.value
+
+    if kind.whole:
+        return Scaled(low * of_second, -exponent)
+    size = x.from_integer(whole) + m
+    falls = ~is_far | (x < size)
+    total = Variable(Scaled(select(falls, 0.0, of_first).mul_add(low.real, low.imag * of_second), -exponent))
+    with when(falls & ~of_first.is_zero()):
+        divisor = (x * low.imag).mul_add(_ratio(False, size + 1.0, x), -reach * high.imag)
+        total.value += Scaled((of_first * (2 / PI)).rough_divide(divisor), exponent)
+    return total.value
