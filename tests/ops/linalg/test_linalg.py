@@ -43,6 +43,23 @@ OBLONG = [
 ]
 
 
+def in_phase(vectors, others, count):
+    """Give columns the phases of some others. Those after the first `count` are any basis of the space that is left."""
+    vectors, index = vectors.astype(_dtypes.widest(vectors.dtype)), np.arange(vectors.shape[-1]).clip(max=count)
+    left, _, right = np.linalg.svd(vectors.conj().mT @ others * (index == index[:, None]))
+    return vectors @ left @ right
+
+
+def phased_as(expected, actual):
+    """Return LAPACK's vectors with the phases that a GPU's kernels chose, which are not specified."""
+    if not isinstance(actual, tuple) or "Q" in actual._fields or not all(part.size for part in actual):
+        return expected
+    if "U" not in actual._fields:
+        return expected._replace(eigenvectors=in_phase(expected[1], actual[1].numpy(), expected[0].shape[-1]))
+    (u, s, vh), count = expected, expected.S.shape[-1]
+    return type(expected)(in_phase(u, actual.U.numpy(), count), s, in_phase(vh.mT, actual.Vh.numpy().mT, count).mT)
+
+
 @pytest.mark.parametrize("dtype", [case(d, quick=d in ("f4", "c16")) for d in (*_dtypes.FLOATS, *_dtypes.COMPLEXES)])
 def test_decompositions(dtype, device):
     rng = np.random.default_rng(0)
@@ -53,6 +70,8 @@ def test_decompositions(dtype, device):
             actual = getattr(linalg, name)(scrambled(rng, x), **options)
             expected = getattr(np.linalg, name)(x.astype(_dtypes.widened(dtype)), **options)
             assert getattr(actual, "_fields", None) == getattr(expected, "_fields", None)
+            if device != "cpu" and name in ("eigh", "svd"):
+                expected = phased_as(expected, actual)
             for part, right in zip(*(y if isinstance(y, tuple) else [y] for y in (actual, expected)), strict=True):
                 wanted = dtype if right.dtype.kind == "c" else _dtypes.real_of(dtype)
                 assert part.dtype == (_dtypes.complex_of(dtype) if name in ("eig", "eigvals") else wanted)
@@ -117,6 +136,7 @@ def test_lstsq_leaves_a_small_residual_when_ill_conditioned():
     assert np.abs(a @ linalg.lstsq(a, b).solution.numpy() - b).max() < 1e-13
 
 
+@pytest.mark.cpu_only
 def test_a_decomposition_runs_once(monkeypatch):
     calls, svd = [], np.linalg.svd
     monkeypatch.setattr(np.linalg, "svd", lambda *arguments, **options: calls.append(1) or svd(*arguments, **options))

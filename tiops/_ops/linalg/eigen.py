@@ -23,6 +23,7 @@ from tiops._ops.linalg.lapack import (
 from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_column, as_row, on_diagonal, onto_lower
 from tiops._ops.linalg.solving import solve_hermitian
+from tiops._ops.linalg.spectral_plans import plan_eigh, plan_eigvalsh
 from tiops._ops.linalg.ties import Probe, Term, decomposition, epsilon, gaps_of, is_close, largest, quotients
 from tiops._ops.shape.views import diagonal
 from tiops._tensor.tensor import Tensor, TensorLike
@@ -71,6 +72,8 @@ EIGH = decomposition(
     lambda x, upper, eps: np.linalg.eigh(_lower(x, upper)),
     per_matrix(lambda dtype, m, n: [(_dtypes.real_of(dtype), (n,)), (dtype, (n, n))]),
     ("values", "vectors"),
+    kernels=plan_eigh,
+    waits=True,
     ties=_ties,
     x=_eigh_gradient,
 )
@@ -85,6 +88,8 @@ EIGVALSH = decomposition(
     "eigvalsh",
     lambda x, upper: np.linalg.eigvalsh(_lower(x, upper)),
     lambda x: (_dtypes.real_of(x.dtype), x.shape[:-1]),
+    kernels=plan_eigvalsh,
+    waits=True,
     x=_eigvalsh_gradient,
 )
 

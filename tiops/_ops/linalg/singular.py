@@ -25,6 +25,7 @@ from tiops._ops.linalg.lapack import (
 from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_column, as_row, on_diagonal
 from tiops._ops.linalg.products import vecdot
+from tiops._ops.linalg.spectral_plans import plan_pinv, plan_svd, plan_svdvals
 from tiops._ops.linalg.ties import Probe, Term, decomposition, epsilon, gaps_of, is_close, largest, quotients
 from tiops._ops.shape.joining import as_tensors
 from tiops._ops.shape.views import reshape
@@ -66,6 +67,8 @@ SVD = decomposition(
     lambda x, eps: np.linalg.svd(finite(x), full_matrices=False),
     per_matrix(lambda dtype, m, n: [(dtype, (m, k := min(m, n))), (_dtypes.real_of(dtype), (k,)), (dtype, (k, n))]),
     ("u", "s", "vh"),
+    kernels=lambda x, eps: plan_svd(x),
+    waits=True,
     ties=lambda s, eps: is_close(gaps_of(s), s, eps) | is_close(as_row(s), s, eps),
     x=_svd_gradient,
 )
@@ -89,12 +92,16 @@ FULL_SVD = decomposition(
     lambda x: np.linalg.svd(finite(x)),
     per_matrix(lambda dtype, m, n: [(dtype, (m, m)), (_dtypes.real_of(dtype), (min(m, n),)), (dtype, (n, n))]),
     ("u", "s", "vh"),
+    kernels=lambda x: plan_svd(x, full=True),
+    waits=True,
     x=_full_svd_gradient,
 )
 SVDVALS = decomposition(
     "svdvals",
     lambda x: np.linalg.svdvals(finite(x)),
     lambda x: (_dtypes.real_of(x.dtype), (*x.shape[:-2], min(x.shape[-2:]))),
+    kernels=plan_svdvals,
+    waits=True,
     x=_values_gradient,
 )
 
@@ -183,6 +190,8 @@ PINV = decomposition(
     lambda x, rtol, truncated: _pseudo_inverse(x, rtol),
     per_matrix(lambda dtype, m, n: [(dtype, (n, m)), (_dtypes.real_of(dtype), (min(m, n),))]),
     ("p", "s"),
+    kernels=plan_pinv,
+    waits=True,
     x=_pinv_and_values_gradient,
     rtol=None,
 )

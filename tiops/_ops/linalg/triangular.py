@@ -24,6 +24,7 @@ from tiops._ops.linalg.lapack import (
 from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_row, lower_half, on_diagonal, onto_lower, quotient_or_zero
 from tiops._ops.linalg.solving import SOLVE, solve_hermitian
+from tiops._ops.linalg.spectral_plans import plan_qr
 from tiops._ops.linalg.ties import Probe, arbitrary, decomposition
 from tiops._ops.shape.views import SLICE, diagonal, embed, sliced
 from tiops._tensor.tensor import Tensor, TensorLike
@@ -91,6 +92,7 @@ QR = decomposition(
     np.linalg.qr,
     per_matrix(lambda dtype, m, n: [(dtype, (m, min(m, n))), (dtype, (min(m, n), n))]),
     ("q", "r"),
+    kernels=plan_qr,
     ties=lambda r: diagonal(r, 0, -2, -1) == 0,
     x=_qr_gradient,
 )
@@ -99,6 +101,7 @@ TALL_COMPLETE_QR = decomposition(
     lambda x: np.linalg.qr(x, "complete"),
     per_matrix(lambda dtype, m, n: [(dtype, (m, m)), (dtype, (m, n))]),
     ("q", "r"),
+    kernels=partial(plan_qr, complete=True),
     x=_tall_complete_gradient,
 )
 

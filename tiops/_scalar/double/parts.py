@@ -123,6 +123,22 @@ def pack(x: Parts) -> Int:
     return _encoded(rarely(field.unsigned() >= _NORMAL_EXPONENTS, lambda: _in_range(x), usual).signed_by(x.sign))
 
 
+def unpack_flushed(bits: Int) -> Parts:
+    """As `unpack`, but a subnormal is zero. There is no rare path, which would use up lavapipe's loop iterations."""
+    field, fraction = (high(bits) >> 20 & 0x7FF).signed(), bits << SPARE & TOP - 1
+    special = select(fraction == 0, integer(INFINITE), NAN)
+    exponent = select(field == 0, ZERO, select(field == 0x7FF, special, field - DOUBLE.bias))
+    return Parts(high(bits), exponent, select(field == 0, 0, fraction | TOP))
+
+
+def pack_flushed(x: Parts) -> Int:
+    """As `pack`, but what is under the normal range is zero."""
+    field = x.exponent - _LOWEST
+    beyond = select(x.is_nan(), long(TOP | TOP >> 1), TOP)
+    significand = select(field < 0, 0, select(field < _NORMAL_EXPONENTS, x.significand, beyond))
+    return _encoded(Parts(x.sign, field.clamp(0, _NORMAL_EXPONENTS), significand))
+
+
 def _in_range(x: Parts) -> Parts:
     """Return the field and the significand that `_encoded` needs for any value."""
     field = x.exponent - _LOWEST
