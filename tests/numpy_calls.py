@@ -78,6 +78,12 @@ VALUES = _split(
         "partition.kind argpartition.kind": "'introselect'",
         "casting": "'no'; 'safe'; 'same_kind'; 'unsafe'",
         "mode": "'raise'; 'wrap'; 'clip'",
+        "convolve.mode correlate.mode": "'full'; 'same'; 'valid'",
+        "discont": "None; 2; 4.5; d",
+        "unwrap.period": "2; 5; 2.5",
+        "digitize.right increasing": "True; False",
+        "N polyder.m polyint.m": "0; 1; 2; 5",
+        "polyint.k": "None; 2; v",
         "qr.mode": "'reduced'; 'complete'; 'r'; 'raw'",
         "pad.mode": "'edge'; 'reflect'; 'symmetric'; 'wrap'; 'maximum'; 'minimum'; 'mean'; 'median'; 'linear_ramp'",
         "pad_width": "0; 1; (1, 4); ((1, 0), (0, 2)); [[1], [2]]; -1",
@@ -125,6 +131,12 @@ VALUES = _split(
 SPELLED = _split(
     {
         "atleast_1d atleast_2d atleast_3d broadcast_arrays": "@; @, v; @, 2; @, 0.1",
+        "interp": "@, [-1, 0.5, 2], v; v, np.sort(k), @; @, v, c, period=2; @, np.sort(u), k, 7, d; 0.5, np.sort(f), @",
+        "insert": "@, 0, 2; @, [0, 0], 0.5; @, -1, v; @, 1, k, 0; @, [1], v, -1; @, k, v; v, @, 7; s, 1, @, 1; @, b, 1",
+        "lexsort": "@; (@, k); (b, @); (@, @), 0",
+        "polyfit": "@, v, 1; v, @, 1; v, k, 1, w=@; v, @, 0, cov=True; v, @, 1, 0.9; k, @, 2, cov='unscaled'",
+        "ravel_multi_index": "@, (3, 3, 3), 'wrap'; (@, k), (300, 3), 'clip', 'F'; (@, 1), (300, 2)",
+        "unravel_index": "@, 300; @, (20, 3, 5); @, (2, 150), 'F'",
         "ix_": "@; @, k; b, @; @, [0, 1]",
         "meshgrid": "@; @, v; @, k, 2; @, k, sparse=True; @, k, indexing='ij'; @, k, copy=False",
         "gradient": "@; @, 2; @, v; @, 0.5, 2; @, u, axis=0; @, axis=-1; @, axis=(0,); @, edge_order=2; @, axis=()",
@@ -173,6 +185,7 @@ def _ufunc_calls(name, ufunc, rng):
         options = ["", ", -1", ", None", ", (0, 1), keepdims=True", ", dtype=float", ", initial=1", ", initial=None"]
         yield from (f"{name}.reduce({a}{more})" for a in DATA for more in ["", *rng.sample(options, 2)])
         yield from (f"{name}.accumulate({a}{rng.choice(options[:2] + options[4:5])})" for a in DATA)
+        yield from (f"{name}.reduceat({a}, {rng.choice(['[0]', '[0, 2, 1]', 'k, -1'])})" for a in DATA)
         yield from (f"{name}.outer({text})" for text in rng.sample(operands, 12))
         yield from (f"{name}.at({a}, [0, 0], {b})" for a in "vkub" for b in ["2", "0.5", "h[:2]"])
 

@@ -34,10 +34,25 @@ from tiops._composite.closeness import allclose, array_equal, array_equiv, isclo
 from tiops._composite.differences import gradient
 from tiops._composite.elementary import logaddexp2, sinc
 from tiops._composite.geometric import geomspace, logspace
-from tiops._composite.histogram import histogram
 from tiops._composite.layers import log_softmax, softmax
 from tiops._composite.means import average
 from tiops._composite.moments import corrcoef, cov, nanstd, nanvar, std, var
+from tiops._composite.numerics.bins import digitize
+from tiops._composite.numerics.fitting import polyfit
+from tiops._composite.numerics.histogram import histogram, histogram2d, histogram_bin_edges, histogramdd
+from tiops._composite.numerics.polynomials import (
+    poly,
+    polyadd,
+    polyder,
+    polydiv,
+    polyint,
+    polymul,
+    polysub,
+    polyval,
+    roots,
+    vander,
+)
+from tiops._composite.numerics.samples import interp, trapezoid, unwrap
 from tiops._composite.packing import packbits, unpackbits
 from tiops._composite.skipping import (
     nanargmax,
@@ -182,8 +197,10 @@ from tiops._ops.elementwise.powers import cbrt, hypot, pow, rsqrt, sqrt, square
 from tiops._ops.elementwise.rounding import ceil, floor, round, trunc
 from tiops._ops.elementwise.trigonometric import cos, sin, tan
 from tiops._ops.index.choosing import choose, compress, extract, piecewise, select, trim_zeros
+from tiops._ops.index.editing import delete, insert
 from tiops._ops.index.nonzeros import argwhere, flatnonzero, nonzero
 from tiops._ops.index.put import bincount, put_along_axis
+from tiops._ops.index.raveling import ravel_multi_index, unravel_index
 from tiops._ops.index.take import take, take_along_axis
 from tiops._ops.index.writing import copyto, fill_diagonal, place, put, putmask
 from tiops._ops.inspection import API_VERSION as __array_api_version__
@@ -213,6 +230,7 @@ from tiops._ops.profiling import profile
 from tiops._ops.random.choosing import multinomial, permutation
 from tiops._ops.random.distributions import normal
 from tiops._ops.random.sampling import bernoulli, rand, randint, randn, seed
+from tiops._ops.reduce.convolution import convolve, correlate
 from tiops._ops.reduce.extremes import all, amax, amin, any, argmax, argmin, count_nonzero, max, min, ptp
 from tiops._ops.reduce.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, diff, ediff1d, prod
 from tiops._ops.reduce.sums import mean, sum
@@ -251,8 +269,9 @@ from tiops._ops.shape.views import (
     swapaxes,
 )
 from tiops._ops.sort.argsort import argsort
+from tiops._ops.sort.lexsort import lexsort
 from tiops._ops.sort.partition import argpartition, partition, sort_complex
-from tiops._ops.sort.quantiles import median, nanmedian, nanquantile, quantile
+from tiops._ops.sort.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
 from tiops._ops.sort.search import searchsorted
 from tiops._ops.sort.set_algebra import intersect1d, setdiff1d, setxor1d, union1d
 from tiops._ops.sort.sets import isin, unique, unique_all, unique_counts, unique_inverse, unique_values
@@ -380,10 +399,12 @@ __all__ = [
     "cond",
     "conj",
     "conjugate",
+    "convolve",
     "copy",
     "copysign",
     "copyto",
     "corrcoef",
+    "correlate",
     "cos",
     "cosh",
     "count_nonzero",
@@ -397,6 +418,7 @@ __all__ = [
     "custom_vjp",
     "deg2rad",
     "degrees",
+    "delete",
     "device_guard",
     "devices",
     "diag",
@@ -405,6 +427,7 @@ __all__ = [
     "diagflat",
     "diagonal",
     "diff",
+    "digitize",
     "disable_static",
     "divide",
     "divmod",
@@ -475,6 +498,9 @@ __all__ = [
     "heaviside",
     "hessian",
     "histogram",
+    "histogram2d",
+    "histogram_bin_edges",
+    "histogramdd",
     "hsplit",
     "hstack",
     "hypot",
@@ -488,6 +514,7 @@ __all__ = [
     "inexact",
     "inf",
     "inner",
+    "insert",
     "int8",
     "int16",
     "int32",
@@ -495,6 +522,7 @@ __all__ = [
     "int_",
     "intc",
     "integer",
+    "interp",
     "intersect1d",
     "intp",
     "invert",
@@ -529,6 +557,7 @@ __all__ = [
     "left_shift",
     "less",
     "less_equal",
+    "lexsort",
     "lib",
     "linalg",
     "linspace",
@@ -577,6 +606,7 @@ __all__ = [
     "nanmean",
     "nanmedian",
     "nanmin",
+    "nanpercentile",
     "nanprod",
     "nanquantile",
     "nanstd",
@@ -601,11 +631,21 @@ __all__ = [
     "packbits",
     "pad",
     "partition",
+    "percentile",
     "permutation",
     "permute_dims",
     "pi",
     "piecewise",
     "place",
+    "poly",
+    "polyadd",
+    "polyder",
+    "polydiv",
+    "polyfit",
+    "polyint",
+    "polymul",
+    "polysub",
+    "polyval",
     "positive",
     "pow",
     "power",
@@ -626,6 +666,7 @@ __all__ = [
     "randn",
     "random",
     "ravel",
+    "ravel_multi_index",
     "real",
     "real_if_close",
     "reciprocal",
@@ -639,6 +680,7 @@ __all__ = [
     "rint",
     "roll",
     "rollaxis",
+    "roots",
     "rot90",
     "round",
     "rsqrt",
@@ -692,6 +734,7 @@ __all__ = [
     "topk",
     "trace",
     "transpose",
+    "trapezoid",
     "tri",
     "tril",
     "tril_indices",
@@ -719,10 +762,13 @@ __all__ = [
     "unique_inverse",
     "unique_values",
     "unpackbits",
+    "unravel_index",
     "unsignedinteger",
     "unstack",
+    "unwrap",
     "ushort",
     "value_and_grad",
+    "vander",
     "var",
     "vdot",
     "vecdot",

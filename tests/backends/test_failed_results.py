@@ -82,7 +82,7 @@ def test_every_kind_of_read_raises(x, tmp_path):
         pickle.dumps,
         tiops.nonzero,
         lambda t: tiops.linalg.eigvals(t[None]),
-        np.unwrap,
+        np.spacing,
     ]
     reads += [lambda t: t.to("cpu"), lambda t: tiops.save(t, tmp_path / "t.npy"), lambda t: tiops.asarray([t])]
     for read in reads:

@@ -156,12 +156,11 @@ EAGER = listed(
 )
 ON_HOST = listed(
     """
-    np.histogram(x, 3); np.polyfit(v, x[0], 1); np.interp(v, K * 0 + [0, 1, 2, 3], x[0]); np.spacing(x)
-    np.subtract.reduce(x); np.add.reduceat(v, [0, 2]); np.quantile(x, 0.3, method='hazen'); np.lexsort((k, v))
+    np.emath.sqrt(x); np.emath.power(x, 0.5); np.spacing(x)
     np.pad(x, 1, 'reflect', reflect_type='odd'); np.max(z); sp.erf(z); sp.jv(1, x); np.where(m, 'a', 'b')
     np.zeros_like(x, dtype=object); np.concatenate([k, np.array(['a'])]); np.sum(x, 0, out=np.zeros(4))
     np.exp(x, out=np.zeros((3, 4))); np.apply_along_axis(np.sum, 0, x)
-    np.percentile(x, 5, method='weibull', overwrite_input=True); np.mean(i, dtype=int); np.full(2, 'a', like=x)
+    np.percentile(x, 5, 0, np.zeros(4), overwrite_input=True); np.mean(i, dtype=int); np.full(2, 'a', like=x)
     np.broadcast_arrays(v, None); np.add(x, y, order='F')
     np.timedelta64(2, 's') * k
     """
@@ -177,7 +176,14 @@ WRITES = listed(
     """
 )
 FREE = listed("np.exp(x); np.var(x, 0, where=m); np.sum(x, 1, initial=1); np.dot(a, x, out=y * 1); np.append(x, y, 0)")
-ON_DEVICE = QUICK + UFUNCS + REDUCTIONS + ARRANGING + ALGEBRA + METHODS
+NUMERICS = listed(
+    """
+    np.histogram(x, 3); np.polyfit(v, x[0], 1); np.interp(v, K * 0 + [0, 1, 2, 3], x[0]); np.lexsort((k, v))
+    np.subtract.reduce(x); np.add.reduceat(v, [0, 2]); np.quantile(x, 0.3, method='hazen'); np.convolve(x[0], v)
+    np.percentile(x, 5, method='weibull', overwrite_input=True)
+    """
+)
+ON_DEVICE = QUICK + NUMERICS + UFUNCS + REDUCTIONS + ARRANGING + ALGEBRA + METHODS
 
 
 def cases(texts, quick=()):
@@ -284,8 +290,8 @@ def test_jit_with_a_traced_number_and_a_write(device):
         return np.add(y, np.sqrt(scale), out=y)
 
     assert_close(tiops.jit(function)(tiops.to_tensor(ARRAYS["x"]), 0.5), function(ARRAYS["x"], 0.5), device)
-    with pytest.raises(tiops.TraceError, match=r"np\.histogram: this call runs in NumPy"):
-        tiops.jit(np.histogram)(tiops.ones(3))
+    with pytest.raises(tiops.TraceError, match=r"np\.spacing: this call runs in NumPy"):
+        tiops.jit(np.spacing)(tiops.ones(3))
 
 
 @pytest.mark.cpu_only
@@ -348,13 +354,13 @@ def test_a_bad_argument_is_an_error_as_in_numpy_and_changes_nothing(text, error,
 
 def test_numpy_never_loses_a_gradient():
     x, array = tiops.to_tensor(ARRAYS["v"], requires_grad=True), np.zeros(4)
-    for lose in np.spacing, np.unwrap, lambda x: operator.iadd(array, x), lambda x: np.copyto(array, x):
+    for lose in np.spacing, np.emath.sqrt, lambda x: operator.iadd(array, x), lambda x: np.copyto(array, x):
         with pytest.raises(TypeError, match="gradient"):
             lose(x)
     with pytest.raises(TypeError, match="gradient"):
-        np.negative.at(x * 1, 0)
+        np.spacing.at(x * 1, 0)
     assert not array.any()
-    assert_same(np.digitize(x, [0.0]), np.digitize(ARRAYS["v"], [0.0]))  # integers have none to lose
+    assert_same(*(np.apply_along_axis(np.argsort, 0, v) for v in (x, ARRAYS["v"])))  # integers have none to lose
     np.testing.assert_allclose(x.detach(), ARRAYS["v"])
     with tiops.no_grad():
         array += x

@@ -28,6 +28,8 @@ OPEN = {
     "NumPy overflows on the way": r"round\([yf], .*20|concatenate\(\[u, 300|union1d.*(-1|300)",
     "NumPy's interpolation wraps in int8, and makes NaN of an infinity": r"(quantile|percentile)\([hnw]\b",
     "NumPy's releases disagree at an infinity": r"i0\([nw]",
+    "NumPy's steps wrap in the phases' own dtype": r"unwrap\([uhq]\b",
+    "the order of roots is left open": r"roots\(",
     "SciPy loses digits near a pole": r"psi\(t",
     "NumPy points at a NaN": r"nanargmax\(w",
     "NumPy takes a square root, which is NaN at -inf": r"power\(w, 0.5",
@@ -38,6 +40,8 @@ ACCIDENTS = "|".join(
     [
         r"(bincount|compress)\(g|(polyval|cov|corrcoef)\(e|einsum.*, e\)|(repeat|tile)\([eg], -1",  # empty inputs
         r"nan(quantile|percentile)\(([eg]\b|.*\[\[0.5\]\])|cond\(n",
+        r"digitize\(.*, w\b|polydiv\(.*\bw\b",  # NaNs among the edges, or in a remainder
+        r"poly(div|der|int)\(.*(\b[xtnimzoe]\b(?!=)|\bs\b(?!\[))|poly(der|int)\([dj]\b",  # no vectors
         r"take\([dj],.*\d|(matrix_rank|pinv)\(.*\bv\b|rfft[2n]\(o.*OUT|matrix_power.*1\)|(var|std)\([odj],.*\bv\b",
     ]
 )

@@ -41,7 +41,7 @@ def test_setting_a_shape_says_what_would_work():
 
 
 def test_nothing_falls_back_to_the_host():
-    assert not hasattr(tiops.subtract, "reduce")
+    assert not hasattr(tiops.negative, "reduce")
     with pytest.raises(TypeError, match=r"add\.reduce: has no kernel"):
         tiops.add.reduce(X, out=np.zeros(3))
     with pytest.raises(TypeError, match=r"add\.at: changes a tensor"):

@@ -51,7 +51,7 @@ TO_ARRAYS = {
     "ndarray's method": MATRIX.dot,
     "assignment": assigned,
     "in place": lambda y: np.zeros(2).__iadd__(y),
-    "host call": lambda y: np.convolve(y, y),
+    "host call": lambda y: np.emath.sqrt(y),
     "np.vectorize": np.vectorize(math.sin),
     "list": lambda y: tiops.asarray([y[0], y[1]]),
     "list as an operand": lambda y: y + [y[0], 1.0],
@@ -332,11 +332,11 @@ hermitian ignore_index include_initial indexing indices_or_sections invert k kee
 method mode more N n n_cols n_rows ndim ndmin norm normalized_shape num num_classes num_samples offset optimize options
 order orthogonalize out overwrite_x pad_width reduction replace replacement reps retstep return_counts return_index
 return_inverse return_sign returned rowvar s sections shape shift side size sorted sorter source sparse stable start
-stat_length subok training trim type UPLO upper workers wrap
+cov dims full increasing obj stat_length subok training trim type UPLO upper workers wrap
 """
 # Functions that give no floats, or whose second argument only names a norm or chooses a result.
 STEPS = """
-cond diag_indices intersect1d setdiff1d setxor1d tril_indices triu_indices
+cond diag_indices digitize intersect1d setdiff1d setxor1d tril_indices triu_indices
 all allclose any array_equal isclose isin linalg.cond linalg.matrix_rank matrix_norm matrix_rank may_share_memory
 randint real_if_close shares_memory trim_zeros
 """

@@ -1,5 +1,6 @@
 """NumPy's order as integer keys, in which NaNs, zeros and subnormals need no care; and kernels that use an order."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from tiops._scalar.floats import Float
 from tiops._scalar.formats import format_of
 from tiops._scalar.values import Bool, Int, Value, select
 from tiops._shapes import Shape, contiguous_strides
+
+_LEAST_UNROLLED = 1 << 14  # values sought; for fewer it is not worth a kernel for each class of length
 
 
 def _float_key(x: Float) -> Int:
@@ -57,11 +60,21 @@ def bisect(start: Int, stop: Int, is_before: Callable[[Int], Bool], bits: int) -
     return low.value
 
 
+def _bisect_unrolled(length: Int, is_before: Callable[[Int], Bool], steps: int) -> Int:
+    """As `bisect` in [0, length), for 1 to `2**steps` elements. With no loop, the CPU overlaps many searches."""
+    low = length.constant(0)
+    for _ in range(steps):
+        half = length >> 1
+        low, length = select(is_before(low + half), low + half, low), length - half
+    return low + is_before(low).to(low.type)
+
+
 @dataclass(frozen=True)
 class _Search:
     """The operands are the start of a sorted row, the value sought and the output. Both are compared in `dtype`."""
 
     dtype: DType
+    steps: int  # to unroll, or 0 for a loop
 
     @ir.traced
     def compute(self, walk: Walk) -> None:
@@ -76,7 +89,10 @@ class _Search:
             return select(after_ties != 0, ~less(sought, found), less(found, sought))
 
         sought = key(1, None)
-        walk.store(2, bisect(length.constant(0), length, is_before, length.width).to("i64"))
+        if self.steps:
+            walk.store(2, _bisect_unrolled(length, is_before, self.steps))
+        else:
+            walk.store(2, bisect(length.constant(0), length, is_before, length.width).to("i64"))
 
 
 def plan_search(
@@ -84,4 +100,6 @@ def plan_search(
 ) -> Launch:
     """Return a launch that finds where values belong in sorted rows, of `length` elements that lie `stride` apart."""
     operands = [rows, sought, Operand(int64, contiguous_strides(shape))]
-    return plan_work(device, Job(_Search(dtype), shape, operands, (length, stride, int(right)), length.bit_length()))
+    bits, unrolls = length.bit_length(), device == "cpu" and math.prod(shape) >= _LEAST_UNROLLED
+    work = _Search(dtype, bits + bits % 2 if unrolls else 0)
+    return plan_work(device, Job(work, shape, operands, (length, stride, int(right)), 1 if work.steps else bits))

@@ -70,10 +70,21 @@ def _diff(diff: Any, /, *arguments: Any, **options: Any) -> Any:
     return sliced(_on_values(diff, *arguments, **options), {axis: slice(unknown_integer())}).copy()
 
 
+def _one_row(x: Any) -> Any:
+    return x.sum(0, keepdims=True).astype(x.dtype)
+
+
+def _polyval(polyval: Any, /, p: Any, x: Any) -> Any:
+    return polyval(_one_row(p) if Size in map(type, getattr(p, "shape", ())[:1]) else p, x)
+
+
 _RULES: dict[str, Callable[..., Any]] = {
     "arange": _arange,
     "delete": _delete,
     "diff": _diff,
+    "fold_rows": lambda _, step, first, terms, chosen: step.function(first, _one_row(terms)[0]),
+    "fold_running": lambda _, step, seeds, terms, starts: step.function(seeds, terms),
+    "polyval": _polyval,
     "repeat": _repeat,
     **dict.fromkeys(["getitem", "assignment"], _subscript),
     **dict.fromkeys(

@@ -6,7 +6,7 @@ so are as accurate.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,6 +52,26 @@ def _store(walk: Walk, total: Value) -> None:
     walk.store(_OUT, walk.formats[_OUT].convert(total))
 
 
+def sum_in_lanes(wide: Format, terms: Int, plus_term: Callable[[Any, Int], Any]) -> Any:
+    """Return a sum of some terms. The function adds the term that has a number to a total."""
+    zero, count = wide.zero(), _LANES * 8 // wide.dtype.itemsize
+    total, whole = Variable(zero), terms & -count
+    with when(whole > 0):
+        lanes = Variables([zero] * count)
+        with repeat(2**31 - 1) as turn:
+            k = turn.to("i64") * count
+            lanes.values = [plus_term(lane, k + at) for at, lane in enumerate(lanes.values)]
+            leave_if(k + count == whole)
+        sums = lanes.values
+        while half := len(sums) // 2:
+            sums = [one + other for one, other in zip(sums[:half], sums[half:], strict=True)]
+        total.value = sums[0]
+    rest: Variable[Any] = Variable(zero)
+    with each(terms, whole) as k:
+        rest.value = plus_term(rest.value, k)
+    return rest.value + total.value
+
+
 @dataclass(frozen=True)
 class _Dots:
     """Each element is a dot product, whose lanes LLVM packs into vectors if both operands are `contiguous`."""
@@ -61,23 +81,7 @@ class _Dots:
     @ir.traced
     def compute(self, walk: Walk) -> None:
         inner, steps = walk.number(0), (1, 1) if self.contiguous else (walk.number(1), walk.number(2))
-        zero = _sums(walk).zero()
-        count = _LANES * 8 // _sums(walk).dtype.itemsize
-        total, whole = Variable(zero), inner & -count
-        with when(whole > 0):
-            lanes = Variables([zero] * count)
-            with repeat(2**31 - 1) as turn:
-                k = turn.to("i64") * count
-                lanes.values = [_plus_term(walk, lane, k + at, steps) for at, lane in enumerate(lanes.values)]
-                leave_if(k + count == whole)
-            sums = lanes.values
-            while half := len(sums) // 2:
-                sums = [one + other for one, other in zip(sums[:half], sums[half:], strict=True)]
-            total.value = sums[0]
-        rest: Variable[Any] = Variable(zero)
-        with each(inner, whole) as k:
-            rest.value = _plus_term(walk, rest.value, k, steps)
-        _store(walk, rest.value + total.value)
+        _store(walk, sum_in_lanes(_sums(walk), inner, lambda total, k: _plus_term(walk, total, k, steps)))
 
 
 @dataclass(unsafe_hash=True)

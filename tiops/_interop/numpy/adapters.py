@@ -66,16 +66,11 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: An
 
 
 def _quantile(
-    op: str, scale: int, a: Any, q: Any, axis: Any = None, method: str = "linear", keepdims: bool = False
+    op: str, a: Any, q: Any, axis: Any = None, method: str = "linear", keepdims: bool = False, weights: Any = None
 ) -> Any:
-    if method not in ("linear", "lower", "higher", "midpoint", "nearest"):
-        raise NotOnDevice
-    if scale == 1 and method == "linear" and (isinstance(q, int) or getattr(q, "dtype", _dtypes.float64).kind in "biu"):
+    if method == "linear" and (isinstance(q, int) or getattr(q, "dtype", _dtypes.float64).kind in "biu"):
         method = "lower"  # at the very ends nothing is interpolated, and integers stay so
-    if isinstance(q, Tensor) and not _dtypes.is_inexact(q.dtype):
-        q = q.astype(_dtypes.float64)  # the default dtype would move the point that is read
-    q = q if scale == 1 else (np.asarray(q) if isinstance(q, list | tuple | range) else q) / scale
-    return getattr(xp, op)(a, q, axis, method=method, keepdims=keepdims)
+    return getattr(xp, op)(a, q, axis, method=method, keepdims=keepdims, weights=weights)
 
 
 def _pad(array: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
@@ -154,7 +149,7 @@ def _gradient(f: Tensor, *spacings: Any, axis: Any = None, edge_order: int = 1) 
 ROUTES = {
     **{name: Route(partial(_join, name), dtypes.together) for name in ("stack", "hstack", "vstack")},
     **{name: Route(partial(_compared, name), weak=True) for name in ("isclose", "allclose")},
-    **{name: Route(partial(_quantile, name, 1), dtypes.quantile) for name in ("quantile", "nanquantile")},
+    **{name: Route(partial(_quantile, name), dtypes.quantile) for name in ("quantile", "nanquantile")},
     "array_equal": Route(partial(_compared, "array_equal")),
     "astype": Route(_astype),
     "clip": Route(_clip, dtypes.together),
@@ -165,9 +160,9 @@ ROUTES = {
     "isin": Route(_isin),
     "linspace": Route(promote=dtypes.linspace, weak=True),
     "nan_to_num": Route(_nan_to_num),
-    "nanpercentile": Route(partial(_quantile, "nanquantile", 100), dtypes.percentile),
+    "nanpercentile": Route(promote=dtypes.percentile),
     "pad": Route(_pad),
-    "percentile": Route(partial(_quantile, "quantile", 100), dtypes.percentile),
+    "percentile": Route(promote=dtypes.percentile),
     "ravel": Route(_ravel),
     "sliding_window_view": Route(lambda x, shape, axis=None: xp.lib.stride_tricks.sliding_window_view(x, shape, axis)),
     "take": Route(_take),

@@ -12,6 +12,7 @@ from tiops._dispatch.symbols import example_of
 from tiops._dtypes import DType
 from tiops._interop.numpy.operands import leaves, operand, xp
 from tiops._interop.numpy.route import Arguments
+from tiops._ops.sort.quantiles import ELEMENT_METHODS
 from tiops._tensor.tensor import Tensor
 
 _OPERATORS = {"add", "subtract", "multiply", "divide", "floor_divide", "remainder", "divmod", "power", "matmul"}
@@ -114,7 +115,7 @@ def quantile(positional: list[Any], named: dict[str, Any]) -> Arguments:
 
 
 def percentile(positional: list[Any], named: dict[str, Any]) -> Arguments:
-    return floats(positional, named, named.get("method") not in ("lower", "higher", "nearest"))
+    return floats(positional, named, named.get("method") not in ELEMENT_METHODS)
 
 
 def linspace(positional: list[Any], named: dict[str, Any]) -> Arguments:

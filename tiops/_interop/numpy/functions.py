@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiops._interop.numpy import adapters, composed, conventions, dtypes, host, making, reductions
+from tiops._interop.numpy import adapters, conventions, dtypes, host, making, numerics, reductions
 from tiops._interop.numpy.operands import (
     NotOnDevice,
     attempt,
@@ -27,11 +27,11 @@ from tiops._interop.numpy.operands import (
 from tiops._interop.numpy.route import Route
 from tiops._tensor.tensor import Tensor
 
-ROUTES = adapters.ROUTES | composed.ROUTES | conventions.ROUTES | making.ROUTES | reductions.ROUTES
+ROUTES = adapters.ROUTES | conventions.ROUTES | making.ROUTES | numerics.ROUTES | reductions.ROUTES
 _MODULES = {"numpy": "", "numpy.linalg": "linalg.", "numpy.fft": "fft.", "numpy.lib.stride_tricks": ""}
 # A tensor has no subclasses, and leave to overwrite an input need not be used.
 _PERMISSIONS = ("subok", "overwrite_input")
-_UNLIKE = {"save", "histogram"}  # tiops has the names, but NumPy's calls are documented to run on the host
+_UNLIKE = {"save"}  # tiops has the names, but NumPy's calls are documented to run on the host
 _UNLIKE |= {"apply_along_axis", "apply_over_axes", "piecewise"}  # whose callbacks expect arrays
 _NO_VALUE = np._NoValue
 # Before NumPy 2.4, those written in C have no signature. The others' adapters have NumPy's.

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tiops._dispatch.interpreters import overridable
 from tiops._dtypes import DTypeLike
 from tiops._interop.numpy import ufuncs
 from tiops._interop.numpy.operands import NotOnDevice, xp
@@ -24,26 +25,37 @@ class ndarray(metaclass=_AnyTensor):
         return empty(shape, dtype)
 
 
+_PARAMETERS = {  # that may come by position, after the first
+    "reduce": ("axis", "dtype", "out", "keepdims", "initial", "where"),
+    "accumulate": ("axis", "dtype", "out"),
+    "reduceat": ("indices", "axis", "dtype", "out"),
+}
+
+
 def _method(ufunc: np.ufunc, method: str) -> Any:
+    name = f"{ufunc.__name__}.{method}"
+
     def call(x: Any, *arguments: Any, **options: Any) -> Any:
         if method == "at" and not isinstance(x, Tensor):
-            raise TypeError(f"{ufunc.__name__}.at: changes a tensor in place, got a {type(x).__name__}")
-        if method in ("reduce", "accumulate"):
-            arguments, options = (), dict(zip(("axis", "dtype", "out", "keepdims"), arguments, strict=False)) | options
+            raise TypeError(f"{name}: changes a tensor in place, got a {type(x).__name__}")
+        if names := _PARAMETERS.get(method):
+            if len(arguments) > len(names):
+                raise TypeError(f"{name}: takes at most {1 + len(names)} arguments, got {1 + len(arguments)}")
+            options = dict(**dict(zip(names, arguments, strict=False)), **options)
+            arguments = (options.pop("indices"),) if "indices" in options else ()
         if (out := options.pop("out", None)) is not None:
             options["out"] = out if isinstance(out, tuple) else (out,)
         try:
             return ufuncs.on_device(ufunc, method, (x, *arguments), options)
         except NotOnDevice:
-            name = f"{ufunc.__name__}.{method}"
             raise TypeError(f"{name}: has no kernel for these arguments; NumPy's {name} runs on the host") from None
 
-    return call
+    return overridable(call, name)
 
 
 def add_ufunc_methods() -> None:
-    """Give each function of two arrays that is a ufunc in NumPy those of the methods that run on the device."""
+    """Give each function that is a ufunc in NumPy the methods that it has there."""
     for name in xp.__all__:
-        if isinstance(ufunc := getattr(np, name, None), np.ufunc) and ufunc.nin == 2 and not ufunc.signature:
+        if isinstance(ufunc := getattr(np, name, None), np.ufunc):
             for method in ufuncs.methods_of(ufunc):
                 setattr(getattr(xp, name), method, _method(ufunc, method))

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tiops import _dtypes, _shapes
+from tiops import _dtypes
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.symbols import example_of
 from tiops._dtypes import check_cast
-from tiops._interop.numpy import conventions, dtypes, host, reductions
+from tiops._interop.numpy import conventions, dtypes, host
+from tiops._interop.numpy.methods import FOLDS
 from tiops._interop.numpy.operands import (
     NotOnDevice,
     attempt,
@@ -25,8 +26,6 @@ from tiops._interop.numpy.operands import (
     wraps_arrays,
     xp,
 )
-from tiops._ops.create.filled import check_holds
-from tiops._ops.index.subscript import add_at
 from tiops._ops.index.writing import as_mask
 from tiops._tensor.tensor import Tensor
 
@@ -43,11 +42,6 @@ _BOOLS_AS_INT8 = {"square", "conjugate", "power", "floor_divide", "remainder", "
 _BOOLS_AS_INT8 |= {"left_shift", "right_shift"}
 # Whether a Python number takes the other operand's dtype in `outer`, as it does in the newest releases.
 _OUTER_IS_WEAK = np.add.outer(1, np.ones(1, np.int8)).dtype == np.int8
-_REDUCTIONS = {
-    **{"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min", "fmax": "nanmax", "fmin": "nanmin"},
-    **{"logical_and": "all", "logical_or": "any"},
-}
-_ASSOCIATIVE = {*_REDUCTIONS, "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor", "logaddexp", "logaddexp2"}
 
 
 @cache
@@ -136,79 +130,30 @@ def _outer(ufunc: np.ufunc, x: Any, y: Any, **options: Any) -> Any:
     return _call(ufunc, x[(..., *[None] * y.ndim)], y, **options)
 
 
-def _scanned(ufunc: np.ufunc, x: Tensor, axis: int) -> Any:
-    """Return the running results of an associative ufunc, in steps that double."""
-    x, step = xp.moveaxis(x, axis, 0).copy(), 1
-    while step < x.shape[0]:
-        x, step = xp.concat([x[:step], _find(ufunc)(x[:-step], x[step:])]), 2 * step
-    return xp.moveaxis(x, 0, axis)
-
-
-def _accumulate(ufunc: np.ufunc, x: Tensor, axis: Any = 0, dtype: Any = None, out: tuple[Any, ...] = (None,)) -> Any:
-    name = ufunc.__name__
-    if name not in _ASSOCIATIVE or not isinstance(axis, int) or not x.ndim:
-        raise NotOnDevice
-    if name in ("add", "multiply"):
-        dtype = reductions.accumulator(x, dtype, out[0])
-        return store(name, out[0], (xp.cumsum if name == "add" else xp.cumprod)(x, axis, dtype))
-    own = (
-        bool
-        if name.startswith("logical")
-        else dtypes.result_type(x, np.float16(0))
-        if name.startswith("logadd")
-        else x.dtype
-    )
-    return store(
-        name, out[0], _scanned(ufunc, x.astype(dtype or own, copy=False), _shapes.parse_axis(name, axis, x.ndim))
-    )
-
-
-def _reduce(ufunc: np.ufunc, x: Tensor, axis: Any = 0, out: tuple[Any, ...] = (None,), **options: Any) -> Any:
-    name, axis = ufunc.__name__, axis if x.ndim or axis not in (0, -1) else None
-    options = {key: item for key, item in options.items() if item is not np._NoValue and item is not None}
-    if name in ("add", "multiply"):
-        options["dtype"] = reductions.accumulator(x, options.get("dtype"), out[0])
-    if name in _REDUCTIONS:
-        return store(name, out[0], reductions.fold(_REDUCTIONS[name], x, axis, **options))
-    if set(options) - {"dtype", "keepdims"} or x.size == 0 or (axis is not None and not isinstance(axis, int)):
-        raise NotOnDevice
-    running = _accumulate(ufunc, x.ravel() if axis is None else x, axis or 0, options.get("dtype"))
-    result = xp.take(running, -1, axis or 0)
-    if options.get("keepdims"):
-        result = xp.expand_dims(result, tuple(range(x.ndim)) if axis is None else axis)
-    return store(name, out[0], result)
-
-
-def _at(ufunc: np.ufunc, x: Any, key: Any, values: Any = None) -> None:
-    if isinstance(x, Tensor) and values is not None:
-        check_holds(f"np.{ufunc.__name__}.at", x.dtype, values)
-    if ufunc is not np.add or not isinstance(x, Tensor) or x.dtype == bool:
-        raise NotOnDevice
-    values = operand(values, x.device)
-    if _dtypes.kind(xp.result_type(x, example_of(values))) != _dtypes.kind(x.dtype):
-        raise NotOnDevice
-    add_at(x, key, xp.asarray(values, x.dtype, device=x.device))
-
-
-_METHODS: dict[str, Callable[..., Any]] = {
-    "__call__": _call,
-    "outer": _outer,
-    "reduce": _reduce,
-    "accumulate": _accumulate,
-}
-
-
 def methods_of(ufunc: np.ufunc) -> list[str]:
-    """Return those methods of a ufunc of two arrays that can run on the device."""
-    return ["outer", *["reduce", "accumulate"] * (ufunc.__name__ in _ASSOCIATIVE), *["at"] * (ufunc is np.add)]
+    """Return the methods that a ufunc has, beside its call."""
+    if ufunc.signature or ufunc.nin > 2:
+        return []
+    return ["outer"] * (ufunc.nin == 2) + ([*FOLDS] if ufunc.nin == 2 else ["at"]) * (ufunc.nout == 1)
+
+
+def _fold(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    x, *others = inputs
+    if method != "at":
+        check_dtype(options.get("dtype"))
+        device = device_of([x, *others, *options.get("out", ()), options.get("where"), options.get("initial")])
+        x = spared(xp.asarray(operand(x, device), device=device), options.get("out"))
+    return FOLDS[method](ufunc, _find(ufunc), x, *others, **options)
 
 
 def on_device(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     out = options.get("out", ())
-    if method == "at":
-        return _at(ufunc, *inputs)
-    if _find(ufunc) is None or method not in _METHODS or not all(x is None or isinstance(x, Tensor) for x in out):
+    if _find(ufunc) is None or not all(x is None or isinstance(x, Tensor) for x in out):
         raise NotOnDevice
+    if method in FOLDS:
+        if method not in methods_of(ufunc):
+            raise NotOnDevice  # for NumPy's error
+        return _fold(ufunc, method, inputs, options)
     is_operator = method == "__call__" and not options and dtypes.is_operator(ufunc, inputs)
     listed = any(isinstance(item, list | tuple) for item in inputs)
     if method == "__call__" and not options and ufunc.__name__ not in _COMPOSED and not listed:
@@ -220,9 +165,7 @@ def on_device(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: di
     ready = [item if isinstance(item, Tensor) else operand(item, device) for item in inputs]
     if is_operator:
         return _find(ufunc)(*ready)
-    if method in ("reduce", "accumulate"):
-        ready = [xp.asarray(item, device=device) for item in ready]
-    return _METHODS[method](ufunc, *(spared(ready, out) if out else ready), **options)
+    return (_outer if method == "outer" else _call)(ufunc, *(spared(ready, out) if out else ready), **options)
 
 
 def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:

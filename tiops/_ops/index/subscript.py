@@ -188,6 +188,15 @@ def add_at(x: Tensor, key: Any, terms: Tensor) -> None:
         update(part, add, broadcast_to(terms, part.shape))
 
 
+def selected_by(x: Tensor, key: Any) -> tuple[Tensor, Selection | None]:
+    """Return the view that a key's slices and integers give, and what its arrays choose there, if it has any."""
+    parsed = parse(x, key)
+    if not parsed.arrays:
+        return parsed.view_of(x), None
+    part, start, arrays = _chosen(parsed.view_of(x), parsed)
+    return part, locate("index", part, start, arrays, distinct=_is_one_mask(parsed))
+
+
 def set_part(x: Tensor, name: str, values: Any) -> None:
     """Assign to `x.real` or `x.imag`."""
     if hasattr(x, "_is_element"):

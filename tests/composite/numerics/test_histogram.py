@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import assert_same
+from helpers import assert_same, launches_of
 
 import tiops
 
@@ -43,6 +43,30 @@ def test_elements_beside_the_edges():
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_even_edges_have_numpys_bits(dtype):
+    for count in 3, 97:
+        data = RNG.normal(size=500).astype(dtype)
+        data = np.concatenate([data, np.histogram_bin_edges(data, count)])
+        for found, wanted in zip(tiops.histogram(data, count), np.histogram(data, count), strict=True):
+            assert_same(found, wanted)
+
+
+@pytest.mark.parametrize(("count", "dtype"), [(5, "f4"), full(300, "f4"), full(300, "c16"), full(3000, "i4")])
+def test_several_tiles_and_windows(count, dtype):
+    """That is how a GPU divides the work, unless the bins are so many that it sorts."""
+    data, weights = np.float32(RNG.normal(size=20_000)), RNG.integers(1, 9, 20_000).astype(dtype)
+    assert_same(tiops.histogram(data, count, weights=weights)[0], np.histogram(data, count, weights=weights)[0])
+
+
+@pytest.mark.full
+@pytest.mark.gpu_only
+def test_few_bins_need_no_sort():
+    small, large = (launches_of(tiops.histogram, tiops.ones(size), 100, (0, 2)) for size in (10_000, 300_000))
+    assert small == large
+
+
+@pytest.mark.full
 def test_density():
     edges = np.float32([-3, 0, 1, 5])
     found, right = (xp.histogram(DATA, edges, density=True)[0] for xp in (tiops, np))
@@ -58,7 +82,7 @@ def test_density():
         (DATA, {"range": (1,)}, "range must be a pair"),
         (np.float32([1, 1.0000001]), {}, "float32 cannot divide"),
         (DATA, {"bins": 0}, "bins must be positive"),
-        (DATA, {"bins": "auto"}, "has no rule 'auto'"),
+        (DATA, {"bins": "best"}, "has no rule 'best'"),
         (DATA, {"bins": np.float32([2, 1])}, "the edges must ascend"),
         (DATA, {"bins": [[1, 2]]}, "bins must be a count or a vector"),
         (DATA, {"weights": WEIGHTS[0]}, "weights of shape"),

@@ -1,0 +1,1 @@
+"""NumPy's numerical functions: bins, interpolation, polynomials, and folds by any function of two arrays."""
