@@ -7,13 +7,14 @@ import numpy as np
 
 from tiops import _dtypes, _shapes
 from tiops._dispatch import interpreters, literals
+from tiops._dispatch.apply import apply
+from tiops._dispatch.kinds.elementwise import Elementwise
 from tiops._dispatch.kinds.reduction import check_kind
 from tiops._dtypes import DType
 from tiops._ops.create.conversion import asarray, astype
 from tiops._ops.create.filled import positions
 from tiops._ops.create.ranges import linspace
 from tiops._ops.elementwise.checks import checked
-from tiops._ops.elementwise.clipping import clip
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.floating import isfinite, isnan
 from tiops._ops.index.gather_scatter import gather
@@ -38,13 +39,21 @@ class Bins(NamedTuple):
         return (_estimated if estimates else _searched)(self.edges.detach(), x.detach())
 
 
+# Unlike `astype`, which saturates at any size, this is a few instructions.
+_NEAREST = Elementwise(
+    name="nearest_bin",
+    inputs=("last", "x"),
+    promote=lambda op, given: ((_dtypes.int32, given[1]), _dtypes.int32),
+    scalar={"f": lambda last, x: x.within(_MOST_ESTIMATED).nearest_integer()[1].clamp(0, last)},
+)
+
+
 @jit
 def _estimated(edges: Tensor, x: Tensor) -> Tensor:
     """The estimate is off by at most one, which the edges beside it then correct."""
     x = astype(x, _dtypes.promote("histogram", [x.dtype, edges.dtype]), copy=False)
     count, low, high = edges.size - 1, edges[0] * 0.5, edges[-1] * 0.5  # no difference of halves overflows
-    estimate = (x * 0.5 - low) / (high - low) * count
-    at = clip(astype(clip(estimate, 0, count), _dtypes.int32), 0, count - 1)
+    at = apply(_NEAREST, count - 1, (x * 0.5 - low) / (high - low) * count - 0.5)
     below, above = (gather(part, Selection(at, 0, 1)) for part in (edges[:-1], edges[1:]))
     return where(x <= edges[-1], at + (x >= below) + ((x >= above) & (at < count - 1)), 0)
 
