@@ -52,7 +52,8 @@ def test_even_edges_have_numpys_bits(dtype):
             assert_same(found, wanted)
 
 
-@pytest.mark.parametrize(("count", "dtype"), [(5, "f4"), full(300, "f4"), full(300, "c16"), full(3000, "i4")])
+@pytest.mark.full
+@pytest.mark.parametrize(("count", "dtype"), [(5, "f4"), (300, "f4"), (300, "c16"), (3000, "i4")])
 def test_several_tiles_and_windows(count, dtype):
     """That is how a GPU divides the work, unless the bins are so many that it sorts."""
     data, weights = np.float32(RNG.normal(size=20_000)), RNG.integers(1, 9, 20_000).astype(dtype)

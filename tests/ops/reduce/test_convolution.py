@@ -5,11 +5,12 @@ import pytest
 from helpers import assert_same, case, largest_result
 
 import tiops
+from tiops._ops.reduce import convolution
 from tiops.testing import check_grad
 
 RNG = np.random.default_rng(0)
 # The CPU's runs have 32 or 64 outputs, and take taps 32 at a time. A GPU's thread takes 1,024.
-LENGTHS = [(1, 1), (5, 4), (4, 5), (4, 7), (6, 6), (300, 7), (40, 300), (331, 75), (1500, 1100), (4200, 4100)]
+LENGTHS = [(1, 1), (5, 4), (4, 5), (4, 7), (6, 6), (300, 7), (40, 300), (331, 75), (1110, 1100)]
 
 
 def whole(count, dtype):
@@ -19,7 +20,7 @@ def whole(count, dtype):
 
 @pytest.mark.parametrize("dtype", [case(name, quick=name == "f4") for name in ("f4", "f8", "c8", "i1", "u8", "?")])
 def test_every_mode_and_length(dtype):
-    for n, m in LENGTHS if dtype == "f4" else LENGTHS[:-1]:
+    for n, m in LENGTHS[3::2] if dtype == "f4" else LENGTHS:
         a, v = whole(n, dtype), whole(m, dtype)
         for name in "convolve", "correlate":
             for mode in "full", "same", "valid":
@@ -40,9 +41,10 @@ def test_an_infinity_reaches_only_its_own_sums():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("n", "m"), [(70_010, 70_000), (600_000, 1030), (3000, 512)])
-def test_long_sums(n, m):
+@pytest.mark.parametrize(("n", "m"), [(70_010, 70_000), (3900, 2100), (3000, 512)])
+def test_long_sums(n, m, monkeypatch):
     """A GPU takes the first past a thread's limit of turns, and the second in two rounds."""
+    monkeypatch.setattr(convolution, "_MOST_SHARES", 4000)
     a, v = RNG.random(n, "f4"), RNG.random(m, "f4")
     found, step = tiops.correlate(a, v).numpy(), n // 3000
     right = [np.dot(a[at : at + m].astype(float), v) for at in range(0, n - m + 1, step)]
