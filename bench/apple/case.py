@@ -22,7 +22,9 @@ class Case:
     budget: float | None = None  # instructions an element
     fits_cache: bool = False  # whether its code must
     may_spill: bool = False  # registers to memory
-    turns: int | None = None  # assumed of each loop whose length depends on the data
+    # Assumed of each loop whose length is no constant: one number for all, or one for each in the order of the code.
+    turns: int | tuple[int, ...] | None = None
+    traffic: tuple[float, int] | None = None  # in a workgroup: the elements of each lane, and the bytes of each element
 
     @property
     def name(self) -> str:

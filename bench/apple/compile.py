@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -20,12 +20,12 @@ _BEGIN, _END = "\n=== begin\n", "\n=== end "
 
 class Compiled(NamedTuple):
     kernels: list[Kernel]
-    elements: int  # that a turn of Taichi's loop takes, in the last kernel
+    elements: float  # that a turn of Taichi's loop takes, in the last kernel
     bytes_moved: int  # for each element
 
 
 def compiled(names: Sequence[str]) -> dict[str, Compiled]:
-    """Return the machine code of some cases. No two may share a kernel, since a process compiles it only once."""
+    """Return the machine code of some cases. A process compiles a kernel only once, for the first that has its work."""
     variables = {"AGX_MESA_DEBUG": "shaders,shaderdb", "PYTHONPATH": f"{_ROOT / 'bench'}:{_ROOT}"}
     command = ["sh", _ROOT / "scripts/on_apple_gpu.sh", sys.executable, "-m", "apple.compile", *names]
     done = subprocess.run(command, env=os.environ | variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
@@ -33,10 +33,11 @@ def compiled(names: Sequence[str]) -> dict[str, Compiled]:
     if done.returncode:
         raise RuntimeError(f"the kernels did not compile:\n{output[-4000:]}")
     sections = (section.split(_END) for section in output.split(_BEGIN)[1:])
-    return {
-        name: Compiled(kernels_in(listing), *json.loads(rest.splitlines()[0]))
-        for name, (listing, rest) in zip(names, sections, strict=True)
-    }
+    found: dict[str, Compiled] = {}
+    for name, (listing, rest) in zip(names, sections, strict=True):
+        first, *traffic = json.loads(rest.splitlines()[0])
+        found[name] = Compiled(kernels_in(listing) or found[first].kernels, *traffic)
+    return found
 
 
 def _say(text: str) -> None:
@@ -44,7 +45,7 @@ def _say(text: str) -> None:
     print(text, flush=True)
 
 
-def _compile(name: str) -> None:
+def _compile(name: str, firsts: dict[Hashable, str]) -> None:
     case, jobs, plan = CASES[name], [], gpu.plan
 
     def watched_plan(engine: Any, kernel: Any, job: Any, *rest: Any) -> Any:
@@ -56,9 +57,11 @@ def _compile(name: str) -> None:
     with patch.object(gpu, "plan", watched_plan):
         case.call(*tensors)
     views = [operand for job in jobs[-1:] for operand in job.operands if operand.dtype and operand.strides]
-    _say(_END + json.dumps([jobs[-1].together if jobs else 1, sum(operand.itemsize for operand in views)]))
+    traffic = case.traffic or (jobs[-1].together if jobs else 1, sum(operand.itemsize for operand in views))
+    _say(_END + json.dumps([firsts.setdefault(jobs[-1].work if jobs else name, name), *traffic]))
 
 
 if __name__ == "__main__":
+    seen: dict[Hashable, str] = {}
     for argument in sys.argv[1:]:
-        _compile(argument)
+        _compile(argument, seen)

@@ -74,14 +74,16 @@ class Kernel:
             loops.append(Loop(body, [step for step in exits if not any(loop.holds(step) for loop in loops)]))
         return loops
 
-    def usual_path(self, turns: int | None = None) -> Iterator[tuple[Instruction, int]]:
+    def usual_path(self, turns: int | tuple[int, ...] | None = None) -> Iterator[tuple[Instruction, int]]:
         """Yield each instruction that one turn of Taichi's loop issues, and how often.
 
         Only a jump over a rare path is taken: both sides of any other branch count, and so does a rare path that is
-        too short for a jump. A loop whose length is no constant runs `turns` times.
+        too short for a jump. A loop whose length is no constant runs `turns` times, or has its own number there.
         """
         *loops, _ = self.loops()
         rare_starts = {loop.body[0].address for loop in loops if loop.is_rare}
+        unknown = sorted(loop.body[0].address for loop in loops if not loop.turns and not loop.is_rare)
+        given = dict(zip(unknown, turns if isinstance(turns, tuple) else [turns] * len(unknown), strict=True))
         resume = 0
         for at, step in enumerate(self.code):
             if step.address < resume:
@@ -90,7 +92,7 @@ class Kernel:
                 resume = step.target
             times = 1
             for loop in (loop for loop in loops if loop.holds(step) and not loop.is_rare):
-                if (count := loop.turns or turns) is None:
+                if (count := loop.turns or given[loop.body[0].address]) is None:
                     raise ValueError(f"the usual path has a loop at {loop.body[0].address:x}; give its turns")
                 times *= count
             yield step, times

@@ -4,18 +4,24 @@ import sys
 from typing import Any
 
 from apple.cases import CASES
+from tiops._backends.gpu.fft.kernel import Pass
 from tiops._compiler.scalar_function import GraphFunction
 from tiops._scalar import control
 from tiops._scalar.values import integer
 
-_trace, _taken = GraphFunction.__call__, []
+_trace, _compute, _taken = GraphFunction.__call__, Pass.compute, []
 
 
-def _watched_function(*arguments: Any) -> Any:
+def _watched_function(*arguments: Any, trace: Any = _trace) -> Any:
     _taken.append(control.Variable(integer(0)))
-    results = _trace(*arguments)
+    results = trace(*arguments)
     control.require(_taken.pop().value == 0, "a rare path was taken")
     return results
+
+
+def _watched_pass(work: Pass, group: Any) -> None:
+    _watched_function(work, group, trace=_compute)
+    group.report_faults()
 
 
 def _noted_branch(condition: Any, special: Any, usual: Any) -> Any:
@@ -25,7 +31,7 @@ def _noted_branch(condition: Any, special: Any, usual: Any) -> Any:
 
 
 if __name__ == "__main__":
-    GraphFunction.__call__, control._branched = _watched_function, _noted_branch
+    GraphFunction.__call__, Pass.compute, control._branched = _watched_function, _watched_pass, _noted_branch
     for name in sys.argv[1:]:
         try:
             CASES[name].call(*CASES[name].tensors()).numpy()

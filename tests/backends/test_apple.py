@@ -51,6 +51,7 @@ def test_a_count_hides_no_loop():
     assert counted("while r2, 7, 1, slt", "fadd r3", "jmp_any -20") == 21
     endless = "while r2, r4, 1, slt", "fadd r3", "jmp_any -20"
     assert counted(*endless, turns=5) == 15
+    assert counted(*endless, *endless, turns=(5, 2)) == 21
     with pytest.raises(ValueError, match="give its turns"):
         counted(*endless)
 
