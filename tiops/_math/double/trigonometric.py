@@ -4,7 +4,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from tiops._math.coefficients import double as fitted
-from tiops._math.elementary import circular, quadrants
+from tiops._math.elementary import circular, quadrants, turns
 from tiops._math.elementary.exp import is_tiny
 from tiops._math.elementary.quadrants import LONG_PI
 from tiops._scalar.complexes import Complex
@@ -71,6 +71,11 @@ def cis_reduced(r: Parts, quadrant: Int) -> Complex:
         select(odd, sine, cosine).negated_if(_is_set(quadrant + 1, 2)),
         select(odd, cosine, sine).negated_if(_is_set(quadrant, 2)),
     )
+
+
+@turns.cis_rounded.on(UnpackedFloat)
+def _(r: UnpackedFloat, quadrant: Int) -> Complex:
+    return cis_reduced(r.value, quadrant)
 
 
 @circular.sin.on(UnpackedFloat)

@@ -5,7 +5,7 @@ from fractions import Fraction
 from tiops._math.coefficients import turns as fitted
 from tiops._scalar.complexes import Complex
 from tiops._scalar.constants import PI
-from tiops._scalar.floats import Float
+from tiops._scalar.floats import Float, overloadable
 from tiops._scalar.pairs import Pair, as_pair, exact_sum, ordered_sum
 from tiops._scalar.values import Int, select
 
@@ -47,6 +47,18 @@ def cis_reduced(r: Pair, quadrant: Int) -> Complex:
         select(odd, sine, cosine).negated_if((quadrant + 1 & 2) != 0),
         select(odd, cosine, sine).negated_if((quadrant & 2) != 0),
     )
+
+
+@overloadable
+def cis_rounded(r: Float, quadrant: Int) -> Complex:
+    """As `cis_reduced`, for an angle that is one float."""
+    return cis_reduced(as_pair(r), quadrant)
+
+
+def cis_pi(x: Float) -> Complex:
+    """Return cos + i sin of `x * pi`, each within 2 ULP, for |x| under 2**21."""
+    whole, quadrant = x.nearest_integer(2.0)
+    return cis_rounded(whole.mul_add(-0.5, x) * PI, quadrant)
 
 
 def _drop_whole_turns(x: Float) -> Float:

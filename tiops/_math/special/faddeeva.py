@@ -4,14 +4,14 @@ import math
 from typing import Any
 
 from tiops._math.coefficients.special import dawson as fitted
-from tiops._math.elementary import turns
 from tiops._math.elementary.circular import cis
 from tiops._math.elementary.exp import exp_pair_parts, exp_parts, is_tiny
+from tiops._math.elementary.turns import cis_pi
 from tiops._scalar.complexes import Complex
 from tiops._scalar.constants import PI
 from tiops._scalar.control import Variables, leave_if, repeat
 from tiops._scalar.floats import Float
-from tiops._scalar.pairs import as_pair, exact_product, exact_sum
+from tiops._scalar.pairs import exact_product, exact_sum
 from tiops._scalar.precision import DOUBLE, SINGLE
 from tiops._scalar.values import Bool, Int, select
 from tiops._scalar.widening import each_float
@@ -97,9 +97,7 @@ def wofz(z: Complex) -> Complex:
 
     # The residue is `bell * u / (1 + u)`. From y = 2 pi on it is negligible, and the pole is outside the rule's strip.
     mantissa, n = exp_parts(y.within(2 * math.pi) * (-4 * PI))
-    offset = x.within(64.0).mul_add(4.0, -whole)
-    offset_whole, quadrant = offset.nearest_integer(2.0)
-    unit = turns.cis_reduced(as_pair(offset_whole.mul_add(-0.5, offset) * PI), quadrant)
+    unit = cis_pi(x.within(64.0).mul_add(4.0, -whole))
     u = _times(unit, select(y < 2 * math.pi, mantissa * x.power_of_two(n), 0.0))
     divisor = Complex(u.real + 1.0, -u.imag)
     norm = divisor.real.mul_add(divisor.real, divisor.imag * divisor.imag)

@@ -1,12 +1,13 @@
 """Bessel functions."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from tiops._dispatch import promotion
 from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.elementwise import Elementwise
 from tiops._math.special.bessel import any_order, decaying, growing, oscillating
+from tiops._math.special.bessel.recurrence import LARGEST_ORDER
 from tiops._math.special.bessel.terms import Kind
 from tiops._ops.elementwise.parts import sign
 from tiops._ops.special.families import bessel_i, i0e_derivative
@@ -92,29 +93,37 @@ def _periodic_in_x(op: str, given: promotion.Given) -> promotion.Chosen:
     return dtypes[:1] * len(given), dtype
 
 
-def _of_any_order(name: str, kind: Kind) -> tuple[Elementwise, Elementwise]:
-    """Return the op of a function, and that of its nth derivative in x."""
-    scalar = rounded_once(partial(any_order.bessel, kind))
-    derivative: Elementwise = Elementwise(
-        name=f"{name}_derivative",
-        inputs=("v", "x", "n"),
+_KINDS = {
+    "jv": Kind(modified=False, second=False),
+    "yv": Kind(modified=False, second=True),
+    "yn": Kind(modified=False, second=True, whole=True),
+    "iv": Kind(modified=True, second=False),
+    "ive": Kind(modified=True, second=False, rate=-1),
+    "kv": Kind(modified=True, second=True),
+    "kve": Kind(modified=True, second=True, rate=1),
+    "kn": Kind(modified=True, second=True, whole=True),
+}
+
+
+@cache
+def _op(name: str, moderate: bool, is_derivative: bool) -> Elementwise:
+    """Return the op of a function of any order, or that of its nth derivative in x."""
+
+    def following(g: Tensor, v: TensorLike, x: Tensor, n: int) -> Tensor:
+        return g * apply(_op(name, moderate, True), v, x, n + 1)
+
+    return Elementwise(
+        name=name + "_derivative" * is_derivative,
+        inputs=("v", "x", "n") if is_derivative else ("v", "x"),
         promote=_periodic_in_x,
-        scalar={"f": scalar},
-        gradients={"x": lambda g, v, x, n: g * apply(derivative, v, x, n + 1)},
+        scalar={"f": rounded_once(partial(any_order.bessel, _KINDS[name]._replace(moderate=moderate)))},
+        gradients={"x": following if is_derivative else lambda g, v, x: following(g, v, x, 0)},
     )
-    gradients = {"x": lambda g, v, x: g * apply(derivative, v, x, 1)}
-    op = Elementwise(name=name, inputs=("v", "x"), promote=_periodic_in_x, scalar={"f": scalar}, gradients=gradients)
-    return op, derivative
 
 
-JV, JV_DERIVATIVE = _of_any_order("jv", Kind(modified=False, second=False))
-YV, YV_DERIVATIVE = _of_any_order("yv", Kind(modified=False, second=True))
-IV, _ = _of_any_order("iv", Kind(modified=True, second=False))
-KV, KV_DERIVATIVE = _of_any_order("kv", Kind(modified=True, second=True))
-IVE, _ = _of_any_order("ive", Kind(modified=True, second=False, rate=-1))
-KVE, KVE_DERIVATIVE = _of_any_order("kve", Kind(modified=True, second=True, rate=1))
-YN, _ = _of_any_order("yn", Kind(modified=False, second=True, whole=True))
-KN, _ = _of_any_order("kn", Kind(modified=True, second=True, whole=True))
+def _of_any_order(name: str, v: TensorLike, x: TensorLike) -> Tensor:
+    """An order that is a small number needs one of the two methods, and so a kernel of under half the length."""
+    return apply(_op(name, isinstance(v, int | float) and abs(v) <= min(LARGEST_ORDER.values()), False), v, x)
 
 
 def jv(v: TensorLike, x: TensorLike) -> Tensor:
@@ -124,52 +133,52 @@ def jv(v: TensorLike, x: TensorLike) -> Tensor:
     term of the reflection formula. From orders of 1e7 in float32 and 1e15 in float64 the error may grow with the
     order, and the result is NaN before that reaches 1%. It is differentiable in x only.
     """
-    return apply(JV, v, x)
+    return _of_any_order("jv", v, x)
 
 
 def jve(v: TensorLike, x: TensorLike) -> Tensor:
     """Return `jv(v, x)`, which a real x leaves unscaled."""
-    return apply(JV, v, x)
+    return _of_any_order("jv", v, x)
 
 
 def yv(v: TensorLike, x: TensorLike) -> Tensor:
     """Return the Bessel function of the second kind, with the bounds and limits of `jv`. A negative x gives NaN."""
-    return apply(YV, v, x)
+    return _of_any_order("yv", v, x)
 
 
 def yve(v: TensorLike, x: TensorLike) -> Tensor:
     """Return `yv(v, x)`, which a real x leaves unscaled."""
-    return apply(YV, v, x)
+    return _of_any_order("yv", v, x)
 
 
 def yn(n: TensorLike, x: TensorLike) -> Tensor:
     """Return `yv(trunc(n), x)`, more quickly."""
-    return apply(YN, n, x)
+    return _of_any_order("yn", n, x)
 
 
 def iv(v: TensorLike, x: TensorLike) -> Tensor:
     """Return the modified Bessel function of the first kind, with the domain, bounds and limits of `jv`."""
-    return apply(IV, v, x)
+    return _of_any_order("iv", v, x)
 
 
 def ive(v: TensorLike, x: TensorLike) -> Tensor:
     """Return `exp(-abs(x)) * iv(v, x)`, with the same bounds."""
-    return apply(IVE, v, x)
+    return _of_any_order("ive", v, x)
 
 
 def kv(v: TensorLike, x: TensorLike) -> Tensor:
     """Return the modified Bessel function of the second kind, with the domain, bounds and limits of `yv`."""
-    return apply(KV, v, x)
+    return _of_any_order("kv", v, x)
 
 
 def kve(v: TensorLike, x: TensorLike) -> Tensor:
     """Return `exp(x) * kv(v, x)`, with the same bounds."""
-    return apply(KVE, v, x)
+    return _of_any_order("kve", v, x)
 
 
 def kn(n: TensorLike, x: TensorLike) -> Tensor:
     """Return `kv(trunc(n), x)`."""
-    return apply(KN, n, x)
+    return _of_any_order("kn", n, x)
 
 
 def _fitted(name: str, scalar: Callable[[Float], Float], slope: Callable[[Tensor], Tensor]) -> Elementwise:
@@ -177,19 +186,19 @@ def _fitted(name: str, scalar: Callable[[Float], Float], slope: Callable[[Tensor
     return Elementwise(name=name, promote=promotion.periodic, scalar={"f": rounded_once(scalar)}, gradients=gradients)
 
 
-def _slope(name: str, scalar: Callable[[Float], Float], derivative: Elementwise, order: int) -> Callable[..., Tensor]:
+def _slope(name: str, scalar: Callable[[Float], Float], family: str, order: int) -> Callable[..., Tensor]:
     """Return a first derivative that is fitted too. Higher ones are those of any order."""
-    return partial(apply, _fitted(f"{name}_slope", scalar, lambda x: apply(derivative, order, x, 2)))
+    return partial(apply, _fitted(f"{name}_slope", scalar, lambda x: apply(_op(family, True, True), order, x, 2)))
 
 
 J0 = _fitted("j0", oscillating.j0, lambda x: -j1(x))
-J1 = _fitted("j1", oscillating.j1, _slope("j1", oscillating.j1_slope, JV_DERIVATIVE, 1))
+J1 = _fitted("j1", oscillating.j1, _slope("j1", oscillating.j1_slope, "jv", 1))
 Y0 = _fitted("y0", oscillating.y0, lambda x: -y1(x))
-Y1 = _fitted("y1", oscillating.y1, _slope("y1", oscillating.y1_slope, YV_DERIVATIVE, 1))
+Y1 = _fitted("y1", oscillating.y1, _slope("y1", oscillating.y1_slope, "yv", 1))
 K0 = _fitted("k0", decaying.k0, lambda x: -k1(x))
-K1 = _fitted("k1", decaying.k1, _slope("k1", decaying.k1_slope, KV_DERIVATIVE, 1))
-K0E = _fitted("k0e", partial(decaying.k0, scaled=True), _slope("k0e", decaying.k0e_slope, KVE_DERIVATIVE, 0))
-K1E = _fitted("k1e", partial(decaying.k1, scaled=True), _slope("k1e", decaying.k1e_slope, KVE_DERIVATIVE, 1))
+K1 = _fitted("k1", decaying.k1, _slope("k1", decaying.k1_slope, "kv", 1))
+K0E = _fitted("k0e", partial(decaying.k0, scaled=True), _slope("k0e", decaying.k0e_slope, "kve", 0))
+K1E = _fitted("k1e", partial(decaying.k1, scaled=True), _slope("k1e", decaying.k1e_slope, "kve", 1))
 
 
 def j0(x: TensorLike) -> Tensor:

@@ -38,9 +38,8 @@ def _cis(x: Float) -> Complex:
     return unit.value
 
 
-def _at_zero(kind: Kind, order: Order) -> Scaled:
+def _at_zero(kind: Kind, order: Order, of_first: Float, of_second: Float) -> Scaled:
     """A pole has a huge exponent that grows with its order, so that the steepest decides a sum."""
-    of_first, of_second = order.weights(kind)
     regular = select((order.whole == 0) & order.fraction.is_zero(), of_first, 0.0)
     pole = Scaled(of_second if kind.modified else -of_second, order.whole * 64 + _HUGE)
     return select(of_second.is_zero(), Scaled(regular, integer(0)), pole)
@@ -72,20 +71,21 @@ def bessel(kind: Kind, v: Float, x: Float, derivative: Float | None = None) -> F
     unit: Any = None if kind.modified else _cis(size)
 
     def moderate(order: Order) -> Scaled:
-        result = Variable(Scaled(size, integer(0)))
+        result, weights = Variable(Scaled(size, integer(0))), order.weights(kind)
         with when(ordinary):
-            result.value = by_recurrence(kind, order, size, unit)
+            result.value = by_recurrence(kind, order, weights, size, unit)
         with when(~ordinary):
-            result.value = _at_zero(kind, order)
+            result.value = _at_zero(kind, order, *weights)
         return result.value
 
-    large = order.whole > LARGEST_ORDER[x.precision]
-    if n is not None and kind.rate:
+    large, cancels = order.whole > LARGEST_ORDER[x.precision], n is not None and kind.rate
+    if cancels:
         large |= size > _CANCELS_FROM[x.precision]
     large &= ordinary
     total, lost = Variable(Scaled(size, integer(0))), Variable(large.constant(False))
-    with when(large):
-        total.value, lost.value = by_contour(kind, abs(v), order, size, unit, n)
+    if cancels or not kind.moderate:
+        with when(large):
+            total.value, lost.value = by_contour(kind, abs(v), order, size, unit, n)
     with when(~large):
         total.value = moderate(order) if n is None else _derivative(kind, order, n, moderate)
 

@@ -12,9 +12,8 @@ import cmath
 import math
 from typing import Any, NamedTuple
 
-from tiops._math.elementary import turns
-from tiops._math.elementary.exp import exp_parts
-from tiops._math.elementary.roots import cbrt
+from tiops._math.elementary.exp import exp2_parts, exp_parts
+from tiops._math.elementary.turns import cis_pi
 from tiops._math.special.bessel.recurrence import MOST_DERIVATIVES
 from tiops._math.special.bessel.terms import Kind, Order, Scaled, rough_cis
 from tiops._scalar.complexes import Complex
@@ -133,14 +132,25 @@ def _complex_exp(z: Complex) -> Complex:
     return _times(rough_cis(z.imag), mantissa.scaled(n))
 
 
+def _least_reach(saddle: _Saddle) -> Float:
+    """Return about `_ROUNDING * v**(2/3)`, in the saddle's unit. A float's bits give a good enough logarithm."""
+    mantissa, own = saddle.v.split()
+    root, n = exp2_parts((mantissa + mantissa.from_integer(own + saddle.unit - 1)) * (-1 / 3))
+    return (saddle.v * _ROUNDING * root).scaled(n)
+
+
+def _turned(quarters: Pair) -> Complex:
+    """Return cos + i sin of any number of quarter turns."""
+    high, low = ((part * 0.25).rounded().mul_add(-4.0, part) for part in (quarters.high, quarters.low))
+    return cis_pi((high + low) * 0.5)
+
+
 def _half_integral(
     kind: Kind, saddle: _Saddle, x: Float, path: tuple[Float, Complex, Complex], sign: Complex, n: Int | None
 ) -> tuple[Complex, Int]:
     """Integrate from the saddle outward, where w is its size times `sign`. The result has a power of two."""
     (step, tangent, bend), digits = path, x.precision.digits
-    reach = (
-        saddle.w if kind.modified else saddle.w + (saddle.v * _ROUNDING).rough_divide(cbrt(saddle.v.ldexp(saddle.unit)))
-    )
+    reach = saddle.w if kind.modified else saddle.w + _least_reach(saddle)
     depth, power = x.constant(digits * math.log(2) + 1.5), -(saddle.unit >> 1)
     if n is not None:
         step = step.rough_divide(x.from_integer(n).mul_add(0.125, 1.0))
@@ -193,13 +203,12 @@ def by_contour(kind: Kind, v: Float, order: Order, x: Float, unit: Any, n: Int |
         exponents = exponent + shrunk * (1.0 + kind.rate), -exponent + shrunk * (kind.rate - 1.0)
         signs, paths = (1, Complex(zero, zero).constant(-1)), (_I, _K, _K)
         factors = Complex(zero, of_first * (-1 / PI)), Complex(of_second * 0.5, zero)
-        vagueness = v
+        vagueness = zero if kind.rate else v  # a scaled function's exponent does not cancel
     else:
         exponents = exponent, select(waves, 0, -exponent)
         signs, paths = (1, select(waves, unit.constant(1j), -1)), (_J, _Y, _HANKEL)
         quarters = select(saddle.far, x.from_integer(order.whole & 3) + order.fraction, 0.0)
-        phase = select(waves, exponent, 0).constant(_HEADROOM / PI) * select(waves, exponent, 0)
-        turned = turns.cis(phase + quarters * -0.5) * select(saddle.far, unit, 1)
+        turned = _turned(select(waves, exponent, 0) * (2 * _HEADROOM / PI) - quarters) * select(saddle.far, unit, 1)
         mixed = _times(Complex(of_second, select(waves, of_first, 0.0)) * turned, x.constant(-1 / PI))
         factors = Complex(zero, select(waves, 0.0, of_first * (-1 / PI))), mixed
         vagueness = select(saddle.far, saddle.gap, saddle.w).ldexp(saddle.unit)

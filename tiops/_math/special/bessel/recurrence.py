@@ -11,9 +11,9 @@ from typing import Any
 from tiops._math.coefficients.special import temme as fitted
 from tiops._math.elementary.exp import exp_parts, widest_exponent
 from tiops._math.elementary.log import log_pair
+from tiops._math.elementary.turns import cis_pi
 from tiops._math.special.bessel import oscillating
 from tiops._math.special.bessel.terms import Kind, Order, Scaled
-from tiops._math.special.gamma.gamma import sine_over_pi
 from tiops._scalar.complexes import Complex
 from tiops._scalar.constants import LN2, PI
 from tiops._scalar.control import Variable, Variables, leave_if, repeat, when
@@ -34,8 +34,8 @@ def _is_lost(term: Float) -> Bool:
     return abs(term) < 2.0 ** -(term.precision.digits + 1)
 
 
-def _temme(modified: bool, m: Float, x: Float) -> tuple[Float, Float]:
-    """Return Z(m, x) and x Z(m + 1, x), where Z is K or Y, for x up to 2."""
+def _temme(modified: bool, m: Float, x: Float, sine: Float) -> tuple[Float, Float]:
+    """Return Z(m, x) and x Z(m + 1, x), where Z is K or Y, for x up to 2. Y needs the sine of pi m / 2."""
     slope, mean = ((m * m).polynomial(table[x.precision]) for table in (fitted.SLOPE, fitted.MEAN))
     above, below = (-m).mul_add(slope, mean), m.mul_add(slope, mean)  # 1 / gamma(1 + m) and 1 / gamma(1 - m)
     logarithm = -log_pair(x, integer(-1))
@@ -49,8 +49,7 @@ def _temme(modified: bool, m: Float, x: Float) -> tuple[Float, Float]:
     scale = x.constant(1.0 if modified else -2 / PI).rough_divide(above * below)
     f = (slope * 0.5).mul_add(up + down, mean * sinh_over_m) * scale
     p, q = up * below * scale * 0.5, down * above * scale * 0.5
-    sine = sine_over_pi(m * 0.5)
-    share = select(_is_lost(m), 0.0, (sine * sine * (2 * PI**2)).rough_divide(m))  # of q, in Y's terms
+    share = select(_is_lost(m), 0.0, (sine * sine * 2.0).rough_divide(m))  # of q, in Y's terms
     rate = x * x * (0.25 if modified else -0.25)
 
     state = Variables([f, p, q, x.constant(1.0), f if modified else share.mul_add(q, f), p])
@@ -101,20 +100,19 @@ def _miller(modified: bool, m: Float, x: Float) -> tuple[Any, Any]:
     return low, low * plus_z(m + 0.5, x) - term * scale
 
 
-def _near(kind: Kind, m: Float, x: Float) -> list[Any]:
+def _near(kind: Kind, m: Float, x: Float, lag: Complex) -> list[Any]:
     if kind.whole and not kind.modified:
         return [oscillating.y0_near(x), oscillating.y1_times_x_near(x)]
-    return [z if kind.modified else Complex(x.constant(0.0), z) for z in _temme(kind.modified, m, x)]
+    return [z if kind.modified else Complex(x.constant(0.0), z) for z in _temme(kind.modified, m, x, lag.imag)]
 
 
-def _far(kind: Kind, m: Float, x: Float, unit: Any) -> list[Any]:
+def _far(kind: Kind, m: Float, x: Float, unit: Any, lag: Complex) -> list[Any]:
     if kind.whole and not kind.modified:
         return [oscillating.hankel(0, x, unit).imag, oscillating.hankel(1, x, unit).imag * x]
-    size = x.constant(float(PI / 2 if kind.modified else 2 / PI) ** 0.5).rough_divide(x.sqrt())
+    size = x.constant(float(PI / 2 if kind.modified else 1 / PI) ** 0.5).rough_divide(x.sqrt())
     if kind.modified:
         return [z * size for z in _miller(True, m, x)]
-    lag = m.mul_add(0.5, 0.25)  # of the phase, in half turns
-    factor = _times(unit * Complex(sine_over_pi(0.5 - lag), -sine_over_pi(lag)), size * PI)
+    factor = _times(unit * Complex(lag.real - lag.imag, -(lag.real + lag.imag)), size)  # a further pi / 4 behind
     return [z * factor for z in _miller(False, m, x)]
 
 
@@ -124,11 +122,12 @@ def _start(kind: Kind, m: Float, x: Float, unit: Any) -> tuple[Any, Any, Bool]:
     Z is K, times exp(x) if x is far; or Y, for a whole order; or else J + iY, which has its J only if x is far.
     """
     is_far = x >= (oscillating.FAR if kind.whole and not kind.modified else _MILLER_FROM[kind.modified])
+    lag = Complex(m, m) if kind.modified or kind.whole else cis_pi(m * 0.5)  # of the phase of J + iY
     results = Variables([x if kind.modified or kind.whole else unit] * 2)
     with when(is_far):
-        results.values = _far(kind, m, x, unit)
+        results.values = _far(kind, m, x, unit, lag)
     with when(~is_far):
-        results.values = _near(kind, m, x)
+        results.values = _near(kind, m, x, lag)
     low, high = results.values
     return low, high, is_far
 
@@ -161,7 +160,7 @@ def _grown(mantissa: Float, exponent: Int, power: Float) -> Scaled:
     return Scaled(mantissa * growth, exponent + n)
 
 
-def by_recurrence(kind: Kind, order: Order, x: Float, unit: Any) -> Scaled:
+def by_recurrence(kind: Kind, order: Order, weights: tuple[Float, Float], x: Float, unit: Any) -> Scaled:
     """For a positive, finite x. Only J and Y need the `unit`, exp(ix)."""
     whole, m = order.whole, order.fraction
     low, high, is_far = _start(kind, m, x, unit)
@@ -178,7 +177,7 @@ def by_recurrence(kind: Kind, order: Order, x: Float, unit: Any) -> Scaled:
         factor, sign = (x.from_integer(step + 1) + m) * 2.0 / reach, square if kind.modified else -square
         state.values = high, each_float(lambda a, b: b.mul_add(factor, a * sign), low, high)
     low, high = state.values
-    exponent, (of_first, of_second) = whole * shift, order.weights(kind)
+    exponent, (of_first, of_second) = whole * shift, weights
 
     if kind.modified:
         power = select(is_far, x, 0.0)

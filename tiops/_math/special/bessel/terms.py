@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tiops._math.elementary.turns import cis_reduced
-from tiops._math.special.gamma.gamma import sine_over_pi
+from tiops._math.elementary.turns import cis_pi, cis_rounded
 from tiops._runtime.codegen import ir
 from tiops._scalar.complexes import Complex
 from tiops._scalar.constants import PI
@@ -29,7 +28,7 @@ def rough_cis(x: Float) -> Complex:
     """Return cos + i sin. It is off by |x| ULP of 1, or by one where multiply-adds are fused and |x| < 2**22."""
     quarter = as_pair(x).constant(PI / 2)
     whole, quadrant = x.nearest_integer(2 / PI)
-    return cis_reduced(as_pair(whole.mul_add(-quarter.low, whole.mul_add(-quarter.high, x))), quadrant)
+    return cis_rounded(whole.mul_add(-quarter.low, whole.mul_add(-quarter.high, x)), quadrant)
 
 
 class Kind(NamedTuple):
@@ -39,6 +38,7 @@ class Kind(NamedTuple):
     second: bool  # Y or K
     rate: int = 0  # it is scaled by exp(rate * x)
     whole: bool = False  # whether it truncates its order
+    moderate: bool = False  # whether the order is known to be so small that the recurrence serves
 
     @property
     def is_k(self) -> bool:
@@ -68,7 +68,8 @@ class Order(NamedTuple):
         sides = Variables([zero, one])
         if not kind.whole:
             with when(self.negative & ~self.fraction.is_zero()):
-                sides.values = sine_over_pi(self.fraction) * PI, sine_over_pi(0.5 - abs(self.fraction)) * PI
+                unit = cis_pi(self.fraction)
+                sides.values = unit.imag, unit.real
         sine, cosine = (side.negated_if(self.negative & ((self.whole & 1) != 0)) for side in sides.values)
         if kind.modified:
             return one, sine * (2 / PI)

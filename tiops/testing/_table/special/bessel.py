@@ -100,7 +100,7 @@ def _of_any_order(name: str) -> Row:
         f"special.{name}",
         lambda v, x: bessel(kind, order(v), x),
         (_ORDERS, _ARGUMENTS),
-        ulps=64,
+        ulps=32,
         exact=lambda mp, v, x: exact_bessel(kind, mp, mp.mpf(int(v)) if name[1] == "n" else v, x),
         reference_ulps=2**14,
         differentiable=(1,),
