@@ -24,6 +24,7 @@ COMPLEXES = list(_dtypes.COMPLEXES)
 SAMPLED = [dtype for dtype in DTYPES if dtype.name not in ("int16", "uint8", "uint16", "uint32", "complex128")]
 # Continued fractions in float64: long to compile, and slower still in mpmath.
 SLOW = {f"special.{name}" for name in ("betainc", "betaincc", "chdtr", "chdtrc", "fdtr", "fdtrc", "stdtr")}
+SLOW |= {f"special.{name}" for name in ("jv", "jve", "yv", "yve", "yn", "iv", "ive", "kv", "kve", "kn")}
 
 
 def is_our_turn(number):

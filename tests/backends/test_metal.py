@@ -54,6 +54,7 @@ def test_values(row, dtype):
 OWN_SLOPES = [
     *("tan", "tanh", "erf", "nn.functional.gelu", "nn.functional.gelu:tanh"),
     *(f"special.{name}" for name in ("erfcx", "ndtr", "digamma", "i0e", "i1", "i1e", "gammainc", "betainc")),
+    *(f"special.{name}" for name in ("j1", "k1e", "jv", "kve", "dawsn")),
 ]
 
 

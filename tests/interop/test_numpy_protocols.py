@@ -157,7 +157,7 @@ EAGER = listed(
 ON_HOST = listed(
     """
     np.emath.sqrt(x); np.emath.power(x, 0.5); np.spacing(x)
-    np.pad(x, 1, 'reflect', reflect_type='odd'); np.max(z); sp.erf(z); sp.jv(1, x); np.where(m, 'a', 'b')
+    np.pad(x, 1, 'reflect', reflect_type='odd'); np.max(z); sp.erf(z); sp.struve(1, x); np.where(m, 'a', 'b')
     np.zeros_like(x, dtype=object); np.concatenate([k, np.array(['a'])]); np.sum(x, 0, out=np.zeros(4))
     np.exp(x, out=np.zeros((3, 4))); np.apply_along_axis(np.sum, 0, x)
     np.percentile(x, 5, 0, np.zeros(4), overwrite_input=True); np.mean(i, dtype=int); np.full(2, 'a', like=x)

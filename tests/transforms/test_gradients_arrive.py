@@ -60,7 +60,7 @@ TO_ARRAYS = {
     "thread": lambda y: in_a_thread(np.asarray, y),
     "closure of jit": lambda y: tiops.jit(lambda x: x * np.asarray(y))(X),
     "scipy.linalg": lambda y: module("scipy.linalg").toeplitz(y),
-    "scipy.special": lambda y: module("scipy.special").j0(y),
+    "scipy.special": lambda y: module("scipy.special").ber(y),
     "scipy.sparse": lambda y: module("scipy.sparse").csr_array(MATRIX) @ y,
     "pandas": lambda y: module("pandas").Series(X) * y,
     "xarray": lambda y: module("xarray").DataArray(y).values,

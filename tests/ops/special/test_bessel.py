@@ -59,7 +59,14 @@ def test_huge_orders_at_the_turning_point_and_beyond(dtype):
     points = [
         (v, x)
         for v in HUGE_ORDERS[dtype]
-        for x in [*(v + np.cbrt(v) * np.array([-12, -4, -1, 0, 0.5, 2, 9, 60])), 1.41 * v, 1.42 * v, 30 * v, v * v, 3e38]
+        for x in [
+            *(v + np.cbrt(v) * np.array([-12, -4, -1, 0, 0.5, 2, 9, 60])),
+            1.41 * v,
+            1.42 * v,
+            30 * v,
+            v * v,
+            3e38,
+        ]
     ]
     points += [(1e20, 1e20), (3e38, 3e38)] if dtype == "float32" else [(1e40, 1e40), (1e308, 1e308), (1e100, 1e300)]
     v, x = np.array(points, dtype).T

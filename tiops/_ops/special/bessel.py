@@ -129,7 +129,7 @@ def _of_any_order(name: str, v: TensorLike, x: TensorLike) -> Tensor:
 def jv(v: TensorLike, x: TensorLike) -> Tensor:
     """Return the Bessel function of the first kind, of any real order. A negative x needs a whole order.
 
-    It is within 64 ULP: of the envelope `hypot(jv, yv)` where it oscillates, and for a negative order, of the larger
+    It is within 32 ULP: of the envelope `hypot(jv, yv)` where it oscillates, and for a negative order, of the larger
     term of the reflection formula. From orders of 1e7 in float32 and 1e15 in float64 the error may grow with the
     order, and the result is NaN before that reaches 1%. It is differentiable in x only.
     """

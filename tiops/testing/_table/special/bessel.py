@@ -7,7 +7,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from tiops._dtypes import DType
+from tiops._dtypes import DType, float32, float64
 from tiops.testing._references.bessel import LARGEST_ORDER, bessel, envelope, exact_bessel, is_reliable
 from tiops.testing._row import Row, scipy_special
 
@@ -107,6 +107,7 @@ def _of_any_order(name: str) -> Row:
         hard=_orders_and_arguments,
         applies=lambda v, x: is_reliable(kind, order(v), x),
         floor=lambda v, x: envelope(kind, order(v), x),
+        only=() if name == "jv" else (float32, float64),
         quick=False,
     )
 
