@@ -21,12 +21,16 @@ from tiops._ops.linalg import products
 from tiops._ops.linalg.determinants import det, slogdet
 from tiops._ops.linalg.eigen import eig, eigh, eigvals, eigvalsh
 from tiops._ops.linalg.einsum import einsum
+from tiops._ops.linalg.exponential import expm
+from tiops._ops.linalg.factors import cho_factor, cho_solve, lu_factor, lu_solve
 from tiops._ops.linalg.lapack import check_matrices
 from tiops._ops.linalg.matmul import matmul
 from tiops._ops.linalg.products import tensordot, vecdot
 from tiops._ops.linalg.singular import lstsq, matrix_rank, pinv, svd, svdvals
 from tiops._ops.linalg.solving import inv, matrix_power, solve
+from tiops._ops.linalg.substitution import solve_triangular
 from tiops._ops.linalg.triangular import cholesky, qr
+from tiops._ops.linalg.tridiagonal import tridiagonal_solve
 from tiops._ops.shape import views
 from tiops._ops.shape.joining import as_tensors
 from tiops._ops.shape.views import matrix_transpose
@@ -34,6 +38,8 @@ from tiops._tensor.tensor import Tensor, TensorLike
 
 __all__ = [
     "LinAlgError",
+    "cho_factor",
+    "cho_solve",
     "cholesky",
     "cond",
     "cross",
@@ -43,8 +49,11 @@ __all__ = [
     "eigh",
     "eigvals",
     "eigvalsh",
+    "expm",
     "inv",
     "lstsq",
+    "lu_factor",
+    "lu_solve",
     "matmul",
     "matrix_norm",
     "matrix_power",
@@ -57,12 +66,14 @@ __all__ = [
     "qr",
     "slogdet",
     "solve",
+    "solve_triangular",
     "svd",
     "svdvals",
     "tensordot",
     "tensorinv",
     "tensorsolve",
     "trace",
+    "tridiagonal_solve",
     "vecdot",
     "vector_norm",
 ]

@@ -142,9 +142,9 @@ def test_jit_updates_a_tensor_beside_its_alias(way):
 def test_libraries_pickles_and_files_read_in_place(tmp_path):
     values = np.random.default_rng(0).standard_normal((300, 300)).astype("float32")
     x = to_tensor(values)
-    for function, results in (tiops.linalg.inv, 1), (tiops.fft.rfft, 0), (np.spacing, 0), (pickle.dumps, 0):
+    for function, results in (tiops.linalg.svdvals, 1), (tiops.fft.rfft, 0), (np.spacing, 0), (pickle.dumps, 0):
         assert profile_of(function, x).copies == results
-    assert_same(tiops.linalg.inv(x.T), tiops.linalg.inv(to_tensor(values, place="cpu").T))
+    assert_same(tiops.linalg.svdvals(x.T), tiops.linalg.svdvals(to_tensor(values, place="cpu").T))
     assert_same(x, values)
 
     x, buffers = to_tensor(np.arange(1 << 20, dtype="float32")), []

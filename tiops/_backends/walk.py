@@ -57,6 +57,7 @@ class Job(NamedTuple):
     rank: int = 1  # the fewest axes that a GPU kernel is built for, so that a long one is built less often
     any_strides: bool = False  # whether one CPU kernel serves all strides, since no run of it is vectorised
     updated: tuple[int, ...] = ()  # outputs of 8-byte words that the work reads back; one CPU thread goes in order
+    operations: int = 0  # of a GPU thread, if `cost` times the whole kernel's would be far too many
 
     def merged(self) -> tuple[Shape, list[Operand]]:
         """Return the shape and the operands with as few axes as the views allow."""

@@ -168,7 +168,7 @@ class _Instance(NamedTuple):
 def _operations_a_thread(instance: _Instance, job: Job) -> int:
     """Return the work of one turn of a thread's loop, with its memory traffic."""
     nbytes = sum(operand.itemsize for operand in job.operands if operand.strides is not None) * job.together
-    return max(job.cost, 1) * (instance.operations + nbytes * _OPERATIONS_A_BYTE)
+    return job.operations or max(job.cost, 1) * (instance.operations + nbytes * _OPERATIONS_A_BYTE)
 
 
 def _piece(instance: _Instance, job: Job) -> int:

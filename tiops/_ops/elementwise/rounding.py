@@ -13,7 +13,8 @@ from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.floating import isfinite
 from tiops._scalar import rounding
 from tiops._scalar.complexes import Complex
-from tiops._scalar.values import Value
+from tiops._scalar.floats import Float
+from tiops._scalar.values import Value, select
 from tiops._shapes import integers
 from tiops._tensor.tensor import Tensor, TensorLike
 
@@ -72,3 +73,20 @@ def _to_multiple(x: Tensor, step: int) -> Tensor:
         return x ^ x
     count, rest = divmod(wide, step)
     return ((count + (rest + count % 2 > step // 2)) * step).astype(x.dtype, copy=False)
+
+
+def _binade(x: Float) -> Float:
+    power = (x.bits & x.precision.infinity).at_least(x.precision.smallest_normal)
+    return select(x.is_finite(), x.with_bits(power), 1.0)
+
+
+_BINADE = Elementwise(
+    name="binade",
+    scalar={"f": _binade},
+    gradients={"x": None},
+)
+
+
+def binade(size: Tensor) -> Tensor:
+    """Return the power of two at or below a size, within the normal range, as a constant. It is 1 if not finite."""
+    return apply(_BINADE, size)

@@ -8,6 +8,7 @@ from tiops import _dtypes
 from tiops._dispatch.apply import apply, apply_all
 from tiops._ops.create.conversion import narrowed
 from tiops._ops.create.filled import zero_gradient
+from tiops._ops.linalg import blocked
 from tiops._ops.linalg.lapack import Array, Gradients, as_matrices, handed_out, lapack_op, per_matrix
 from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_factor
@@ -69,12 +70,19 @@ def _slope_gradient(g: Tensor, x: Tensor, e: Tensor) -> Tensor:
 ADJUGATE_SLOPE = lapack_op("det", _adjugate_slope, x=_slope_gradient, e=_pulled_back)
 ADJUGATE = lapack_op("det", _adjugate, x=_pulled_back)
 DET = lapack_op(
-    "det", np.linalg.det, lambda x: (x.dtype, x.shape[:-2]), x=lambda g, x: as_factor(g) * hermitian(apply(ADJUGATE, x))
+    "det",
+    np.linalg.det,
+    lambda x: (x.dtype, x.shape[:-2]),
+    kernels=lambda x: None if x.device == "cpu" else blocked.on_stacks(blocked.determinant, 0),
+    x=lambda g, x: as_factor(g) * hermitian(apply(ADJUGATE, x)),
 )
 
 
 def det(x: TensorLike, /) -> Tensor:
-    """Return the determinant of each matrix. Its first and second derivatives hold at singular matrices too."""
+    """Return the determinant of each matrix. Its first and second derivatives hold at singular matrices too.
+
+    For that they are computed on the host. Those of `slogdet` stay on a GPU.
+    """
     a, dtype = as_matrices("det", x, square=True)
     return narrowed(apply(DET, a), dtype)
 
@@ -97,6 +105,7 @@ SLOGDET = lapack_op(
     np.linalg.slogdet,
     per_matrix(lambda dtype, m, n: [(dtype, ()), (_dtypes.real_of(dtype), ())]),
     ("sign", "logabsdet"),
+    kernels=lambda x: None if x.device == "cpu" else blocked.on_stacks(blocked.determinant, 0, 0, logarithm=True),
     x=_slogdet_gradient,
 )
 

@@ -1,33 +1,50 @@
 """Linear systems, inverses and powers."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
-from numpy.linalg import LinAlgError
 
 from tiops import _shapes
 from tiops._dispatch.apply import apply, as_tensor
 from tiops._ops.create.conversion import astype, narrowed
 from tiops._ops.elementwise.comparison import where
-from tiops._ops.linalg.lapack import as_floats, as_matrices, check_matrices, lapack_op
+from tiops._ops.linalg import blocked
+from tiops._ops.linalg.lapack import (
+    as_floats,
+    as_matrices,
+    as_system,
+    check_matrices,
+    in_columns,
+    lapack_op,
+    solved_layout,
+)
 from tiops._ops.linalg.matmul import hermitian
-from tiops._ops.linalg.matrices import as_column, on_diagonal
+from tiops._ops.linalg.matrices import on_diagonal
 from tiops._ops.linalg.products import widened_together
-from tiops._ops.shape.joining import as_tensors
-from tiops._ops.shape.views import squeeze
-from tiops._tensor.tensor import Tensor, TensorLike
+from tiops._tensor.tensor import Layout, Tensor, TensorLike
 
 
 def solve_hermitian(a: Tensor, b: Tensor) -> Tensor:
     """Return `inv(hermitian(a)) @ b`, for tensors of one dtype."""
-    return apply(SOLVE, hermitian(a), b)
+    return apply(SOLVE_AGAIN, hermitian(a), b)
+
+
+def _solve_kernels(a: Layout, b: Layout) -> Callable[..., Any] | None:
+    return blocked.on_stacks(blocked.solution, 2, op="solve") if blocked.has_kernels(a, b) else None
 
 
 SOLVE = lapack_op(
     "solve",
     np.linalg.solve,
-    lambda a, b: (a.dtype, _shapes.broadcast("solve", [a.shape[:-2], b.shape[:-2]]) + b.shape[-2:]),
+    solved_layout,
+    kernels=_solve_kernels,
+    waits=True,
     a=lambda g, a, out: -solve_hermitian(a, g) @ hermitian(out),
     b=lambda g, a: solve_hermitian(a, g),
 )
+SOLVE_AGAIN = replace(SOLVE, waits=False)  # for a matrix that is known not to be singular
 
 
 def solve(x1: TensorLike, x2: TensorLike, /) -> Tensor:
@@ -35,11 +52,8 @@ def solve(x1: TensorLike, x2: TensorLike, /) -> Tensor:
 
     An exactly singular matrix raises LinAlgError.
     """
-    (a, b), dtype = as_floats("solve", *as_tensors("solve", [x1, x2]))
-    check_matrices("solve", a, square=True)
-    if b.shape[-2:][:1] != a.shape[-1:]:
-        raise LinAlgError(f"solve: matrices of shape {a.shape} need {a.shape[-1]} rows on the right, got {b.shape}")
-    return narrowed(apply(SOLVE, a, b) if b.ndim > 1 else squeeze(apply(SOLVE, a, as_column(b)), -1), dtype)
+    a, b, dtype = as_system("solve", x1, x2)
+    return narrowed(in_columns(lambda b: apply(SOLVE, a, b), b, a.ndim), dtype)
 
 
 def _inv_gradient(g: Tensor, out: Tensor) -> Tensor:
@@ -47,7 +61,11 @@ def _inv_gradient(g: Tensor, out: Tensor) -> Tensor:
     return -(turned @ g @ turned)
 
 
-INV = lapack_op("inv", np.linalg.inv, x=_inv_gradient)
+def _inv_kernels(x: Layout) -> Callable[..., Any] | None:
+    return blocked.on_stacks(blocked.inverse, 2) if blocked.has_kernels(x) else None
+
+
+INV = lapack_op("inv", np.linalg.inv, kernels=_inv_kernels, waits=True, x=_inv_gradient)
 
 
 def inv(x: TensorLike, /) -> Tensor:

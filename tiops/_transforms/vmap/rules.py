@@ -19,8 +19,8 @@ from tiops._errors import TraceError
 from tiops._ops.create.filled import positions
 from tiops._ops.index.gather_scatter import ScatterInto
 from tiops._ops.index.positions import locate
+from tiops._ops.linalg.lapack import in_columns
 from tiops._ops.linalg.matmul import MATMUL, matmul
-from tiops._ops.linalg.solving import SOLVE
 from tiops._ops.reduce.sums import LAST_AXES
 from tiops._ops.shape.joining import Concat
 from tiops._ops.shape.views import BROADCAST, PERMUTE, RESHAPE, broadcast_to, expand_dims, moveaxis, reshape
@@ -126,10 +126,8 @@ def _library(op: LibraryCall, call: BatchedCall) -> Sequence[Tensor]:
     if len(call.operands) == 1:
         return _along_axes(op, call)
     first, last = call.operands
-    if op is SOLVE and first.value.ndim == 2:  # one factorisation serves all the examples, as more columns
-        rows = moveaxis(last.value, -2, 0)
-        (found,) = call.on(first.value, reshape(rows, (len(rows), math.prod(rows.shape[1:]))))
-        return [moveaxis(reshape(found, rows.shape), 0, -2)]
+    if op.inputs[-1] == "b" and first.value.ndim == 2:  # one matrix solves for all the examples, as more columns
+        return [in_columns(lambda b: call.on(first.value, b)[0], last.value, 2)]
     stack = max(len(x.shape) for x in call.operands) - 2  # each is a stack of matrices, or of tolerances
     ranks = (stack if name == "rtol" else stack + 2 for name in op.inputs)
     return call.on(*(Operand(x.stacked(call.size), True).aligned(n) for x, n in zip(call.operands, ranks, strict=True)))
