@@ -205,15 +205,15 @@ class Continuous(Sampler):
     def f(self, dfnum: TensorLike, dfden: TensorLike, size: Size = None) -> Tensor:
         """Draw `(chisquare(dfnum) / dfnum) / (chisquare(dfden) / dfden)`."""
         draw, above, below = self._start("f", size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE))
-        return Gamma.drawn(draw, above * 0.5).over(Gamma.drawn(draw, below * 0.5)) * (below / above)
+        return Gamma.drawn(draw, above * 0.5).over(Gamma.drawn(draw, below * 0.5).per(below)) / above
 
     def noncentral_f(self, dfnum: TensorLike, dfden: TensorLike, nonc: TensorLike, size: Size = None) -> Tensor:
         """As `f`, with `noncentral_chisquare(dfnum, nonc)` above."""
         given = {"dfnum": (dfnum, POSITIVE), "dfden": (dfden, POSITIVE), "nonc": (nonc, NOT_NEGATIVE)}
         draw, above, below, nonc = self._start("noncentral_f", size, **given)
-        (central, squares), divisor = _noncentral(draw, above, nonc), Gamma.drawn(draw, below * 0.5)
+        (central, squares), divisor = _noncentral(draw, above, nonc), Gamma.drawn(draw, below * 0.5).per(below)
         shifted = where(squares == 0, 0.0, Gamma(squares * 0.5, 0.0).over(divisor))
-        return (central.over(divisor) + shifted) * (below / above)
+        return (central.over(divisor) + shifted) / above
 
     def standard_t(self, df: TensorLike, size: Size = None) -> Tensor:
         """Draw `standard_normal() / sqrt(chisquare(df) / df)`."""

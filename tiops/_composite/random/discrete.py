@@ -1,24 +1,21 @@
 """The generator's distributions of integers, which are int64 unless `integers` is told otherwise."""
 
 import builtins
-import math
 from typing import Any
 
 import numpy as np
 
-from tiops import _dtypes
+from tiops import _dtypes, _shapes
 from tiops._composite.random.gammas import Gamma
 from tiops._composite.random.parameters import (
     COUNT,
     PROBABILITY,
     REAL,
-    Draws,
     Rule,
     Sampler,
     Size,
     enforced,
     is_traced,
-    shape_of,
 )
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.symbols import example_of
@@ -80,18 +77,17 @@ class Discrete(Sampler):
             raise TypeError(f"integers: unsupported dtype {chosen}; it draws integers and booleans")
         low, high = (0, low) if high is None else (low, high)
         device, beyond = device_of([low, high]), int(not endpoint)
-        if size is not None and math.prod(shape_of("integers", size)) == 0:  # NumPy takes any range then
+        if size is not None and 0 in _shapes.parse_shape("integers", size):  # NumPy takes any range then
             low, high = 0, 1
         bounds = _bound("low", low, 0, chosen, device), _bound("high", high, beyond, chosen, device)
-        shape = shape_of("integers", size, *(bound.shape for bound in bounds))
+        draw = self._draws("integers", size, device, *(bound.shape for bound in bounds))
         first, last = (bound.astype(uint64) for bound in enforced("integers", _order(beyond), device, *bounds))
-        draw = Draws("integers", self._stream, shape, device)
         with np.errstate(over="ignore"):
             return draw(RANDINT, first[()], last - first, dtype=chosen)
 
     def bytes(self, length: int) -> builtins.bytes:
         """Return random bytes, on the host."""
-        (count,) = shape_of("bytes", (length,))
+        (count,) = _shapes.parse_shape("bytes", (length,))
         return self.integers(0, 2**64, -(-count // 8), uint64).numpy().astype("<u8").tobytes()[:count]
 
     def binomial(self, n: TensorLike, p: TensorLike, size: Size = None) -> Tensor:

@@ -18,13 +18,13 @@ class Gamma(NamedTuple):
     exponent: Parameter
 
     @staticmethod
-    def drawn(draw: Draws, shape: Parameter) -> "Gamma":
+    def drawn(draw: Draws, shape: Parameter, *, may_be_small: bool = True) -> "Gamma":
         """Under a shape of 1, it is a draw of `shape + 1` times a uniform number to the power `1 / shape`."""
-        if isinstance(shape, Tensor):
+        if may_be_small and isinstance(shape, Tensor):
             small = shape < 1
             base = draw(GAMMA, where(small, shape + 1, shape))
             return Gamma(base, where(small, draw(EXPONENTIAL) / (shape * -_UNIT), 0.0))
-        if shape < 1:
+        if may_be_small and shape < 1:
             return Gamma(draw(GAMMA, shape + 1), draw(EXPONENTIAL) / (shape * -_UNIT))
         base = draw(GAMMA, shape)
         draw.skip()
@@ -35,6 +35,9 @@ class Gamma(NamedTuple):
         exponent = self.exponent - unit if isinstance(unit, Tensor) else self.exponent
         return self.base * portable_exp(exponent * _UNIT) if isinstance(exponent, Tensor) else self.base
 
+    def per(self, divisor: Parameter) -> "Gamma":
+        return Gamma(self.base / divisor, self.exponent)
+
     def over(self, other: "Gamma") -> Tensor:
         return Gamma(self.base / other.base, self.exponent).value(other.exponent)
 
@@ -42,5 +45,5 @@ class Gamma(NamedTuple):
         """Return `self / (self + other)`."""
         exponents = self.exponent, other.exponent
         unit = maximum(*exponents).detach() if any(isinstance(x, Tensor) for x in exponents) else 0.0
-        own = self.value(unit)
-        return own / (own + other.value(unit))
+        own = self.per(2.0).value(unit)  # so that the sum is finite
+        return own / (own + other.per(2.0).value(unit))

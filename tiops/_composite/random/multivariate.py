@@ -26,7 +26,6 @@ from tiops._composite.random.parameters import (
     enforced,
     placed,
     read,
-    shape_of,
 )
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.interpreters import is_tracing
@@ -50,6 +49,13 @@ _NOT_A_COVARIANCE = "covariance is not symmetric positive-semidefinite."
 _EPSILON = 2.0**-52
 
 
+def _vectors(op: str, name: str, given: Any, domain: Domain, device: str, *, stacked: bool = False) -> Any:
+    vectors = read(op, name, given, domain, device)
+    if vectors.ndim != 1 and not (stacked and vectors.ndim):
+        raise ValueError(f"{op}: {name} must be a 1-d sequence, got shape {vectors.shape}")
+    return vectors
+
+
 def _in_front(x: Tensor, draw: Draws) -> Tensor:
     """Return vectors with their own axis first, ready to broadcast with the draws."""
     return moveaxis(x, -1, 0).reshape((x.shape[-1], *(1,) * (len(draw.shape) + 1 - x.ndim), *x.shape[:-1]))
@@ -59,17 +65,23 @@ def _at_the_back(x: Tensor) -> Tensor:
     return copy(moveaxis(x, 0, -1))
 
 
+def _zero_row(x: Tensor) -> Tensor:
+    return zeros((1, *x.shape[1:]), x.dtype, device=x.device)
+
+
 def _pairs(x: Tensor) -> tuple[Tensor, Tensor]:
     """Return the even rows and the odd ones, which a row of zeros makes as many."""
     if len(x) % 2:
-        x = concat([x, zeros((1, *x.shape[1:]), x.dtype, device=x.device)])
+        x = concat([x, _zero_row(x)])
     return x[0::2], x[1::2]
 
 
 def _total(x: Tensor) -> Tensor:
     """Return the sum of the rows, as one row."""
-    while len(x) != 1:
-        even, odd = _pairs(x) if len(x) else [zeros((1, *x.shape[1:]), x.dtype, device=x.device)] * 2
+    if not len(x):
+        return _zero_row(x)
+    while len(x) > 1:
+        even, odd = _pairs(x)
         x = even + odd
     return x
 
@@ -116,21 +128,19 @@ def _factor(cov: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
 
 
 class Multivariate(Sampler):
-    def _vectors(self, op: str, name: str, given: Any, domain: Domain, device: str, *, stacked: bool = False) -> Any:
-        vectors = read(op, name, given, domain, device)
-        if vectors.ndim != 1 and not (stacked and vectors.ndim):
-            raise ValueError(f"{op}: {name} must be a 1-d sequence, got shape {vectors.shape}")
-        return vectors
-
     def dirichlet(self, alpha: TensorLike, size: Size = None) -> Tensor:
         """Draw vectors that sum to 1: gamma numbers of the shapes `alpha`, over their sum."""
         op, device = "dirichlet", device_of([alpha])
-        shapes = placed(op, self._vectors(op, "alpha", alpha, _CONCENTRATION, device), device)
-        draw = Draws(op, self._stream, shape_of(op, size), device)
-        shapes, draw = _in_front(shapes, draw), draw._replace(shape=(len(shapes), *draw.shape))
-        gammas = Gamma.drawn(draw, shapes)
-        if not len(shapes):
-            return _at_the_back(gammas.base)
+        if np.isscalar(alpha):
+            raise TypeError(f"{op}: alpha must be a sequence, got {alpha!r}")
+        given, draw = _vectors(op, "alpha", alpha, _CONCENTRATION, device), self._draws(op, size, device)
+        shapes, draw = _in_front(placed(op, given, device), draw), draw._replace(shape=(len(given), *draw.shape))
+        may_be_small = isinstance(given, Tensor) or (given < 1).any()
+        gammas = Gamma.drawn(draw, shapes, may_be_small=may_be_small).per(
+            2.0 ** len(given).bit_length()
+        )  # to be summed
+        if not (may_be_small and len(given)):
+            return _at_the_back(gammas.base / _total(gammas.base))
         parts = gammas.value(extremes.max(gammas.exponent.detach(), 0, keepdims=True))
         return _at_the_back(where(shapes == 0, 0.0, parts / _total(parts)))
 
@@ -139,11 +149,11 @@ class Multivariate(Sampler):
         op, device = "multinomial", device_of([n, pvals])
         count, chances = (
             read(op, "n", n, COUNT, device),
-            self._vectors(op, "pvals", pvals, PROBABILITY, device, stacked=True),
+            _vectors(op, "pvals", pvals, PROBABILITY, device, stacked=True),
         )
         if not chances.shape[-1]:
             raise ValueError(f"{op}: the last dimension of pvals must be greater than 0")
-        draw = Draws(op, self._stream, shape_of(op, size, count.shape, chances.shape[:-1]), device)
+        draw = self._draws(op, size, device, count.shape, chances.shape[:-1])
         chances = placed(op, *enforced(op, _AT_MOST_ONE, device, chances), device).detach()
         others = _in_front(chances, draw)[:-1]
         weights = concat([others, maximum(1 - _total(others), 0.0)])
@@ -159,14 +169,14 @@ class Multivariate(Sampler):
         colors, nsample = (x if isinstance(x, Tensor) else np.asarray(x) for x in (colors, nsample))
         if nsample.ndim or any(x.dtype.kind not in "iu" and math.prod(x.shape) for x in (colors, nsample)):
             raise ValueError(f"{op}: colors must be a sequence of integers, and nsample an integer")
-        counts = self._vectors(op, "colors", colors.astype(int64), _COLORS, device)
+        counts = _vectors(op, "colors", colors.astype(int64), _COLORS, device)
         taken = read(op, "nsample", nsample.astype(int64), COUNT, device)
         for rule in (
             Rule(f"sum(colors) must be less than {MOST_ITEMS}", lambda x, _: x.astype(float64).sum() >= MOST_ITEMS),
             Rule("nsample must not exceed the sum of colors", lambda x, taken: x.sum() < taken),
         ):
             counts, taken = enforced(op, rule, device, counts, taken)
-        draw = Draws(op, self._stream, shape_of(op, size), device)
+        draw = self._draws(op, size, device)
         if not len(counts):
             return zeros((*draw.shape, 0), int64, device=device)
         weights = _in_front(placed(op, counts, device), draw)
@@ -191,7 +201,7 @@ class Multivariate(Sampler):
             raise ValueError(f"{op}: method must be 'svd', 'eigh' or 'cholesky', got {method!r}")
         if check_valid not in ("warn", "raise", "ignore"):
             raise ValueError(f"{op}: check_valid must be 'warn', 'raise' or 'ignore', got {check_valid!r}")
-        centre, matrix = self._vectors(op, "mean", mean, REAL, device), read(op, "cov", cov, REAL, device)
+        centre, matrix = _vectors(op, "mean", mean, REAL, device), read(op, "cov", cov, REAL, device)
         if matrix.shape != centre.shape * 2 or not len(centre):
             raise ValueError(f"{op}: cov must be square and as long as mean, got {matrix.shape} and {centre.shape}")
         finite = Rule("cov must be finite", lambda x: ~(abs(x) < math.inf), np.linalg.LinAlgError)
@@ -205,7 +215,7 @@ class Multivariate(Sampler):
                 centre = checked(op, _NOT_A_COVARIANCE, is_valid, centre)
             elif not is_valid:
                 warnings.warn(_NOT_A_COVARIANCE, RuntimeWarning, stacklevel=3)
-        draw = Draws(op, self._stream, shape_of(op, size), device)
+        draw = self._draws(op, size, device)
         normals, total = draw._replace(shape=(len(centre), *draw.shape))(standard.NORMAL), _in_front(centre, draw)
         for column, z in zip(columns, normals, strict=True):
             total = total + _in_front(column, draw) * z

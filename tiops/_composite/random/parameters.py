@@ -87,7 +87,6 @@ def enforced(op: str, rule: Rule, device: str, *values: Any) -> list[Any]:
 class Draws(NamedTuple):
     """Makes one method's standard draws, all of one shape."""
 
-    op: str
     stream: BitGenerator
     shape: Shape
     device: str
@@ -104,28 +103,26 @@ class Draws(NamedTuple):
         return asarray(value, dtype, device=self.device)
 
 
-def shape_of(op: str, size: Size, *shapes: Shape) -> Shape:
-    common = _shapes.broadcast(op, shapes) if shapes else ()
-    if size is None:
-        return common
-    shape = _shapes.parse_shape(op, size)
-    _shapes.check_broadcasts_to(op, common, shape)
-    return shape
-
-
 class Sampler:
     """The base of the classes that hold the generator's methods."""
 
     _stream: BitGenerator
 
+    def _draws(self, op: str, size: Size, device: str, *shapes: Shape) -> Draws:
+        """Take the parameters' shapes too."""
+        common = _shapes.broadcast(op, shapes) if shapes else ()
+        shape = common if size is None else _shapes.parse_shape(op, size)
+        _shapes.check_broadcasts_to(op, common, shape)
+        return Draws(self._stream, shape, device)
+
     def _start(self, op: str, size: Size, *rules: Rule, **parameters: tuple[Any, Domain]) -> tuple[Any, ...]:
         """Return a method's `Draws`, and then its parameters. The `rules` take them all."""
         device = device_of([given for given, _ in parameters.values()])
         values = [read(op, name, *parameter, device) for name, parameter in parameters.items()]
-        shape = shape_of(op, size, *(value.shape for value in values))
+        draw = self._draws(op, size, device, *(value.shape for value in values))
         for rule in rules:
             values = enforced(op, rule, device, *values)
-        return Draws(op, self._stream, shape, device), *(placed(op, value, device) for value in values)
+        return draw, *(placed(op, value, device) for value in values)
 
 
 def float_dtype(op: str, dtype: DTypeLike) -> DType:

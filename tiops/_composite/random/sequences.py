@@ -16,7 +16,6 @@ from tiops._composite.random.parameters import (
     enforced,
     is_traced,
     read,
-    shape_of,
     written,
 )
 from tiops._dispatch.inputs import device_of
@@ -84,7 +83,7 @@ def _weights(p: Any, length: int, needed: int, device: str) -> Tensor:
 
 class Sequences(Sampler):
     def _shuffled(self, op: str, length: int, x: Any = None) -> Tensor:
-        return _order(Draws(op, self._stream, (length,), device_of([x])))
+        return _order(self._draws(op, length, device_of([x])))
 
     def choice(
         self,
@@ -96,7 +95,7 @@ class Sequences(Sampler):
         shuffle: bool = True,
     ) -> Tensor:
         """Draw items along an axis of `a`, or from `range(a)`, evenly or by `p`. Their order is always random."""
-        items, draw = _array(a), Draws("choice", self._stream, shape_of("choice", size), device_of([a, p]))
+        items, draw = _array(a), self._draws("choice", size, device_of([a, p]))
         if not items.ndim and items.dtype.kind not in "iu":
             raise ValueError(f"choice: a must be a sequence or an integer, got a 0-d {items.dtype}")
         length = items.shape[_shapes.parse_axis("choice", axis, items.ndim)] if items.ndim else int(items)
@@ -133,7 +132,7 @@ class Sequences(Sampler):
             raise TypeError(f"permuted: x is {items.dtype}, which cannot be cast safely to out's {out.dtype}")
         lines = items.reshape(-1) if axis is None else items
         at = _shapes.parse_axis("permuted", axis or 0, lines.ndim)
-        order = _order(Draws("permuted", self._stream, lines.shape, device_of([x])), at)
+        order = _order(self._draws("permuted", lines.shape, device_of([x])), at)
         return written(out, _taken("permuted", lines, order, at, along=True).reshape(items.shape))
 
     def shuffle(self, x: Tensor | np.ndarray | MutableSequence[Any], axis: int = 0) -> None:
