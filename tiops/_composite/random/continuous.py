@@ -23,6 +23,7 @@ from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.draw import Draw
 from tiops._dtypes import DTypeLike, float64
 from tiops._ops.elementwise.checks import checked
+from tiops._ops.elementwise.clipping import maximum
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.division import fmod
 from tiops._ops.elementwise.powers import sqrt
@@ -33,6 +34,7 @@ from tiops._ops.random.sampling import RAND, RANDN
 from tiops._ops.random.standard import EXPONENTIAL, NORMAL, portable_exp, portable_expm1
 from tiops._tensor.tensor import Tensor, TensorLike
 
+_FEWEST_DEGREES = 1e-305
 _RANGE = (
     Rule("high - low range exceeds valid bounds", lambda low, high: ~(abs(high - low) < math.inf), OverflowError),
     Rule("high - low < 0", lambda low, high: np.signbit(high - low)),
@@ -63,6 +65,11 @@ def _scaled(x: Tensor, scale: Parameter) -> Tensor:
 def _moved(x: Tensor, loc: Parameter, scale: Parameter) -> Tensor:
     """Only a product can be -0.0, which adding 0.0 would change."""
     return x if _is(loc, 0) and _is(scale, 1) else _scaled(x, scale) + loc
+
+
+def _divisor(df: Parameter) -> Parameter:
+    """Keep degrees of freedom from the subnormals. A ratio's draws are all 0 or infinite long before, and there NaN."""
+    return maximum(df, _FEWEST_DEGREES) if isinstance(df, Tensor) else max(df, _FEWEST_DEGREES)
 
 
 def _noncentral(draw: Draws, df: Parameter, nonc: Parameter) -> tuple[Gamma, Tensor]:
@@ -204,22 +211,25 @@ class Continuous(Sampler):
 
     def f(self, dfnum: TensorLike, dfden: TensorLike, size: Size = None) -> Tensor:
         """Draw `(chisquare(dfnum) / dfnum) / (chisquare(dfden) / dfden)`."""
-        draw, above, below = self._start("f", size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE))
+        draw, *degrees = self._start("f", size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE))
+        above, below = map(_divisor, degrees)
         return Gamma.drawn(draw, above * 0.5).over(Gamma.drawn(draw, below * 0.5).per(below)) / above
 
     def noncentral_f(self, dfnum: TensorLike, dfden: TensorLike, nonc: TensorLike, size: Size = None) -> Tensor:
         """As `f`, with `noncentral_chisquare(dfnum, nonc)` above."""
         given = {"dfnum": (dfnum, POSITIVE), "dfden": (dfden, POSITIVE), "nonc": (nonc, NOT_NEGATIVE)}
-        draw, above, below, nonc = self._start("noncentral_f", size, **given)
+        draw, *degrees, nonc = self._start("noncentral_f", size, **given)
+        above, below = map(_divisor, degrees)
         (central, squares), divisor = _noncentral(draw, above, nonc), Gamma.drawn(draw, below * 0.5).per(below)
         shifted = where(squares == 0, 0.0, Gamma(squares * 0.5, 0.0).over(divisor))
         return (central.over(divisor) + shifted) / above
 
     def standard_t(self, df: TensorLike, size: Size = None) -> Tensor:
         """Draw `standard_normal() / sqrt(chisquare(df) / df)`."""
-        draw, degrees = self._start("standard_t", size, df=(df, POSITIVE))
-        z, (base, exponent) = draw(NORMAL), Gamma.drawn(draw, degrees * 0.5)
-        return Gamma(z * sqrt(degrees * 0.5 / base), exponent * -0.5).value()
+        draw, df = self._start("standard_t", size, df=(df, POSITIVE))
+        shape = _divisor(df) * 0.5
+        z, (base, exponent) = draw(NORMAL), Gamma.drawn(draw, shape)
+        return Gamma(z * sqrt(shape / base), exponent * -0.5).value()
 
     def wald(self, mean: TensorLike, scale: TensorLike, size: Size = None) -> Tensor:
         """Draw inverse Gaussian numbers, whose variance is `mean**3 / scale`."""
