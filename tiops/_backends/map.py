@@ -188,6 +188,13 @@ def _plan_parts(work: _Map, parts: Iterable[Part]) -> Launch:
     return launch
 
 
+def plan_long_map(
+    device: str, function: ScalarFunction, shape: Shape, inputs: Sequence[Operand], outputs: Sequence[Operand]
+) -> Launch:
+    """As `plan_map`, for a function that a GPU takes seconds to compile: strided layouts of any usual rank share it."""
+    return plan_work(device, Job(_Map(function, len(inputs)), shape, [*inputs, *outputs], rank=4))
+
+
 def plan_work(device: str, job: Job) -> Launch:
     """Return a launch that calls the traced `job.work.compute(walk)` at every element of a shape that is not empty.
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from tiops import _dtypes
 from tiops._backends.cpu.retries import plan_retries
+from tiops._backends.map import plan_long_map
 from tiops._backends.walk import Launch, Operand
 from tiops._compiler.graph import ScalarType, Spec
-from tiops._dispatch.kinds.elementwise import Elementwise
+from tiops._dispatch.kinds.elementwise import Elementwise, function_of
 from tiops._dispatch.op import Plan, Signature
 from tiops._dispatch.stream import stream_of
 from tiops._dtypes import DType
@@ -89,7 +90,9 @@ class _KeyedRejection(KeyedDraw):
         return first_accepted(lambda number: attempt(seed, offset, number, *inputs), index, format_of(dtype).zero())
 
     def _launch(self, operands: Sequence[Operand], dtypes: tuple[DType, ...], out: Layout) -> Launch:
-        if out.device != "cpu":
-            return super()._launch(operands, dtypes, out)
-        attempt: Any = self.function_for(out.dtype)
-        return plan_retries(attempt, out.shape, operands, Operand(out.dtype, out.strides))
+        device, dtype, shape, strides = out
+        if device == "cpu":
+            attempt: Any = self.function_for(dtype)
+            return plan_retries(attempt, shape, operands, Operand(dtype, strides))
+        function = function_of(self, tuple([o.dtype for o in operands]), range(len(operands)), dtypes, dtype, dtype)
+        return plan_long_map(device, function, shape, operands, [Operand(dtype, strides)])
