@@ -6,7 +6,7 @@ from typing import Any
 
 from tiops._scalar.complexes import Complex
 from tiops._scalar.floats import Float
-from tiops._scalar.values import Value
+from tiops._scalar.values import V, Value
 
 
 def each_float(change: Callable[..., Float], *values: Any) -> Any:
@@ -14,6 +14,12 @@ def each_float(change: Callable[..., Float], *values: Any) -> Any:
     if isinstance(values[0], Complex):
         return Complex(change(*(value.real for value in values)), change(*(value.imag for value in values)))
     return change(*values) if isinstance(values[0], Float) else values[0]
+
+
+def stretched(value: V, factor: Float | float) -> V:
+    """Multiply a real or a complex value by a real one."""
+    result: V = each_float(lambda part: part * factor, value)
+    return result
 
 
 def rounded_once(function: Callable[..., Value]) -> Callable[..., Value]:

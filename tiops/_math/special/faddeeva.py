@@ -14,7 +14,7 @@ from tiops._scalar.floats import Float
 from tiops._scalar.pairs import exact_product, exact_sum
 from tiops._scalar.precision import DOUBLE, SINGLE
 from tiops._scalar.values import Bool, Int, select
-from tiops._scalar.widening import each_float
+from tiops._scalar.widening import each_float, stretched
 
 _SPLIT = 3.5
 _NODES = {SINGLE: 9, DOUBLE: 13}  # half a unit apart, as far as exp(-t**2) counts
@@ -47,10 +47,6 @@ def dawsn_slope(x: Float) -> Float:
     return select(huge, -0.5 / x / x, (square * -2.0).mul_add(excess, 1.0) / square.mul_add(2.0, 1.0))
 
 
-def _times(z: Any, factor: Float | float) -> Any:
-    return each_float(lambda part: part * factor, z)
-
-
 def _shrunk(z: Complex) -> tuple[Float, Float, Float]:
     """Return the sizes of the parts, and a power of two that they are scaled by where w is simply i / (sqrt(pi) z)."""
     precision = z.real.precision
@@ -65,7 +61,7 @@ def _bell(z: Complex) -> tuple[Complex, Int]:
     mantissa, n = exp_pair_parts(exact_sum(y, -x) * exact_sum(y, x))
     angle = exact_product(select(z.real.is_zero() | z.imag.is_zero(), 0.0, abs(z.real)) * -2.0, abs(z.imag))
     angle = select(z.real.is_zero() | (n < -3 * x.precision.bias // 2), 0, angle)
-    return _times(cis(angle.high) * cis(angle.low), mantissa.value() * 2.0), n
+    return stretched(cis(angle.high) * cis(angle.low), mantissa.value() * 2.0), n
 
 
 def _trapezoids(x: Float, y: Float, shifted: Bool) -> Complex:
@@ -93,16 +89,16 @@ def wofz(z: Complex) -> Complex:
     """
     (x, y, scale), lower = _shrunk(z), z.imag < 0.0
     whole, quarters = x.within(64.0).nearest_integer(4.0)
-    total = _times(_trapezoids(x, y, (quarters & 1) == 0), scale)
+    total = stretched(_trapezoids(x, y, (quarters & 1) == 0), scale)
 
     # The residue is `bell * u / (1 + u)`. From y = 2 pi on it is negligible, and the pole is outside the rule's strip.
     mantissa, n = exp_parts(y.within(2 * math.pi) * (-4 * PI))
     unit = cis_pi(x.within(64.0).mul_add(4.0, -whole))
-    u = _times(unit, select(y < 2 * math.pi, mantissa * x.power_of_two(n), 0.0))
+    u = stretched(unit, select(y < 2 * math.pi, mantissa * x.power_of_two(n), 0.0))
     divisor = Complex(u.real + 1.0, -u.imag)
     norm = divisor.real.mul_add(divisor.real, divisor.imag * divisor.imag)
     bell, power = _bell(z)
-    term = _times(bell * select(lower, divisor, u * divisor), x.constant(1.0).rough_divide(norm))
+    term = stretched(bell * select(lower, divisor, u * divisor), x.constant(1.0).rough_divide(norm))
     term = select(lower | (y < 2 * math.pi), each_float(lambda part: part.scaled(power), term), 0)
 
     w = select(lower, (term - total).conjugate(), term + total)
@@ -122,7 +118,7 @@ def _upward(z: Any, n: Float, value: Any, slope: Any) -> Any:
     with repeat(_MOST_DERIVATIVES) as step:
         k, (earlier, later) = n.from_integer(step + 1), state.values
         leave_if(k >= n)
-        state.values = later, _times(z * later + _times(earlier, k), -2.0)
+        state.values = later, stretched(z * later + stretched(earlier, k), -2.0)
     return select(n > _MOST_DERIVATIVES, math.nan, state.values[1])
 
 
@@ -133,15 +129,15 @@ def _asymptotic(inverse: Any, n: Float, wanted: Bool) -> Any:
     with repeat(_MOST_DERIVATIVES * 2) as step:
         k, (term, total) = n.from_integer(step + 1), state.values
         top = k.mul_add(2.0, n)
-        term = term * _times(square, (top * (top - 1.0)).rough_divide(k * 4.0))
+        term = term * stretched(square, (top * (top - 1.0)).rough_divide(k * 4.0))
         state.values = term, total + term
         size = term.larger() if isinstance(term, Complex) else abs(term)
         leave_if(~wanted | (size < 2.0 ** -(n.precision.digits - 1)) | (k > n.mul_add(4.0, 0.7 * n.precision.digits)))
-    result = Variables([_times(state.values[1], 0.5) * inverse])
+    result = Variables([stretched(state.values[1], 0.5) * inverse])
     with repeat(_MOST_DERIVATIVES) as step:
         k = n.from_integer(step + 1)
         leave_if(k > n)
-        result.values = [result.values[0] * _times(inverse, -k)]
+        result.values = [result.values[0] * stretched(inverse, -k)]
     return result.values[0]
 
 
@@ -155,12 +151,12 @@ def wofz_derivative(z: Complex, order: Complex, w: Complex) -> Complex:
     n, (x, y, scale) = order.real, _shrunk(z)
     norm = x.mul_add(x, y * y)
     far = _is_far(norm, n)
-    inverse = _times(_times(Complex(x.with_sign_of(z.real), y.with_sign_of(-z.imag)), 1.0 / norm), scale)
-    series = _times(_asymptotic(inverse, n, far).swapped(), _TWO_OVER_ROOT_PI)
+    inverse = stretched(stretched(Complex(x.with_sign_of(z.real), y.with_sign_of(-z.imag)), 1.0 / norm), scale)
+    series = stretched(_asymptotic(inverse, n, far).swapped(), _TWO_OVER_ROOT_PI)
     bell, power = _bell(z)
     bell = Complex(bell.real, bell.imag.negated_if(z.real.sign_bit() ^ z.imag.sign_bit()))
     value = select(far, bell, w)
-    slope = _times(z * value, -2.0) + select(far, 0, z.constant(1j * _TWO_OVER_ROOT_PI))
+    slope = stretched(z * value, -2.0) + select(far, 0, z.constant(1j * _TWO_OVER_ROOT_PI))
     upward = _upward(z, n, value, slope)
     counts = (z.imag < 0.0) & (power > -3 * x.precision.bias // 2)
     result = select(far, Complex(-series.real, series.imag) + select(counts, upward.scaled(power), 0), upward)

@@ -23,6 +23,7 @@ from tiops._scalar.floats import Float
 from tiops._scalar.pairs import Pair, as_pair, exact_product, exact_sum
 from tiops._scalar.precision import DOUBLE, SINGLE
 from tiops._scalar.values import Bool, Int, integer, select
+from tiops._scalar.widening import stretched
 
 _HEADROOM = 4096  # the exponent is held over this, so that it never overflows
 _ROUNDING = 5.0  # the least of |w| / v**(2/3) by which a path is laid out
@@ -109,10 +110,6 @@ def _exp(exponent: Pair) -> Scaled:
     return Scaled(mantissa, n + rest)
 
 
-def _times(z: Complex, factor: Float) -> Complex:
-    return Complex(z.real * factor, z.imag * factor)
-
-
 def _hyperbolic_series(square: Complex) -> tuple[Complex, Complex]:
     """Return (cosh s - 1) / s**2 and (sinh s - s) / s**3, given s**2."""
     digits = square.real.precision.digits
@@ -120,8 +117,8 @@ def _hyperbolic_series(square: Complex) -> tuple[Complex, Complex]:
     with repeat(digits // 4 + 4) as step:
         term, even, odd = state.values
         k = square.real.from_integer(step * 2 + 4)
-        third = _times(term, k.constant(1.0).rough_divide(k - 1.0))
-        term = third * _times(square, k.constant(1.0).rough_divide(k))
+        third = stretched(term, k.constant(1.0).rough_divide(k - 1.0))
+        term = third * stretched(square, k.constant(1.0).rough_divide(k))
         state.values = term, even + term, odd + third
         leave_if(abs(term.real) + abs(term.imag) < 2.0 ** -(digits + 2))
     return state.values[1], state.values[2]
@@ -129,7 +126,7 @@ def _hyperbolic_series(square: Complex) -> tuple[Complex, Complex]:
 
 def _complex_exp(z: Complex) -> Complex:
     mantissa, n = exp_parts(z.real)
-    return _times(rough_cis(z.imag), mantissa.scaled(n))
+    return stretched(rough_cis(z.imag), mantissa.scaled(n))
 
 
 def _least_reach(saddle: _Saddle) -> Float:
@@ -158,38 +155,38 @@ def _half_integral(
     share = step.rough_divide(reach.sqrt())
     length = share * x.power_of_two(power)
     h = length * saddle.v.rough_divide(reach)
-    quadratic, cubic, bend = _times(sign, saddle.w * share * share), h * step * step, _times(bend, h)
+    quadratic, cubic, bend = stretched(sign, saddle.w * share * share), h * step * step, stretched(bend, h)
 
     if n is not None:  # the factor is (w cosh s + v sinh s) / x + rate, which is scaled near 1
-        at_saddle = _times(sign, saddle.w)
+        at_saddle = stretched(sign, saddle.w)
         if kind.rate:
             cancels = sign.real.sign_bit() if kind.rate > 0 else ~sign.real.sign_bit()
             size = select(cancels, saddle.gap, saddle.w + saddle.x)
-            at_saddle = _times(sign, size)
+            at_saddle = stretched(sign, size)
         one, slope = x.power_of_two(-saddle.unit.at_most(x.precision.bias - 7)), saddle.v * length
         (mantissa, own), size_power = x.split(), (at_saddle.larger() + slope + one).split()[1]
         scale = x.power_of_two(-size_power).rough_divide(mantissa)
-        at_saddle, one, slope = _times(at_saddle, scale), one * scale, slope * scale
+        at_saddle, one, slope = stretched(at_saddle, scale), one * scale, slope * scale
         power += n * (size_power + saddle.unit - own)
 
     total = Variable(sign.constant(0))
     with repeat((digits + 3) * (1 if n is None else 4)) as count:
         j = x.from_integer(count)
-        turn = _times(bend, j)
-        y = _times(tangent + turn, j)
+        turn = stretched(bend, j)
+        y = stretched(tangent + turn, j)
         square = y * y
-        even, odd = _hyperbolic_series(_times(square, length * length))
-        exponent = square * (quadratic * even + _times(y * odd, cubic))
+        even, odd = _hyperbolic_series(stretched(square, length * length))
+        exponent = square * (quadratic * even + stretched(y * odd, cubic))
         # I's integrand has the period 2 pi i, and is negligible halfway.
         leave_if((exponent.real < -depth) | (abs(y.imag) * length > PI))
         term = Variable(_complex_exp(exponent) * (tangent + turn + turn))
         if n is not None:
-            factor = at_saddle + _times(exponent, one) + _times(y, slope)
+            factor = at_saddle + stretched(exponent, one) + stretched(y, slope)
             with repeat(MOST_DERIVATIVES) as k:
                 leave_if(k >= n)
                 term.value *= factor
-        total.value += _times(term.value, select(count == 0, x.constant(0.5), 1.0))
-    return _times(total.value, share), power
+        total.value += stretched(term.value, select(count == 0, x.constant(0.5), 1.0))
+    return stretched(total.value, share), power
 
 
 def by_contour(kind: Kind, v: Float, order: Order, x: Float, unit: Any, n: Int | None) -> tuple[Scaled, Bool]:
@@ -209,7 +206,7 @@ def by_contour(kind: Kind, v: Float, order: Order, x: Float, unit: Any, n: Int |
         signs, paths = (1, select(waves, unit.constant(1j), -1)), (_J, _Y, _HANKEL)
         quarters = select(saddle.far, x.from_integer(order.whole & 3) + order.fraction, 0.0)
         turned = _turned(select(waves, exponent, 0) * (2 * _HEADROOM / PI) - quarters) * select(saddle.far, unit, 1)
-        mixed = _times(Complex(of_second, select(waves, of_first, 0.0)) * turned, x.constant(-1 / PI))
+        mixed = stretched(Complex(of_second, select(waves, of_first, 0.0)) * turned, x.constant(-1 / PI))
         factors = Complex(zero, select(waves, 0.0, of_first * (-1 / PI))), mixed
         vagueness = select(saddle.far, saddle.gap, saddle.w).ldexp(saddle.unit)
 
@@ -226,7 +223,7 @@ def by_contour(kind: Kind, v: Float, order: Order, x: Float, unit: Any, n: Int |
             backward = select(half == 2, x.constant(-1.0), 1.0)
             path = (
                 chosen(x, [path.steps[x.precision] for path in paths]),
-                _times(chosen(factor, [path.tangent for path in paths]), backward),
+                stretched(chosen(factor, [path.tangent for path in paths]), backward),
                 chosen(factor, [path.bend for path in paths]),
             )
             integral, power = _half_integral(kind, saddle, x, path, select(first, *signs), n)

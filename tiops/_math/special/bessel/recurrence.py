@@ -20,7 +20,7 @@ from tiops._scalar.control import Variable, Variables, leave_if, repeat, when
 from tiops._scalar.floats import Float
 from tiops._scalar.precision import DOUBLE, SINGLE
 from tiops._scalar.values import Bool, Int, integer, select
-from tiops._scalar.widening import each_float
+from tiops._scalar.widening import each_float, stretched
 
 LARGEST_ORDER = {SINGLE: 40, DOUBLE: 100}
 MOST_DERIVATIVES = 32  # each may add 1 to the order
@@ -64,10 +64,6 @@ def _temme(modified: bool, m: Float, x: Float, sine: Float) -> tuple[Float, Floa
     return state.values[-2], state.values[-1] * 2.0
 
 
-def _times(value: Any, factor: Float) -> Any:
-    return each_float(lambda part: part * factor, value)
-
-
 def _miller(modified: bool, m: Float, x: Float) -> tuple[Any, Any]:
     """Return K(m, z) and z K(m + 1, z), over sqrt(pi / 2z) exp(-z), where z is x or else -ix."""
 
@@ -84,18 +80,18 @@ def _miller(modified: bool, m: Float, x: Float) -> tuple[Any, Any]:
         term, later, total = state.values
         k = x.from_integer(count - step)
         c = k.rough_divide((k - 0.5).mul_add(k - 0.5, -m * m))
-        earlier = plus_z((k + k) * c, (inner + inner) * c) * term - _times(later, (k + 1.0) * c)
+        earlier = plus_z((k + k) * c, (inner + inner) * c) * term - stretched(later, (k + 1.0) * c)
         state.values = earlier, term, total + earlier
         leave_if(step + 2 >= count)
 
     term, later, total = state.values
     last = (0.5 - m) * (0.5 + m)  # the last step would divide by this, which may be 0
-    divisor = plus_z(x.constant(2.0), inner + inner) * term - later - later + _times(total, last)
+    divisor = plus_z(x.constant(2.0), inner + inner) * term - later - later + stretched(total, last)
     if modified:
         scale = last.rough_divide(divisor)
     else:
         norm = divisor.real.mul_add(divisor.real, divisor.imag * divisor.imag)
-        scale = _times(divisor.conjugate(), last.rough_divide(norm))
+        scale = stretched(divisor.conjugate(), last.rough_divide(norm))
     low = plus_z(x.constant(1.0), zero) - total * scale
     return low, low * plus_z(m + 0.5, x) - term * scale
 
@@ -112,7 +108,7 @@ def _far(kind: Kind, m: Float, x: Float, unit: Any, lag: Complex) -> list[Any]:
     size = x.constant(float(PI / 2 if kind.modified else 1 / PI) ** 0.5).rough_divide(x.sqrt())
     if kind.modified:
         return [z * size for z in _miller(True, m, x)]
-    factor = _times(unit * Complex(lag.real - lag.imag, -(lag.real + lag.imag)), size)  # a further pi / 4 behind
+    factor = stretched(unit * Complex(lag.real - lag.imag, -(lag.real + lag.imag)), size)  # a further pi / 4 behind
     return [z * factor for z in _miller(False, m, x)]
 
 
