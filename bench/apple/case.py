@@ -23,7 +23,7 @@ class Case:
     fits_cache: bool = False  # whether its code must
     may_spill: bool = False  # registers to memory
     # Assumed of each loop whose length is no constant: one number for all, or one for each in the order of the code.
-    turns: int | tuple[int, ...] | None = None
+    turns: int | tuple[float, ...] | None = None
     traffic: tuple[float, int] | None = None  # in a workgroup: the elements of each lane, and the bytes of each element
 
     @property

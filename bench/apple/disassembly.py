@@ -74,7 +74,7 @@ class Kernel:
             loops.append(Loop(body, [step for step in exits if not any(loop.holds(step) for loop in loops)]))
         return loops
 
-    def usual_path(self, turns: int | tuple[int, ...] | None = None) -> Iterator[tuple[Instruction, int]]:
+    def usual_path(self, turns: int | tuple[float, ...] | None = None) -> Iterator[tuple[Instruction, int]]:
         """Yield each instruction that one turn of Taichi's loop issues, and how often.
 
         Only a jump over a rare path is taken: both sides of any other branch count, and so does a rare path that is

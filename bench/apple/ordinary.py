@@ -5,11 +5,12 @@ from typing import Any
 
 from apple.cases import CASES
 from tiops._backends.gpu.fft.kernel import Pass
+from tiops._backends.linalg.elimination import Solve
 from tiops._compiler.scalar_function import GraphFunction
 from tiops._scalar import control
 from tiops._scalar.values import integer
 
-_trace, _compute, _taken = GraphFunction.__call__, Pass.compute, []
+_trace, _taken = GraphFunction.__call__, []
 
 
 def _watched_function(*arguments: Any, trace: Any = _trace) -> Any:
@@ -19,9 +20,14 @@ def _watched_function(*arguments: Any, trace: Any = _trace) -> Any:
     return results
 
 
-def _watched_pass(work: Pass, group: Any) -> None:
-    _watched_function(work, group, trace=_compute)
-    group.report_faults()
+def _watch(kind: Any) -> None:
+    """Do the same for the work of a workgroup."""
+
+    def compute(work: Any, group: Any, trace: Any = kind.compute) -> None:
+        _watched_function(work, group, trace=trace)
+        group.report_faults()
+
+    kind.compute = compute
 
 
 def _noted_branch(condition: Any, special: Any, usual: Any) -> Any:
@@ -31,7 +37,9 @@ def _noted_branch(condition: Any, special: Any, usual: Any) -> Any:
 
 
 if __name__ == "__main__":
-    GraphFunction.__call__, Pass.compute, control._branched = _watched_function, _watched_pass, _noted_branch
+    GraphFunction.__call__, control._branched = _watched_function, _noted_branch
+    _watch(Pass)
+    _watch(Solve)
     for name in sys.argv[1:]:
         try:
             CASES[name].call(*CASES[name].tensors()).numpy()

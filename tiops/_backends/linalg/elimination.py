@@ -89,7 +89,7 @@ def plan_factors(a: Stack, pivots: Stack, out: Stack, *, base: int) -> Launch:
 
 
 @dataclass(frozen=True)
-class _Solve:
+class Solve:
     """The right-hand sides are further columns of the matrix."""
 
     depth: int
@@ -124,4 +124,4 @@ def plan_solution(a: Stack, b: Stack, out: Stack, *, op: str) -> Launch:
     count, n, width = b.shape
     teams = Teams(a, n, n + width)
     turns = _turns(teams, n, n + width) + n * (teams.rows + 1) * (width + 2)
-    return teams.plan(_Solve(teams.depth, op), count, [a, b, out], [n, width], turns)
+    return teams.plan(Solve(teams.depth, op), count, [a, b, out], [n, width], turns)
