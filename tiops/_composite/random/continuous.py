@@ -95,7 +95,7 @@ class Continuous(Sampler):
         draw, loc, scale = self._start(op, size, loc=(loc, REAL), scale=(scale, NOT_NEGATIVE))
         return _moved(draw(kind), loc, scale)
 
-    def _filled(self, op: str, kind: Draw, size: Size, dtype: DTypeLike, out: Any) -> Any:
+    def _filled(self, op: str, kind: Draw, size: Size, dtype: DTypeLike, out: Any) -> Tensor:
         chosen = float_dtype(op, dtype)
         (draw,) = self._start(op, size_for(op, out, size, chosen))
         device = out._layout.device if isinstance(out, Tensor) else draw.device
@@ -115,7 +115,7 @@ class Continuous(Sampler):
         corners = {"left": (left, REAL), "mode": (mode, REAL), "right": (right, REAL)}
         draw, start, apex, end = self._start("triangular", size, *_TRIANGLE, **corners)
         # A point in the triangle lies on the way from the apex to a point of the base.
-        return (draw(RAND) * (end - start) + (start - apex)) * sqrt(draw(RAND)) + apex
+        return (draw(RAND) * (end - start) + (start - apex)) * sqrt(draw(RAND)) + apex  # type: ignore[no-any-return]
 
     def standard_normal(self, size: Size = None, dtype: DTypeLike = np.float64, out: Any = None) -> Tensor:
         """Draw normal numbers of mean 0 and deviation 1."""
@@ -161,7 +161,7 @@ class Continuous(Sampler):
     def rayleigh(self, scale: TensorLike = 1.0, size: Size = None) -> Tensor:
         """Draw the length of two normal numbers of deviation `scale`."""
         draw, spread = self._start("rayleigh", size, scale=(scale, NOT_NEGATIVE))
-        return sqrt(draw(EXPONENTIAL)) * (spread * math.sqrt(2))
+        return sqrt(draw(EXPONENTIAL)) * (spread * math.sqrt(2))  # type: ignore[no-any-return]
 
     def weibull(self, a: TensorLike, size: Size = None) -> Tensor:
         """Draw `standard_exponential() ** (1 / a)`, or 0 where `a` is."""
@@ -213,7 +213,8 @@ class Continuous(Sampler):
         """Draw `(chisquare(dfnum) / dfnum) / (chisquare(dfden) / dfden)`."""
         draw, *degrees = self._start("f", size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE))
         above, below = map(_divisor, degrees)
-        return Gamma.drawn(draw, above * 0.5).over(Gamma.drawn(draw, below * 0.5).per(below)) / above
+        ratio = Gamma.drawn(draw, above * 0.5).over(Gamma.drawn(draw, below * 0.5).per(below))
+        return ratio / above  # type: ignore[no-any-return]
 
     def noncentral_f(self, dfnum: TensorLike, dfden: TensorLike, nonc: TensorLike, size: Size = None) -> Tensor:
         """As `f`, with `noncentral_chisquare(dfnum, nonc)` above."""
@@ -222,7 +223,7 @@ class Continuous(Sampler):
         above, below = map(_divisor, degrees)
         (central, squares), divisor = _noncentral(draw, above, nonc), Gamma.drawn(draw, below * 0.5).per(below)
         shifted = where(squares == 0, 0.0, Gamma(squares * 0.5, 0.0).over(divisor))
-        return (central.over(divisor) + shifted) / above
+        return (central.over(divisor) + shifted) / above  # type: ignore[no-any-return]
 
     def standard_t(self, df: TensorLike, size: Size = None) -> Tensor:
         """Draw `standard_normal() / sqrt(chisquare(df) / df)`."""

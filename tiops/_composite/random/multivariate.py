@@ -127,6 +127,15 @@ def _factor(cov: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
     return columns, (rest + (cov - symmetric)).detach(), is_pivot
 
 
+def _required(op: str, message: str, holds: Tensor, x: Tensor, error: type[Exception]) -> Tensor:
+    """As `checked`, but an eager call waits and raises, since programs catch a decomposition's errors."""
+    if is_tracing():
+        return checked(op, message, holds, x, error)
+    if not holds:
+        raise error(f"{op}: {message}")
+    return x
+
+
 class Multivariate(Sampler):
     def dirichlet(self, alpha: TensorLike, size: Size = None) -> Tensor:
         """Draw vectors that sum to 1: gamma numbers of the shapes `alpha`, over their sum."""
@@ -154,8 +163,8 @@ class Multivariate(Sampler):
         if not chances.shape[-1]:
             raise ValueError(f"{op}: the last dimension of pvals must be greater than 0")
         draw = self._draws(op, size, device, count.shape, chances.shape[:-1])
-        chances = placed(op, *enforced(op, _AT_MOST_ONE, device, chances), device).detach()
-        others = _in_front(chances, draw)[:-1]
+        (chances,) = enforced(op, _AT_MOST_ONE, device, chances)
+        others = _in_front(placed(op, chances, device).detach(), draw)[:-1]
         weights = concat([others, maximum(1 - _total(others), 0.0)])
         return _at_the_back(_dealt(draw, placed(op, count, device), weights, _by_binomial))
 
@@ -166,11 +175,11 @@ class Multivariate(Sampler):
         op, device = "multivariate_hypergeometric", device_of([colors, nsample])
         if method not in ("count", "marginals"):
             raise ValueError(f'{op}: method must be "count" or "marginals", got {method!r}')
-        colors, nsample = (x if isinstance(x, Tensor) else np.asarray(x) for x in (colors, nsample))
-        if nsample.ndim or any(x.dtype.kind not in "iu" and math.prod(x.shape) for x in (colors, nsample)):
+        counts, taken = given = [x if isinstance(x, Tensor) else np.asarray(x) for x in (colors, nsample)]
+        if taken.ndim or any(x.dtype.kind not in "iu" and math.prod(x.shape) for x in given):
             raise ValueError(f"{op}: colors must be a sequence of integers, and nsample an integer")
-        counts = _vectors(op, "colors", colors.astype(int64), _COLORS, device)
-        taken = read(op, "nsample", nsample.astype(int64), COUNT, device)
+        counts = _vectors(op, "colors", counts.astype(int64), _COLORS, device)
+        taken = read(op, "nsample", taken.astype(int64), COUNT, device)
         for rule in (
             Rule(f"sum(colors) must be less than {MOST_ITEMS}", lambda x, _: x.astype(float64).sum() >= MOST_ITEMS),
             Rule("nsample must not exceed the sum of colors", lambda x, taken: x.sum() < taken),
@@ -208,11 +217,11 @@ class Multivariate(Sampler):
         centre, matrix = (placed(op, x, device) for x in (centre, *enforced(op, finite, device, matrix)))
         columns, rest, is_definite = _factor(matrix)
         if method == "cholesky":
-            centre = checked(op, "cov is not positive definite", is_definite, centre, np.linalg.LinAlgError)
+            centre = _required(op, "cov is not positive definite", is_definite, centre, np.linalg.LinAlgError)
         elif check_valid != "ignore":
             is_valid = extremes.all(abs(rest) <= (abs(matrix.detach()) + 1) * tol)
             if check_valid == "raise" or is_tracing():
-                centre = checked(op, _NOT_A_COVARIANCE, is_valid, centre)
+                centre = _required(op, _NOT_A_COVARIANCE, is_valid, centre, ValueError)
             elif not is_valid:
                 warnings.warn(_NOT_A_COVARIANCE, RuntimeWarning, stacklevel=3)
         draw = self._draws(op, size, device)

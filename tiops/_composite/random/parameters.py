@@ -1,7 +1,7 @@
 """What every method of the generator starts with: it reads and checks its parameters as NumPy does."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from tiops._ops.create.conversion import asarray
 from tiops._ops.elementwise.checks import checked
 from tiops._shapes import Shape, ShapeLike
 from tiops._tensor.tensor import Tensor
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 Size: TypeAlias = ShapeLike | None
 Parameter: TypeAlias = Any  # a Python number, which is known on the host, or a tensor
@@ -115,7 +118,9 @@ class Sampler:
         _shapes.check_broadcasts_to(op, common, shape)
         return Draws(self._stream, shape, device)
 
-    def _start(self, op: str, size: Size, *rules: Rule, **parameters: tuple[Any, Domain]) -> tuple[Any, ...]:
+    def _start(
+        self, op: str, size: Size, *rules: Rule, **parameters: tuple[Any, Domain]
+    ) -> "tuple[Draws, Unpack[tuple[Parameter, ...]]]":
         """Return a method's `Draws`, and then its parameters. The `rules` take them all."""
         device = device_of([given for given, _ in parameters.values()])
         values = [read(op, name, *parameter, device) for name, parameter in parameters.items()]
@@ -142,8 +147,8 @@ def size_for(op: str, out: Any, size: Size, dtype: DType) -> Size:
     return out.shape
 
 
-def written(out: Any, values: Tensor) -> Any:
+def written(out: Any, values: Tensor) -> Tensor:
     if out is None:
         return values
     out[...] = values if isinstance(out, Tensor) else values.numpy()
-    return out
+    return out  # type: ignore[no-any-return]

@@ -41,9 +41,10 @@ def _array(x: Any) -> Any:
     return asarray(x) if is_traced(x) else np.asarray(x)
 
 
-def _taken(op: str, items: Any, indices: Tensor, axis: int, *, along: bool = False) -> Any:
+def _taken(op: str, items: Any, indices: Tensor, axis: int, *, along: bool = False) -> Tensor:
     if isinstance(items, np.ndarray) and items.dtype not in _dtypes.CANONICAL:
-        return (np.take_along_axis if along else np.take)(items, indices.numpy(), axis)
+        pick: Any = np.take_along_axis if along else np.take
+        return pick(items, indices.numpy(), axis)  # type: ignore[no-any-return]
     return (take_along_axis if along else take)(asarray(items, device=indices.device), indices, axis=axis)
 
 

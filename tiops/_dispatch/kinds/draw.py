@@ -1,7 +1,7 @@
 """Random ops: elementwise ops whose scalar function also gets the generator's state and the element's index."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from tiops import _dtypes
@@ -44,7 +44,7 @@ class Draw(Elementwise):
 
     def _as(self, kind: type["KeyedDraw"]) -> "KeyedDraw":
         own = {field.name: getattr(self, field.name) for field in fields(self)}
-        return kind(**own | {"inputs": ("seed", "offset", *self.inputs)})
+        return replace(kind(**own), inputs=("seed", "offset", *self.inputs))
 
     def plan(self, device: str, specs: Sequence[Spec], signature: Signature, **params: Any) -> Plan:
         specs, (advance, params) = [*map(ScalarType, _STATE), *specs], self.split(params)

@@ -35,4 +35,4 @@ def _check(op: str, message: str, error: type[Exception]) -> Elementwise:
 
 def checked(op: str, message: str, holds: Any, x: Tensor, error: type[Exception] = ValueError) -> Tensor:
     """Return x, but raise an error unless a condition holds everywhere: on a GPU, when it is read."""
-    return apply(_check(op, message, error), holds, x)
+    return apply(_check(op, message, error), holds, x)  # type: ignore[arg-type]
