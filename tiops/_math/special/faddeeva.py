@@ -1,7 +1,7 @@
 """Dawson's integral, Faddeeva's function w(z) = exp(-z**2) erfc(-iz), and their derivatives."""
 
 import math
-from typing import Any
+from typing import TypeVar
 
 from tiops._math.coefficients.special import dawson as fitted
 from tiops._math.elementary.circular import cis
@@ -9,12 +9,14 @@ from tiops._math.elementary.exp import exp_pair_parts, exp_parts, is_tiny
 from tiops._math.elementary.turns import cis_pi
 from tiops._scalar.complexes import Complex
 from tiops._scalar.constants import PI
-from tiops._scalar.control import Variables, leave_if, repeat
+from tiops._scalar.control import Variable, Variables, leave_if, repeat
 from tiops._scalar.floats import Float
 from tiops._scalar.pairs import exact_product, exact_sum
 from tiops._scalar.precision import DOUBLE, SINGLE
 from tiops._scalar.values import Bool, Int, select
 from tiops._scalar.widening import each_float, stretched
+
+Number = TypeVar("Number", Float, Complex)
 
 _SPLIT = 3.5
 _NODES = {SINGLE: 9, DOUBLE: 13}  # half a unit apart, as far as exp(-t**2) counts
@@ -112,17 +114,18 @@ def _is_far(norm: Float, n: Float) -> Bool:
     return norm > n.mul_add(4.5, 0.7 * n.precision.digits)
 
 
-def _upward(z: Any, n: Float, value: Any, slope: Any) -> Any:
+def _upward(z: Number, n: Float, value: Number, slope: Number) -> Number:
     """Return the nth derivative, by f'' = -2 z f' - 2 f. It cancels as z grows, unless f is exp(-z**2)."""
     state = Variables([value, slope])
     with repeat(_MOST_DERIVATIVES) as step:
         k, (earlier, later) = n.from_integer(step + 1), state.values
         leave_if(k >= n)
         state.values = later, stretched(z * later + stretched(earlier, k), -2.0)
-    return select(n > _MOST_DERIVATIVES, math.nan, state.values[1])
+    last: Number = state.values[1]
+    return select(n > _MOST_DERIVATIVES, math.nan, last)
 
 
-def _asymptotic(inverse: Any, n: Float, wanted: Bool) -> Any:
+def _asymptotic(inverse: Number, n: Float, wanted: Bool) -> Number:
     """Return the nth derivative of Dawson's integral by its series in 1 / z."""
     one, square = inverse.constant(1), inverse * inverse
     state = Variables([one, one])
@@ -133,12 +136,12 @@ def _asymptotic(inverse: Any, n: Float, wanted: Bool) -> Any:
         state.values = term, total + term
         size = term.larger() if isinstance(term, Complex) else abs(term)
         leave_if(~wanted | (size < 2.0 ** -(n.precision.digits - 1)) | (k > n.mul_add(4.0, 0.7 * n.precision.digits)))
-    result = Variables([stretched(state.values[1], 0.5) * inverse])
+    result = Variable(inverse * stretched(state.values[1], 0.5))
     with repeat(_MOST_DERIVATIVES) as step:
         k = n.from_integer(step + 1)
         leave_if(k > n)
-        result.values = [result.values[0] * stretched(inverse, -k)]
-    return result.values[0]
+        result.value *= stretched(inverse, -k)
+    return result.value
 
 
 def dawsn_derivative(x: Float, n: Float) -> Float:

@@ -96,7 +96,8 @@ def _exact_k(mp: Any, v: Any, x: Any) -> Any:
 
 def exact_bessel(name: str, mp: Any, v: Any, x: Any) -> Any:
     if x < 0:
-        return exact_bessel(name, mp, v, -x) * mp.cospi(v)
+        value = exact_bessel(name, mp, v, -x)
+        return value and value * mp.cospi(v)
     if x > _FAR and name in ("j", "y"):
         wave = mp.expj(x) * mp.expjpi(-v / 2 - 0.25) * _hankel_series(v, 1j / x) * mp.sqrt(2 / (mp.pi * x))
         return wave.real if name == "j" else wave.imag

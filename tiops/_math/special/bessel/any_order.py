@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tiops._math.elementary.circular import cis
@@ -38,8 +39,9 @@ def _cis(x: Float) -> Complex:
     return unit.value
 
 
-def _at_zero(kind: Kind, order: Order, of_first: Float, of_second: Float) -> Scaled:
+def _at_zero(kind: Kind, order: Order) -> Scaled:
     """A pole has a huge exponent that grows with its order, so that the steepest decides a sum."""
+    of_first, of_second = order.weights(kind)
     regular = select((order.whole == 0) & order.fraction.is_zero(), of_first, 0.0)
     pole = Scaled(of_second if kind.modified else -of_second, order.whole * 64 + _HUGE)
     return select(of_second.is_zero(), Scaled(regular, integer(0)), pole)
@@ -61,7 +63,7 @@ def _derivative(kind: Kind, order: Order, n: Int, function: Callable[[Order], Sc
 
 
 def bessel(kind: Kind, v: Float, x: Float, derivative: Float | None = None) -> Float:
-    """Return a function, or a derivative of it in x."""
+    """Return a function, or a first or higher derivative of it in x."""
     n = None if derivative is None else derivative.within(MOST_DERIVATIVES).nearest_integer()[1]
     v = trunc(v) if kind.whole else v
     order, size = _order_of(v), abs(x)
@@ -70,24 +72,20 @@ def bessel(kind: Kind, v: Float, x: Float, derivative: Float | None = None) -> F
     size = select(ordinary, size, 1.0)
     unit: Any = None if kind.modified else _cis(size)
 
-    def moderate(order: Order) -> Scaled:
-        result, weights = Variable(Scaled(size, integer(0))), order.weights(kind)
-        with when(ordinary):
-            result.value = by_recurrence(kind, order, weights, size, unit)
-        with when(~ordinary):
-            result.value = _at_zero(kind, order, *weights)
-        return result.value
+    def differentiated(function: Callable[[Order], Scaled], given: int = 0) -> Scaled:
+        return function(order) if n is None else _derivative(kind, order, n - given, function)
 
-    large, cancels = order.whole > LARGEST_ORDER[x.precision], n is not None and kind.rate
+    large, cancels = order.whole > LARGEST_ORDER[x.precision], n is not None and kind.rate != 0
     if cancels:
         large |= size > _CANCELS_FROM[x.precision]
-    large &= ordinary
     total, lost = Variable(Scaled(size, integer(0))), Variable(large.constant(False))
+    with when(~ordinary):
+        total.value = differentiated(partial(_at_zero, kind))
+    with when(ordinary & ~large):
+        total.value = differentiated(partial(by_recurrence, kind, x=size, unit=unit, slope=cancels), cancels)
     if cancels or not kind.moderate:
-        with when(large):
+        with when(ordinary & large):
             total.value, lost.value = by_contour(kind, abs(v), order, size, unit, n)
-    with when(~large):
-        total.value = moderate(order) if n is None else _derivative(kind, order, n, moderate)
 
     result, undefined = total.value.value(), lost.value | v.is_nan() | ~x.is_finite()
     if derivative is not None:

@@ -64,7 +64,8 @@ def _odd_series(q: Pair, alternates: Bool) -> Pair:
         power = power * square
         state.values = power, total + power / as_pair(q.high.from_integer(step * 2 + 3))
         leave_if(~(q.high * 2.0 ** (-2 * digits)).is_smaller(power.high))
-    return state.values[1]
+    series: Pair = state.values[1]
+    return series
 
 
 class _Saddle(NamedTuple):

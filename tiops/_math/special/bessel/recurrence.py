@@ -19,7 +19,7 @@ from tiops._scalar.constants import LN2, PI
 from tiops._scalar.control import Variable, Variables, leave_if, repeat, when
 from tiops._scalar.floats import Float
 from tiops._scalar.precision import DOUBLE, SINGLE
-from tiops._scalar.values import Bool, Int, integer, select
+from tiops._scalar.values import Bool, integer, select
 from tiops._scalar.widening import each_float, stretched
 
 LARGEST_ORDER = {SINGLE: 40, DOUBLE: 100}
@@ -128,17 +128,17 @@ def _start(kind: Kind, m: Float, x: Float, unit: Any) -> tuple[Any, Any, Bool]:
     return low, high, is_far
 
 
-def _ratio(modified: bool, above: Float, x: Float) -> Float:
+def _ratio(modified: bool, above: Float, x: Float) -> tuple[Float, Float]:
     """Return the first kind at the order `above`, over that at one less: by Perron's fraction, or for J by Gauss's.
 
-    It is the sum of the differences between convergents, which are all positive.
+    It is the sum of the differences between convergents, which are all positive. Perron's also gives 1 less the ratio,
+    without cancellation.
     """
     twice, x = above + above, x.within(2.0 ** (x.precision.digits + 12))
     scale = x.constant(1.0).rough_divide(x.mul_add(2.0, twice) if modified else twice)  # keeps the terms in range
     size = x * scale
     first = 1.0 - size if modified else x.constant(1.0)
-    term = x.constant(1.0).rough_divide(first)
-    state = Variables([x.constant(1.0), first, x.constant(1.0), term])
+    state = Variables([x.constant(1.0), first, x.constant(1.0), x.constant(0.0)])
     with repeat(x.precision.digits + 24) as step:
         earlier, divisor, product, total = state.values
         k = x.from_integer(step + 1)
@@ -148,16 +148,17 @@ def _ratio(modified: bool, above: Float, x: Float) -> Float:
         term = product.rough_divide(divisor * later)
         state.values = divisor, later, product, total + term
         leave_if(_is_lost(term * 2.0))
-    return state.values[-1] * size
+    rest, inverse = size * state.values[-1], x.constant(1.0).rough_divide(first)
+    return size.mul_add(inverse, rest), (twice * scale).mul_add(inverse, -rest)
 
 
-def _grown(mantissa: Float, exponent: Int, power: Float) -> Scaled:
+def _grown(value: Scaled, power: Float) -> Scaled:
     growth, n = exp_parts(power.within(float(widest_exponent(power) * LN2)))
-    return Scaled(mantissa * growth, exponent + n)
+    return Scaled(value.mantissa * growth, value.exponent + n)
 
 
-def by_recurrence(kind: Kind, order: Order, weights: tuple[Float, Float], x: Float, unit: Any) -> Scaled:
-    """For a positive, finite x. Only J and Y need the `unit`, exp(ix)."""
+def by_recurrence(kind: Kind, order: Order, x: Float, unit: Any, *, slope: bool) -> Scaled:
+    """For a positive, finite x. Only J and Y need the `unit`, exp(ix). Only the scaled functions have a `slope`."""
     whole, m = order.whole, order.fraction
     low, high, is_far = _start(kind, m, x, unit)
     # Each step is scaled by a power of two near its mean growth, so that nothing overflows.
@@ -173,24 +174,29 @@ def by_recurrence(kind: Kind, order: Order, weights: tuple[Float, Float], x: Flo
         factor, sign = (x.from_integer(step + 1) + m) * 2.0 / reach, square if kind.modified else -square
         state.values = high, each_float(lambda a, b: b.mul_add(factor, a * sign), low, high)
     low, high = state.values
-    exponent, (of_first, of_second) = whole * shift, weights
+    exponent, (of_first, of_second) = whole * shift, order.weights(kind)
+    size = x.from_integer(whole) + m
 
     if kind.modified:
-        power = select(is_far, x, 0.0)
+        power, rate = select(is_far, x, 0.0), x * float(kind.rate)
         total = Variable(Scaled(x.constant(0.0), integer(0)))
         with when(~of_second.is_zero()):
-            total.value = _grown(low * of_second, -exponent, x * float(kind.rate) - power)
+            second = (size + rate).mul_add(low, -reach * high).rough_divide(mantissa) if slope else low
+            total.value = _grown(Scaled(second * of_second, -exponent - own if slope else -exponent), rate - power)
         if not kind.second:
-            divisor = (x * low).mul_add(_ratio(True, x.from_integer(whole + 1) + m, x), reach * high)
-            total.value += _grown(x.constant(1.0).rough_divide(divisor), exponent, x * float(kind.rate) + power)
+            ratio, shortfall = _ratio(True, size + 1.0, x)
+            first = Scaled(x.constant(1.0), integer(0))
+            if slope:  # I' / I is v / x plus the ratio
+                first = Scaled(size / mantissa, -own) + Scaled(-shortfall, integer(0))
+            divisor = (x * low).mul_add(ratio, reach * high)
+            total.value += _grown(Scaled(first.mantissa.rough_divide(divisor), first.exponent + exponent), rate + power)
         return total.value
 
     if kind.whole:
         return Scaled(low * of_second, -exponent)
-    size = x.from_integer(whole) + m
     falls = ~is_far | (x < size)
     total = Variable(Scaled(select(falls, 0.0, of_first).mul_add(low.real, low.imag * of_second), -exponent))
     with when(falls & ~of_first.is_zero()):
-        divisor = (x * low.imag).mul_add(_ratio(False, size + 1.0, x), -reach * high.imag)
+        divisor = (x * low.imag).mul_add(_ratio(False, size + 1.0, x)[0], -reach * high.imag)
         total.value += Scaled((of_first * (2 / PI)).rough_divide(divisor), exponent)
     return total.value
