@@ -28,7 +28,7 @@ in every width and on every device. A function of floats also takes integers and
 |---|---|
 | kernels | in tiops's kernels, on the tensor's device |
 | view | nowhere: the result shares its input's memory |
-| kernels; BLAS | in kernels on a GPU, and in BLAS on the CPU |
+| kernels; BLAS | in kernels on a GPU, [by size](devices.md#linear-algebra), and in BLAS or LAPACK on the CPU |
 | kernels; NumPy | in kernels on a GPU, and in NumPy on the CPU |
 | kernels; SciPy | in kernels on a GPU, and in `scipy.fft` on the CPU |
 | host | in LAPACK; a discrete GPU's tensors are copied to the host, and any GPU's result back |

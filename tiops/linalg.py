@@ -1,7 +1,7 @@
-"""Linear algebra: the Array API's extension, with NumPy's `norm` and `lstsq`.
+"""Linear algebra: the Array API's extension, with the rest of NumPy's functions and SciPy's solvers.
 
-Functions work on the matrices in the last two axes. Decompositions run in LAPACK on the host, and their results
-return to the input's device. They compute 16-bit floats in float32, and take integers as the default float.
+Functions work on the matrices in the last two axes. The CPU mostly runs LAPACK, and a GPU kernels; docs/devices.md
+lists what it leaves to the host. They compute 16-bit floats in float32, and take integers as the default float.
 """
 
 import math

@@ -7,12 +7,12 @@ from tiops import _dtypes, _shapes
 from tiops._composite import softmax as scipy_like
 from tiops._composite.moments import recentred
 from tiops._composite.parts import as_float, beside, check_share, widened
-from tiops._composite.scaling import binade
 from tiops._dispatch.symbols import compute
 from tiops._ops.create.conversion import astype
 from tiops._ops.elementwise.clipping import maximum
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.powers import sqrt
+from tiops._ops.elementwise.rounding import binade
 from tiops._ops.random.sampling import rand
 from tiops._ops.reduce import extremes, sums
 from tiops._shapes import AxisLike, Shape, ShapeLike

@@ -5,13 +5,14 @@ from functools import partial
 from typing import Any
 
 from tiops import _dtypes, _shapes
-from tiops._composite.scaling import binade, from_parts, parts_of, peak_of, with_slopes
+from tiops._composite.scaling import from_parts, parts_of, peak_of, with_slopes
 from tiops._dispatch.interpreters import is_tracing
 from tiops._dispatch.kinds.reduction import reduced_shape
 from tiops._math.reduce.accumulators import FirstMean, NanMean
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.floating import isfinite
 from tiops._ops.elementwise.parts import adjoint
+from tiops._ops.elementwise.rounding import binade
 from tiops._ops.reduce.sums import MEAN, unreduced
 from tiops._ops.shape.joining import as_tensors
 from tiops._ops.shape.views import broadcast_to, expand_dims, moveaxis

@@ -5,36 +5,18 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, cast
 
-from tiops._dispatch.apply import apply
-from tiops._dispatch.kinds.elementwise import Elementwise
 from tiops._math.reduce.accumulators import LargestSize
 from tiops._ops.elementwise.clipping import maximum
+from tiops._ops.elementwise.rounding import binade
 from tiops._ops.elementwise.rules import strong_product
 from tiops._ops.reduce.sums import SUM, reduce_with
-from tiops._scalar.floats import Float
-from tiops._scalar.values import select
 from tiops._tensor.tensor import Tensor
 from tiops._transforms.autograd.custom import custom_vjp
 
 _SCALED_SIZE = 2.0**20  # of a row's largest element; over 1, so that the squares of far smaller ones are still normal
 
 
-def _binade(x: Float) -> Float:
-    power = (x.bits & x.precision.infinity).at_least(x.precision.smallest_normal)
-    return select(x.is_finite(), x.with_bits(power), 1.0)
-
-
-_BINADE = Elementwise(
-    name="binade",
-    scalar={"f": _binade},
-    gradients={"x": None},
-)
 _PEAK = replace(SUM, name="max", accumulator=LargestSize, kinds="f", gradients={"x": None})
-
-
-def binade(size: Tensor) -> Tensor:
-    """Return the power of two at or below a size, within the normal range, as a constant. It is 1 if not finite."""
-    return apply(_BINADE, size)
 
 
 def parts_of(x: Tensor) -> list[Tensor]:

@@ -69,11 +69,11 @@ def sides(sizes, n, width, dtype):
     return (normal(1, (len(sizes), n, width), dtype) * sizes).astype(dtype)
 
 
-def sizes_of(*sizes):
-    return [case(dtype, n, quick=(dtype, n) == ("f4", 8)) for dtype in DTYPES for n in sizes]
+def sizes_of(*sizes, quick=not ON_GPU):
+    return [case(dtype, n, quick=quick and (dtype, n) == ("f4", 8)) for dtype in DTYPES for n in sizes]
 
 
-@pytest.mark.parametrize(("dtype", "n"), sizes_of(1, 3, 8, 16, 32, 45, 64, 150))
+@pytest.mark.parametrize(("dtype", "n"), sizes_of(1, 3, 8, 16, 32, 45, 64, 150, quick=True))
 def test_solve_and_inv(dtype, n):
     a, sizes = many(*hard_matrices(n, dtype))
     for width in 1, n + 1:
@@ -388,7 +388,7 @@ def test_bad_inputs():
 @pytest.mark.gpu_only
 @pytest.mark.parametrize(("dtype", "n", "count"), [("f4", 8, 20_000), ("f4", 64, 300), ("f8", 3, 20_000)])
 def test_a_batch_takes_a_few_launches(dtype, n, count):
-    a = to_tensor(system((count,), (n,), dtype)[0])
+    a = to_tensor(system((count,), (n,), dtype)[0] + n * np.eye(n, dtype=dtype))
     calls = {linalg.cholesky: 1, linalg.det: 2, linalg.slogdet: 2, FAILING["solve"][0]: 1 if n < 64 else 4}
     for call, launches in calls.items():
         assert profile_of(call, a).launches == launches

@@ -79,10 +79,7 @@ DET = lapack_op(
 
 
 def det(x: TensorLike, /) -> Tensor:
-    """Return the determinant of each matrix. Its first and second derivatives hold at singular matrices too.
-
-    For that they are computed on the host. Those of `slogdet` stay on a GPU.
-    """
+    """Return the determinant of each matrix. Two derivatives hold at singular ones too; they run on the host."""
     a, dtype = as_matrices("det", x, square=True)
     return narrowed(apply(DET, a), dtype)
 

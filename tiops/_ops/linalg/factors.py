@@ -167,7 +167,7 @@ def lu_factor(a: TensorLike, overwrite_a: bool = False, check_finite: bool = Tru
     """Return `(lu, piv)`: both triangles of each matrix's LU factorisation, and the row that each was swapped with.
 
     L's diagonal of ones is left out. A singular matrix leaves a zero on U's, with no warning, and has no gradient.
-    The options are as in `solve_triangular`.
+    The options are as in `solve_triangular`. A GPU leaves matrices of over 65,536 rows to the host.
     """
     (x,), dtype = as_floats("lu_factor", check_matrices("lu_factor", as_tensor("lu_factor", a)))
     lu, pivots = handed_out(apply_all(_LU, finite_if(check_finite, "lu_factor", x)), dtype)

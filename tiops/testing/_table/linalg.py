@@ -64,10 +64,10 @@ def _norm(name: str, call: Callable[..., Any], **options: Any) -> Row:
 
 
 ROWS = [
-    _row("solve", lambda solve, x, y: solve(_spread(x), y[:, :2]), 2),
-    _row("inv", lambda inv, x: inv(_spread(x))),
-    _row("det", lambda det, x: det(_spread(x))),
-    _row("slogdet", lambda slogdet, x: _signed(*slogdet(_spread(x)))),
+    _row("solve", lambda solve, x, y: solve(_spread(x), y[:, :2]), 2, runs="blas"),
+    _row("inv", lambda inv, x: inv(_spread(x)), runs="blas", quick=False),
+    _row("det", lambda det, x: det(_spread(x)), runs="blas", quick=False),
+    _row("slogdet", lambda slogdet, x: _signed(*slogdet(_spread(x))), runs="blas", quick=False),
     _row("cholesky", lambda cholesky, x: cholesky(_spread(x))),
     _row("qr", lambda qr, x: qr(_tall(x)).Q + qr(_tall(x)).R[:, :1] / 16, runs="blas"),
     _row("eigh", lambda eigh, x: _weighed(*eigh(_spread(x))[::-1]), runs="blas"),
