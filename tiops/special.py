@@ -42,7 +42,7 @@ from tiops._ops.special.error_function import (
     owens_t,
     wofz,
 )
-from tiops._ops.special.gamma import digamma, gamma, gammaln
+from tiops._ops.special.gamma import digamma, gamma, gammaln, gammasgn, multigammaln, polygamma
 from tiops._ops.special.growth import boxcox, exprel
 from tiops._ops.special.incomplete import betainc, gammainc, gammaincc
 from tiops._ops.special.information import entr, expit, kl_div, log_expit, logit, rel_entr, xlog1py, xlogy
@@ -59,13 +59,20 @@ from tiops._ops.special.orthogonal import (
     eval_laguerre,
     eval_legendre,
 )
+from tiops._ops.special.quantiles import betaincinv, gammainccinv, gammaincinv, stdtrit
+from tiops._ops.special.ratios import beta, betaln, binom, poch
 from tiops._ops.special.tails import betaincc, chdtr, chdtrc, fdtr, fdtrc, stdtr
+from tiops._ops.special.zeta import zeta
 
 psi = digamma  # the name under which SciPy looks for it
 
 __all__ = [
+    "beta",
     "betainc",
     "betaincc",
+    "betaincinv",
+    "betaln",
+    "binom",
     "boxcox",
     "cbrt",
     "chdtr",
@@ -99,7 +106,10 @@ __all__ = [
     "gamma",
     "gammainc",
     "gammaincc",
+    "gammainccinv",
+    "gammaincinv",
     "gammaln",
+    "gammasgn",
     "i0",
     "i0e",
     "i1",
@@ -125,14 +135,18 @@ __all__ = [
     "log_softmax",
     "logit",
     "logsumexp",
+    "multigammaln",
     "ndtr",
     "ndtri",
     "owens_t",
+    "poch",
+    "polygamma",
     "psi",
     "rel_entr",
     "sici",
     "softmax",
     "stdtr",
+    "stdtrit",
     "wofz",
     "xlog1py",
     "xlogy",
@@ -141,4 +155,5 @@ __all__ = [
     "yn",
     "yv",
     "yve",
+    "zeta",
 ]

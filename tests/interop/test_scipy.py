@@ -294,8 +294,8 @@ def test_t_tails_for_samples_of_any_size(dtype):
 def test_the_limits_of_the_tails():
     df, t = np.array([(0, 1), (-1, 1), (3, np.nan), (3, np.inf), (3, -np.inf), (np.inf, -np.inf), (np.inf, 0)]).T
     assert_same(tiops.special.stdtr(df, t), np.array([np.nan, np.nan, np.nan, 1, 0, 0, 0.5]))
-    dfn, x = np.array([(0, 1), (-2, 1), (2, -1), (2, -np.inf), (4e9, 1), (2, 0), (2, np.inf)]).T
-    assert_same(tiops.special.fdtrc(dfn, 3, x), np.array([np.nan] * 5 + [1, 0]))
+    dfn, x = np.array([(0, 1), (-2, 1), (2, -1), (2, -np.inf), (2, 0), (2, np.inf)]).T
+    assert_same(tiops.special.fdtrc(dfn, 3, x), np.array([np.nan] * 4 + [1, 0]))
     assert tiops.special.betaincc(1e-3, 2, np.float64(1e-300)).item() == pytest.approx(1 - 1.001 * 10**-0.3, rel=1e-14)
 
 
@@ -306,6 +306,7 @@ def test_the_limits_of_the_tails():
         ("chdtrc", (1e8, 1.0005e8)),
         ("chdtr", (1e8, 0.9995e8)),
         ("fdtrc", (2, 2e8, 40.0)),
+        ("fdtrc", (4e9, 3, 1.0)),
         ("fdtr", (1e7, 1e8, 0.999)),
         ("betainc", (5e6, 5e6, 0.499)),
         ("betaincc", (5e6, 5e6, 0.501)),
@@ -332,8 +333,6 @@ def test_the_slope_of_stdtr_is_the_density():
     df, t = np.array([(3, 0), (3, -40), (1e7, 0), (1e7, 6), (1e12, 1), (np.inf, 2), (3, np.inf)]).T
     slope = tiops.grad(lambda t: tiops.special.stdtr(df, t).sum())(tiops.asarray(t))
     np.testing.assert_allclose(slope.numpy(), stats.t.pdf(t, df), rtol=1e-9)
-    with pytest.raises(tiops.GradientError, match="stdtr has no gradient with respect to `df`"):
-        tiops.grad(lambda df: tiops.special.stdtr(df, 1.0))(tiops.asarray(3.0))
 
 
 @pytest.mark.full

@@ -181,12 +181,11 @@ def test_special_points(function, x, expected):
 
 @pytest.mark.cpu_only
 @pytest.mark.full
-def test_a_density_has_gradients_in_its_parameters_though_its_mass_has_none():
+def test_a_density_has_gradients_in_its_parameters():
     a, b, x = np.array([0.5, 1, 3]), np.array([2, 0.7, 1]), np.array([0.2, 0.5, 0.1])
     assert check_grad(derivative(special.gammainc, 1, 1), [a, x], order=2) < 1e-6
     assert check_grad(derivative(special.betainc, 1, 2), [a, b, x], order=2) < 1e-6
-    with pytest.raises(tiops.GradientError, match="gammainc has no gradient with respect to `a`"):
-        derivative(special.gammainc, 2)(a, x)
+    assert check_grad(special.gammainc, [a, x], wrt=[0], order=3) < 1e-6
 
 
 @pytest.mark.parametrize("dtype", [case("float32", quick=True), case("float64", quick=False)])

@@ -40,7 +40,7 @@ def gamma_density(a, x):
 
 def beta_density(a, b, x):
     powers = special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x)
-    cancels = (np.maximum(a, b) > 1e6) & (np.minimum(a, b) > 2.0**-64)
+    cancels = np.maximum(a, b) > 1e6
     log_beta = np.where(cancels, special.betaln(a, b), log_gamma(a) + log_gamma(b) - log_gamma(a + b))
     value = np.exp(powers - log_beta)
     own, other, at_end = np.where(x == 0, a, b), np.where(x == 0, b, a), (x == 0) | (x == 1)

@@ -55,7 +55,7 @@ SPECIAL_VALUES = {
     "betainc": [
         *((2, 3, 0, 0), (2, 3, 1, 1), (2, 3, 1.5, NAN), (2, 3, -0.5, NAN), (-1, 3, 0.5, NAN), (2, -1, 0.5, NAN)),
         *((0, 3, 0.5, 1), (0, 3, 0, 0), (2, 0, 0.5, 0), (2, 0, 1, 1), (INF, 3, 0.5, 0), (2, INF, 0.5, 1)),
-        *((0, 0, 0.5, NAN), (INF, INF, 0.5, NAN), (2e9, 3, 0.5, NAN), (2, 2e9, 0.5, NAN), (1e6, 3, 1, 1)),
+        *((0, 0, 0.5, NAN), (INF, INF, 0.5, NAN), (2e9, 3, 0.5, 0), (2, 2e9, 0.5, 1), (1e6, 3, 1, 1)),
     ],
 }
 
@@ -159,14 +159,6 @@ def test_gradients_at_the_ends_of_the_range():
     assert_same(slope("gammainc", tiops.float32, a, x), np.float32([INF, 1, 0, 0, NAN, 0]))
     a, b, x = [0.5, 1, 2, 3, 3, 3], [3, 3, 3, 0.5, 1, 2], [0, 0, 0, 1, 1, 1]
     assert_same(slope("betainc", tiops.float32, a, b, x), np.float32([INF, 3, 0, INF, 3, 0]))
-
-
-@pytest.mark.parametrize(("name", "others"), [("gammainc", [0.5]), ("gammaincc", [0.5]), ("betainc", [2.0, 0.5])])
-def test_a_parameter_has_no_gradient(name, others):
-    a = tiops.to_tensor([2.0], stop_gradient=False)
-    out = getattr(special, name)(a, *(tiops.asarray([other]) for other in others))
-    with pytest.raises(tiops.GradientError, match=f"{name} has no gradient with respect to `a`"):
-        out.backward()
 
 
 @pytest.mark.parametrize("op", [case(op, quick=False) for op in SLOPES])

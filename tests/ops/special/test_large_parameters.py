@@ -8,6 +8,8 @@ from scipy import stats
 
 import tiops
 from tiops import grad, special, to_tensor
+from tiops.testing import ulp_error
+from tiops.testing._table.special.incomplete import exact_beta
 
 pytestmark = pytest.mark.full_on_gpu
 
@@ -53,6 +55,26 @@ def test_beta(dtype):
                 return (a - 1) * mp.log(t) + (b - 1) * mp.log1p(-t) - constant
 
             check(special.betainc, pair, points, log_density, deviation)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_beta_with_one_huge_parameter(dtype):
+    """Only the smaller parameter sets the bound."""
+    rng, count, top = np.random.default_rng(0), 60, np.finfo(dtype).maxexp - 1
+    a = 2.0 ** rng.uniform(-8, 10, count)
+    b = 2.0 ** np.where(
+        np.arange(count) % 3, rng.uniform(10, np.finfo(dtype).nmant, count), rng.uniform(10, top, count)
+    )
+    x = np.minimum(np.maximum(a, 1) * np.exp(rng.normal(size=count) * 2 / np.sqrt(np.maximum(a, 1))) / b, 0.5)
+    a, b, x = np.concatenate([[a, b, x], [b, a, 1 - x]], 1).astype(dtype)
+    inside = (x > 0) & (x < 1)
+    a, b, x = a[inside], b[inside], x[inside]
+    with mp.workprec(160):
+        exact = [exact_beta(mp.mp, *map(mp.mpf, point)) for point in np.array([a, b, x]).T.tolist()]
+        known = np.array([value is not None for value in exact])
+        found = special.betainc(*map(to_tensor, (a, b, x))).numpy()
+        assert ulp_error(found[known], [value for value in exact if value is not None]).max() <= 64
 
 
 @pytest.mark.full

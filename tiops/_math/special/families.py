@@ -14,32 +14,8 @@ from tiops._scalar.precision import DOUBLE, SINGLE
 from tiops._scalar.values import select
 
 _MOST_STEPS = 600  # enough up to order 100
-_ZETA_TERMS = 12
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _ERFCX_FALLS_FROM = {SINGLE: 0.5, DOUBLE: 1.0}
 _I0E_FAR = {SINGLE: 10.0, DOUBLE: 20.0}
-
-
-def _whole_power(x: Float, n: Float) -> Float:
-    result, square, bits = Variable(x.constant(1.0)), Variable(x), Variable(n.truncated_to("i32"))
-    with repeat(10):
-        result.value = result.value * select((bits.value & 1) != 0, square.value, 1.0)
-        square.value, bits.value = square.value * square.value, bits.value >> 1
-        leave_if(bits.value == 0)
-    return result.value
-
-
-def hurwitz_zeta(x: Float, n: Float) -> Float:
-    """The sum of (x + k)**-n over k >= 0, for x >= 0 and n >= 2: twelve terms, and Euler-Maclaurin for the rest."""
-    inverse = 1.0 / (x + _ZETA_TERMS)
-    series = x.constant(0.0)
-    for j, bernoulli in reversed(list(enumerate(_BERNOULLI, 1))):
-        series = (series + bernoulli / math.factorial(2 * j)) * ((n + (2 * j - 3)) * (n + (2 * j - 2)) * inverse)
-        series = series * inverse
-    total = Variable(_whole_power(inverse, n - 1.0) * inverse.mul_add(0.5, (series + 1.0) / (n - 1.0)))
-    with repeat(_ZETA_TERMS) as k:
-        total.value = total.value + _whole_power(1.0 / (x + x.from_integer(_ZETA_TERMS - 1 - k)), n)
-    return total.value
 
 
 def erfcx_ratio(x: Float, n: Float) -> Float:

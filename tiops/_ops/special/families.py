@@ -3,28 +3,8 @@
 from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.elementwise import Elementwise
 from tiops._math.special import families
-from tiops._ops.elementwise.comparison import where
-from tiops._ops.elementwise.rounding import ceil, floor
-from tiops._ops.elementwise.rules import differentiated_as
 from tiops._scalar.widening import rounded_once
 from tiops._tensor.tensor import Tensor
-
-POSITIVE_ZETA = Elementwise(
-    name="positive_zeta",
-    inputs=("x", "n"),
-    scalar={"f": rounded_once(families.hurwitz_zeta)},
-)
-_as_zeta = differentiated_as("hurwitz_zeta", x=lambda g, x, n: g * (hurwitz_zeta(x, n + 1) * -n), n=None)
-
-
-def hurwitz_zeta(x: Tensor, n: int) -> Tensor:
-    """Return the sum of (x + k)**-n over k >= 0. For a negative x, the terms on each side of 0 are summed apart."""
-    negative, size, sign = x < 0, abs(x), (-1) ** n
-    above, below, beyond = (
-        apply(POSITIVE_ZETA, start, n) for start in (where(negative, x - floor(x), size), ceil(x) - x, size + 1)
-    )
-    return _as_zeta(where(negative, (above + below * sign) - beyond * sign, above), x, n)
-
 
 ERFCX_RATIO = Elementwise(
     name="erfcx_ratio",

@@ -1,16 +1,18 @@
 """The regularised incomplete gamma and beta functions."""
 
+import math
 from typing import Any
 
 from tiops._dispatch import promotion
 from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.elementwise import Elementwise
+from tiops._dispatch.op import Rule
 from tiops._dtypes import bool_, float64
-from tiops._math.special.gamma import incomplete_beta, incomplete_gamma
+from tiops._math.special.gamma import incomplete_beta, incomplete_gamma, moments
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.logarithm import log, log1p
 from tiops._ops.elementwise.rules import tensor_like
-from tiops._ops.special.gamma import digamma
+from tiops._ops.special.gamma import digamma, digamma_rise, polygamma
 from tiops._scalar.widening import rounded_once
 from tiops._tensor.tensor import Tensor, TensorLike
 
@@ -37,8 +39,68 @@ def _beta_density_gradient(g: Tensor, a: Any, b: Any, x: Tensor, out: Tensor) ->
     return g * (_power_slope(out, a, x, low, lower_a) - _power_slope(out, b, 1 - x, high, lower_b))
 
 
-def _beta_shift(own: Tensor, other: Any) -> Tensor:
-    return digamma(own + other) - digamma(own)
+def _gamma_moment_in_a(g: Tensor, a: Tensor, x: Any, n: int, out: Tensor) -> Tensor:
+    slope = apply(GAMMA_MOMENT, a, x, n + 1) - (log(tensor_like(x, out)) - digamma(a)) * out
+    return g * (slope - n * polygamma(1, a) * apply(GAMMA_MOMENT, a, x, n - 1) if n else slope)
+
+
+def _gamma_moment_in_x(g: Tensor, a: Any, x: Tensor, n: int, out: Tensor) -> Tensor:
+    return g * (((log(x) - digamma(tensor_like(a, out))) ** n - (a - x) * out) / x)
+
+
+# The integral of the nth power of a's score over a tail, divided by x times the density. See `moments`.
+GAMMA_MOMENT = Elementwise(
+    name="gamma_moment",
+    inputs=("a", "x", "n"),
+    promote=promotion.inexact,
+    scalar={"f": rounded_once(moments.of_gamma)},
+    gradients={"a": _gamma_moment_in_a, "x": _gamma_moment_in_x},
+)
+
+
+def gamma_slope(a: Tensor, x: Tensor, *, of_tail: bool) -> Tensor:
+    """Return the derivative of `gammainc` in a; or that over the density, which is how far a moves a quantile down."""
+    at_end = (x == 0) | (x == math.inf)
+    inside = where(at_end, 1, x)
+    scale = apply(GAMMA_DENSITY, a, inside) * inside if of_tail else inside
+    return where(at_end, 0, apply(GAMMA_MOMENT, a, inside, 1) * scale)
+
+
+def _beta_scores(a: Tensor, b: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+    return log(x) + digamma_rise(a, b), log1p(-x) + digamma_rise(b, a)
+
+
+def _beta_moment_gradient(which: int) -> Rule:
+    def rule(g: Tensor, a: Any, b: Any, x: Any, m: Any, n: Any, out: Tensor) -> Tensor:
+        a, b, x = (tensor_like(item, out) for item in (a, b, x))
+        scores = _beta_scores(a, b, x)
+        if which == 2:
+            return g * ((scores[0] ** m * scores[1] ** n - (a * (1 - x) - b * x) * out) / (x * (1 - x)))
+        shared, own = polygamma(1, a + b), polygamma(1, (a, b)[which])
+        slope = apply(BETA_MOMENT, a, b, x, m + (1 - which), n + which) - scores[which] * out
+        slope = slope + m * (shared if which else shared - own) * apply(BETA_MOMENT, a, b, x, m - 1, n)
+        return g * (slope + n * (shared - own if which else shared) * apply(BETA_MOMENT, a, b, x, m, n - 1))
+
+    return rule
+
+
+# As GAMMA_MOMENT, for powers of the scores of a and of b, and divided by x (1 - x) times the density.
+BETA_MOMENT = Elementwise(
+    name="beta_moment",
+    inputs=("a", "b", "x", "m", "n"),
+    promote=promotion.inexact,
+    scalar={"f": rounded_once(moments.of_beta)},
+    gradients={"m": None, "n": None, **{name: _beta_moment_gradient(at) for at, name in enumerate("abx")}},
+)
+
+
+def beta_slope(a: Any, b: Any, x: Tensor, in_b: Any, *, of_tail: bool) -> Tensor:
+    """As `gamma_slope`, for `betainc`. `in_b` is 0 or 1."""
+    at_end = (x == 0) | (x == 1)
+    inside = where(at_end, 0.5, x)
+    scale = inside * (1 - inside)
+    scale = apply(BETA_DENSITY, a, b, inside) * scale if of_tail else scale
+    return where(at_end, 0, apply(BETA_MOMENT, a, b, inside, 1 - in_b, in_b) * scale)
 
 
 GAMMA_DENSITY = Elementwise(
@@ -57,7 +119,10 @@ GAMMAINC = Elementwise(
     inputs=("a", "x"),
     promote=promotion.inexact,
     scalar={"f": rounded_once(incomplete_gamma.gammainc)},
-    gradients={"x": lambda g, a, x: g * apply(GAMMA_DENSITY, a, x)},
+    gradients={
+        "a": lambda g, a, x: g * gamma_slope(a, tensor_like(x, g), of_tail=True),
+        "x": lambda g, a, x: g * apply(GAMMA_DENSITY, a, x),
+    },
 )
 
 
@@ -65,7 +130,7 @@ def gammainc(a: TensorLike, x: TensorLike) -> Tensor:
     """Return the regularised lower incomplete gamma function: the mass of a gamma distribution below x.
 
     It is within 64 ULP for `a` up to 1,000, and 512 up to 100,000. Beyond, the relative error is under 1e-4 in float32
-    and 1e-10 in float64. A negative argument gives NaN. It is differentiable in x only.
+    and 1e-10 in float64. A negative argument gives NaN.
     """
     return apply(GAMMAINC, a, x)
 
@@ -75,7 +140,10 @@ GAMMAINCC = Elementwise(
     inputs=("a", "x"),
     promote=promotion.inexact,
     scalar={"f": rounded_once(incomplete_gamma.gammaincc)},
-    gradients={"x": lambda g, a, x: -g * apply(GAMMA_DENSITY, a, x)},
+    gradients={
+        "a": lambda g, a, x: -g * gamma_slope(a, tensor_like(x, g), of_tail=True),
+        "x": lambda g, a, x: -g * apply(GAMMA_DENSITY, a, x),
+    },
 )
 
 
@@ -90,8 +158,8 @@ BETA_DENSITY = Elementwise(
     promote=promotion.inexact,
     scalar={"f": rounded_once(incomplete_beta.density)},
     gradients={
-        "a": lambda g, a, b, x, out: g * (out * (log(where(out == 0, 1, x)) + _beta_shift(a, b))),
-        "b": lambda g, a, b, x, out: g * (out * (log1p(where(out == 0, 0, -x)) + _beta_shift(b, a))),
+        "a": lambda g, a, b, x, out: g * (out * (log(where(out == 0, 1, x)) + digamma_rise(a, b))),
+        "b": lambda g, a, b, x, out: g * (out * (log1p(where(out == 0, 0, -x)) + digamma_rise(b, a))),
         "x": _beta_density_gradient,
     },
 )
@@ -101,15 +169,18 @@ BETAINC = Elementwise(
     inputs=("a", "b", "x"),
     promote=promotion.inexact,
     scalar={"f": rounded_once(incomplete_beta.betainc)},
-    gradients={"x": lambda g, a, b, x: g * apply(BETA_DENSITY, a, b, x)},
+    gradients={
+        "a": lambda g, a, b, x: g * beta_slope(a, b, tensor_like(x, g), 0, of_tail=True),
+        "b": lambda g, a, b, x: g * beta_slope(a, b, tensor_like(x, g), 1, of_tail=True),
+        "x": lambda g, a, b, x: g * apply(BETA_DENSITY, a, b, x),
+    },
 )
 
 
 def betainc(a: TensorLike, b: TensorLike, x: TensorLike) -> Tensor:
     """Return the regularised incomplete beta function: the mass of a beta distribution below x.
 
-    Its bounds are those of `gammainc`. It is NaN for a negative parameter or an x outside [0, 1], and where one
-    parameter is over 100,000 and the other is not over 4,096; in float64, 1e8 and 4e6. It is differentiable in x only.
+    Its bounds are those of `gammainc`, for the smaller parameter. It is NaN for a negative one or an x outside [0, 1].
     """
     return apply(BETAINC, a, b, x)
 
@@ -118,11 +189,21 @@ def _either_end_gradient(g: Tensor, flipped: Tensor, a: Tensor, b: Tensor, x: Te
     return where(flipped, -g, g) * apply(BETA_DENSITY, where(flipped, b, a), where(flipped, a, b), x)
 
 
+def _either_end_slope(g: Tensor, flipped: Tensor, a: Tensor, b: Tensor, x: Tensor, in_b: int) -> Tensor:
+    second = where(flipped, tensor_like(1 - in_b, x), in_b)
+    return where(flipped, -g, g) * beta_slope(where(flipped, b, a), where(flipped, a, b), x, second, of_tail=True)
+
+
 # `betainc(a, b, 1 - x if flipped else x)`, which keeps the digits of a point near either end.
 BETAINC_FROM_EITHER_END = Elementwise(
     name="incomplete_beta",
     inputs=("flipped", "a", "b", "x"),
     promote=lambda op, given: ((bool_, float64, float64, float64), float64),
     scalar={"f": rounded_once(incomplete_beta.from_either_end)},
-    gradients={"flipped": None, "x": _either_end_gradient},
+    gradients={
+        "flipped": None,
+        "a": lambda g, flipped, a, b, x: _either_end_slope(g, flipped, a, b, x, 0),
+        "b": lambda g, flipped, a, b, x: _either_end_slope(g, flipped, a, b, x, 1),
+        "x": _either_end_gradient,
+    },
 )

@@ -47,6 +47,15 @@ def log_gamma_or_log(x: Pair, wants_log: Bool) -> Pair:
     return leading + select(wants_log, x.low * r, select(large, rest, near_two))
 
 
+def is_whole(x: Float) -> Bool:
+    """The infinities count as whole."""
+    return x.rounded() == x
+
+
+def is_odd(whole: Float) -> Bool:
+    return ~is_whole(whole * 0.5)
+
+
 def sine_over_pi(r: Float) -> Float:
     """Return sin(pi r) / pi for |r| <= 1/2."""
     square = r * r
@@ -80,3 +89,16 @@ def gammaln(x: Float) -> Float:
     second = log_pair(select(huge, x, divisor))
     result = select(huge, x * (second.high - 1.0), (logarithm - second).value())
     return select(x.is_finite(), select(pole | x.is_zero(), math.inf, result), x)
+
+
+def positive_gammaln(x: Float) -> Float:
+    """`gammaln` for a positive x, in half the steps."""
+    huge = x >= _huge(x)
+    logarithm = log_gamma_or_log(as_pair(x), huge).value()
+    return select(x.is_finite(), select(huge, x * (logarithm - 1.0), logarithm), x)
+
+
+def gammasgn(x: Float) -> Float:
+    whole = x.rounded()
+    negative = x.sign_bit() & (is_odd(whole) ^ (x <= whole))
+    return select(x.is_nan() | ((x < 0.0) & (x == whole)), math.nan, x.constant(1.0).negated_if(negative))

@@ -7,20 +7,18 @@ the mass can be at one end. Then the wanted tail is taken at a fixed pivot, and 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from tiops._math.elementary.exp import expm1
-from tiops._math.special.gamma.gamma import log_gamma_or_log
 from tiops._math.special.gamma.saddlepoint import SMALLEST_PARAMETER
 from tiops._scalar.control import Variable, leave_if, repeat
 from tiops._scalar.floats import Float
-from tiops._scalar.pairs import Pair
 from tiops._scalar.precision import DOUBLE, SINGLE
 from tiops._scalar.values import Bool, Int, select
 
-# The steps needed grow as a parameter's cube root, and the leading factor's error as itself. Beyond this the result is
-# NaN, unless all parameters are large enough for `saddlepoint`.
-LARGEST_PARAMETER = {SINGLE: 1e5, DOUBLE: 1e8}
+# The steps needed grow as the smaller parameter's cube root, and the leading factor's error as that parameter. Both
+# are bounded, since `saddlepoint` takes over where it is large and a parameter is over this.
+LARGEST_PARAMETER = {SINGLE: 1e5, DOUBLE: SMALLEST_PARAMETER[DOUBLE]}
 # At the mean, 1,600 steps are enough for parameters up to 4e6.
 _MOST_STEPS = {SINGLE: 300, DOUBLE: 1600}
 
@@ -30,18 +28,8 @@ def are_large(*parameters: Float) -> Bool:
     precision, ends = parameters[0].precision, (parameters[0], parameters[-1])
     least = SMALLEST_PARAMETER[precision]
     first, last = ((end > least) & end.is_finite() for end in ends)
-    beyond = least if precision is DOUBLE else LARGEST_PARAMETER[precision]
+    beyond = LARGEST_PARAMETER[precision]
     return first & last & ((ends[0] > beyond) | (ends[1] > beyond))
-
-
-def logarithms(plain: Sequence[Pair], of_gamma: Sequence[Pair]) -> list[Pair]:
-    """Return log x for some arguments and then log gamma(x) for others, from a loop, which compiles quickly."""
-    queue = [Variable(argument) for argument in (*plain, *of_gamma)]
-    with repeat(len(queue)) as k:
-        first, *rest = (slot.value for slot in queue)
-        for slot, value in zip(queue, [*rest, log_gamma_or_log(first, k < len(plain))], strict=True):
-            slot.value = value
-    return [slot.value for slot in queue]
 
 
 def continued_fraction(first: Float, scale: Float, terms: Callable[[Int], tuple[Float, Float, Float]]) -> Float:

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Callable
 
-from tiops._math.elementary.exp import exp_pair_parts
+from tiops._math.elementary.exp import exp, exp_pair_parts
 from tiops._math.special.gamma.incomplete import (
     LARGEST_PARAMETER,
     are_large,
     continued_fraction,
-    logarithms,
     probability,
     stretch,
 )
+from tiops._math.special.gamma.logarithms import logarithms
 from tiops._math.special.gamma.saddlepoint import Saddle, of_gamma
-from tiops._scalar.control import rarely
+from tiops._scalar.control import Variable, rarely, when
 from tiops._scalar.floats import Float
 from tiops._scalar.pairs import as_pair
 from tiops._scalar.values import Bool, Int, select
@@ -85,6 +85,18 @@ def gammaincc(a: Float, x: Float) -> Float:
     factor = select(pivoted, fraction.mul_add(integral * math.e, 1.0), select(lower, p + 1.0, 1.0))
     tail = probability(mantissa.value() * factor, n, fraction, select(lower, p, 1.0))
     return _unless_large(a, x, Saddle.upper_tail, select(ordinary, select(lower, 1.0 - tail, tail), 1.0 - _limit(a, x)))
+
+
+def tail_over_density(a: Float, x: Float, log_x: Float, wants_upper: Bool) -> tuple[Float, Bool]:
+    """Return a tail over x times the density, and whether it is the lower one. 1 less it does not cancel."""
+    pivoted = wants_upper & (x < 1.0) & (a < 1.0)
+    lower = ((x < a) | (x < 1.0)) & ~pivoted
+    fraction = _fraction(a, select(pivoted, 1.0, x), lower)
+    share = Variable(select(lower, a + 1.0, 1.0) / (fraction * select(lower, a, 1.0)))
+    with when(pivoted):
+        integral, _ = stretch(a, x, log_x, x.constant(1.0), x.constant(0.0))
+        share.value = share.value.mul_add(1 / math.e, integral) * exp(x - a * log_x)
+    return share.value, lower
 
 
 def density(a: Float, x: Float) -> Float:

@@ -6,6 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+import tiops
 from tiops._dtypes import DType
 from tiops.testing._row import POSITIVE, Row, scipy_special
 
@@ -49,6 +50,11 @@ def _is_pole(mp: Any, x: Any) -> bool:
     return bool(x < 0 and mp.isint(x))
 
 
+def _gammasgn(x: Any) -> Any:
+    """Older releases of SciPy have 0 at the poles."""
+    return np.select([np.isnan(x), x >= 0, x == np.floor(x)], [x, np.copysign(1, x), np.nan], 1 - 2 * (np.floor(x) % 2))
+
+
 ROWS = [
     Row(
         "special.gamma",
@@ -78,5 +84,18 @@ ROWS = [
         reference_ulps=128,
         hard=_hard,
         floor=_absolute_if_negative,
+    ),
+    Row("special.gammasgn", _gammasgn, ((-10.0, 10.0),), ulps=0, differentiable=(), hard=_hard),
+    Row(
+        "special.multigammaln",
+        lambda a: 1.5 * math.log(math.pi) + sum(_gammaln(a - j / 2) for j in range(3)),
+        ((1.25, 20.0),),
+        ulps=16,
+        exact=lambda mp, a: 1.5 * mp.log(mp.pi) + sum(mp.loggamma(a - j / 2) for j in range(3)),
+        reference_ulps=64,
+        applies=lambda a: ~(a <= 1),
+        floor=lambda a: 1.0,
+        call=lambda a: tiops.special.multigammaln(a, 3),
+        quick=False,
     ),
 ]

@@ -1,4 +1,4 @@
-"""The incomplete gamma and beta functions, for parameters up to 1,000."""
+"""The incomplete gamma and beta functions, where a parameter is at most 1,000."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,8 +8,6 @@ import ml_dtypes
 import numpy as np
 
 from tiops._dtypes import DType
-from tiops._math.special.gamma.incomplete import LARGEST_PARAMETER
-from tiops._scalar.precision import DOUBLE
 from tiops.testing._references.incomplete import beta_tail, gamma_tail
 from tiops.testing._row import Row
 from tiops.testing._verify import has_mpmath
@@ -47,12 +45,11 @@ def beta_samples(rng: np.random.Generator, dtype: DType, count: int, largest: fl
 
 
 def _covered(*inputs: Any, largest: float = _LARGEST) -> Any:
-    """Leave out the parameters that have a wider bound. A huge one beside a small one must give NaN."""
-    wider = [(p > largest) & (p <= LARGEST_PARAMETER[DOUBLE]) for p in inputs[:-1]]
+    """Leave out the parameters that have a wider bound."""
     all_large = np.all([(p > _LARGEST) & np.isfinite(p) for p in inputs[:-1]], 0) & np.any(
         [p > largest for p in inputs[:-1]], 0
     )
-    return ~(np.any(wider, 0) | all_large)
+    return ~all_large
 
 
 def _complement(mp: Any, tail: Callable[[], Any], log_size: Any) -> Any:
@@ -83,9 +80,10 @@ def exact_beta(mp: Any, a: Any, b: Any, x: Any) -> Any:
     def tail(first: Any, z: Any) -> Any:
         return mp.exp(log_factor()) / first * mp.hypsum(2, 1, "RRR", [a + b, mp.one, first + 1], z, maxterms=10**6)
 
-    if log_factor() < _NEGLIGIBLE:
-        return None
-    return tail(a, x) if x < 0.75 else _complement(mp, lambda: tail(b, 1 - x), log_factor())
+    with mp.extraprec(max(mp.mag(a + b), 0)):
+        if log_factor() < _NEGLIGIBLE:
+            return None
+        return tail(a, x) if x < 0.75 else _complement(mp, lambda: tail(b, 1 - x), log_factor())
 
 
 def _row(name: str, reference: Any, exact: Callable[..., Any], hard: Any, *ranges: tuple[float, float]) -> Row:
@@ -96,7 +94,6 @@ def _row(name: str, reference: Any, exact: Callable[..., Any], hard: Any, *range
         ulps=64,
         exact=exact,
         reference_ulps=2**16,
-        differentiable=(len(ranges) - 1,),
         hard=hard,
         applies=_covered,
         floor=lambda *_: 0.0 if has_mpmath() else 2.0**-960,  # SciPy underflows too soon

@@ -36,7 +36,8 @@ def _t_samples(rng: np.random.Generator, dtype: DType, count: int) -> list[Any]:
 
 def _share_below(a: Any, b: Any, part: Any, rest: Any) -> Any:
     """`betainc(a, b, part / (part + rest))`. Older releases of SciPy lose digits in their own `fdtr` and `fdtrc`."""
-    return either_end(part > rest, a, b, np.minimum(part, rest) / (part + rest))
+    less = np.minimum(part, rest)
+    return either_end(part > rest, a, b, np.where(less < 0, np.nan, less / (part + rest)))
 
 
 def _exact_t(mp: Any, df: Any, t: Any) -> Any:
@@ -57,7 +58,6 @@ def _row(name: str, reference: Any, exact: Callable[..., Any], hard: Sampler, ul
         double_ulps=ulps,
         exact=finely,
         reference_ulps=2**16,
-        differentiable=(len(ranges) - 1,),
         hard=hard,
         applies=_covered,
         floor=lambda *_: 2.0**-960,  # SciPy underflows too soon
