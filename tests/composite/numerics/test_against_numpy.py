@@ -81,6 +81,7 @@ CALLS = listed(
     np.power.reduceat(np.concatenate([-k[:1], k[:3]]), [0, 2]); np.floor_divide.outer(k, s + 1); np.divmod.outer(t, 2.5)
     at(np.negative, x, k); at(np.sqrt, abs(i), (k, k)); at(np.add, i, k, 0.75); at(np.maximum, i.astype('u1'), k, 300)
     at(np.subtract, x, (slice(None), k), t); at(np.multiply, x, 2, v[:8]); at(np.less, i, k, 4); at(np.add, m, k, m[0])
+    at(np.ldexp, f, k, 2); at(np.remainder, f, k, 0.1)
     at(np.multiply, z, k[:0], 2); at(np.minimum, x, (k[:, None], s), x[0, :5]); at(np.divide, x, [0, 2], 3)
     """
 )

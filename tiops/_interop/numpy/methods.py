@@ -130,13 +130,13 @@ def reduceat(
     return store(op, out[0], xp.moveaxis(fold_slices(op, step, terms, firsts), 0, at))
 
 
-def _terms(op: str, x: Tensor, values: Any) -> Tensor:
-    """Return the values for `at`. Those of x's kind take its dtype, but for integers that it may not hold."""
+def _terms(op: str, x: Tensor, values: Any, is_associative: bool) -> Tensor:
+    """Return the values for `at`. To be joined in a tree they take x's dtype, unless that may not hold them."""
     check_holds(op, x.dtype, values)
     values = operand(values, x.device)
     dtype: DType = getattr(values, "dtype", None) or np.result_type(example_of(values))
     fits = type(values) is int and x.dtype.kind in "iu" and np.iinfo(x.dtype).min <= values <= np.iinfo(x.dtype).max
-    if fits or _dtypes.is_inexact(x.dtype) or np.can_cast(dtype, x.dtype):
+    if is_associative and (fits or _dtypes.is_inexact(x.dtype) or np.can_cast(dtype, x.dtype)):
         dtype = x.dtype
     terms: Tensor = xp.asarray(values, dtype, device=x.device)
     return terms
@@ -149,7 +149,8 @@ def at(ufunc: np.ufunc, function: Function, x: Any, key: Any, values: Any = None
     if (values is None) != (ufunc.nin == 1):
         raise ValueError(f"{op}: {'takes no' if ufunc.nin == 1 else 'needs a'} second operand")
     check_writable(op, x)
-    terms = _terms(op, x, False if values is None else values)
+    is_associative = ufunc.__name__ in _ASSOCIATIVE
+    terms = _terms(op, x, False if values is None else values, is_associative)
     if ufunc is np.add and x.dtype.kind != "b" and np.result_type(x.dtype, terms.dtype).kind in (x.dtype.kind, "i"):
         return add_at(x, key, terms.astype(x.dtype, copy=False))  # integers wrap alike at any width
     loop = ufunc.resolve_dtypes((*(x.dtype, terms.dtype)[: ufunc.nin], None), casting="unsafe")
@@ -162,7 +163,7 @@ def at(ufunc: np.ufunc, function: Function, x: Any, key: Any, values: Any = None
     is_exact = terms.dtype == x.dtype and loop[-1] in (x.dtype, _dtypes.bool_)
     part, selection = selected_by(x, key)
     if selection is not None:
-        return fold_at(op, Step(applied, is_exact and ufunc.__name__ in _ASSOCIATIVE), part, selection, terms)
+        return fold_at(op, Step(applied, is_exact and is_associative), part, selection, terms)
     part[...] = applied(part.copy(), xp.broadcast_to(terms, part.shape).copy())
     return None
 
