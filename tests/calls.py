@@ -52,6 +52,7 @@ T.var(v, correction=0.5), T.std(v, ddof=0.5), T.nanvar(v, correction=0.5), T.nan
 T.kaiser(4, 1.5), T.geomspace(w, 2.5, 3), T.logspace(v, 2.5, 3, base=1.5), T.ldexp(v, i), T.ediff1d(v, 1.5, w)
 T.choose(i, [v, w, 1.5]), T.select([mask], [v], 1.5), T.piecewise(v, [mask], [abs, 1.5]), T.average(v, weights=w)
 T.resize(v, 5), T.r_[v, 1.5], T.c_[v, w], T.apply_along_axis(T.multiply, 0, m, w), T.apply_over_axes(T.sum, m, 0)
+T.linalg.tridiagonal_solve(q, t, w, v)
 T.linalg.tensorinv(m, 1), T.linalg.tensorsolve(m, v), T.matvec(m, v), T.vecmat(v, m)
 T.where(mask, v, 1.5), T.where(mask, 1.5, w)
 T.take(v, i), T.take_along_axis(v, i), T.repeat(v, i), T.asarray(v)[i], T.asarray(v)[mask], T.asarray(m)[i, i]
