@@ -105,7 +105,7 @@ def _in_boxes(op: str, given: Any, bins: Any, ends: Any, density: Any, weights: 
 
 
 def histogramdd(
-    sample: TensorLike | Sequence[TensorLike],
+    sample: Any,
     bins: Any = 10,
     range: Any = None,
     density: bool | None = None,

@@ -39,7 +39,9 @@ def _share(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
 
 
 @jit
-def _on_lines(x: Tensor, knots: Tensor, values: Tensor, left: Tensor | None, right: Tensor | None, dtype: DType) -> Any:
+def _on_lines(
+    x: Tensor, knots: Tensor, values: Tensor, left: Tensor | None, right: Tensor | None, dtype: DType
+) -> Tensor:
     is_left, is_right, last = x < knots[0], x > knots[-1], knots.size - 1
     inside = values[0]
     if last:
@@ -98,8 +100,8 @@ def interp(
         return _on_lines(*_periodic(points, knots, values, period), None, None, dtype)
     for end in (left, right) if dtype.kind != "c" else ():
         check_kind("interp", result_type(0 if end is None else end), "biuf")
-    ends = (None if end is None else asarray(end, values.dtype, device=device) for end in (left, right))
-    return _on_lines(points, knots, values, *ends, dtype)
+    first, last = (None if end is None else asarray(end, values.dtype, device=device) for end in (left, right))
+    return _on_lines(points, knots, values, first, last, dtype)
 
 
 def trapezoid(y: TensorLike, x: TensorLike | None = None, dx: TensorLike = 1.0, axis: int = -1) -> Tensor:

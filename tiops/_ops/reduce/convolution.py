@@ -64,7 +64,7 @@ class Correlation(ArrayOp):
         return run
 
 
-def _slid(x: Tensor, w: Tensor, start: int, length: int) -> Tensor:
+def _slid(x: TensorLike, w: Tensor, start: int, length: int) -> Tensor:
     return apply(CORRELATION, x, w, start=start, length=length)
 
 

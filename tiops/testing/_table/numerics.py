@@ -11,7 +11,7 @@ from tiops.testing._row import ANYWHERE, POSITIVE, Range, Row
 
 _WIDE, _ALL = (float32, float64), (int16, bfloat16, float32, float64, complex64)
 _EXACT: dict[str, Any] = {"ulps": 0, "widens": False, "differentiable": (), "only": (int16, *_WIDE)}
-_KNOTS = np.float32([-3, -1.75, 0.125, 0.5, 2.25, 3.5])
+_KNOTS = np.array([-3, -1.75, 0.125, 0.5, 2.25, 3.5], float32)
 _STARTS = [0, 3, 3, 1]
 
 
@@ -116,7 +116,7 @@ ROWS = [
     _pair("polymul", ulps=3),
     _row(
         "polydiv",
-        lambda xp, u, v: xp.polydiv(_first(u, 4), _first(v, 2) * np.float32([1, -1]))[0],
+        lambda xp, u, v: xp.polydiv(_first(u, 4), _first(v, 2) * np.array([1, -1], float32))[0],
         *[POSITIVE] * 2,
         ulps=8,
     ),
@@ -126,7 +126,7 @@ ROWS = [
     # The roots of x**3 + a x + b with a > 0 are well apart, and just one is real.
     _row(
         "roots",
-        lambda xp, p: xp.roots(xp.concatenate([np.float32([1, 0]), _first(p, 2)])).imag.max(),
+        lambda xp, p: xp.roots(xp.concatenate([np.array([1, 0], float32), _first(p, 2)])).imag.max(),
         ulps=4,
         double_ulps=16,
     ),
