@@ -10,6 +10,7 @@ from metal.replay import AWAY_FROM_ZERO, TOWARD_ZERO, as_metal
 
 import tiops
 from tiops import fft
+from tiops._backends.gpu import schedule
 from tiops._backends.gpu.fft import plan, tables
 
 pytestmark = pytest.mark.gpu_only
@@ -66,10 +67,11 @@ def test_many_lengths(dtype):
 
 @pytest.mark.full
 @pytest.mark.parametrize("dtype", COMPLEXES, ids=str)
-@pytest.mark.parametrize("n", [1000, 1021, 2048, 1 << 20])
+@pytest.mark.parametrize("n", [1000, 1021, 2048, 10_007, 1 << 20])
 def test_noise_has_no_more_error_than_in_scipy(dtype, n):
     x = noise((-(-8192 // n), n), dtype)
     ours, theirs = errors(np.stack([fft.fft(x).numpy(), scipy.fft.fft(x)]), "fft", np.stack([x, x])).mean(-1)
+    print(f"\n{dtype}, {n} points: {ours:.1f} units; SciPy {theirs:.1f}")
     assert ours <= theirs + 0.3
 
 
@@ -151,6 +153,14 @@ def test_a_term_that_is_its_own_mirror_image_is_real(dtype, n):
     clean = fft.irfft(half)
     half.imag[[0, -1]] = 1e30, np.nan
     assert_same(fft.irfft(half), clean)
+
+
+@pytest.mark.full
+def test_a_batch_that_takes_several_launches(monkeypatch):
+    monkeypatch.setattr(schedule, "MOST_OPERATIONS", 1)
+    x = noise((3, 23, 2, 401), "complex64")
+    check("fft", x, view=lambda x: x[::2, ::2, :, 1:])
+    assert profile_of(fft.fft, tiops.to_tensor(x)[::2, ::2, :, 1:]).launches > 1
 
 
 @pytest.mark.full

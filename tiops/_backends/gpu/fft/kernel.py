@@ -88,7 +88,7 @@ class _Row:
         self._group, self._kind, self._rows, self._end, self._row_bits = group, kind, rows, end, stages.row_bits
         lane, is_across, team_bits = group.lane, end.is_across != 0, LANE_BITS - stages.row_bits
         self.team = integer(LANES) >> stages.row_bits
-        self.row = select(is_across, lane & (integer(1) << stages.row_bits) - 1, lane >> team_bits)
+        self.row: Int = select(is_across, lane & (integer(1) << stages.row_bits) - 1, lane >> team_bits)
         self.first = select(is_across, lane >> stages.row_bits, lane & self.team - 1)
 
         number = (group.position(_GROUP, None) << stages.row_bits) + self.row
@@ -100,7 +100,7 @@ class _Row:
         self._phase = self._column - quotient(self._column, rows.span_multiplier, rows.span_shift) * rows.span
 
     def slot(self, k: Int) -> Int:
-        return (k << self._row_bits) + self.row
+        return self.row + (k << self._row_bits)
 
     @contextmanager
     def each(self) -> Iterator[Int]:
@@ -177,8 +177,8 @@ class Pass:
                 with target.each() as k:
                     held.push(held.terms[0] + tile[target.slot(k)].shrunk_product(root(chirp + k)))
                 group.barrier()
-            for turn, term in enumerate(held.terms):
-                tile[target.slot(target.first + target.team * turn)] = term  # only this lane reads it
+            for item, term in enumerate(held.terms):
+                tile[target.slot(target.first + target.team * item)] = term  # only this lane reads it
         else:
             with source.each() as k:
                 tile[source.slot(k)] = source.load(k, exponent)

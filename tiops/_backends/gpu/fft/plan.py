@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, count, pairwise
+from itertools import accumulate, chain, count, pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -133,57 +133,69 @@ def _in_reals(array: Array) -> list[int]:
     return [stride * (2 if array.dtype.kind == "c" else 1) for stride in array.strides]
 
 
-def _end(side: Side, period: int, array: Array, axis: int, *, is_across: bool, inner: int, outer: int) -> End:
-    folds = {"plain": (1, period, 0), "mirrored": (1, period // 2 + 1, period)}
-    folds["interleaved"] = 2, (period + 1) // 2, 2 * period - 1
+def _end(side: Side, period: int, array: Array, axis: int, pitch: int, count: int, inner: int, outer: int) -> End:
+    """A row's terms are `pitch` apart along the axis. Its inner digit has `count` values."""
+    stride = _in_reals(array)[axis]
+    is_across = abs(inner) < abs(stride) * pitch if count > 1 else pitch > 1
+    folds = {
+        "plain": (1, period, 0),
+        "mirrored": (1, period // 2 + 1, period),
+        "interleaved": (2, (period + 1) // 2, 2 * period - 1),
+    }
     flags = array.dtype.kind == "c", side.is_conjugated, side.is_hermitian, side.weights is not None
-    return End(is_across, inner, outer, _in_reals(array)[axis], period, array.shape[axis], *folds[side.order], *flags)
+    return End(is_across, inner, outer, stride, period, array.shape[axis], *folds[side.order], *flags)
+
+
+class _Axis(NamedTuple):
+    size: int = 1
+    strides: Sequence[int] = (0, 0)  # of the source and the target
+
+
+def _batch(step: _Step, source: Array, target: Array) -> tuple[list[_Axis], _Axis, _Axis]:
+    """Return the axes that the job walks, and the outer and inner digits of a row's number, which are the nearest."""
+    views = _in_reals(source), _in_reals(target)
+    others = sorted(set(range(len(source.shape))) - {step.axis}, key=lambda at: -abs(views[0][at]))
+    shape, *strides = (tuple(sizes[at] for at in others) for sizes in (source.shape, *views))
+    shape, strides = _shapes.merge_axes(shape, strides)
+    *rest, last = _Axis(), *map(_Axis, shape, zip(*strides, strict=True))
+    if step.columns == 1 or (last.size > 1 and abs(last.strides[0]) < abs(views[0][step.axis])):
+        return rest[:-1], rest[-1], last
+    return rest, last, _Axis()
 
 
 def _plan_pass(device: str, step: _Step, source: Array, target: Array, scale: float) -> Launch:
-    real, axis, n = _dtypes.real_of(target.dtype), step.axis, step.length
+    real, n = _dtypes.real_of(target.dtype), step.length
     kind, is_chirped = term_for(real), max(_primes(n), default=1) >= 1 << RADIX_BITS
     length = 1 << (n - 1).bit_length() if is_chirped else n
     stages = Stages.of(length, radices := _radices(length))
-    # A stage multiplies the norm by the root of its radix.
-    growth = max(accumulate((math.log2(radix) / 2 - 1 for radix in radices), initial=0.0))
-    scale *= tables.spectrum_peak(step.chirp, n * step.columns) if step.chirp else 1
-    scale *= 2 ** (kind.shift * (2 * len(radices) + 1 if is_chirped else len(radices)))
-    fraction, exponent = math.frexp(scale * (tables.spectrum_peak(n, 2 * length) if is_chirped else 1))
-    if fraction == 0.5:
-        fraction, exponent = 1.0, exponent - 1
-
-    # The two axes of the batch that are nearest in memory are digits of a row's number, and the job walks the rest.
-    views = [_in_reals(source), _in_reals(target)]
-    others = sorted(set(range(len(source.shape))) - {axis}, key=lambda at: -abs(views[0][at]))
-    batch, strides = _shapes.merge_axes(
-        tuple(source.shape[at] for at in others), [[*(view[at] for at in others)] for view in views]
-    )
-    axes = [(1, 0, 0), *zip(batch, *strides, strict=True)]
-    is_inner = step.columns == 1 or (axes[-1][0] > 1 and abs(axes[-1][1]) < abs(views[0][axis]))
-    inner, *inner_strides = axes.pop() if is_inner else axes[0]
-    outer, *outer_strides = axes.pop()
-    total = inner * step.columns * outer
-    divisors = [number for size in (inner, step.columns, step.span) for number in reciprocal(size)]
-    rows = Rows(total, n, inner, step.columns, step.span, *divisors, math.ceil(growth) * kind.shift, exponent)
-
-    ends = []
-    for at, (side, array, pitch) in enumerate([(step.source, source, step.columns), (step.target, target, step.span)]):
-        is_across = abs(inner_strides[at]) < abs(views[at][axis]) * pitch if inner > 1 else pitch > 1
-        ends.append(_end(*side, array, axis, is_across=is_across, inner=inner_strides[at], outer=outer_strides[at]))
     roots = Table(tables.chirped_roots, (n, length)) if is_chirped else Table(tables.roots, (n,))
     before, after = step.source[0].weights or roots, step.target[0].weights or roots
+
+    # The results make up for each `shrunk_product`, and for each spectrum, which its table holds scaled down.
+    scale *= 2 ** (kind.shift * (2 * len(radices) + 1 if is_chirped else len(radices)))
+    scale *= tables.spectrum_peak(n, 2 * length) if is_chirped else 1
+    scale *= tables.spectrum_peak(step.chirp, n * step.columns) if step.chirp else 1
+    exponent = math.frexp(math.nextafter(scale, 0))[1]
+    factor = kind.encode(np.array([math.ldexp(scale, -exponent)])).tobytes()
+    # In fixed point a stage multiplies the norm by half the root of its radix.
+    headroom = kind.shift * math.ceil(max(accumulate((math.log2(radix) / 2 - 1 for radix in radices), initial=0.0)))
+
+    walked, outer, inner = _batch(step, source, target)
+    total, divisors = inner.size * step.columns * outer.size, (inner.size, step.columns, step.span)
+    rows = Rows._make([total, n, *divisors, *chain(*map(reciprocal, divisors)), headroom, exponent])
+    ends = [
+        _end(*step.source, source, step.axis, step.columns, inner.size, inner.strides[0], outer.strides[0]),
+        _end(*step.target, target, step.axis, step.span, inner.size, inner.strides[1], outer.strides[1]),
+    ]
     if step.span > 1:
         before, ends[0] = Table(tables.twiddles, (step.span * n,)), ends[0]._replace(factors=2)
 
-    shape, *walked = zip(*axes, (-(-total >> stages.row_bits), 0, 0), strict=True)
-    table = Operand(_dtypes.uint64, (0,) * len(shape))
-    operands = [Operand(None, (*[0] * len(axes), 1)), Operand(real, None), *[table] * 3]
-    operands += [Operand(real, view) for view in walked]
-    numbers = [*map(int, (*stages, *rows, *ends[0], *ends[1]))]
+    shape, strides = zip(*walked, _Axis(-(-total >> stages.row_bits)), strict=True)
+    group, table = Operand(None, (*[0] * len(walked), 1)), Operand(_dtypes.uint64, (0,) * len(shape))
+    operands = [group, Operand(real, None), *[table] * 3, *(Operand(real, view) for view in zip(*strides, strict=True))]
+    numbers = [*map(int, chain(stages, rows, *ends))]
     cost = 2 + sum(radix for radix in radices if radix % 2) // 3  # for the loops whose turns are numbers
     launch = plan_groups(device, Job(Pass(kind, is_chirped), shape, operands, numbers, cost, lanes=LANES, rank=2))
-    factor = kind.encode(np.array([fraction])).tobytes()
     return lambda x, out: launch(
         0, factor, *[tables.on_device(device, kind, one).at(0) for one in (roots, before, after)], x, out
     )
