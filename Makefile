@@ -26,7 +26,7 @@ demo: $(VENV)/.demo-installed
 	$(BIN)/python docs/examples/ten_ops.py
 
 pictures: $(VENV)/.demo-installed
-	for name in black_scholes digits mandelbrot stirred_dye; do $(BIN)/python docs/examples/$$name.py docs/pictures/$$name.png || exit; done
+	for name in black_scholes digits mandelbrot stirred_dye turbulence; do $(BIN)/python docs/examples/$$name.py docs/pictures/$$name.png || exit; done
 
 system:
 	sh scripts/install_system_packages.sh test

@@ -8,7 +8,7 @@ from helpers import ROOT, run_python
 
 EXAMPLES = sorted(path.stem for path in ROOT.glob("docs/examples/*.py"))
 QUICK_ON_A_GPU = {"custom_op", "mandelbrot"}  # the others make many launches, which software Vulkan is slow at
-SLOW = {"black_scholes", "dask_job", "sklearn_pipeline", "stirred_dye"}  # other quick tests cover what they use
+SLOW = {"black_scholes", "dask_job", "sklearn_pipeline", "stirred_dye", "turbulence"}  # quick tests cover what they use
 
 
 @pytest.mark.parametrize(
