@@ -16,7 +16,8 @@ from tiops._dispatch.kinds.reduction import check_kind, reduced_shape
 from tiops._dispatch.symbols import Symbol, compute
 from tiops._dtypes import DType, DTypeLike
 from tiops._math.reduce.accumulators import RoughSum
-from tiops._ops.create.conversion import astype
+from tiops._ops.create.conversion import asarray, astype
+from tiops._ops.elementwise.checks import checked
 from tiops._ops.elementwise.clipping import clip, maximum, minimum
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.powers import sqrt
@@ -187,22 +188,42 @@ def _float_dtype(op: str, dtype: DTypeLike | None) -> DType | None:
     return chosen
 
 
+def _weights(name: str, given: TensorLike | None, rows: Tensor) -> Tensor:
+    weights = asarray(1.0 if given is None else given, _dtypes.real_of(rows.dtype), device=rows.device)
+    if given is not None and weights.shape != rows.shape[1:]:
+        raise ValueError(f"cov: {name} need one number for each of {rows.shape[1]} samples, got shape {weights.shape}")
+    if name == "fweights":
+        weights = checked("cov", "fweights must be whole numbers", weights == weights.round(), weights)
+    return broadcast_to(checked("cov", f"{name} must not be negative", ~(weights < 0), weights), rows.shape[1:])
+
+
 def cov(
     m: TensorLike,
     y: TensorLike | None = None,
     rowvar: bool = True,
     bias: bool = False,
     ddof: float | None = None,
+    fweights: TensorLike | None = None,
+    aweights: TensorLike | None = None,
     *,
     dtype: DTypeLike | None = None,
 ) -> Tensor:
     """Return the covariance of each pair of variables, which are the rows of m and y, or without `rowvar` the columns.
 
-    The divisor is the number of samples less `ddof`, which is by default 1, or 0 with `bias`.
+    The divisor is the number of samples less `ddof`, which is by default 1, or 0 with `bias`. `fweights` count how
+    often each sample occurs, and `aweights` say how much it matters.
     """
     escapes.check("cov: ddof", ddof, "pass a number", on_tape=True)
     correction = float(not bias if ddof is None else ddof)
-    return _covariance(_variables("cov", m, y, rowvar), correction, _float_dtype("cov", dtype)).squeeze()
+    rows, chosen = _variables("cov", m, y, rowvar), _float_dtype("cov", dtype)
+    if fweights is None and aweights is None:
+        return _covariance(rows, correction, chosen).squeeze()
+    rows, chosen = _as_floats(rows, chosen, (1,))
+    counts, shares = _weights("fweights", fweights, rows), _weights("aweights", aweights, rows)
+    total = (weights := counts * shares).sum()
+    distances = rows - (rows * (weights / total)).sum(1, keepdims=True)
+    freedom = maximum(total - correction * (weights / total * shares).sum(), 0)
+    return astype((distances * (weights / freedom)) @ hermitian(distances), chosen, copy=False).squeeze()
 
 
 def corrcoef(

@@ -171,4 +171,5 @@ def linspace(
     if not retstep:
         return out
     span, gaps = asarray(stop, wide, device=name) - asarray(start, wide, device=name), count - bool(endpoint)
-    return out, astype(span / (gaps if gaps > 0 else math.nan), chosen if _dtypes.is_inexact(chosen) else natural)
+    step = span / gaps if gaps > 0 else full((), math.nan, wide, device=name)
+    return out, astype(step, chosen if _dtypes.is_inexact(chosen) else wide, copy=False)

@@ -40,11 +40,12 @@ def choose(a: TensorLike, choices: TensorLike | Sequence[TensorLike], *, mode: s
     if not table.ndim or not table.shape[0]:
         raise ValueError(f"choose: needs at least one choice, got shape {table.shape}")
     at = bounded("choose", a, device, table.shape[0], mode)
+    shape = _shapes.broadcast("choose", [at.shape, table.shape[1:]])
+    at = broadcast_to(at, (1, *shape))
     if mode == "raise":
         at = checked("choose", "an index numbers no choice", (at >= 0) & (at < table.shape[0]), at)
-    shape = _shapes.broadcast("choose", [at.shape, table.shape[1:]])
     table = expand_dims(table, range(1, len(shape) + 2 - table.ndim))
-    return squeeze(take_along_axis(table, broadcast_to(at, (1, *shape)), 0), 0)
+    return squeeze(take_along_axis(table, at, 0), 0)
 
 
 def select(condlist: Sequence[TensorLike], choicelist: Sequence[TensorLike], default: TensorLike = 0) -> Tensor:

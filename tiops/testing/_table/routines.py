@@ -71,7 +71,7 @@ def _scaling(name: str, power: int) -> Row:
 
 
 def _written(f: Any, x: Any, *arguments: Any) -> Any:
-    f(result := x.copy(), *arguments)
+    f(result := (np if f.__module__ == "numpy" else tiops).array(x), *arguments)
     return result
 
 
