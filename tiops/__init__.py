@@ -71,7 +71,7 @@ from tiops._dtypes import get_default_dtype, set_default_dtype
 from tiops._errors import DeviceError, GradientError, TraceError
 from tiops._interop import public_names as _public_names
 from tiops._interop.dlpack import from_dlpack
-from tiops._interop.numpy.spellings import ndarray
+from tiops._interop.numpy.spellings import ndarray, ufunc
 from tiops._interop.pickling import _restore_tensor as _restore_tensor
 from tiops._interop.pytorch import as_torch
 from tiops._interop.storing import load, save
@@ -746,6 +746,7 @@ __all__ = [
     "true_divide",
     "trunc",
     "ubyte",
+    "ufunc",
     "uint",
     "uint8",
     "uint16",

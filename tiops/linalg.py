@@ -108,7 +108,8 @@ _LONGEST_CHAIN = 50  # `einsum` has 52 labels
 def multi_dot(arrays: Iterable[TensorLike], /) -> Tensor:
     """Return a chain of matrices' product, in the order that `einsum` finds cheap. The ends may be vectors."""
     factors = as_tensors("multi_dot", arrays)
-    ranks = [x.ndim for x in factors]
+    if len(ranks := [x.ndim for x in factors]) == 2:
+        return products.dot(*factors)
     if len(ranks) < 2 or set(ranks[1:-1]) - {2} or {ranks[0], ranks[-1]} - {1, 2}:
         raise LinAlgError(f"multi_dot: needs two or more matrices, or vectors at the ends, got ranks {ranks}")
     while len(factors) > _LONGEST_CHAIN:

@@ -31,15 +31,16 @@ OPEN = {
     "NumPy's steps wrap in the phases' own dtype": r"unwrap\([uhq]\b",
     "the order of roots is left open": r"roots\(",
     "SciPy loses digits near a pole": r"psi\(t",
+    "NumPy truncates what has been rounded": r"(log|geom)space.*(\bint\b|'u1')",
     "NumPy points at a NaN": r"nanargmax\(w",
-    "NumPy takes a square root, which is NaN at -inf": r"power\(w, 0.5",
-    "the result depends on digits that the dtype lacks": r"power\((1j|c), [qu]|\(q, [fy]\b|\(y, q\b",
+    "NumPy takes a square root, which is NaN at -inf": r"power\(w, (0.5|c)",
+    "the result depends on digits that the dtype lacks": r"power\((1j|c), [quh]|\(q, [fy]\b|\(y, q\b",
 }
 # What NumPy does here follows from its implementation, and not from its documentation.
 ACCIDENTS = "|".join(
     [
         r"(bincount|compress)\(g|(polyval|cov|corrcoef)\(e|einsum.*, e\)|(repeat|tile)\([eg], -1",  # empty inputs
-        r"nan(quantile|percentile)\(([eg]\b|.*\[\[0.5\]\])|cond\(n",
+        r"nan(quantile|percentile)\(([eg]\b|.*\[\[0.5\]\])|cond\(n|tensorsolve.*\(0, 0\)",
         r"digitize\(.*, w\b|polydiv\(.*\bw\b",  # NaNs among the edges, or in a remainder
         r"poly(div|der|int)\(.*(\b[xtnimzoe]\b(?!=)|\bs\b(?!\[))|poly(der|int)\([dj]\b",  # no vectors
         r"take\([dj],.*\d|(matrix_rank|pinv)\(.*\bv\b|rfft[2n]\(o.*OUT|matrix_power.*1\)|(var|std)\([odj],.*\bv\b",
@@ -53,14 +54,14 @@ if np.lib.NumpyVersion(np.__version__) < "2.4.0":  # it gave integers back uncop
 REFUSALS = r"no integer dtype holds both|does not fit u?int|complex|int64 to float32"
 
 
-def run(text, make, out=None):
+def run(text, make, out=None, xp=np):
     """Return a call's result or error, and its inputs afterwards."""
     arrays = {name: ARRAYS[name] for name in compile(text, "", "eval").co_names if name in ARRAYS}
     inputs = {name: make(name, array) for name, array in (arrays if out is None else arrays | {"OUT": out}).items()}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return eval(text, {"np": np, "sp": scipy.special._ufuncs, "OUT": None, **inputs}), inputs
+            return eval(text, {"np": xp, "sp": scipy.special._ufuncs, "OUT": None, **inputs}), inputs
     except Exception as error:
         return error, inputs
 
@@ -95,7 +96,9 @@ def shared(result, inputs):
     return {name for name, x in inputs.items() if np.may_share_memory(result, x)}
 
 
-def fault_of(text):
+def fault_of(text, xp=np):
+    """`xp` is the `np` of the call on tensors."""
+
     def copied(name, array):
         return array.copy()
 
@@ -111,7 +114,7 @@ def fault_of(text):
         if not isinstance(model, np.ndarray | np.generic):
             return None
         out = np.ones(model.shape, model.dtype)
-    (right, arrays), (found, tensors) = run(text, copied, out), run(text, converted, out)
+    (right, arrays), (found, tensors) = run(text, copied, out), run(text, converted, out, xp)
     if isinstance(right, Exception) or re.search(ACCIDENTS, text):
         return None
     if isinstance(found, Exception):

@@ -102,5 +102,5 @@ def test_each_function_that_is_taken_whole_is_called_here_or_by_a_row():
     }
     assert {"reshape", "softmax", "fft"} <= whole
     assert whole.isdisjoint(["exp", "add", "sum", "max", "matmul"])
-    # Two read values, one takes no array, and a Program refuses loops.
-    assert whole - named == {"allclose", "array_equiv", "profile", "scan", "fori_loop", "while_loop"}
+    # Two read values, two take no array, and a Program refuses loops.
+    assert whole - named == {"allclose", "array_equiv", "profile", "printoptions", "scan", "fori_loop", "while_loop"}

@@ -92,6 +92,23 @@ def operator_for(
     return method
 
 
+def unary_for(op: Op, otherwise: Callable[..., Any]) -> Any:
+    """As `operator_for`, for a function of one input. It leaves to the other a call that has more arguments."""
+
+    def function(x: Any, *more: Any, **options: Any) -> Any:
+        if more or options:
+            return otherwise(x, *more, **options)
+        is_plain = type(x) is Tensor and not x._tracked and _stack()[-2] is EAGER and TINY + TINY and not profiles
+        if is_plain and (known := _known_plan((op, _dtypes.default, x._layout))):
+            try:
+                return known[0]((x,))
+            except MemoryError:
+                pass
+        return apply(op, x)
+
+    return function
+
+
 def apply_all(op: Op, *inputs: Any, device: str | None = None, **params: Any) -> Sequence[Tensor]:
     """As `apply`, but return all of the op's results."""
     if not TINY + TINY:

@@ -6,8 +6,11 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from tiops import _errors
 from tiops._dispatch.interpreters import overridable
+from tiops._interop.numpy.keywords import with_numpys_arguments
 from tiops._interop.numpy.spellings import add_ufunc_methods
 from tiops._ops import inspection
 from tiops._ops.linalg import determinants, eigen, singular, triangular
@@ -16,6 +19,8 @@ from tiops._runtime.profiling import Profile
 from tiops._tensor.tensor import Tensor
 
 _NAMESPACES = (*_errors.NAMESPACES, "tiops.static", "tiops.dygraph", "tiops.lib.stride_tricks", "tiops.testing")
+
+_IN_NUMPY = {"tiops": np, "tiops.linalg": np.linalg, "tiops.fft": np.fft}
 
 _ARRAY_FUNCTIONS = ("tiops._ops.", "tiops._composite.", "tiops.fft.", "tiops.linalg.")
 # Families and functions in `_ops` that read no size, and are too quick to pay for a wrapper.
@@ -95,22 +100,35 @@ def _is_array_function(value: object) -> bool:
     return path.startswith(_ARRAY_FUNCTIONS) and not path.startswith(_OP_BY_OP)
 
 
-def _make_overridable() -> None:
+def _wrapper_of(function: Any, namespace: str) -> Any:
+    """Return what is published in a function's place, or None."""
+    theirs, is_whole = getattr(_IN_NUMPY.get(namespace), function.__name__, None), _is_array_function(function)
+    if callable(theirs) and f"{function.__module__}.".startswith(_ARRAY_FUNCTIONS):
+        return with_numpys_arguments(function, theirs, is_whole=is_whole)
+    return overridable(function) if is_whole else None
+
+
+def _wrap_functions() -> None:
     """A function that has several names stays one object."""
-    modules = [vars(sys.modules[namespace]) for namespace in _NAMESPACES]
-    found = [(names, name) for names in modules for name in names["__all__"] if _is_array_function(names[name])]
-    wrappers = {names[name]: overridable(names[name]) for names, name in found}
-    for names, name in found:
-        names[name] = wrappers[names[name]]
+    wrappers: dict[Any, Any] = {}
+    for namespace in _NAMESPACES:
+        names = vars(sys.modules[namespace])
+        for name in names["__all__"]:
+            if isinstance(function := names[name], FunctionType):
+                if function not in wrappers:
+                    wrappers[function] = _wrapper_of(function, namespace) or function
+                names[name] = wrappers[function]
     for function, wrapper in wrappers.items():
         package, _, module = function.__module__.rpartition(".")
-        if module in _STORED_MODULES.get(package, "").split():  # where stored pickles look for it
+        if (
+            wrapper is not function and module in _STORED_MODULES.get(package, "").split()
+        ):  # where stored pickles look for it
             setattr(sys.modules[function.__module__], function.__name__, wrapper)
 
 
 def publish() -> None:
     """Give each public function and class its public module, and let stored pickles find it. Call it last of all."""
-    _make_overridable()
+    _wrap_functions()
     add_ufunc_methods()
     for namespace in _NAMESPACES:
         members = vars(sys.modules[namespace])

@@ -73,8 +73,11 @@ def _quantile(
     return getattr(xp, op)(a, q, axis, method=method, keepdims=keepdims, weights=weights)
 
 
+_PADDINGS = {"constant_values", "stat_length", "end_values"}
+
+
 def _pad(array: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
-    if mode not in get_args(Mode) or options.pop("reflect_type", "even") != "even":
+    if mode not in get_args(Mode) or options.pop("reflect_type", "even") != "even" or not options.keys() <= _PADDINGS:
         raise NotOnDevice
     if isinstance(pad_width, dict):
         widths = {_shapes.parse_axis("pad", axis, array.ndim): width for axis, width in pad_width.items()}
@@ -134,8 +137,8 @@ def _alike(*given: Any) -> list[Tensor]:
     return [item.astype(dtypes.result_type(*tensors), copy=False) for item in tensors]
 
 
-def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None, dtype: Any = None) -> Any:
-    return xp.cov(*_alike(m, y), rowvar=rowvar, bias=bias, ddof=ddof, dtype=dtype)
+def _cov(m: Any, y: Any = None, **options: Any) -> Any:
+    return xp.cov(*_alike(m, y), **options)
 
 
 def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Any:

@@ -54,7 +54,7 @@ def _float_loop(ufunc: np.ufunc, kinds: tuple[type, ...], types: tuple[Any, ...]
         loop = ufunc.resolve_dtypes((*(_dtypes.bool_ if own is bool else own for own in types), *[None] * ufunc.nout))
     except TypeError:
         return None
-    return loop if all(own.kind in "fc" for own in loop) else None
+    return loop if loop[ufunc.nin].kind in "fc" else None
 
 
 def for_ufunc(ufunc: np.ufunc, inputs: Any) -> Any:

@@ -76,7 +76,7 @@ def _is_default(item: Any, default: Any) -> bool:
     )
 
 
-def _read(bound: inspect.BoundArguments) -> tuple[list[Any], dict[str, Any]]:
+def read(bound: inspect.BoundArguments) -> tuple[list[Any], dict[str, Any]]:
     positional: list[Any] = []
     named: dict[str, Any] = {}
     for name, item in bound.arguments.items():
@@ -104,10 +104,10 @@ def _data(item: Any, strong: bool = False) -> Any:
     return type(item)(_data(part, strong) for part in item)
 
 
-def _on_device(found: _Target, bound: inspect.BoundArguments | None, like: Tensor) -> Any:
+def on_device(found: _Target, bound: inspect.BoundArguments | None, device: str) -> Any:
     if found.callee is None or bound is None:
         raise NotOnDevice
-    positional, named = _read(bound)
+    positional, named = read(bound)
     out = named.pop("out", None)
     if not isinstance(out, Tensor | None) or (found.keywords is not None and set(named) - set(found.keywords)):
         raise NotOnDevice
@@ -121,7 +121,7 @@ def _on_device(found: _Target, bound: inspect.BoundArguments | None, like: Tenso
     if route.writes and not isinstance(positional[0], Tensor):
         raise NotOnDevice
     if isinstance(positional[0], np.ndarray):
-        positional[0] = operand(positional[0], like.device)
+        positional[0] = operand(positional[0], device)
     if isinstance(named.get("order"), str):
         named["order"] = named["order"].upper()
     if route.axis_of_0d and getattr(positional[0], "shape", None) == () and named.get("axis") in (0, -1):
@@ -136,7 +136,7 @@ def _on_device(found: _Target, bound: inspect.BoundArguments | None, like: Tenso
     return store(found.name, out, found.callee(*positional, **named), named.get("casting", "same_kind"))
 
 
-def _bind(signature: inspect.Signature | None, arguments: Any, options: Any) -> inspect.BoundArguments | None:
+def bind(signature: inspect.Signature | None, arguments: Any, options: Any) -> inspect.BoundArguments | None:
     try:
         return signature.bind(*arguments, **options) if signature else None
     except TypeError:
@@ -149,7 +149,7 @@ def call(like: Tensor, function: Any, types: Collection[type], arguments: Any, o
     if function in making.TAKING_LIKE:
         return making.create(like, function, arguments, options)
     found = target_of(function)
-    bound = _bind(found.signature, arguments, options)
+    bound = bind(found.signature, arguments, options)
 
     def on_host() -> Any:
         given = bound.arguments if bound else options
@@ -162,4 +162,4 @@ def call(like: Tensor, function: Any, types: Collection[type], arguments: Any, o
         # Unwrapped, it does not come back here for tensors in containers that `host.run` does not open.
         return host.run(found.name, inspect.unwrap(function), positional, named, written)
 
-    return attempt(lambda: _on_device(found, bound, like), on_host, (arguments, options))
+    return attempt(lambda: on_device(found, bound, like._layout.device), on_host, (arguments, options))

@@ -1,5 +1,6 @@
 """NumPy's names that are no functions, for programs that import tiops in its place."""
 
+from types import GenericAlias
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,18 @@ class ndarray(metaclass=_AnyTensor):
 
     def __new__(cls, shape: ShapeLike, dtype: DTypeLike | None = None) -> Tensor:  # type: ignore[misc]
         return empty(shape, dtype)
+
+    __class_getitem__: Any = classmethod(GenericAlias)
+
+
+class _AnyUfunc(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        name = getattr(instance, "__name__", "")
+        return instance is getattr(xp, name, None) and isinstance(getattr(np, name, None), np.ufunc)
+
+
+class ufunc(metaclass=_AnyUfunc):
+    """Every function of tiops's whose namesake in NumPy is a ufunc is an instance of this."""
 
 
 _PARAMETERS = {  # that may come by position, after the first
