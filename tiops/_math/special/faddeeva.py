@@ -29,7 +29,7 @@ def _dawson_parts(x: Float) -> tuple[Float, Float, Bool]:
     limit = 2.0 ** (x.precision.digits // 2 + 4)
     size = abs(x).within(limit)
     square = size * size
-    q = x.constant(8.0).rough_divide(square + 8.0)
+    q = 8.0 / (square + 8.0)
     fourth = (q * q) * (q * q)
     near = square * fourth * (q - 0.6875).polynomial(fitted.NEAR[x.precision])
     far = q * (q - 0.1875).within(0.21).polynomial(fitted.FAR[x.precision])

@@ -25,7 +25,7 @@ def _series(q: Float, b: Float) -> Float:
     count = _TERMS[q.precision]
 
     def step(k: Int, inner: Float, total: Float) -> tuple[Float, Float]:
-        share = q.constant(1.0).rough_divide(q.from_integer(2 * count + 1 - k * 2))
+        share = 1.0 / q.from_integer(2 * count + 1 - k * 2)
         inner = (b * (1.0 - share)).mul_add(inner, 1.0)
         return inner, (q * (share * 2.0)).mul_add(total, inner)
 

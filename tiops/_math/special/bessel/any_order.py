@@ -12,7 +12,7 @@ from tiops._math.special.bessel.terms import Kind, Order, Scaled, rough_cis
 from tiops._scalar.complexes import Complex
 from tiops._scalar.control import Variable, leave_if, repeat, when
 from tiops._scalar.floats import Float
-from tiops._scalar.hardware import StrictFloat
+from tiops._scalar.hardware import GuardedFloat, StrictFloat
 from tiops._scalar.precision import DOUBLE, SINGLE
 from tiops._scalar.rounding import trunc
 from tiops._scalar.values import Int, integer, select
@@ -24,6 +24,8 @@ _CANCELS_FROM = {SINGLE: 12.0, DOUBLE: 24.0}
 
 def _order_of(v: Float) -> Order:
     size = abs(v).within(2.0**60)  # any larger float is a multiple of 4 too
+    if isinstance(v, GuardedFloat) and v.precision is SINGLE:  # a flushed order would be whole, with other limits at 0
+        size = select((size < 2.0**-124) & ~v.is_zero(), 2.0**-124, size)
     whole = size.rounded()
     count = whole.truncated_to("i64")
     return Order(select(count > _HUGE, count & 3 | _HUGE, count).to("i32"), size - whole, v < 0.0)
