@@ -2,11 +2,12 @@
 
 import gc
 import weakref
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import scipy.linalg
-from helpers import case
+from helpers import case, profile_of
 
 import tiops
 from tiops import grad, jit, jvp, static, to_tensor
@@ -256,57 +257,227 @@ def numpy_log(x):
 
 numpy_log.defvjp(lambda x: (np.log(x), x), lambda x, g: (np.asarray(g) / np.asarray(x),))
 
-HIDDEN = {
-    "a dependent column": (lambda x: np.matmul(*np.linalg.qr(x))[3, 2], [2, 1, 0], (4, 3)),
-    "dependent columns": (lambda x: np.matmul(*np.linalg.qr(x)).sum(), [2, 1, 0], (4, 3)),
+
+def as_ys(function):
+    return lambda x: [y[1] for y in tiops.scan(lambda _, row: (None, function(row)), None, tiops.stack([x + 1, x]))[1]]
+
+
+def as_carry(function):
+    def step(i, state):
+        return state[0] + 1, tuple(function(state[0]))
+
+    return lambda x: tiops.fori_loop(0, 3, step, (x - 2, (x[0].real, x)))[1]
+
+
+def in_a_branch(function):
+    return lambda x: tiops.cond(x[0, 0].real > 0, function, lambda x: function(-x), x)
+
+
+def from_a_product(x):
+    return (np.linalg.eigh(x @ x)[1] * np.linalg.eigvalsh(x @ x)) @ np.linalg.eigh(x @ x)[1].conj().T
+
+
+def of_two_products(x):
+    values, vectors = np.linalg.eigvalsh(x @ x.conj().T), np.linalg.eigh(x @ x.conj().T)[1]
+    return (vectors * np.log(values)) @ vectors.conj().T
+
+
+def by_eigvals(x):
+    if isinstance(x, np.ndarray):
+        return scipy.linalg.expm(x)
+    vectors = np.linalg.eig(x)[1]
+    return (vectors * np.exp(np.linalg.eigvals(x))) @ np.linalg.inv(vectors)
+
+
+APART = {
     "eigvalsh and eigh": (lambda x: spectral(np.log, np.linalg.eigvalsh)(x).sum(), [3, 2, 2], (3, 3)),
     "eigvalsh and eigh, zero weights": (lambda x: spectral(np.log, np.linalg.eigvalsh)(x)[2, 1], [1, 1, 1], (3, 3)),
     "eigh twice": (lambda x: spectral(np.log, lambda x: np.linalg.eigh(x)[0])(x).sum(), [3, 2, 2], (3, 3)),
     "two equal tensors": (lambda x: spectral(np.log, lambda x: np.linalg.eigvalsh(x * 1))(x)[2, 1], [1, 1, 1], (3, 3)),
+    "two equal products": (lambda x: of_two_products(x)[2, 1], [2, 1, 1], (3, 3)),
     "svdvals and svd": (lambda x: rebuilt_from_two_calls(x).sum(), [2, 1, 1], (3, 3)),
     "svdvals and svd, tall": (lambda x: rebuilt_from_two_calls(x).sum(), [2, 1, 0], (4, 3)),
-    "Rayleigh quotients": (lambda x: weighted_by_quotients(x)[2, 1], [3, 2, 2], (3, 3)),
-    "values from a jit": (lambda x: spectral(np.log, values_by_jit)(x)[2, 1], [1, 1, 1], (3, 3)),
+    "eigvals and eig": (lambda x: by_eigvals(x)[2, 1].real, [1, 0.5, 0.5], (3, 3)),
     "vectors from a jit": (lambda x: across(jit, np.linalg.eigvalsh)(x)[2, 1], [1, 1, 1], (3, 3)),
     "both from a checkpoint": (lambda x: across(tiops.checkpoint)(x)[2, 1], [1, 1, 1], (3, 3)),
+    "both from a scan's ys": (lambda x: across(as_ys)(x)[2, 1], [2, 1, 1], (3, 3)),
+    "both from a loop's carry": (lambda x: across(as_carry)(x)[2, 1], [2, 1, 1], (3, 3)),
+    "both from a cond": (lambda x: across(in_a_branch)(x)[2, 1], [2, 1, 1], (3, 3)),
+}
+HIDDEN = {
+    "a dependent column": (lambda x: np.matmul(*np.linalg.qr(x))[3, 2], [2, 1, 0], (4, 3)),
+    "dependent columns": (lambda x: np.matmul(*np.linalg.qr(x)).sum(), [2, 1, 0], (4, 3)),
+    "Rayleigh quotients": (lambda x: weighted_by_quotients(x)[2, 1], [3, 2, 2], (3, 3)),
+    "values from a jit": (lambda x: spectral(np.log, values_by_jit)(x)[2, 1], [1, 1, 1], (3, 3)),
+    "another slope": (lambda x: spectral(np.log, lambda x: np.linalg.eigvalsh(x @ x))(x)[2, 1], [1, 1, 1], (3, 3)),
+    "vectors from two calls": (lambda x: from_a_product(x)[2, 1], [2, 1, 1], (3, 3)),
+    "a rule without a derivative": (lambda x: spectral(numpy_log)(x)[2, 1], [1, 1, 1], (3, 3)),
+    "no derivative": (lambda x: np.linalg.eigh(x)[1][2, 0], [2, 1, 1], (3, 3)),
 }
 
 
-@pytest.mark.parametrize(("name", "dtype"), [case(n, d, quick=d == "float64") for n in HIDDEN for d in DTYPES])
-def test_weights_from_elsewhere_never_give_a_wrong_number(name, dtype):
-    function, values, shape = HIDDEN[name]
+def refused(op="eigh|svd|qr"):
+    return pytest.raises(tiops.GradientError, match=f"^({op}): ")
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [case(n, d, quick=d == "float64" and "loop" not in n and "cond" not in n) for n in APART for d in DTYPES],
+)
+def test_values_and_vectors_may_come_from_elsewhere(name, dtype):
+    function, values, shape = APART[name]
 
     def loss(x):
         return function(x).real
 
-    for turned in False, "column" not in name:
+    for turned in False, True:
         x = having(values, shape, turned, dtype).astype(dtype)
-        found = grad(loss)(to_tensor(x)).numpy()
-        assert np.isnan(found).any() or np.allclose(found, quotients(loss, x), atol=DTYPES[dtype])
+        np.testing.assert_allclose(grad(loss)(to_tensor(x)).numpy(), quotients(loss, x), atol=DTYPES[dtype])
+
+
+@pytest.mark.parametrize(("name", "dtype"), [case(n, d, quick=d == "float64") for n in HIDDEN for d in DTYPES])
+def test_a_limit_that_cannot_be_found_raises(name, dtype):
+    function, values, shape = HIDDEN[name]
+    with refused():
+        grad(lambda x: function(x).real)(to_tensor(having(values, shape, False, dtype).astype(dtype))).numpy()
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("way", ["jit(grad)", "backward(jit)"])
-@pytest.mark.parametrize("name", HIDDEN)
-def test_nor_in_a_graph(name, way):
-    function, values, shape = HIDDEN[name]
+@pytest.mark.parametrize("way", ["jit(grad)", "backward(jit)", "grad(vmap)"])
+@pytest.mark.parametrize("name", [name for name in APART | HIDDEN if "rule" not in name])
+def test_both_hold_in_a_graph(name, way):
+    function, values, shape = (APART | HIDDEN)[name]
     x = having(values, shape, False, float)
-    found = WAYS[way](function)(to_tensor(x)).numpy()
-    assert np.isnan(found).any() or np.allclose(found, quotients(function, x), atol=1e-7)
+    is_found = name != "both from a cond" if name in APART else name == "values from a jit"  # which is inlined
+    with nullcontext() if is_found else refused():
+        np.testing.assert_allclose(WAYS[way](function)(to_tensor(x)).numpy(), quotients(function, x), atol=1e-7)
 
 
-def test_nor_does_a_rule_without_a_derivative():
-    assert np.isnan(grad(lambda x: spectral(numpy_log)(x)[2, 1])(to_tensor(np.eye(3))).numpy()).any()
+def test_a_gradient_that_is_not_finite_is_passed_on():
+    assert np.isnan(grad(lambda x: logarithm(x).sum() * np.inf)(to_tensor(np.eye(3))).numpy()).any()
 
 
-@pytest.mark.parametrize("name", ["rebuilt", "rebuilt, with zeros", "rebuilt, tall", "root"])
-def test_nor_does_jvp(name):
-    function, values, shape = CASES[name]
+def slope_of(function, x, direction):
+    return (function(x + direction * 1e-6) - function(x - direction * 1e-6)) / 2e-6
+
+
+SMOOTH = {name: item for name, item in CASES.items() if name != "qr, R alone"}
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        case(name, dtype, quick=dtype == "float64" and name in ("rebuilt, tall", "root"))
+        for name in SMOOTH | APART
+        for dtype in ("float64", "complex128")
+    ],
+)
+def test_jvp_finds_the_limit(name, dtype):
+    function, values, shape = (SMOOTH | APART)[name]
     for turned in False, True:
-        x, direction = having(values, shape, turned, float), normal(*shape)
-        loss = loss_of(function, x)
-        slope = jvp(loss, [to_tensor(x)], [to_tensor(direction)])[1].item()
-        assert np.isnan(slope) or np.isclose(slope, (quotients(loss, x) * direction).sum())
+        x, direction = having(values, shape, turned, dtype), normal(*shape, dtype=dtype)
+        slope = jvp(function, [to_tensor(x)], [to_tensor(direction)])[1]
+        np.testing.assert_allclose(slope.numpy(), slope_of(function, x, direction), atol=1e-7)
+
+
+PUSHED = {
+    "jit(jvp)": lambda f: jit(lambda x, v: jvp(f, [x], [v])[1]),
+    "jvp(jit)": lambda f: lambda x, v: jvp(jit(f), [x], [v])[1],
+    "jvp(checkpoint)": lambda f: lambda x, v: jvp(tiops.checkpoint(f), [x], [v])[1],
+    "jvp(scan)": lambda f: lambda x, v: jvp(in_a_scan(f), [x], [v])[1],
+    "jvp(vmap)": lambda f: lambda x, v: jvp(twice(tiops.vmap(f)), [x], [v])[1],
+    "vmap(jvp)": lambda f: lambda x, v: twice(tiops.vmap(lambda x: jvp(f, [x], [v])[1]))(x),
+    "jacfwd": lambda f: lambda x, v: (tiops.jacfwd(f)(x) * v).sum(),
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("way", PUSHED)
+def test_so_it_does_under_each_transform(way):
+    loss, direction = loss_of(logarithm, np.eye(3)), normal(3, 3)
+    slope = PUSHED[way](loss)
+    for values, turned in ([3, 2, 1], True), ([2, 1, 1], True), ([1, 1, 1], False):
+        x = having(values, (3, 3), turned, float)
+        assert slope(to_tensor(x), to_tensor(direction)).item() == pytest.approx(slope_of(loss, x, direction), abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    "way", [case(way, quick=way == "grad(grad)") for way in ("grad(grad)", "jvp(grad)", "grad(jvp)")]
+)
+def test_a_second_derivative_through_equal_vectors_raises(way):
+    loss, v = loss_of(spectral(np.square), np.eye(3)), to_tensor(normal(3, 3))
+    second = {
+        "grad(grad)": grad(lambda x: (grad(loss)(x) * v).sum()),
+        "jvp(grad)": lambda x: jvp(grad(loss), [x], [v])[1],
+        "grad(jvp)": grad(lambda x: jvp(loss, [x], [v])[1]),
+    }[way]
+    expected = slope_of(lambda x: grad(loss)(to_tensor(x)).numpy(), np.diag([3.0, 2, 1]), v.numpy())
+    np.testing.assert_allclose(second(to_tensor(np.diag([3.0, 2, 1]))).numpy(), expected, atol=1e-7)
+    with refused():
+        second(to_tensor(np.zeros((3, 3)))).numpy()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("size", [24, 64, 200])
+@pytest.mark.parametrize("dtype", [tiops.float16, tiops.bfloat16], ids=str)
+def test_a_large_cluster_of_short_floats(dtype, size):
+    weights, eps = normal(size, size).astype(dtype), float(tiops.finfo(dtype).eps)
+    for values, turned in (np.ones(size), False), (np.arange(size) % 2, True), (np.arange(size) < 3, True):
+        x = having(values, (size, size), turned, float).astype(dtype)
+        found = grad(lambda x: (spectral(tiops.exp)(x) * weights).sum())(to_tensor(x)).numpy().astype(float)
+        expected = scipy.linalg.expm_frechet(x.astype(float), weights.astype(float) + weights.T, compute_expm=False)
+        expected = np.tril(expected) - np.diag(expected.diagonal()) / 2
+        np.testing.assert_allclose(found, expected, atol=8 * eps * abs(expected).max())
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("size", [12, 64])
+def test_clusters_that_rounding_has_spread(size):
+    """A GPU's kernels leave equal values further apart than LAPACK does."""
+    x = having(np.arange(size) % 3, (size, size), True, float).astype("f4")
+    weights = normal(size, size).astype("f4")
+    found = grad(lambda x: (spectral(np.exp)(x) * weights).sum())(to_tensor(x)).numpy()
+    expected = scipy.linalg.expm_frechet(x.astype(float), weights + weights.T, compute_expm=False)
+    np.testing.assert_allclose(found, np.tril(expected) - np.diag(expected.diagonal()) / 2, atol=2e-3)
+    np.testing.assert_allclose(grad(lambda x: (rebuilt(x) * weights).sum())(to_tensor(x)).numpy(), weights, atol=2e-3)
+
+
+def test_jvp_still_passes_through_a_while_loop():
+    def function(x):
+        return tiops.while_loop(lambda y: abs(y).max() < 10, lambda y: y * 2, logarithm(x))
+
+    x, direction = having([3, 2, 1], (3, 3), True, float), normal(3, 3)
+    value, slope = jvp(function, [to_tensor(x)], [to_tensor(direction)])
+    expected = slope_of(logarithm, x, direction) * value[0, 0].item() / logarithm(x)[0, 0]
+    np.testing.assert_allclose(slope.numpy(), expected, atol=1e-6)
+
+
+@pytest.mark.full
+@pytest.mark.gpu_only
+@pytest.mark.parametrize("name", ["root", "truncated, tall", "eigenvalues alone", "qr"])
+def test_a_gradient_in_a_graph_never_waits(name):
+    function, values, shape = CASES[name]
+    loss = loss_of(function, having(values, shape, True, float).astype("f4"))
+    gradient = jit(grad(loss))
+    for own in [3, 2, 1], values:
+        x = having(own, shape, True, float).astype("f4")
+        assert profile_of(gradient, to_tensor(x)).waits == 0
+        np.testing.assert_allclose(gradient(to_tensor(x)).numpy(), quotients(loss, x), atol=1e-4)
+        assert gradient(to_tensor(x)).tolist() == grad(loss)(to_tensor(x)).tolist()
+
+
+def test_too_few_eigenvectors_raise_where_the_loss_needs_them():
+    x = np.array([[2.0, 1, 3], [0, 0, 1], [0, 0, 0]])
+    for function in (
+        exponential,
+        leading,
+        lambda x: np.linalg.eigvals(x) ** 2,
+        lambda x: abs(np.linalg.eigvals(x)).max(),
+    ):
+        with refused("eig"):
+            grad(lambda x, function=function: function(x).real.sum())(to_tensor(x)).numpy()
+    found = grad(lambda x: np.linalg.eigvals(x).real.sum())(to_tensor(x))
+    np.testing.assert_allclose(found.numpy(), np.eye(3), atol=1e-7)
 
 
 def test_two_calls_spoil_neither_other_matrices_nor_other_losses():
@@ -332,7 +503,8 @@ def test_two_calls_in_a_program_with_free_sizes():
         x.stop_gradient = False
         gradients = static.gradients([spectral(np.log, np.linalg.eigvalsh)(x).sum()], [x])
     (found,) = static.Executor().run(program, feed={"x": np.diag([3.0, 2, 2])}, fetch_list=gradients)
-    assert np.isnan(found).any()
+    expected = quotients(lambda x: logarithm(x).sum(), np.diag([3.0, 2, 2]))
+    np.testing.assert_allclose(found, expected, atol=1e-7)
 
 
 def test_a_tie_keeps_no_graph_alive():
@@ -351,11 +523,11 @@ def test_vectors_are_the_same_on_the_tape():
 
 @pytest.mark.parametrize("values_of", [np.linalg.eigvalsh, np.linalg.svdvals, lambda x: np.linalg.eigh(x)[0]])
 @pytest.mark.parametrize("values", [[2.0, 1, 1], [2.0, 0, 0]])
-def test_nor_is_a_second_derivative(values_of, values):
+def test_values_have_a_second_derivative(values_of, values):
     """The squares of a symmetric matrix's values add up to those of its elements."""
     gradient = grad(lambda x: (values_of(x + x.T) ** 2).sum())
     found = grad(lambda x: gradient(x).sum())(to_tensor(np.diag(values))).numpy()
-    assert np.isnan(found).any() or np.allclose(found, 8)
+    np.testing.assert_allclose(found, 8)
 
 
 @pytest.mark.parametrize("values_of", [lambda x: np.linalg.eigh(x)[0], lambda x: np.linalg.svd(x)[1]])
@@ -395,7 +567,8 @@ def test_two_calls_meet_whatever_they_do_to_the_matrix_first(dtype, triangle):
         vectors = np.linalg.eigh(x, triangle)[1]
         return ((vectors * np.linalg.eigvalsh(x, triangle)) @ vectors.T).sum()
 
-    assert np.isnan(grad(loss)(to_tensor(np.diag([3.0, 2, 2]).astype(dtype))).numpy()).any()
+    x = np.diag([3.0, 2, 2]).astype(dtype)
+    np.testing.assert_allclose(grad(loss)(to_tensor(x)).numpy(), quotients(loss, x), atol=DTYPES[dtype])
 
 
 def test_a_decomposition_on_the_tape_may_be_changed_in_place():

@@ -3,13 +3,16 @@
 A complex eigenvector is fixed only up to a phase, so its gradient is that of a loss which does not depend on the phase.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tiops import _dtypes
 from tiops._dispatch.apply import apply, apply_all
+from tiops._errors import GradientError
 from tiops._ops.create.conversion import narrowed
+from tiops._ops.elementwise.checks import checked
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.linalg.lapack import (
     Array,
@@ -24,7 +27,7 @@ from tiops._ops.linalg.matmul import hermitian
 from tiops._ops.linalg.matrices import as_column, as_row, on_diagonal, onto_lower
 from tiops._ops.linalg.solving import solve_hermitian
 from tiops._ops.linalg.spectral_plans import plan_eigh, plan_eigvalsh
-from tiops._ops.linalg.ties import Probe, Term, decomposition, epsilon, gaps_of, is_close, largest, quotients
+from tiops._ops.linalg.ties import Probe, Term, arbitrary, decomposition, epsilon, gaps_of, is_close, largest, quotients
 from tiops._ops.shape.views import diagonal
 from tiops._tensor.tensor import Tensor, TensorLike
 
@@ -75,12 +78,17 @@ EIGH = decomposition(
     kernels=plan_eigh,
     waits=True,
     ties=_ties,
+    vectors=lambda vectors: [vectors],
     x=_eigh_gradient,
 )
 
 
+def _vectors_of(x: Tensor, upper: bool) -> Sequence[Tensor]:
+    return apply_all(EIGH, x, upper=upper, eps=epsilon(x.dtype))[1:]
+
+
 def _eigvalsh_gradient(g: Tensor, x: Tensor, upper: bool) -> Tensor:
-    _, vectors = apply_all(EIGH, x, upper=upper, eps=epsilon(x.dtype))
+    (vectors,) = _vectors_of(x, upper)
     return _onto_triangle((vectors * as_row(g)) @ hermitian(vectors), upper)
 
 
@@ -90,6 +98,7 @@ EIGVALSH = decomposition(
     lambda x: (_dtypes.real_of(x.dtype), x.shape[:-1]),
     kernels=plan_eigvalsh,
     waits=True,
+    vectors=_vectors_of,
     x=_eigvalsh_gradient,
 )
 
@@ -115,7 +124,29 @@ def eigvalsh(x: TensorLike, /, UPLO: str = "L") -> Tensor:
     return narrowed(apply(EIGVALSH, a, upper=upper), dtype)
 
 
+def _refuse_defective(g: Gradients, values: Tensor, vectors: Tensor, eps: float, probe: Probe) -> Tensor:
+    """Return the vectors, unless equal values share one and the loss needs what has been lost with the other.
+
+    Even the other values need that, for their left vectors. Only a multiple of their sum does not.
+    """
+    fixed, cosines = values.detach(), abs(hermitian(vectors.detach()) @ vectors.detach())
+    shared = _ties(fixed, eps) & (cosines >= 1 - 4 * epsilon(vectors.dtype))
+
+    def is_lost(g: Gradients) -> Tensor:
+        g_values, g_vectors = (part.detach() for part in or_zeros(g, fixed, vectors))
+        is_uneven = abs(as_row(g_values) - as_column(g_values)) > as_row(abs(g_values)) * eps**0.5
+        lost: Tensor = (is_uneven | (g_vectors != 0)).any((-2, -1), keepdims=True)
+        return shared & lost
+
+    direction = where(shared.any(-1), arbitrary(values._layout), 0)
+    if (found := probe.when(shared, lambda: [is_lost(g) | is_lost(probe.along(0, direction))])) is None:
+        return vectors
+    message = "a matrix has too few independent eigenvectors, so its gradient cannot be found; try `expm` or `svd`"
+    return checked("eig", message, ~found[0], vectors, GradientError)
+
+
 def _eig_gradient(g: Gradients, values: Tensor, vectors: Tensor, eps: float, probe: Probe) -> Tensor:
+    vectors = _refuse_defective(g, values, vectors, eps, probe)
     turned = hermitian(vectors)
 
     def terms(g: Gradients, values: Tensor) -> list[Term]:
@@ -134,6 +165,7 @@ EIG = decomposition(
     per_matrix(lambda dtype, m, n: [(_dtypes.complex_of(dtype), (n,)), (_dtypes.complex_of(dtype), (n, n))]),
     ("values", "vectors"),
     ties=_ties,
+    vectors=lambda vectors: [vectors],
     x=_eig_gradient,
 )
 

@@ -1,5 +1,6 @@
 """The singular value decomposition, and what follows from it: ranks, pseudo-inverses and least squares."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,12 +71,17 @@ SVD = decomposition(
     kernels=lambda x, eps: plan_svd(x),
     waits=True,
     ties=lambda s, eps: is_close(gaps_of(s), s, eps) | is_close(as_row(s), s, eps),
+    vectors=lambda u, vh: [u, vh],
     x=_svd_gradient,
 )
 
 
+def _vectors_of(x: Tensor) -> Sequence[Tensor]:
+    return apply_all(SVD, x, eps=epsilon(x.dtype))[::2]
+
+
 def _values_gradient(g: Tensor, x: Tensor) -> Tensor:
-    u, _, vh = apply_all(SVD, x, eps=epsilon(x.dtype))
+    u, vh = _vectors_of(x)
     return (u * as_row(g)) @ vh
 
 
@@ -94,6 +100,7 @@ FULL_SVD = decomposition(
     ("u", "s", "vh"),
     kernels=lambda x: plan_svd(x, full=True),
     waits=True,
+    vectors=_vectors_of,
     x=_full_svd_gradient,
 )
 SVDVALS = decomposition(
@@ -102,6 +109,7 @@ SVDVALS = decomposition(
     lambda x: (_dtypes.real_of(x.dtype), (*x.shape[:-2], min(x.shape[-2:]))),
     kernels=plan_svdvals,
     waits=True,
+    vectors=_vectors_of,
     x=_values_gradient,
 )
 
@@ -110,8 +118,7 @@ def svd(x: TensorLike, /, full_matrices: bool = True, compute_uv: bool = True) -
     """Return `(U, S, Vh)`: the singular vectors and the descending singular values. Without `compute_uv`, just S.
 
     The vectors' gradients need a loss that their signs or phases do not change and, unless the matrices are square,
-    `full_matrices=False`. Values may be equal wherever the loss has a derivative, if one call gives it both them and
-    their vectors.
+    `full_matrices=False`. Values may be equal wherever the loss has a derivative.
     """
     a, dtype = as_matrices("svd", x)
     if not compute_uv:

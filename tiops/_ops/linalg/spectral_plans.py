@@ -19,7 +19,7 @@ Plan: TypeAlias = Callable[..., Any]
 SHORTER_SIDE, LONGER_SIDE = 64, 256
 
 
-def _has_kernels(x: Layout) -> bool:
+def has_kernels(x: Layout) -> bool:
     return x.device != "cpu" and min(x.shape[-2:]) <= SHORTER_SIDE and max(x.shape[-2:]) <= LONGER_SIDE
 
 
@@ -76,7 +76,7 @@ def _giving(launch: Launch, layout: Layout) -> Plan:
 
 
 def plan_qr(x: Layout, *, complete: bool = False) -> Plan | None:
-    if not _has_kernels(x):
+    if not has_kernels(x):
         return None
     stack, count = _Stack("qr", x, TRIANGULAR), x.shape[-2] if complete else min(x.shape[-2:])
     q = stack.plan_vectors(count)
@@ -95,13 +95,13 @@ def _plan_values_alone(stack: _Stack) -> Plan:
 
 
 def plan_eigvalsh(x: Layout, upper: bool) -> Plan | None:
-    if not _has_kernels(x):
+    if not has_kernels(x):
         return None
     return _plan_values_alone(_Stack("eigvalsh", x, TRIDIAGONAL, transposed=upper, conjugated=upper))
 
 
 def plan_eigh(x: Layout, upper: bool, eps: float) -> Plan | None:
-    if not _has_kernels(x):
+    if not has_kernels(x):
         return None
     stack = _Stack("eigh", x, TRIDIAGONAL, transposed=upper, conjugated=upper)
     iterate, vectors = stack.plan_values(vectors=True), stack.plan_vectors(x.shape[-1])
@@ -119,7 +119,7 @@ def _bidiagonal(op: str, x: Layout) -> _Stack:
 
 
 def plan_svdvals(x: Layout) -> Plan | None:
-    return _plan_values_alone(_bidiagonal("svdvals", x)) if _has_kernels(x) else None
+    return _plan_values_alone(_bidiagonal("svdvals", x)) if has_kernels(x) else None
 
 
 def _plan_singular(stack: _Stack, *, full: bool) -> Callable[[Tensor], list[Tensor]]:
@@ -137,14 +137,14 @@ def _plan_singular(stack: _Stack, *, full: bool) -> Callable[[Tensor], list[Tens
 
 
 def plan_svd(x: Layout, *, full: bool = False) -> Plan | None:
-    if not _has_kernels(x):
+    if not has_kernels(x):
         return None
     run = _plan_singular(_bidiagonal("svd", x), full=full)
     return lambda x: run(x)[:3]
 
 
 def plan_pinv(x: Layout, rtol: Layout, truncated: bool) -> Plan | None:
-    if not _has_kernels(x):
+    if not has_kernels(x):
         return None
     stack = _bidiagonal("pinv", x)
     decompose, strides = _plan_singular(stack, full=False), _shapes.broadcast_strides(*rtol[2:], stack.batch)

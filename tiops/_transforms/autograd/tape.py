@@ -107,6 +107,10 @@ class DecompositionNode(_OpNode):
         assert self.op.ties is not None
         return self.op.ties(*map(self._restored, _parameters_of(self.op.ties)))
 
+    def vectors(self) -> Sequence[Tensor]:
+        assert self.op.vectors is not None
+        return self.op.vectors(*map(self._restored, _parameters_of(self.op.vectors)))
+
 
 def fit(gradient: Tensor, layout: Layout) -> Tensor:
     """Undo the broadcasting and the promotion of an input."""

@@ -19,7 +19,8 @@ from tiops._runtime.process.locks import once
 from tiops._tensor.tensor import Layout, Tensor
 from tiops._transforms.autograd.backward import origins, pull_back
 from tiops._transforms.autograd.modes import recording
-from tiops._transforms.autograd.nodes import behind, next_number, source_of, watched
+from tiops._transforms.autograd.nodes import OutputNode, behind, next_number, source_of, watched
+from tiops._transforms.autograd.tape import DecompositionNode
 from tiops._transforms.jit.executable import Executable
 from tiops._transforms.jit.tracer import twin, var_of
 from tiops._transforms.loops.tracer import BodyTracer, Reserve
@@ -130,6 +131,28 @@ class Body:
         """The inputs from which what the tape has saved is computed."""
         nodes = behind(source_of(out) for out in self.outputs if out._tracked)
         return self._behind(self._tracer.own(tensor) for node in nodes for tensor in node.saved())
+
+    def lets_out_vectors(self, given: Sequence[Tensor] = ()) -> bool:
+        """Return whether a decomposition's vectors may leave it on the tape before they have met in a product.
+
+        At equal values their gradient needs to see that product. It is `given` its first carry and its xs.
+        """
+        if not any(x._tracked for x in (*given, *self.closure)):
+            return False
+        roots, bare = [source_of(out) for out in self.outputs if out._tracked and out.size > 1], set()
+        for node in reversed(behind(roots)):
+            if type(node) is OutputNode and isinstance(call := node.edges[0].source, DecompositionNode):
+                is_bare = call.op.vectors is not None and node.edges[0].input != call.op.values_at
+            else:
+                count = sum(edge.source in bare for edge in node.edges)
+                is_bare = not node.decomposes and (count == 1 or (count > 1 and node.name != "matmul"))
+            if is_bare:
+                bare.add(node)
+        return not bare.isdisjoint(roots)
+
+    @property
+    def draws(self) -> bool:
+        return bool(self._tracer.draws)
 
     @once
     def _sources(self) -> list[set[int]]:

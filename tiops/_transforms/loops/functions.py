@@ -24,6 +24,7 @@ from tiops._transforms.loops.iterating import run_while
 from tiops._transforms.loops.scanning import run_scan
 from tiops._transforms.vectorize.loops import loop_each_element
 from tiops._transforms.vectorize.tracer import ScalarTracer
+from tiops._transforms.vmap.function import vmap
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -147,12 +148,27 @@ def _scan(op: str, f: Callable[[Any, Any], Any], init: Any, xs: Any, length: Any
         ys[:] = [_Tree(op, "y", pair[1], device)]
         return pair[0], ys[0].tensors
 
-    body, flat = _traced_loop(op, step, carry, [row_of(x._layout) for x in inputs.tensors], device)
-    if batcher := batcher_for([body], [*carry.tensors, *inputs.tensors]):
-        results = scan_again(batcher, body, flat, carry.tensors, inputs.tensors, lengths[0], bool(reverse))
-        return carry.of(results), ys[0].of(results[len(carry.tensors) :])
-    results = run_scan(body, body.arguments(carry.tensors, inputs.tensors, lengths[0]), lengths[0], bool(reverse))
-    return carry.of(results), ys[0].of(results[body.carries :])
+    rows = [row_of(x._layout) for x in inputs.tensors]
+    body, flat = _traced_loop(op, step, carry, rows, device)
+    count, states, steps = len(carry.tensors), carry.tensors, lengths[0]
+
+    def run(body: Body, step: Step) -> list[Tensor]:
+        if batcher := batcher_for([body], [*states, *inputs.tensors]):
+            return scan_again(batcher, body, step, states, inputs.tensors, steps, bool(reverse))
+        results = run_scan(body, body.arguments(states, inputs.tensors, steps), steps, bool(reverse))
+        return [*results[:count], *results[body.carries :]]
+
+    def keeping_carries(state: list[Tensor], given: list[Tensor]) -> list[Tensor]:
+        return [*[*flat([x.copy() for x in state], given)][:count], *state]
+
+    if steps and not body.draws and body.lets_out_vectors([*states, *inputs.tensors]):
+        # The loop then gives only each step's carry, and all the steps run again at once, on the caller's tape.
+        carries = run(Body(op, keeping_carries, body.device, [*map(dense, states)], rows), keeping_carries)[count:]
+        results = vmap(flat, axis_size=steps)([x.copy() for x in carries], inputs.tensors)
+        results = [*(x[0 if reverse else -1].copy() for x in results[:count]), *results[count:]]
+    else:
+        results = run(body, flat)
+    return carry.of(results), ys[0].of(results[count:])
 
 
 @overridable
@@ -268,6 +284,8 @@ def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any],
         bodies[0] = Body("cond", if_true, device)
         yes = bodies[0].outputs[bodies[0].carries :]
     _check_types("cond", what, yes, no, "make them alike")
+    if not is_tracing() and not any(body.draws for body in bodies) and any(body.lets_out_vectors() for body in bodies):
+        return results[0].of(x.copy().to(device) for x in (if_true() if choice else if_false()))
     if batcher := batcher_for(bodies, pred=choice):
         return results[0].of(branch_again(batcher, bodies[0], [if_true, if_false], choice))
     return results[0].of(run_branches(bodies, choice))
@@ -298,6 +316,8 @@ def _checkpointed(fun: Callable[..., Any], arguments: Sequence[Any], keywords: d
         return [leaf for leaf in returned[0] if isinstance(leaf, Tensor)]
 
     body = Body("checkpoint", call, device_of(_trees.flatten((arguments, keywords))[0]))
+    if body.lets_out_vectors():
+        return fun(*arguments, **keywords)
     batcher = batcher_for([body])
     results = iter(branch_again(batcher, body, [call], None) if batcher else run_branches([body], None))
     leaves, structure = returned

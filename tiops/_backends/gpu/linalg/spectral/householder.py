@@ -45,13 +45,13 @@ _MATRICES, _REFLECTORS, _BETAS = range(3)
 
 
 class Reduction(NamedTuple):
-    """Takes `count` dense matrices to a form. For the bidiagonal one they must not be wide.
+    """Takes a `batch` of dense matrices to a form. For the bidiagonal one they must not be wide.
 
     Each step leaves a beta, and a reflector as `rows` elements, with tau in place of the 1.
     """
 
     dtype: DType
-    count: int
+    batch: int
     rows: int
     columns: int
     form: int

@@ -263,4 +263,4 @@ def plan_iteration(device: str, reduction: Reduction, *, vectors: bool) -> Launc
     rows = -(-size // team) if vectors else 0
     numbers = size, rows, reduction.dtype.itemsize // real.itemsize
     dtypes = real, real, _dtypes.int32, real, real, real
-    return plan_slabs(device, work, reduction.count, team, dtypes, numbers, size * size + size)
+    return plan_slabs(device, work, reduction.batch, team, dtypes, numbers, size * size + size)
