@@ -13,30 +13,23 @@ from tiops._ops.create.filled import ones, positions
 from tiops._ops.elementwise.checks import checked
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.floating import isfinite
+from tiops._ops.linalg.factors import cholesky_op
 from tiops._ops.linalg.lapack import (
     Gradients,
     as_matrices,
     handed_out,
-    lapack_op,
     or_zeros,
     per_matrix,
 )
 from tiops._ops.linalg.matmul import hermitian
-from tiops._ops.linalg.matrices import as_row, lower_half, on_diagonal, onto_lower, quotient_or_zero
-from tiops._ops.linalg.solving import solve_hermitian
+from tiops._ops.linalg.matrices import as_row, lower_half, on_diagonal, quotient_or_zero
 from tiops._ops.linalg.spectral_plans import plan_qr
 from tiops._ops.linalg.substitution import substituted
 from tiops._ops.linalg.ties import Probe, arbitrary, decomposition
 from tiops._ops.shape.views import SLICE, diagonal, embed, sliced
 from tiops._tensor.tensor import Tensor, TensorLike
 
-
-def _cholesky_gradient(g: Tensor, out: Tensor) -> Tensor:
-    half_solved = solve_hermitian(out, lower_half(hermitian(out) @ g))
-    return onto_lower(solve_hermitian(out, hermitian(half_solved)))
-
-
-CHOLESKY = lapack_op("cholesky", np.linalg.cholesky, x=_cholesky_gradient)
+CHOLESKY = cholesky_op("cholesky")
 
 
 def cholesky(x: TensorLike, /, *, upper: bool = False) -> Tensor:

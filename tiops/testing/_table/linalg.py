@@ -68,7 +68,7 @@ ROWS = [
     _row("inv", lambda inv, x: inv(_spread(x)), runs="blas", quick=False),
     _row("det", lambda det, x: det(_spread(x)), runs="blas", quick=False),
     _row("slogdet", lambda slogdet, x: _signed(*slogdet(_spread(x))), runs="blas", quick=False),
-    _row("cholesky", lambda cholesky, x: cholesky(_spread(x))),
+    _row("cholesky", lambda cholesky, x: cholesky(_spread(x)), runs="blas", quick=False),
     _row("qr", lambda qr, x: qr(_tall(x)).Q + qr(_tall(x)).R[:, :1] / 16, runs="blas"),
     _row("eigh", lambda eigh, x: _weighed(*eigh(_spread(x))[::-1]), runs="blas"),
     _row("eigvalsh", lambda eigvalsh, x: eigvalsh(_spread(x)), runs="blas"),
