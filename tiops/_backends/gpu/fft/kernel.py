@@ -85,7 +85,8 @@ class _Row:
     """The row of which a lane loads or stores some terms."""
 
     def __init__(self, group: Workgroup, kind: type[Term], stages: Stages, rows: Rows, end: End) -> None:
-        self._group, self._kind, self._rows, self._end, self._row_bits = group, kind, rows, end, stages.row_bits
+        self._group, self._kind, self._rows, self._end = group, kind, rows, end
+        self._row_bits: Int = stages.row_bits
         lane, is_across, team_bits = group.lane, end.is_across != 0, LANE_BITS - stages.row_bits
         self.team = integer(LANES) >> stages.row_bits
         self.row: Int = select(is_across, lane & (integer(1) << stages.row_bits) - 1, lane >> team_bits)
@@ -100,7 +101,7 @@ class _Row:
         self._phase = self._column - quotient(self._column, rows.span_multiplier, rows.span_shift) * rows.span
 
     def slot(self, k: Int) -> Int:
-        return self.row + (k << self._row_bits)
+        return (k << self._row_bits) + self.row
 
     @contextmanager
     def each(self) -> Iterator[Int]:
