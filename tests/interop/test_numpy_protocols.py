@@ -180,7 +180,7 @@ NUMERICS = listed(
     """
     np.histogram(x, 3); np.polyfit(v, x[0], 1); np.interp(v, K * 0 + [0, 1, 2, 3], x[0]); np.lexsort((k, v))
     np.subtract.reduce(x); np.add.reduceat(v, [0, 2]); np.quantile(x, 0.3, method='hazen'); np.convolve(x[0], v)
-    np.percentile(x, 5, method='weibull', overwrite_input=True)
+    np.percentile(x, 5, method='weibull', overwrite_input=True); np.divide.accumulate(x); np.fmax.reduceat(x, K)
     """
 )
 ON_DEVICE = QUICK + NUMERICS + UFUNCS + REDUCTIONS + ARRANGING + ALGEBRA + METHODS

@@ -113,7 +113,7 @@ class Program(Evaluator):
         is_known = all(is_fixed(part.shape if isinstance(part, Tensor) else [part]) for part in given.parts())
         if function is custom_vjp._attach.__wrapped__:  # type: ignore[attr-defined]
             name = f"custom_vjp({arguments[0]._name})"  # which no shape rule has
-        elif is_known and name != "vmap":  # which may call a custom_vjp
+        elif is_known and name not in ("vmap", "fold_rows", "fold_running"):  # which may call a custom_vjp, or scan
             return function(*arguments, **keywords)
         listed = self._arguments(name, arguments, keywords)
         tensors = {use: x for use, x in zip(listed.leaves, given.leaves, strict=True) if isinstance(use, Use)}

@@ -43,7 +43,7 @@ def _whole(x: Any) -> Any:
 
 
 def _updated(xp: Any, x: Any, terms: Any) -> Any:
-    xp.subtract.at(result := -x, np.array([1, 0, 1, 1]), terms[[0, 1, 1, 0]])
+    xp.subtract.at(result := xp.negative(x), np.array([1, 0, 1, 1]), terms[[0, 1, 1, 0]])
     return result
 
 
