@@ -442,6 +442,30 @@ def test_clusters_that_rounding_has_spread(size):
     np.testing.assert_allclose(grad(lambda x: (rebuilt(x) * weights).sum())(to_tensor(x)).numpy(), weights, atol=2e-3)
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scan_that_returns_vectors_keeps_its_order_and_its_carry(reverse):
+    def step(total, row):
+        total += row
+        return total, tuple(np.linalg.eigh(total))
+
+    def python_scan(step, total, rows, reverse):
+        total, ys = total.copy(), []
+        for row in rows[:: -1 if reverse else 1]:
+            total, y = step(total, row)
+            ys.insert(0 if reverse else len(ys), y)
+        return total, [*map(np.stack, zip(*ys, strict=True))]
+
+    def function(x):
+        scan = tiops.scan if isinstance(x, tiops.Tensor) else python_scan
+        total, (values, vectors) = scan(step, x, np.stack([x, x @ x, x * 3]), reverse=reverse)
+        return (vectors * np.log(values)[:, None]) @ vectors.mT + total
+
+    x = having([2, 1, 1], (3, 3), True, float)
+    loss = loss_of(function, x)
+    np.testing.assert_allclose(grad(loss)(to_tensor(x)).numpy(), quotients(loss, x), atol=1e-7)
+
+
 def test_jvp_still_passes_through_a_while_loop():
     def function(x):
         return tiops.while_loop(lambda y: abs(y).max() < 10, lambda y: y * 2, logarithm(x))
