@@ -136,7 +136,7 @@ def _asymptotic(inverse: Number, n: Float, wanted: Bool) -> Number:
         state.values = term, total + term
         size = term.larger() if isinstance(term, Complex) else abs(term)
         leave_if(~wanted | (size < 2.0 ** -(n.precision.digits - 1)) | (k > n.mul_add(4.0, 0.7 * n.precision.digits)))
-    result = Variable(inverse * stretched(state.values[1], 0.5))
+    result: Variable[Number] = Variable(inverse * stretched(state.values[1], 0.5))
     with repeat(_MOST_DERIVATIVES) as step:
         k = n.from_integer(step + 1)
         leave_if(k > n)
