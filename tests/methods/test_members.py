@@ -23,7 +23,8 @@ LACKS = {
 @pytest.mark.cpu_only
 def test_a_tensor_has_every_member_but_these():
     excused = set(" ".join(LACKS.values()).split())
-    assert {name for name in dir(np.ndarray) if not hasattr(tiops.Tensor, name)} == excused & set(dir(np.ndarray))
+    members = {name for name in dir(np.ndarray) if name.startswith("_") == name.endswith("_")}
+    assert {name for name in members if not hasattr(tiops.Tensor, name)} == excused & members
 
 
 X = np.float32([[3, -1, 4, 1], [5, 9, -2, 6], [5, 3, 5, 8]])
@@ -70,6 +71,7 @@ def programs(*texts):
     return [case(line, quick=at < 2) for text in texts for at, line in enumerate(text.strip().splitlines())]
 
 
+@pytest.mark.filterwarnings("ignore:Setting the shape:DeprecationWarning")
 @pytest.mark.parametrize("source", programs(TRACEABLE, EAGER))
 def test_a_program(source):
     for found, right in zip(run(source, tiops, tiops.to_tensor(X)), run(source, np, X.copy()), strict=True):

@@ -31,7 +31,8 @@ def _logaddexp2(x: Tensor, y: Tensor, dtype: _dtypes.DType) -> Tensor:
 def logaddexp2(x: TensorLike, y: TensorLike) -> Tensor:
     """Return `log2(2**x + 2**y)`, with no overflow on the way."""
     dtype = promotion.inexact("logaddexp2", [operand_type("logaddexp2", item) for item in (x, y)])[1]
-    return _logaddexp2(*as_tensors("logaddexp2", (x, y)), dtype)
+    first, second = as_tensors("logaddexp2", (x, y))
+    return _logaddexp2(first, second, dtype)
 
 
 @jit

@@ -167,6 +167,8 @@ ROUTES = {
     "pad": Route(_pad),
     "percentile": Route(promote=dtypes.percentile),
     "ravel": Route(_ravel),
+    # Before NumPy 2.4, its `shape` is optional.
+    "reshape": Route(lambda a, shape, order="C", copy=None: xp.reshape(a, shape, order, copy=copy)),
     "sliding_window_view": Route(lambda x, shape, axis=None: xp.lib.stride_tricks.sliding_window_view(x, shape, axis)),
     "take": Route(_take),
     "where": Route(_where, partial(dtypes.together, start=1), weak=True),

@@ -26,7 +26,7 @@ def cast(x: Tensor, converted: Tensor, order: str = "K", casting: str = "unsafe"
     return in_order("astype", converted, order)
 
 
-def _full(own: Any, shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Tensor:
+def _full(own: Any, shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Any:
     check_data(fill_value)
     dtype = getattr(fill_value, "dtype", None) or np.asarray(example_of(fill_value)).dtype if dtype is None else dtype
     check_dtype(dtype)

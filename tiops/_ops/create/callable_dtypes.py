@@ -20,7 +20,7 @@ class CallableDType:
 
     __slots__ = ("__name__", "__numpy_dtype__", "dtype")
     __module__ = "tiops"
-    __class__: Any = np.dtype  # for `isinstance`
+    __class__: Any = np.dtype  # for `isinstance`, which heeds it before NumPy 2.6
 
     def __init__(self, dtype: DType) -> None:
         self.dtype = self.__numpy_dtype__ = dtype

@@ -100,7 +100,7 @@ class _Grid:
     def __init__(self, name: str, *, sparse: bool) -> None:
         self._name, self._sparse = name, sparse
 
-    def _axis(self, part: Any) -> Tensor:
+    def _axis(self, part: Any) -> Any:
         if not isinstance(part, slice) or part.stop is None:
             raise TypeError(f"{self._name}: takes slices that have an end, got {part!r}")
         if isinstance(part.step, complex):

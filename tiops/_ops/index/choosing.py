@@ -28,7 +28,7 @@ def _promoted(items: Sequence[Any], device: str) -> list[Tensor]:
     return [asarray(x, dtype, device=None if isinstance(x, Tensor) else device) for x in items]
 
 
-def choose(a: TensorLike, choices: TensorLike | Sequence[TensorLike], *, mode: str = "raise") -> Tensor:
+def choose(a: TensorLike, choices: Any, *, mode: str = "raise") -> Tensor:
     """Return at each place the element of the choice that `a` numbers there. All the arrays broadcast.
 
     A number outside the choices is a ValueError, unless the mode is 'wrap' or 'clip'.

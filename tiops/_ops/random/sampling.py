@@ -15,6 +15,7 @@ from tiops._dispatch.stream import Stream
 from tiops._dispatch.symbols import Symbol
 from tiops._dtypes import DType, DTypeLike
 from tiops._math.random import philox
+from tiops._ops.create.callable_dtypes import CallableDType
 from tiops._ops.create.filled import zero_gradient
 from tiops._runtime.devices import resolve
 from tiops._runtime.places import DeviceLike
@@ -72,7 +73,7 @@ RANDN = _float_draw("randn", philox.normal)
 
 
 def _draw_floats(op: Draw, shape: Any, more: Sequence[Any], dtype: Any, device: Any, generator: Any) -> Tensor:
-    if more and dtype is None and isinstance(more[-1], np.dtype | type | str | None):
+    if more and dtype is None and isinstance(more[-1], np.dtype | CallableDType | type | str | None):
         *more, dtype = more
     sizes = _shapes.parse_shape(op.name, (shape, *more) if more else shape)
     chosen = _dtypes.get_default_dtype() if dtype is None else _dtypes.parse(op.name, dtype)

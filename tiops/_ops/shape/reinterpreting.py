@@ -81,7 +81,7 @@ def _become(op: str, x: Tensor, make: Callable[[Tensor], Tensor], instead: str) 
     root = root_of(made)
     assert root._views is not None
     for other in others:
-        other._link = root, *other._link[1:]  # type: ignore[index]
+        other._link = root, *other._link[1:]  # type: ignore[assignment, index]
     root._views += map(ref, [*others, x] if x._link is None else [])
     is_alone = x._link is None and not others and not x._tracked and not is_read_only(made)
     x._layout, x._node, x._link, x._views = made._layout, made._node, None if is_alone else made._link, None

@@ -16,6 +16,7 @@ from tiops._dispatch.apply import apply, colocated
 from tiops._dispatch.interpreters import is_recording, overridable
 from tiops._dispatch.kinds.view import ALIAS
 from tiops._errors import GradientError
+from tiops._ops.create.callable_dtypes import CallableDType
 from tiops._ops.create.conversion import asarray
 from tiops._ops.create.filled import zeros
 from tiops._runtime.process.settings import Setting
@@ -45,7 +46,7 @@ def _edges_to(tree: Any) -> list[Edge]:
 
 
 def _is_inexact(leaf: Any) -> bool:
-    dtype = None if isinstance(leaf, np.dtype) else getattr(leaf, "dtype", None)
+    dtype = None if isinstance(leaf, CallableDType) else getattr(leaf, "dtype", None)
     return isinstance(leaf, float | complex) or (isinstance(dtype, np.dtype) and _dtypes.is_inexact(dtype))
 
 

@@ -11,9 +11,9 @@ from tiops._dtypes import bool_, complex64, float32, float64, int16, uint8
 from tiops.testing._row import ANYWHERE, POSITIVE, Row
 
 _BOTH = (ANYWHERE, ANYWHERE)
-_FLOATS = {"kinds": "f", "only": (float32, float64)}
-_NO_GRADIENT = {"differentiable": ()}
-_EAGER = {"traces": False}
+_FLOATS: dict[str, Any] = {"kinds": "f", "only": (float32, float64)}
+_NO_GRADIENT: dict[str, Any] = {"differentiable": ()}
+_EAGER: dict[str, Any] = {"traces": False}
 
 
 def _used(name: str, use: Any) -> tuple[Any, Any]:
@@ -81,7 +81,7 @@ def _whole(x: Any) -> Any:
 
 def _square(x: Any) -> Any:
     """Return a matrix that is far from singular."""
-    return x[:2, :2, 0] + np.float32([[12, 0], [0, -12]])
+    return x[:2, :2, 0] + np.array([[12, 0], [0, -12]], np.float32)
 
 
 def _one(*inputs: Any) -> float:
