@@ -51,18 +51,32 @@ def _fitted(xp: Any, x: Any, y: Any) -> Any:
     return xp.polyfit(_first(x, 12), _first(y, 12), 2)
 
 
+def _largest_term(a: Any, v: Any) -> Any:
+    """Complex terms may cancel."""
+    return abs(a).max() * abs(v).max() * (a.dtype.kind == "c")
+
+
 def _size_of_fit(x: Any, y: Any) -> Any:
     return abs(_fitted(np, x, y)).max()
 
 
 ROWS = [
-    _row("convolve", lambda xp, a, v: xp.convolve(a.reshape(-1), _first(v, 9)), POSITIVE, POSITIVE, ulps=5, only=_ALL),
+    _row(
+        "convolve",
+        lambda xp, a, v: xp.convolve(a.reshape(-1), _first(v, 9)),
+        POSITIVE,
+        POSITIVE,
+        ulps=5,
+        floor=_largest_term,
+        only=_ALL,
+    ),
     _row(
         "correlate",
         lambda xp, a, v: xp.correlate(_first(a, 4), v.reshape(-1), "same"),
         POSITIVE,
         POSITIVE,
         ulps=4,
+        floor=_largest_term,
         only=_ALL,
     ),
     _row(
