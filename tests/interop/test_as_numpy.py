@@ -152,7 +152,7 @@ def test_numpys_arguments_keep_the_default_dtype_and_work_under_transforms():
     assert tiops.static.Executor().run(main, {"x": x}, y)[0].tolist() == [10]
 
 
-# Where docs/migrating.md says that tiops's own function differs: patterns of a call's text, and of its fault.
+# Where tiops's own function differs: patterns of a call's text, and of its fault.
 DIFFERENCES = {
     "integers take the dtype of a float beside them, and otherwise the default": (
         r"\b[ikuhqmbjg]\b|-1|300",
@@ -164,8 +164,14 @@ DIFFERENCES = {
         r"(floor_divide|divmod).*\b[nw]\b|ddof|correction|(var|std|cov)\(",
         "^values",
     ),
-    "bools are no numbers": (r"\b[mb]\b", r"unsupported dtype bool|^dtype bool|valid indices|must hold integers"),
+    "bools are no numbers": (
+        r"\b[mb]\b|True",
+        r"unsupported dtype bool|^dtype bool|valid indices|must (hold|be) integers",
+    ),
     "complex numbers have no order": (r"\b[zc]\b", "unsupported dtype complex"),
+    "quantiles and reciprocals are floats, and variances real": (r"quantile|reciprocal|(var|std).*complex", "^dtype"),
+    "NumPy leaves the integer of an infinity open": ("reciprocal", "^values"),
+    "`ravel` gives a view where it can": ("ravel", "a view"),
     "`clip` keeps x's dtype": (r"clip", r"cannot hold|^dtype"),
     "no axis is named twice, and none is no transform": (r"fft.*(\(0, 0\)|\(\)|\([dj]\b)", ""),
     "`diff` joins its ends first": (r"diff.*\b0\b", "^shape"),
@@ -175,12 +181,12 @@ DIFFERENCES = {
         "has no kernel",
     ),
     "these take fewer shapes or options": (
-        r"cross|matrix_rank|qr.*raw|sliding_window|subok|reflect_type|_norm",
+        r"cross|matrix_rank|qr.*raw|sliding_window|subok|reflect_type|_norm|nan_to_num.*\bv\b",
         "^raises",
     ),
 }
 # NumPy's private marker, and what it takes against its documentation.
-UNSPELLED = r"_NoValue|'f'\)|'f',|full_like\(.*None\)|(cov|corrcoef)\([zc].*(float|'f4')"
+UNSPELLED = r"_NoValue|ddof=0, correction|'f'\)|'f',|full_like\(.*None\)|(cov|corrcoef)\([zc].*(float|'f4')"
 NAMESAKES = [name for name in sweep.FUNCTIONS if name.startswith("np.")]
 
 

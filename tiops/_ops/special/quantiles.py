@@ -16,12 +16,16 @@ from tiops._scalar.widening import rounded_once
 from tiops._tensor.tensor import Tensor, TensorLike
 
 
+class _Shortcut(Elementwise):
+    stands_alone = True  # fused with a loop, it would not vectorise
+
+
 def _quantile(name: str, **gradients: Rule) -> Callable[..., Tensor]:
     """Return the function that applies a quantile's op, given a rule for each input.
 
     The op loops, which the CPU cannot vectorise. So there a shortcut runs first, and the op finishes what that leaves.
     """
-    shortcut = Elementwise(
+    shortcut = _Shortcut(
         name=name,
         inputs=(*gradients,),
         promote=promotion.inexact,
