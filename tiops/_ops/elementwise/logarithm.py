@@ -76,7 +76,7 @@ GAP = Elementwise(
 )
 
 
-def _share(x: Any, y: Any) -> Tensor:
+def _share(x: Any, y: Any) -> TensorLike:
     """exp(x) / (exp(x) + exp(y)), and 1/2 for equal infinities."""
     return adjoint(sigmoid(apply(GAP, x, y)))
 

@@ -45,7 +45,8 @@ def _gamma_moment_in_a(g: Tensor, a: Tensor, x: Any, n: int, out: Tensor) -> Ten
 
 
 def _gamma_moment_in_x(g: Tensor, a: Any, x: Tensor, n: int, out: Tensor) -> Tensor:
-    return g * (((log(x) - digamma(tensor_like(a, out))) ** n - (a - x) * out) / x)
+    slope: Tensor = ((log(x) - digamma(tensor_like(a, out))) ** n - (a - x) * out) / x
+    return g * slope
 
 
 # The integral of the nth power of a's score over a tail, divided by x times the density. See `moments`.
@@ -71,7 +72,7 @@ def _beta_scores(a: Tensor, b: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _beta_moment_gradient(which: int) -> Rule:
-    def rule(g: Tensor, a: Any, b: Any, x: Any, m: Any, n: Any, out: Tensor) -> Tensor:
+    def rule(g: Tensor, a: Any, b: Any, x: Any, m: Any, n: Any, out: Tensor) -> Any:
         a, b, x = (tensor_like(item, out) for item in (a, b, x))
         scores = _beta_scores(a, b, x)
         if which == 2:

@@ -57,7 +57,7 @@ def _moment(
     total, origin, last = Variable(zero), Variable(zero), Variables(start[:3])
     with repeat(_MOST_PANELS):
         first, panel = origin.value, Variable(zero)
-        length = _length(*last.values, place(first), up)  # type: ignore[call-arg, arg-type]
+        length = _length(*last.values, place(first), up)  # type: ignore[call-arg]
         with repeat(len(nodes)) as k:
             share, weight = zero, zero
             for i in range(len(nodes)):

@@ -48,7 +48,7 @@ def _log_quotient(above: Sequence[Float], below: Sequence[Float]) -> tuple[Pair,
     (tops, raised), (bottoms, lowered) = (zip(*(x.split() for x in side), strict=True) for side in (above, below))
     mantissa = reduce(operator.mul, tops).rough_divide(reduce(operator.mul, bottoms))
     negative = reduce(operator.xor, (x.sign_bit() for x in (*above, *below)))
-    return log_pair(mantissa, sum(raised) - sum(lowered)), negative
+    return log_pair(mantissa, reduce(operator.add, raised) - reduce(operator.add, lowered)), negative
 
 
 def _sum(factorials: Pair, factors: Pair) -> Pair:

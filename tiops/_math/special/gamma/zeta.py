@@ -99,7 +99,8 @@ def _hurwitz(s: Float, q: Float, log_scale: Pair | None = None) -> Float:
     log_nearest = log_pair(nearest)
     logarithm = select(q > 1.0, log_nearest, 0.0) - log_nearest * s
     mantissa, n = exp_pair_parts(logarithm if log_scale is None else logarithm + log_scale)
-    return (mantissa.value() * total).ldexp(n)
+    product: Float = mantissa.value() * total
+    return product.ldexp(n)
 
 
 def hurwitz(s: Float, q: Float) -> Float:
@@ -168,7 +169,7 @@ def derivative(order: int, s: Float, q: Float) -> Float:
         rest = rest.mul_add(log_w * (1 / (order + 1 - i)), coefficient.mul_add(inverse, pole))
         pole = pole / (1.0 - s)
     total = Variable(rest * math.factorial(order) * exp(log_w * (s - 1.0)))
-    with repeat(terms) as k:
-        logarithm = -log(q + s.from_integer(terms - 1 - k))
+    with repeat(terms) as term:
+        logarithm = -log(q + s.from_integer(terms - 1 - term))
         total.value = total.value + math.prod([logarithm] * order, start=exp(logarithm * s))
     return select(q.is_infinite() & (s > 1.0), 0.0, total.value)
