@@ -7,6 +7,9 @@ DEVICE ?= cpu
 MINUTES ?= 1
 SEED ?= 0
 
+# The tests start many programs, and each would take seconds to compile tiops's source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo pictures test test-full test-newest test-floors lint test-cpu test-gpu fuzz bench bench-apple bench-host bench-arrays bench-fused bench-cold-start bench-together bench-copies bench-float64 bench-soak accuracy system reference coefficients bitcode
 SELECT ?= not full
 

@@ -1,5 +1,6 @@
 """The suite tests the default device, so `make test` runs it once for each value of TIOPS_DEVICE."""
 
+import gc
 import os
 import sys
 
@@ -70,6 +71,13 @@ def _every_kernel_is_fit_for_metal():
     yield
     if tiops.get_device() == "vulkan":
         check_all(engine.engine_for("vulkan"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _older_objects_are_not_collected():
+    """With all the tests, plans and libraries to look through, each collection would take a second."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -114,7 +114,7 @@ CALLS = {
     "grad": (lambda: tiops.grad(lambda x: (x * x).sum())(x).tolist(), [2, 4, 6]),
     "jvp": (lambda: tiops.jvp(lambda x: x * x, (x,), (x,))[1].tolist(), [2, 8, 18]),
     "custom_vjp": (custom, [2, 4, 6]),
-    "numpy": (lambda: np.sum(np.multiply(x, ARRAY)).item() + np.spacing(x)[0], 15),
+    "numpy": (lambda: np.sum(np.multiply(x, ARRAY)).item() + np.spacing(x)[0] * 2**23, 15),
     "matmul": (lambda: (x @ x).item(), 14),
     "profile": (profiled, [1, 4, 9]),
     "warm jit": (lambda: backward(squares), [2, 4, 6]),

@@ -41,7 +41,7 @@ def batches():
             for start in range(0, len(lot), BATCH):
                 batch = lot[start : start + BATCH]
                 quick = is_our_turn(start // BATCH) if usual else dtype == "f2" and start % (12 * BATCH) == 0
-                quick = quick and not any(row.name in SLOW for row in batch)
+                quick = quick and all(row.quick and row.name not in SLOW for row in batch)
                 yield pytest.param(batch, dtype, id=f"{batch[0].name}-{dtype}", marks=[] if quick else pytest.mark.full)
 
 

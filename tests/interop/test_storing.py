@@ -19,7 +19,7 @@ from helpers import DTYPES, ROOT, assert_same, case
 import tiops
 
 FIXTURES = ROOT / "tests" / "fixtures"
-LACKS = {".npy": None, ".npz": None, ".safetensors": tiops.complex128}
+LACKS = {".npy": None, ".npz": None, ".safetensors": "complex128"}
 SUFFIXES = list(LACKS)
 KEYED = SUFFIXES[1:]
 
@@ -67,7 +67,7 @@ def read_without_tiops(path):
 def test_a_tensor_comes_back_bit_for_bit(dtype, suffix, device):
     array, path = noise(dtype), f"x{suffix}"
     x = tiops.to_tensor(array)
-    if dtype is LACKS[suffix]:
+    if dtype.name == LACKS[suffix]:
         with pytest.raises(TypeError, match=rf"{dtype}.*use \.npz"):
             tiops.save(x, path)
         assert os.listdir() == []
@@ -425,7 +425,7 @@ def stored_values():
 
 @pytest.mark.parametrize(("version", "suffix"), [(1, ".npz"), (1, ".safetensors"), (2, ".npz")])
 def test_stored_dicts_open(version, suffix):
-    expected = {key: array for key, array in stored_values().items() if array.dtype is not LACKS[suffix]}
+    expected = {key: array for key, array in stored_values().items() if array.dtype.name != LACKS[suffix]}
     found = tiops.load(FIXTURES / f"v{version}-dict{suffix}")
     assert list(found) == list(expected)
     for key, array in expected.items():

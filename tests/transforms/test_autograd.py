@@ -239,8 +239,8 @@ def test_numpy_does_not_cut_the_tape_silently():
     (array * x).backward()
     assert x.grad.item() == 3
     assert np.exp(x).requires_grad
-    with pytest.raises(TypeError, match=r"np\.frexp: .* would lose a tensor's gradient"):
-        np.frexp(x)
+    with pytest.raises(TypeError, match=r"np\.spacing: .* would lose a tensor's gradient"):
+        np.spacing(x)
     alias = array
     array += x.detach()
     assert_same(alias, f32([5]))

@@ -154,7 +154,7 @@ def test_numpys_other_views_write_through(view):
 
 def test_a_view_that_numpy_makes_on_the_host_refuses_writes():
     with pytest.raises(ValueError, match="read-only"):
-        np.ix_(tiops.asarray([1, 2]))[0][0] = 5
+        np.atleast_1d(tiops.asarray([1, 2]), "text")[0][0] = 5
 
 
 @pytest.mark.parametrize(

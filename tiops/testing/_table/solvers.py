@@ -52,9 +52,9 @@ def _cho_factor(linalg: Any, x: Any) -> Any:
 
 
 def _tridiagonal_solve(linalg: Any, x: Any, y: Any) -> Any:
-    return linalg.tridiagonal_solve(
-        x[..., :3, 0] + 8, x[..., :3, 1] + np.array([0, 0, 16], np.float32), y[..., :3, 0] + 8, y[..., :3, :]
-    )
+    x, y = (item.reshape(*item.shape[:-2], item.shape[-2] * item.shape[-1]) for item in (x, y))
+    diagonal = x[..., 3:6] + np.array([0, 0, 16], np.float32)
+    return linalg.tridiagonal_solve(x[..., :3] + 8, diagonal, y[..., :3] + 8, y[..., 3:6, None])
 
 
 ROWS = [
