@@ -14,6 +14,7 @@ from tiops._dtypes import DType, float64, int64
 from tiops._math.random import inversion, portable, rejection
 from tiops._ops.elementwise.powers import sqrt
 from tiops._ops.special.error_function import erfcx
+from tiops._ops.special.incomplete import gamma_slope
 from tiops._tensor.tensor import Tensor
 
 
@@ -46,7 +47,7 @@ LOGSERIES = _inverted(inversion.logseries, p=float64)
 NORMAL = _inverted(inversion.normal)
 
 BINOMIAL = _rejected(rejection.binomial, n=int64, p=float64)
-GAMMA = _rejected(rejection.gamma, a=float64)
+GAMMA = _rejected(rejection.gamma, {"a": lambda g, a, out: -g * gamma_slope(a, out, of_tail=False)}, a=float64)
 HYPERGEOMETRIC = _rejected(rejection.hypergeometric, ngood=int64, nbad=int64, nsample=int64)
 POISSON = _rejected(rejection.poisson, lam=float64)
 VONMISES = _rejected(rejection.vonmises, kappa=float64)
