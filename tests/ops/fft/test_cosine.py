@@ -46,6 +46,14 @@ def test_several_axes_and_complex_input(name, type_):
     check(f"{name}n", array, type_, (3, 5), (2, 0), "ortho")
 
 
+@pytest.mark.parametrize(("norm", "orthogonalize"), [("ortho", False), (None, True)])
+def test_complex_input_heeds_orthogonalize(norm, orthogonalize):
+    """SciPy does so only for real input."""
+    array, options = np.arange(6.0).reshape(2, 3), {"norm": norm, "orthogonalize": orthogonalize}
+    found = tiops.fft.dct(tiops.asarray(array * (1 + 2j)).T[::-1], **options)
+    np.testing.assert_allclose(found, scipy.fft.dct(array.T[::-1], **options) * (1 + 2j), atol=1e-12)
+
+
 def test_the_defining_sums():
     x, k = np.random.default_rng(2).normal(size=7), np.arange(7)
     for found, wave, a, b, period in (fft.dct(x), np.cos, 0.5, 0, 7), (fft.dst(x, 1), np.sin, 1, 1, 8):

@@ -84,6 +84,9 @@ def _rule(op: str, x: Layout, *, axes: Axes, lengths: Shape, **params: Any) -> S
 
 def _on_cpu(x: NDArray[Any], *, axes: Axes, lengths: Shape, norm: Norm, form: _Form) -> Any:
     options = {"type": form.type, "s": lengths, "axes": axes, "norm": norm, "orthogonalize": form.is_orthogonal}
+    if x.dtype.kind == "c":  # SciPy would ignore `orthogonalize`
+        parts = fourier.in_scipy(f"{form.name}n", x[..., None].view(x.real.dtype), **options)
+        return np.ascontiguousarray(parts).view(x.dtype)[..., 0]
     return fourier.in_scipy(f"{form.name}n", x, **options)
 
 
