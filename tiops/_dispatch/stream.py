@@ -115,6 +115,12 @@ def _key_of(seed: Any) -> int:
     return int(sequence.generate_state(1, np.uint64)[0])
 
 
+def _on_host(seed: Any) -> Any:
+    if isinstance(seed, list | tuple):
+        return [*map(_on_host, seed)]
+    return seed.tolist() if isinstance(seed, Tensor) else seed
+
+
 class BitGenerator(Stream):
     """The stream of a generator from `default_rng`. It takes the same seeds."""
 
@@ -123,7 +129,7 @@ class BitGenerator(Stream):
         if isinstance(seed, Stream):
             interpreters.perform(partial(seed._key_children, [self]))
         elif seed is not None:
-            entropy = seed.tolist() if isinstance(seed, Tensor) else seed
+            entropy = _on_host(seed)
             interpreters.perform(lambda: self._reset(_key_of(entropy)))
 
     @property

@@ -348,3 +348,16 @@ def test_other_gradients():
         tiops.grad(lambda kappa: default_rng(0).vonmises(0, kappa).sum())(*doubles(mean))
     with pytest.raises(ValueError, match="no gradient in nonc"):
         tiops.grad(lambda nonc: default_rng(0).noncentral_chisquare(0.5, nonc).sum())(*doubles(mean))
+
+
+@pytest.mark.cpu_only
+def test_a_0d_tensor_serves_where_numpy_has_a_scalar():
+    count = tiops.asarray(5)
+    assert_same(default_rng(0).permutation(count), default_rng(0).permutation(5).numpy())
+    assert default_rng([count, 2]).bit_generator.state == default_rng([5, 2]).bit_generator.state
+
+
+@pytest.mark.cpu_only
+def test_none_is_no_parameter():
+    with pytest.raises(TypeError, match="normal: scale must be made of float64 numbers, got None"):
+        default_rng(0).normal(0, None)

@@ -57,6 +57,8 @@ def read(op: str, name: str, given: Any, domain: Domain, device: str) -> Any:
     """Return a parameter as a tensor, or else as a NumPy array, which can be checked at once."""
     if isinstance(given, Tensor | np.ndarray) and not np.can_cast(given.dtype, domain.dtype):
         raise TypeError(f"{op}: {name} is {given.dtype}, which cannot be cast safely to {domain.dtype}")
+    if given is None:  # which NumPy would convert to NaN
+        raise TypeError(f"{op}: {name} must be made of {domain.dtype} numbers, got None")
     if is_traced(given):
         value: Any = asarray(given, domain.dtype, device=device)
     else:

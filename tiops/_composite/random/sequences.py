@@ -116,8 +116,8 @@ class Sequences(Sampler):
 
     def permutation(self, x: TensorLike, axis: int = 0) -> Tensor:
         """Return a copy of x whose slices along an axis are shuffled; or, for an integer, `range(x)` shuffled."""
-        if isinstance(x, int | np.integer):
-            return self._shuffled("permutation", max(int(x), 0))
+        if isinstance(x, int | np.integer) or (isinstance(x, Tensor) and not x.ndim and x.dtype.kind in "iu"):
+            return self._shuffled("permutation", max(int(x), 0), x)
         items = _array(x)
         length = items.shape[_shapes.parse_axis("permutation", axis, items.ndim)]
         return _taken("permutation", items, self._shuffled("permutation", length, x), axis)
