@@ -136,6 +136,27 @@ def test_gradients_where_differences_cancel(name, dtype):
     np.testing.assert_allclose(found, exact, rtol=4e-6 if dtype == "float32" else 1e-13)
 
 
+ZEROS = {  # and one other point each
+    "beta": (mp.beta, [(-0.5, 0.5), (-2.25, -0.75), (1.5, -4.5), (2, 3)]),
+    "poch": (mp.rf, [(0, 2), (0, 0.5), (-2, 3), (-3, 2.5), (-3, -1.25), (2, 3)]),
+    "binom": (mp.binomial, [(2, 5), (0, 1), (5, -1), (2.5, -2), (-1.5, 0.5), (3, 40), (5, 2)]),
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ZEROS)
+def test_derivatives_at_zeros(name):
+    exact, points = ZEROS[name]
+    inputs = [tiops.asarray(column.copy()) for column in np.array(points, float).T]
+    for path in (0,), (1,), (0, 0), (0, 1), (1, 0), (1, 1):
+        function = getattr(special, name)
+        for at in path:
+            function = tiops.grad(lambda x, y, inner=function: inner(x, y).sum(), at)
+        with mp.workprec(100):
+            expected = [float(mp.diff(exact, point, (path.count(0), path.count(1)))) for point in points]
+        np.testing.assert_allclose(function(*inputs).numpy(), expected, rtol=1e-12, atol=1e-20)
+
+
 @pytest.mark.full
 def test_multigammaln_takes_any_dimension_and_refuses_what_scipy_does():
     a = np.arange(30, 36).reshape(2, 3)

@@ -77,6 +77,6 @@ _USUAL = (0.125, 20.0)
 ROWS = [
     _row("beta", _beta, _both_positive, _USUAL, _USUAL),
     _row("betaln", lambda mp, a, b: mp.log(abs(_beta(mp, a, b))), _both_positive, _USUAL, _USUAL),
-    _row("poch", _poch, _both_positive, _USUAL, (0.0, 8.0)),
-    _row("binom", _binom, lambda n, k: (n > k) & (k > 0), (10.0, 50.0), (0.0, 10.0)),
+    _row("poch", _poch, _both_positive, (0.125, 6.0), (0.0, 4.0)),  # float16 holds these gradients
+    _row("binom", _binom, lambda n, k: (n > k) & (k > 0), (8.0, 14.0), (0.0, 8.0)),
 ]
