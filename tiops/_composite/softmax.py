@@ -131,9 +131,14 @@ def _weighted(a: Tensor, b: Tensor, axes: tuple[int, ...], signed: bool) -> tupl
 
 
 def _complex(a: Tensor, b: Tensor | None, axes: tuple[int, ...], signed: bool) -> tuple[Tensor, ...]:
-    """The phases join the weights."""
+    """The phases join the weights. Infinite terms count as 1 beside 0s, since a complex product of one is NaN."""
     turns = exp(a.imag * 1j)
-    value, total = _weighted(a.real, turns if b is None else b * turns, axes, False)
+    weights = turns if b is None else b * turns
+    is_infinite = (a.real == math.inf) & (weights != 0)
+    overflows = extremes.any(is_infinite, axes, keepdims=True)
+    sizes = where(is_infinite, 0, where(overflows & (a.real < math.inf), -math.inf, a.real))
+    value, total = _weighted(sizes, weights, axes, False)
+    value = where(overflows, value + math.inf, value)
     return (value.real, where(total == 0, 0, exp(value.imag * 1j))) if signed else (value,)
 
 

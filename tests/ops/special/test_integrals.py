@@ -75,3 +75,11 @@ def test_complex_logsumexp_has_scipys_sign_and_pytorchs_gradient():
     (torch.logsumexp(leaf, 1) * (1 + 2j)).real.sum().backward()
     gradient = tiops.grad(lambda z: (special.logsumexp(z, 1) * (1 + 2j)).real.sum())(tiops.asarray(z))
     np.testing.assert_allclose(gradient, leaf.grad.resolve_conj().numpy(), rtol=1e-12)
+
+
+@pytest.mark.full
+def test_complex_logsumexp_of_an_infinity():
+    z = np.array([[complex(np.inf, 0.5), 1000 + 2j], [np.inf, np.nan], [np.inf, 1j]])
+    found = special.logsumexp(z, 1, np.array([[1, 1], [1, 1], [0, 1]])).numpy()
+    np.testing.assert_allclose(found.real, [np.inf, np.nan, 0], atol=1e-15)
+    np.testing.assert_allclose(found.imag, [0.5, np.nan, 1])
