@@ -39,6 +39,11 @@ def test_a_call_converts(dtype):
     assert_same(named([1, 0]), np.array([1, 0], dtype))
 
 
+def test_names_are_ordered_by_safe_casting():
+    assert tiops.float64 > tiops.float32 >= tiops.int16 <= tiops.int16 < tiops.int32
+    assert not tiops.int32 <= tiops.float32
+
+
 def test_a_call_under_transforms():
     def function(x, scale, dtype):
         return (dtype(x) * tiops.float32(scale)).sum()

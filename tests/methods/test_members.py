@@ -49,11 +49,16 @@ r = x.T.flat[5] + x.flat[-1] + x.T.flat[1:8:3] + x.flat[[[0], [7]]]
 x.flat[::5] = 0; x.T.flat[1] = 7; x.T.flat[[3, -1, 4]] = [1, 2]; r = x.flat.copy()
 x[:, 1:].flat = [1, 2]; r = x
 r = x.dot(x.T, x[:, :3].copy())
+r = x[0] * 0; x.sum(0, None, r); r = r + x.max(0, None, True) + x.var(0, None, None, 1, True)
+r = x.argmin(0, None, keepdims=True) + x.argmax(1, None)[0]
+x.clip(0, 5, x); x.cumsum(1, None, x); x.round(-1, x); r = x.take([5], 1, None, 'wrap') + x.min(1, None, True)
 """
 EAGER = """
 x.shape = 2, -1; r = x[1]
 r = x[1]; x.shape = 12; x[4] = 0; r += 1; r.shape = (2, 2); r[1] *= 2
 a, r = x[:2]; r.shape = (2, 1, 2); r[1] = a[:2]
+r = np.array([x.item(5), x.T.item(-2), x.item(1, 2), x.item((2, 0)), np.complex64(1, 2).imag.item()], 'f4')
+r = np.array([np.multiply.identity, np.add.nin, np.modf.nout, np.sqrt.nargs])
 r = x[:, 2:].view('c8') + x[1].view('f8').sum()
 r = np.array([*x.T.flat]); x.flat[(x > 4).ravel()] = 0
 r = np.array([y.flags[key] for y in (x, x.T, x[:, 1], x[:1], x[:0], x.copy('F')[:]) for key in 'CFWO'])

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any, Literal
 
 from numpy.typing import NDArray
@@ -35,8 +36,12 @@ class Conversions:
         escapes.check("__array__", self, "use tiops's function, such as tiops.stack or `@`", on_tape=True)
         return conversion.to_numpy(self, dtype, copy=copy, lent=True)
 
-    def item(self: Tensor) -> Any:
-        """Return the only element as a Python number."""
+    def item(self: Tensor, *index: Any) -> Any:
+        """Return an element as a Python number: the only one, or that at a flat index or at one for each axis."""
+        if index:
+            key = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+            key = tuple(map(operator.index, key))
+            return (self.flat[key[0]] if len(key) == 1 else self[key]).item()
         if self._layout[2] and self.size != 1:
             raise ValueError(f"item: a tensor of shape {self.shape} is not one number; use .numpy()")
         number = host.read_number(self) if _stack()[-2] is EAGER else None

@@ -1,4 +1,4 @@
-"""Tensor's methods that call the function of their name. They take NumPy's keywords too."""
+"""Tensor's methods that call the function of their name. They take NumPy's further arguments too."""
 
 # mypy: disable-error-code="misc, no-any-return"
 
@@ -24,104 +24,133 @@ _numpy: Any = np  # its functions hand a tensor back to tiops, with NumPy's mean
 
 def namesake(name: str, more: dict[str, Any], /, *arguments: Any, **options: Any) -> Tensor:
     """Call tiops's function. With more keywords, such as `out`, call NumPy's, which hands the call back to tiops."""
+    if options.get("keepdims") is False:  # it may have come by position
+        del options["keepdims"]
     return getattr(np, name)(*arguments, **options, **more) if more else getattr(xp, name)(*arguments, **options)
 
 
 def _freedom(correction: float, ddof: float | None) -> dict[str, float]:
     """Return the one that was given. NumPy, like tiops, refuses both."""
     if ddof is None:
-        return {"correction": correction}
+        return {"correction": correction} if correction else {}
     return {"ddof": ddof, "correction": correction} if correction else {"ddof": ddof}
 
 
 class Namesakes:
     def sum(
-        self: Tensor, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, **more: Any
+        self: Tensor,
+        axis: AxisLike = None,
+        dtype: DTypeLike | None = None,
+        *rest: Any,
+        keepdims: bool = False,
+        **more: Any,
     ) -> Tensor:
-        if more:
-            return namesake("sum", more, self, axis, dtype, keepdims=keepdims)
+        if rest or more:
+            return namesake("sum", more, self, axis, dtype, *rest, keepdims=keepdims)
         return reduce_with(SUM, self, axis, dtype, keepdims)
 
     def mean(
-        self: Tensor, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, **more: Any
+        self: Tensor,
+        axis: AxisLike = None,
+        dtype: DTypeLike | None = None,
+        *rest: Any,
+        keepdims: bool = False,
+        **more: Any,
     ) -> Tensor:
-        if more:
-            return namesake("mean", more, self, axis, dtype, keepdims=keepdims)
+        if rest or more:
+            return namesake("mean", more, self, axis, dtype, *rest, keepdims=keepdims)
         return sums.mean(self, axis, dtype, keepdims=keepdims)
 
     def prod(
-        self: Tensor, axis: AxisLike = None, dtype: DTypeLike | None = None, *, keepdims: bool = False, **more: Any
+        self: Tensor,
+        axis: AxisLike = None,
+        dtype: DTypeLike | None = None,
+        *rest: Any,
+        keepdims: bool = False,
+        **more: Any,
     ) -> Tensor:
-        if more:
-            return namesake("prod", more, self, axis, dtype, keepdims=keepdims)
+        if rest or more:
+            return namesake("prod", more, self, axis, dtype, *rest, keepdims=keepdims)
         return scans.prod(self, axis, dtype, keepdims=keepdims)
 
-    def max(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        if more:
-            return namesake("max", more, self, axis, keepdims=keepdims)
+    def max(self: Tensor, axis: AxisLike = None, *rest: Any, keepdims: bool = False, **more: Any) -> Tensor:
+        if rest or more:
+            return namesake("max", more, self, axis, *rest, keepdims=keepdims)
         return extremes.max(self, axis, keepdims=keepdims)
 
-    def min(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        if more:
-            return namesake("min", more, self, axis, keepdims=keepdims)
+    def min(self: Tensor, axis: AxisLike = None, *rest: Any, keepdims: bool = False, **more: Any) -> Tensor:
+        if rest or more:
+            return namesake("min", more, self, axis, *rest, keepdims=keepdims)
         return extremes.min(self, axis, keepdims=keepdims)
 
-    def all(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        if more:
-            return namesake("all", more, self, axis, keepdims=keepdims)
+    def all(self: Tensor, axis: AxisLike = None, *rest: Any, keepdims: bool = False, **more: Any) -> Tensor:
+        if rest or more:
+            return namesake("all", more, self, axis, *rest, keepdims=keepdims)
         return extremes.all(self, axis, keepdims=keepdims)
 
-    def any(self: Tensor, axis: AxisLike = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        if more:
-            return namesake("any", more, self, axis, keepdims=keepdims)
+    def any(self: Tensor, axis: AxisLike = None, *rest: Any, keepdims: bool = False, **more: Any) -> Tensor:
+        if rest or more:
+            return namesake("any", more, self, axis, *rest, keepdims=keepdims)
         return extremes.any(self, axis, keepdims=keepdims)
 
-    def argmax(self: Tensor, axis: int | None = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        return namesake("argmax", more, self, axis, keepdims=keepdims)
+    def argmax(self: Tensor, axis: int | None = None, *rest: Any, keepdims: bool = False, **more: Any) -> Tensor:
+        return namesake("argmax", more, self, axis, *rest, keepdims=keepdims)
 
-    def argmin(self: Tensor, axis: int | None = None, *, keepdims: bool = False, **more: Any) -> Tensor:
-        return namesake("argmin", more, self, axis, keepdims=keepdims)
+    def argmin(self: Tensor, axis: int | None = None, *rest: Any, keepdims: bool = False, **more: Any) -> Tensor:
+        return namesake("argmin", more, self, axis, *rest, keepdims=keepdims)
 
     def var(
         self: Tensor,
         axis: AxisLike = None,
         dtype: DTypeLike | None = None,
-        *,
+        *rest: Any,
         correction: float = 0.0,
         ddof: float | None = None,
         keepdims: bool = False,
         **more: Any,
     ) -> Tensor:
-        return namesake("var", more, self, axis, dtype, keepdims=keepdims, **_freedom(correction, ddof))
+        return namesake("var", more, self, axis, dtype, *rest, keepdims=keepdims, **_freedom(correction, ddof))
 
     def std(
         self: Tensor,
         axis: AxisLike = None,
         dtype: DTypeLike | None = None,
-        *,
+        *rest: Any,
         correction: float = 0.0,
         ddof: float | None = None,
         keepdims: bool = False,
         **more: Any,
     ) -> Tensor:
-        return namesake("std", more, self, axis, dtype, keepdims=keepdims, **_freedom(correction, ddof))
+        return namesake("std", more, self, axis, dtype, *rest, keepdims=keepdims, **_freedom(correction, ddof))
 
-    def cumsum(self: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, **more: Any) -> Tensor:
-        return namesake("cumsum", more, self, axis, dtype)
+    def cumsum(
+        self: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, *rest: Any, **more: Any
+    ) -> Tensor:
+        return namesake("cumsum", more, self, axis, dtype, *rest)
 
-    def cumprod(self: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, **more: Any) -> Tensor:
-        return namesake("cumprod", more, self, axis, dtype)
+    def cumprod(
+        self: Tensor, axis: int | None = None, dtype: DTypeLike | None = None, *rest: Any, **more: Any
+    ) -> Tensor:
+        return namesake("cumprod", more, self, axis, dtype, *rest)
 
     def trace(
-        self: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None, **more: Any
+        self: Tensor,
+        offset: int = 0,
+        axis1: int = 0,
+        axis2: int = 1,
+        dtype: DTypeLike | None = None,
+        *rest: Any,
+        **more: Any,
     ) -> Tensor:
-        return namesake("trace", more, self, offset, axis1, axis2, dtype)
+        return namesake("trace", more, self, offset, axis1, axis2, dtype, *rest)
 
-    def clip(self: Tensor, min: TensorLike | None = None, max: TensorLike | None = None, **more: Any) -> Tensor:
-        return namesake("clip", more, self, min, max) if more else clipping.clip(self, min, max)
+    def clip(
+        self: Tensor, min: TensorLike | None = None, max: TensorLike | None = None, *rest: Any, **more: Any
+    ) -> Tensor:
+        return namesake("clip", more, self, min, max, *rest) if rest or more else clipping.clip(self, min, max)
 
-    def round(self: Tensor, decimals: int = 0, **more: Any) -> Tensor:
-        return namesake("round", more, self, decimals) if more else rounding.round(self, decimals)
+    def round(self: Tensor, decimals: int = 0, *rest: Any, **more: Any) -> Tensor:
+        return namesake("round", more, self, decimals, *rest) if rest or more else rounding.round(self, decimals)
 
     @property
     def real(self: Tensor) -> Tensor:
@@ -166,8 +195,8 @@ class Namesakes:
     def swapaxes(self: Tensor, axis1: int, axis2: int) -> Tensor:
         return views.swapaxes(self, axis1, axis2)
 
-    def take(self: Tensor, indices: TensorLike, axis: int | None = None, **more: Any) -> Tensor:
-        return namesake("take", more, self, indices, axis)
+    def take(self: Tensor, indices: TensorLike, axis: int | None = None, *rest: Any, **more: Any) -> Tensor:
+        return namesake("take", more, self, indices, axis, *rest)
 
     def diagonal(self: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
         return xp.diagonal(self, offset, axis1, axis2)
@@ -176,8 +205,8 @@ class Namesakes:
         """Repeat each element, as in NumPy. PyTorch's method of this name is `tile`."""
         return _numpy.repeat(self, repeats, axis)
 
-    def compress(self: Tensor, condition: TensorLike, axis: int | None = None, **more: Any) -> Tensor:
-        return _numpy.compress(condition, self, axis, **more)
+    def compress(self: Tensor, condition: TensorLike, axis: int | None = None, *rest: Any, **more: Any) -> Tensor:
+        return _numpy.compress(condition, self, axis, *rest, **more)
 
     def put(self: Tensor, indices: TensorLike, values: TensorLike, mode: str = "raise") -> None:
         _numpy.put(self, indices, values, mode)
@@ -216,5 +245,5 @@ class Namesakes:
     def argpartition(self: Tensor, kth: ShapeLike, axis: int | None = -1, kind: str = "introselect") -> Tensor:
         return xp.argpartition(self, kth, axis, kind)
 
-    def choose(self: Tensor, choices: Any, **more: Any) -> Tensor:
-        return namesake("choose", more, self, choices)
+    def choose(self: Tensor, choices: Any, *rest: Any, **more: Any) -> Tensor:
+        return namesake("choose", more, self, choices, *rest)

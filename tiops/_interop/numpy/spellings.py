@@ -67,8 +67,10 @@ def _method(ufunc: np.ufunc, method: str) -> Any:
 
 
 def add_ufunc_methods() -> None:
-    """Give each function that is a ufunc in NumPy the methods that it has there."""
+    """Give each function that is a ufunc in NumPy the methods and the facts that it has there."""
     for name in xp.__all__:
         if isinstance(ufunc := getattr(np, name, None), np.ufunc):
+            for fact in "nin", "nout", "nargs", "identity":
+                setattr(getattr(xp, name), fact, getattr(ufunc, fact))
             for method in ufuncs.methods_of(ufunc):
                 setattr(getattr(xp, name), method, _method(ufunc, method))

@@ -26,10 +26,10 @@ class CallableDType:
         self.dtype = self.__numpy_dtype__ = dtype
         self.__name__ = dtype.name
 
-    def __call__(self, x: Any = 0, /) -> Any:
+    def __call__(self, x: Any = 0, /, *imag: Any) -> Any:
         """A number gives NumPy's scalar, which has a dtype and needs no device. An array gives a tensor."""
-        if isinstance(example_of(x), int | float | complex | str | np.generic):
-            return compute(self.dtype.type, x)
+        if imag or isinstance(example_of(x), int | float | complex | str | np.generic):
+            return compute(self.dtype.type, x, *imag)
         return astype(x, self.dtype) if isinstance(x, Tensor) else array(x, self.dtype)
 
     def __getattr__(self, name: str) -> Any:
@@ -37,6 +37,18 @@ class CallableDType:
 
     def __eq__(self, other: object) -> bool:
         return self.dtype == other
+
+    def __lt__(self, other: Any) -> Any:
+        return self.dtype < other
+
+    def __le__(self, other: Any) -> Any:
+        return self.dtype <= other
+
+    def __gt__(self, other: Any) -> Any:
+        return self.dtype > other
+
+    def __ge__(self, other: Any) -> Any:
+        return self.dtype >= other
 
     def __hash__(self) -> int:
         return hash(self.dtype)
