@@ -33,6 +33,7 @@ COUNTS = {"float32": 30_000, "float64": 500, "complex64": 10_000, "complex128": 
 SETTINGS = {"nn.functional.leaky_relu": [-1.0], "nn.functional.elu": [-np.inf]}
 # JAX does not return from these for some extreme arguments.
 INCOMPLETE = ("special.gammainc", "special.gammaincc", "special.betainc")
+ENDLESS = {("NumPy, SciPy", "special.yn"), ("JAX", "special.exp1"), ("JAX", "special.expi")}  # and these are left out
 DEVICES = {"cpu": "CPU", "vulkan": "Vulkan", "mps": "Metal", "cuda": "CUDA"}
 
 NOTES = """\
@@ -43,7 +44,8 @@ and mpmath for double. Where NumPy's float64 is correctly rounded it is the refe
 Measured on {machine}; the other libraries ran on the CPU ({versions}).
 
 - The incomplete gamma and beta functions are compared on arguments from 1e-30 to 1,000.
-- A dash: the library lacks the function, or lacks it in that dtype.
+- A dash: the library lacks the function, or lacks it in that dtype. SciPy's `yn` and JAX's `exp1` and `expi` do not
+return promptly from these inputs.
 - † Some results have a wrong NaN, infinity or sign of zero, by the special cases that tiops follows. They are left
 out of the figure.
 - ‡ For the other libraries, samples with a subnormal input or exact result are left out of the figure. The mark says
@@ -96,7 +98,7 @@ def compute(column: str, cases: list[Case], folder: str) -> None:
         if row.call is not None and row.name not in SETTINGS:  # it is not the plain function of that name
             continue
         settings = [-float(row.reference(np.float64(x))) for x in SETTINGS.get(row.name, ())]
-        if function := lookup(row.name, *settings):
+        if (column, row.name) not in ENDLESS and (function := lookup(row.name, *settings)):
             try:
                 np.save(case.file(folder, column), np.asarray(function(*case.inputs())))
             except (TypeError, ValueError, RuntimeError) as error:  # each library has its own way to refuse a dtype
