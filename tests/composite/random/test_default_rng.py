@@ -361,3 +361,11 @@ def test_a_0d_tensor_serves_where_numpy_has_a_scalar():
 def test_none_is_no_parameter():
     with pytest.raises(TypeError, match="normal: scale must be made of float64 numbers, got None"):
         default_rng(0).normal(0, None)
+
+
+@pytest.mark.full
+@pytest.mark.cpu_only
+def test_a_shape_that_draws_only_zeros_has_no_slope():
+    (alpha,) = doubles([2, 0, 1e-200, 1])
+    found = tiops.grad(lambda alpha: default_rng(0).dirichlet(alpha, 2**13)[:, 0].mean())(alpha)
+    np.testing.assert_allclose(found, [1 / 9, 0, 0, -2 / 9], 0.05)

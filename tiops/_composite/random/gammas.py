@@ -9,6 +9,7 @@ from tiops._ops.random.standard import EXPONENTIAL, GAMMA, portable_exp
 from tiops._tensor.tensor import Tensor
 
 _UNIT = 2.0**64  # of an exponent, so that even a subnormal shape's is finite
+_FLAT = 1e-100  # under this shape a draw's slope is 0, which the chain rule would make 0 times infinity
 
 
 class Gamma(NamedTuple):
@@ -23,7 +24,8 @@ class Gamma(NamedTuple):
         if may_be_small and isinstance(shape, Tensor):
             small = shape < 1
             base = draw(GAMMA, where(small, shape + 1, shape))
-            return Gamma(base, where(small, draw(EXPONENTIAL) / (shape * -_UNIT), 0.0))
+            divisor = where(shape < _FLAT, shape.detach(), shape) * -_UNIT
+            return Gamma(base, where(small, draw(EXPONENTIAL) / divisor, 0.0))
         if may_be_small and shape < 1:
             return Gamma(draw(GAMMA, shape + 1), draw(EXPONENTIAL) / (shape * -_UNIT))
         base = draw(GAMMA, shape)
