@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import pytest
+from layers import LAYERS
 from programs import PROGRAMS
 from science import DISTRIBUTIONS, ROUTINES, SPECIAL
 
@@ -143,6 +144,16 @@ TABLES = {
         ("numpy", "jax"),
         mean_of=UNCHANGED,
         against=("numpy", "jax"),
+        any_library=False,
+    ),
+    "layers": Table(
+        "layers",
+        "test_layers.py",
+        "A layer's value and gradient",
+        tuple(LAYERS),
+        "ms a call",
+        ("torch",),
+        mean_of=tuple(LAYERS),
         any_library=False,
     ),
     "training": Table(

@@ -91,6 +91,8 @@ def _targets(results: Results) -> Iterator[tuple[str, Callable[[], float], str, 
     yield "gradients for each example: speed over JAX's", slowest("programs", jax, network.PROGRAMS), "at least", 1
     yield "gradient through a scan: time over JAX's", worst_time("programs", jax, loops.PROGRAMS), "at most", 2
 
+    yield "layers: speed over eager PyTorch's, geometric mean", mean("layers", torch), "at least", 1
+    yield "layers: speed over eager PyTorch's, slowest", slowest("layers", torch), "at least", 0.5
     yield "training step: speed over eager PyTorch's", mean("training", torch), "at least", 1
     yield "start: time to a first result over that of `import torch`", worst_time("start", torch), "under", 1
 

@@ -34,9 +34,9 @@ from tiops._composite.closeness import allclose, array_equal, array_equiv, isclo
 from tiops._composite.differences import gradient
 from tiops._composite.elementary import logaddexp2, sinc
 from tiops._composite.geometric import geomspace, logspace
-from tiops._composite.layers import log_softmax, softmax
 from tiops._composite.means import average
 from tiops._composite.moments import corrcoef, cov, nanstd, nanvar, std, var
+from tiops._composite.nn.layers import log_softmax, softmax
 from tiops._composite.numerics.bins import digitize
 from tiops._composite.numerics.fitting import polyfit
 from tiops._composite.numerics.histogram import histogram, histogram2d, histogram_bin_edges, histogramdd

@@ -1,4 +1,4 @@
-"""Counts the loops of the matrix product's kernels. Run as a program, this is the process on the stand-in for an M1."""
+"""Counts the loops of the kernels of products. Run as a program, this is the process on the stand-in for an M1."""
 
 import math
 import os
@@ -21,10 +21,7 @@ class Case(NamedTuple):
     dtype: str
     columns: int  # of the result; 1 for a matrix times a vector
     budget: float  # instructions for a real multiply-add
-
-    @property
-    def op(self) -> str:
-        return "matvec" if self.columns == 1 else "matmul"
+    op: str = "matmul"
 
     @property
     def name(self) -> str:
@@ -39,9 +36,11 @@ _CASES = [
     Case("float64", _SIDE, 40),
     Case("complex128", _SIDE, 40),
     # A term brings one element of the matrix, and an M1 Max issues 13 instructions while it moves a byte.
-    Case("float32", 1, 52),
-    Case("float64", 1, 104),
-    Case("float16", 1, 52),  # float32's: widening both factors takes it past the 26 that its own bytes allow
+    Case("float32", 1, 52, "matvec"),
+    Case("float64", 1, 104, "matvec"),
+    Case("float16", 1, 52, "matvec"),  # float32's: widening both factors takes it past the 26 that its bytes allow
+    Case("float32", _SIDE, 2, "conv2d"),
+    Case("float64", _SIDE, 42, "conv2d"),
 ]
 CASES = {case.name: case for case in _CASES}
 
@@ -76,7 +75,7 @@ def _count(case: Case, kernel: Kernel) -> Count:
         for step, times in kernel.usual_path(turns=1)
         if outer.holds(step)
     ]
-    copies = list(_copies(kernel, outer))
+    copies = [] if case.op == "conv2d" else list(_copies(kernel, outer))  # its loader has one way
     whole, ragged = (
         sum(times for step, times in path if not any(step.address in span for span in skipped))
         for skipped in (copies[1::2], copies[::2])
@@ -114,4 +113,7 @@ def table(names: Sequence[str]) -> str:
 
 if __name__ == "__main__":
     for one in map(CASES.__getitem__, sys.argv[1:]):
-        tiops.empty((_SIDE, _SIDE), one.dtype) @ tiops.empty((_SIDE, one.columns), one.dtype)
+        if one.op == "conv2d":
+            tiops.nn.functional.conv2d(*(tiops.empty(shape, one.dtype) for shape in ((8, 64, 58, 58), (64, 64, 3, 3))))
+        else:
+            tiops.empty((_SIDE, _SIDE), one.dtype) @ tiops.empty((_SIDE, one.columns), one.dtype)

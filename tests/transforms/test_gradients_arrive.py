@@ -333,6 +333,7 @@ method mode more N n n_cols n_rows ndim ndmin norm normalized_shape num num_clas
 order orthogonalize out overwrite_x pad_width reduction replace replacement reps retstep return_counts return_index
 return_inverse return_sign returned rowvar s sections shape shift side size sorted sorter source sparse stable start
 check_finite lower overwrite_a overwrite_b perturb_singular trans unit_diagonal
+dilation groups output_padding padding stride
 cov dims full increasing obj stat_length subok training trim type UPLO upper workers wrap
 """
 # Functions that give no floats, or whose second argument only names a norm or chooses a result.

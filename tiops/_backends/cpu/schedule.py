@@ -23,6 +23,7 @@ from tiops._scalar.control import Variable, when
 from tiops._scalar.values import Bool, Int, integer, select
 
 _WORK_A_THREAD = 1 << 19  # operations, which take some microseconds
+_WORK_A_TASK = 1 << 13  # an element that has this many is worth handing out alone
 _MEMORY_OPERATIONS = 16  # what an element's loads and stores count for
 _STREAM_BYTES, _AHEAD_BYTES = 512, 3072
 _LEAST_STREAMED = 1 << 18  # elements; fewer are likely to be in the cache
@@ -250,6 +251,11 @@ class CpuWalk(Walk, KernelTemplate):
         address, at = self._locate(slot, shift)
         return address + at
 
+    def address(self, slot: int) -> Int:
+        """Return where a view's current element is."""
+        address, at = self._locate(slot, None)
+        return address + at * (self.formats[slot].word_bits // 8)
+
     def _locate(self, slot: int, shift: Int | None) -> tuple[Int, Int]:
         """Return an address, and an element's index in the array of words that starts there."""
         access, stored = self.accesses[slot], self.formats[slot]
@@ -291,4 +297,5 @@ def plan(engine: Engine, kernel: Any, job: Job) -> Launch:
 
     built = engine.cached((kernel, job.work, form), build)
     work = 0 if job.updated else math.prod(shape) * job.cost * (built.operations + _MEMORY_OPERATIONS)
-    return plan_tasks(engine, built, shape, operands, job.numbers, max(work // _WORK_A_THREAD, 1))
+    grain = 1 if job.any_strides and work >= math.prod(shape) * _WORK_A_TASK else CACHE_LINE
+    return plan_tasks(engine, built, shape, operands, job.numbers, max(work // _WORK_A_THREAD, 1), grain)

@@ -136,9 +136,15 @@ class Kernel(NamedTuple):
 
 
 def plan_tasks(
-    engine: Engine, kernel: Kernel, shape: Shape, operands: Sequence[Operand], numbers: Sequence[int], threads: int
+    engine: Engine,
+    kernel: Kernel,
+    shape: Shape,
+    operands: Sequence[Operand],
+    numbers: Sequence[int],
+    threads: int,
+    grain: int = CACHE_LINE,
 ) -> Launch:
-    """Return a launch that uses up to some threads."""
+    """Return a launch that uses up to some threads. With the default `grain` of a chunk, no two share a cache line."""
     address = _Tasks().load(engine)
     threads, mailboxes = min(threads, engine.threads), 0
     if threads > 1:
@@ -154,7 +160,7 @@ def plan_tasks(
     size, scratch_bytes = math.prod(shape), kernel.scratch_bytes + fenv.ENV_BYTES
     with lock:  # two threads that both missed the cache would free one's memory
         scratch = ctypes.addressof(_memory(1 << (scratch_bytes * threads).bit_length(), kernel.may_not_end))
-    chunk = -(-size // (CACHE_LINE * threads * _CHUNKS)) * CACHE_LINE  # no two share a line
+    chunk = -(-size // (grain * threads * _CHUNKS)) * grain
     fields = {
         "thread": 0,
         "kernel": kernel.address,

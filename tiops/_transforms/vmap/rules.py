@@ -21,13 +21,14 @@ from tiops._ops.index.gather_scatter import ScatterInto
 from tiops._ops.index.positions import locate
 from tiops._ops.linalg.lapack import in_columns
 from tiops._ops.linalg.matmul import MATMUL, matmul
+from tiops._ops.nn.convolution import Convolution
 from tiops._ops.reduce.convolution import Correlation
 from tiops._ops.reduce.sums import LAST_AXES
 from tiops._ops.shape.joining import Concat
 from tiops._ops.shape.views import BROADCAST, PERMUTE, RESHAPE, broadcast_to, expand_dims, moveaxis, reshape
 from tiops._ops.sort.argsort import Sort
 from tiops._ops.sort.search import SEARCH
-from tiops._shapes import Shape
+from tiops._shapes import Shape, resized
 from tiops._tensor.tensor import Tensor
 
 
@@ -152,6 +153,21 @@ def _matmul(op: Op, call: BatchedCall) -> Sequence[Tensor]:
         left, right = (item.aligned(max(len(x.shape), len(y.shape))) for item in (x, y))
         product = left * right if x.shape[-1] == 1 else matmul(left, right)  # as in each example's gradient of a layer
     return [reshape(product, (call.size, *call.shape))]
+
+
+@batch.register
+def _convolution(op: Convolution, call: BatchedCall) -> Sequence[Tensor]:
+    """The batch joins the one axis that just the batched operands share with the result."""
+    *given, made = op.letters
+    pairs = [*zip(call.operands, given, strict=True)]
+    [letter] = (one for one in made if all(x.is_batched == (one in word) for x, word in pairs))
+
+    def joined(x: Operand, at: int) -> Tensor:
+        return reshape(moved(x.value, 0, at), resized(x.shape, at, call.size * x.shape[at]))
+
+    (out,) = call.on(*(joined(x, word.index(letter)) if x.is_batched else x.value for x, word in pairs))
+    at = made.index(letter)
+    return [moved(reshape(out, (*call.shape[:at], call.size, *call.shape[at:])), at, 0)]
 
 
 def _selected(at: Operand, shape: Shape, params: Mapping[str, Any], size: int) -> tuple[Tensor, int, dict[str, int]]:

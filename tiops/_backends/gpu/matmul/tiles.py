@@ -4,10 +4,10 @@ For each slab of terms, the lanes copy the tile's rows of x and columns of y to 
 A lane's rows and columns are spread over the tile, so that neighbouring lanes read and write neighbouring memory.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from tiops._backends.gpu.matmul.loader import Loader, split
+from tiops._backends.gpu.matmul.loader import Loader, StridedLoader, split
 from tiops._backends.gpu.matmul.multiply import Number, Slab, Sums
 from tiops._backends.gpu.matmul.problem import Product
 from tiops._backends.gpu.workgroup import Workgroup
@@ -16,7 +16,7 @@ from tiops._runtime.codegen import ir
 from tiops._scalar.control import Variable, repeat, when
 from tiops._scalar.values import Int, select
 
-_TERM, _ROW, _COLUMN, _X, _Y, _OUT = range(6)  # the operands; the first three are counters
+TERM, _ROW, _COLUMN, X, Y, OUT = range(6)  # the operands; the first three are counters
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,20 @@ class Tiles:
     @ir.traced
     def compute(self, group: Workgroup) -> None:
         m, n, inner, share, *strides = (Variable(group.number(which)).value for which in range(8))
-        height, width = m - group.position(_ROW, None), n - group.position(_COLUMN, None)
-        terms, depth = (inner - group.position(_TERM, None)).at_most(share), self.sums.depth
-        x = Loader(group, self.sums, _X, self.shape[0], height, *strides[:2])
-        y = Loader(group, self.sums, _Y, self.shape[1], width, *strides[2:])
-        row, column = split(group.lane, self.across)
+        (height, width), terms = self.extent(group, m, n), (inner - group.position(TERM, None)).at_most(share)
+        x = StridedLoader(group, self.sums, X, self.shape[0], height, *strides[:2])
+        y = StridedLoader(group, self.sums, Y, self.shape[1], width, *strides[2:])
+        self.store(group, self.multiply(group, x, y, terms), height, width, n)
+
+    def extent(self, group: Workgroup, rows: Int, columns: Int) -> tuple[Int, Int]:
+        """Return how many of the result's rows and columns are left, from the tile's first."""
+        return rows - group.position(_ROW, None), columns - group.position(_COLUMN, None)
+
+    def multiply(
+        self, group: Workgroup, x: Loader, y: Loader, terms: Int, prepare: Callable[[Int], None] = lambda first: None
+    ) -> list[Number]:
+        """Return a lane's sums. Each slab is first `prepare`d, while other lanes may still multiply the one before."""
+        (row, column), depth = split(group.lane, self.across), self.sums.depth
 
         def slab() -> Iterator[tuple[list[Number], list[Number]]]:
             with repeat(depth // self.unrolled) as turn:
@@ -59,20 +68,30 @@ class Tiles:
                 yield from zip(rows, y.factors(turn, self.unrolled, column, self.across), strict=True)
 
         def load(turn: Int) -> Slab:
+            prepare(turn * depth)
             group.barrier()
             x.load(turn * depth, terms)
             y.load(turn * depth, terms)
             group.barrier()
             return slab
 
-        totals = self.sums.add_up(group.formats[_X], split(terms + (depth - 1), depth)[0], load)
-        self._store(group, totals, row * n + column, n, height - row, width - column)
+        return self.sums.add_up(group.formats[X], split(terms + (depth - 1), depth)[0], load)
 
-    def _store(self, group: Workgroup, totals: list[Number], first: Int, stride: Int, height: Int, width: Int) -> None:
+    def store(
+        self,
+        group: Workgroup,
+        totals: list[Number],
+        height: Int,
+        width: Int,
+        stride: Int,
+        offset: Callable[[Int], Int] = lambda column: column,
+    ) -> None:
         """The epilogue: round and store those of a lane's outputs that are inside the edges."""
-        remaining = iter(totals)
+        remaining, (top, left) = iter(totals), split(group.lane, self.across)
+        first, height, width = top * stride, height - top, width - left
+        offsets = {column: offset(left + column) for column in range(0, self.shape[1], self.across)}
         for row in range(0, self.shape[0], self.down):
             start, inside = first + stride * row, select(height > row, width, 0)
-            for column in range(0, self.shape[1], self.across):
+            for column, at in offsets.items():
                 with when(inside > column):
-                    group.store(_OUT, self.sums.result(next(remaining), group.formats[_OUT]), start + column)
+                    group.store(OUT, self.sums.result(next(remaining), group.formats[OUT]), start + at)
