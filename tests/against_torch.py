@@ -25,15 +25,19 @@ def assert_near(found, expected, slack=1):
     if not is_float(found):
         return np.testing.assert_array_equal(found, expected, strict=True)
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    tolerance = TOLERANCES[found.dtype.name] * slack * scale
+    tolerance = TOLERANCES[found.dtype.name] * slack * scale + 1e-12 * (scale < 1e-9)  # PyTorch's 0 may be noise
     np.testing.assert_allclose(found.astype(np.float64), expected, rtol=0, atol=tolerance)
 
 
-def check(call, *arrays, order=1, slack=1, transform=lambda function: function):
-    """`call` takes either library's `nn.functional`, and tensors. Up to some order, each float gets a gradient."""
-    floats = [at for at, x in enumerate(arrays) if is_float(x)]
-    ours = [tiops.to_tensor(x, requires_grad=is_float(x) and order > 0) for x in arrays]
-    theirs = [torch.tensor(x.astype(np.float64) if is_float(x) else x, requires_grad=is_float(x)) for x in arrays]
+def check(call, *arrays, order=1, slack=1, transform=lambda function: function, fixed=()):
+    """`call` takes either library's `nn.functional`, and tensors. Up to some order, each float gets a gradient,
+    but for those at the `fixed` places.
+    """
+    floats = [at for at, x in enumerate(arrays) if is_float(x) and at not in fixed]
+    ours = [tiops.to_tensor(x) for x in arrays]
+    theirs = [torch.tensor(x.astype(np.float64) if is_float(x) else x) for x in arrays]
+    for at in floats:
+        theirs[at].requires_grad_()
 
     def pulled_back(function, weights):
         def total(*inputs):
@@ -46,7 +50,7 @@ def check(call, *arrays, order=1, slack=1, transform=lambda function: function):
 
     function, expected = results, _trees.flatten(call(torch.nn.functional, *theirs))[0]
     for level in range(order + 1):
-        found = transform(function)(*(x.detach() for x in ours))
+        found = transform(function)(*ours)
         for one, right in zip(found, expected, strict=True):
             assert not is_float(one) or one.dtype == arrays[floats[0]].dtype
             assert_near(one, right, slack * (1 + level))

@@ -181,7 +181,7 @@ DIFFERENCES = {
         "has no kernel",
     ),
     "these take fewer shapes or options": (
-        r"cross|matrix_rank|qr.*raw|sliding_window|subok|reflect_type|_norm|nan_to_num.*\bv\b",
+        r"cross|matrix_rank|qr.*raw|sliding_window|subok|broadcast_to.*False|reflect_type|_norm|nan_to_num.*\bv\b",
         "^raises",
     ),
 }
