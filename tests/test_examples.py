@@ -1,14 +1,19 @@
 """Each example checks its own answer against a reference, and exits with 1 if it is wrong."""
 
+import os
 import re
+import subprocess
 import sys
 
 import pytest
 from helpers import ROOT, run_python
 
-EXAMPLES = sorted(path.stem for path in ROOT.glob("docs/examples/*.py"))
+SOURCES = {path.stem: path.read_text() for path in ROOT.glob("docs/examples/*.py") if path.stem != "pretrained"}
+EXAMPLES = sorted(SOURCES)
+PRETRAINED = [name for name in EXAMPLES if re.search(r"(?m)^(from|import) pretrained\b", SOURCES[name])]
 QUICK_ON_A_GPU = {"custom_op", "mandelbrot"}  # the others make many launches, which software Vulkan is slow at
 SLOW = {"black_scholes", "dask_job", "sklearn_pipeline", "stirred_dye", "turbulence"}  # quick tests cover what they use
+SLOW.update(PRETRAINED)
 
 
 @pytest.mark.parametrize(
@@ -27,6 +32,18 @@ def test_an_example_gets_its_answer_on_the_device(name, device, tmp_path):
     picture = [tmp_path / "picture.png"] if (ROOT / f"docs/pictures/{name}.png").exists() and device == "cpu" else []
     assert f"'{device}'" in run_python(f"docs/examples/{name}.py", *picture).stdout
     assert all(path.read_bytes().startswith(b"\x89PNG") for path in picture)
+
+
+@pytest.mark.full
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("name", PRETRAINED)
+def test_offline_an_example_says_what_it_lacks(name, tmp_path):
+    variables = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    command = [sys.executable, ROOT / f"docs/examples/{name}.py"]
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert "Could not download" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 @pytest.mark.full
