@@ -3,6 +3,15 @@
 A shape gives normal float32 values, which get gradients. An array is passed as it is, and gets none.
 """
 
+import numpy as np
+
+TOKENS = np.random.default_rng(0).integers(0, 50257, (4, 128))
+
+
+def training(F, x, weight, bias):
+    return F.batch_norm(x, None, None, weight, bias, training=True)
+
+
 LAYERS = {
     "conv-7x7-stem": (lambda F, x, w: F.conv2d(x, w, stride=2, padding=3), (8, 3, 224, 224), (64, 3, 7, 7)),
     "conv-3x3-at-56": (lambda F, x, w: F.conv2d(x, w, padding=1), (8, 64, 56, 56), (64, 64, 3, 3)),
@@ -13,4 +22,14 @@ LAYERS = {
     "conv-1d": (lambda F, *inputs: F.conv1d(*inputs, padding=1), (4, 80, 3000), (384, 80, 3), (384,)),
     "conv-3d": (lambda F, x, w: F.conv3d(x, w, padding=1), (2, 16, 16, 32, 32), (32, 16, 3, 3, 3)),
     "conv-transposed": (lambda F, x, w: F.conv_transpose2d(x, w, None, 2, 1), (8, 128, 16, 16), (128, 64, 4, 4)),
+    "linear": (lambda F, *inputs: F.linear(*inputs), (4, 128, 768), (3072, 768), (3072,)),
+    "embedding": (lambda F, table, tokens: F.embedding(tokens, table), (50257, 768), TOKENS),
+    "batch-norm-at-56": (training, (8, 64, 56, 56), (64,), (64,)),
+    "batch-norm-at-7": (training, (8, 512, 7, 7), (512,), (512,)),
+    "group-norm": (lambda F, x, w, b: F.group_norm(x, 32, w, b), (4, 256, 32, 32), (256,), (256,)),
+    "layer-norm": (lambda F, x, w, b: F.layer_norm(x, (768,), w, b), (8, 128, 768), (768,), (768,)),
+    "rms-norm": (lambda F, x, w: F.rms_norm(x, (2048,), w), (4, 128, 2048), (2048,)),
+    "softmax": (lambda F, x: F.softmax(x, -1), (8, 12, 128, 128)),
+    "gelu": (lambda F, x: F.gelu(x), (4, 128, 3072)),
+    "cross-entropy": (lambda F, x, labels: F.cross_entropy(x, labels), (256, 50257), TOKENS[:2].ravel()),
 }

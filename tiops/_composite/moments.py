@@ -35,27 +35,27 @@ from tiops._transforms.jit.function import jit
 
 Axes = tuple[int, ...]
 
-_ROUGH_SUM = replace(sums.SUM, accumulator=RoughSum, kinds="f")
+ROUGH_SUM = replace(sums.SUM, accumulator=RoughSum, kinds="f")
 
 
 def _freedom(count: int, correction: float) -> float:
     return float(count - correction) if count > correction else math.nan
 
 
-def recentred(distance: Tensor, centre: Tensor, axes: Axes, count: Any) -> tuple[Tensor, Tensor]:
-    """Given the distances to a rounded mean, return those to the true one, and the sum of their squares.
+def recentring(distance: Tensor, centre: Tensor, axes: Axes, count: Any) -> tuple[Any, Tensor, Tensor]:
+    """Given the distances to a rounded mean, return the way to the true one in two steps, and the sum of squares there.
 
     The rounding matters where the mean is far larger than the spread. The sums then are of small multiples of its last
     place. float64 holds their products exactly. In float32 they first move, exactly, to the float nearest the true
     mean, and from there at most half of the squares cancels.
     """
-    first = sums.reduce_with(_ROUGH_SUM, distance, axes, None, True)
+    first = sums.reduce_with(ROUGH_SUM, distance, axes, None, True)
     second, offset = sums.sum(distance * distance, axes, keepdims=True), first / count
     if distance.dtype == _dtypes.float64:
-        return distance - offset, (second * count - first * first) / count
+        return 0, offset, (second * count - first * first) / count
     step = (centre + offset.detach()) - centre
     rest = first - step * count
-    return (distance - step) - rest / count, (second - step * (first + rest)) - rest * (rest / count)
+    return step, rest / count, (second - step * (first + rest)) - rest * (rest / count)
 
 
 class _Deviations(NamedTuple):
@@ -83,7 +83,8 @@ def _deviations(x: Tensor, axes: Axes, chosen: Tensor | None = None, mean: Tenso
         centre = centre * scale if chosen is None or mean is not None else centre * scale * (size / count)
         distance = kept(part * scale - centre)
         if mean is None:
-            distance, total = recentred(distance, centre, axes, count)
+            step, rest, total = recentring(distance, centre, axes, count)
+            distance = (distance if distance.dtype == _dtypes.float64 else distance - step) - rest
         else:
             total = sums.sum(distance * distance, axes, keepdims=True)
         found.append(kept(distance))

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, cast
 
+from tiops._dispatch.apply import apply
+from tiops._dispatch.kinds.elementwise import COPY
 from tiops._math.reduce.accumulators import LargestSize
 from tiops._ops.elementwise.clipping import maximum
 from tiops._ops.elementwise.rounding import binade
@@ -17,6 +19,12 @@ _SCALED_SIZE = 2.0**20  # of a row's largest element; over 1, so that the square
 
 
 _PEAK = replace(SUM, name="max", accumulator=LargestSize, kinds="f", gradients={"x": None})
+_COPIES = [replace(COPY) for _ in range(4)]
+
+
+def afresh(x: Tensor, use: int) -> Tensor:
+    """Return x by an op for each use, so that a graph computes what follows again, and does not store it."""
+    return apply(_COPIES[use], x)
 
 
 def parts_of(x: Tensor) -> list[Tensor]:

@@ -2,11 +2,15 @@
 
 from tiops._composite.nn.convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 from tiops._composite.nn.labels import cross_entropy, one_hot
-from tiops._composite.nn.layers import dropout, layer_norm, log_softmax, softmax
+from tiops._composite.nn.layers import dropout, log_softmax, softmax
+from tiops._composite.nn.linear import bilinear, embedding, linear
+from tiops._composite.nn.normalisation import batch_norm, group_norm, instance_norm, layer_norm, rms_norm
 from tiops._composite.softmax import logsumexp
 from tiops._ops.nn.activation import elu, gelu, leaky_relu, log_sigmoid, relu, sigmoid, silu, softplus
 
 __all__ = [
+    "batch_norm",
+    "bilinear",
     "conv1d",
     "conv2d",
     "conv3d",
@@ -16,14 +20,19 @@ __all__ = [
     "cross_entropy",
     "dropout",
     "elu",
+    "embedding",
     "gelu",
+    "group_norm",
+    "instance_norm",
     "layer_norm",
     "leaky_relu",
+    "linear",
     "log_sigmoid",
     "log_softmax",
     "logsumexp",
     "one_hot",
     "relu",
+    "rms_norm",
     "sigmoid",
     "silu",
     "softmax",
