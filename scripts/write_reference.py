@@ -12,7 +12,10 @@ from tiops.testing._table import ROWS
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 MODULES = [
     "tiops",
-    *(f"tiops.{name}" for name in ("linalg", "fft", "random", "special", "nn.functional", "lib.stride_tricks")),
+    *(
+        f"tiops.{name}"
+        for name in ("linalg", "fft", "random", "special", "nn.functional", "optim", "lib.stride_tricks")
+    ),
 ]
 
 HEAD = """# Reference

@@ -28,7 +28,7 @@ from numpy import (
 from numpy.exceptions import ComplexWarning
 
 from tiops import _methods as _methods
-from tiops import dygraph, fft, lib, linalg, mps, nn, random, special, static, testing
+from tiops import dygraph, fft, lib, linalg, mps, nn, optim, random, special, static, testing
 from tiops._composite.applying import apply_along_axis, apply_over_axes
 from tiops._composite.closeness import allclose, array_equal, array_equiv, isclose, real_if_close
 from tiops._composite.differences import gradient
@@ -627,6 +627,7 @@ __all__ = [
     "ogrid",
     "ones",
     "ones_like",
+    "optim",
     "outer",
     "packbits",
     "pad",

@@ -18,7 +18,14 @@ from tiops._ops.sort import sets, sort
 from tiops._runtime.profiling import Profile
 from tiops._tensor.tensor import Tensor
 
-_NAMESPACES = (*_errors.NAMESPACES, "tiops.static", "tiops.dygraph", "tiops.lib.stride_tricks", "tiops.testing")
+_NAMESPACES = (
+    *_errors.NAMESPACES,
+    "tiops.optim",
+    "tiops.static",
+    "tiops.dygraph",
+    "tiops.lib.stride_tricks",
+    "tiops.testing",
+)
 
 _IN_NUMPY = {"tiops": np, "tiops.linalg": np.linalg, "tiops.fft": np.fft}
 

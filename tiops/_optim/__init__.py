@@ -1,0 +1,1 @@
+"""What `tiops.optim` exports."""
