@@ -5,10 +5,33 @@ from tiops._composite.nn.labels import cross_entropy, one_hot
 from tiops._composite.nn.layers import dropout, log_softmax, softmax
 from tiops._composite.nn.linear import bilinear, embedding, linear
 from tiops._composite.nn.normalisation import batch_norm, group_norm, instance_norm, layer_norm, rms_norm
+from tiops._composite.nn.pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)
 from tiops._composite.softmax import logsumexp
 from tiops._ops.nn.activation import elu, gelu, leaky_relu, log_sigmoid, relu, sigmoid, silu, softplus
 
 __all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
     "batch_norm",
     "bilinear",
     "conv1d",
@@ -30,6 +53,9 @@ __all__ = [
     "log_sigmoid",
     "log_softmax",
     "logsumexp",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
     "one_hot",
     "relu",
     "rms_norm",

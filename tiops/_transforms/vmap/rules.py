@@ -22,6 +22,7 @@ from tiops._ops.index.positions import locate
 from tiops._ops.linalg.lapack import in_columns
 from tiops._ops.linalg.matmul import MATMUL, matmul
 from tiops._ops.nn.convolution import Convolution
+from tiops._ops.nn.pooling import WindowOp
 from tiops._ops.reduce.convolution import Correlation
 from tiops._ops.reduce.sums import LAST_AXES
 from tiops._ops.shape.joining import Concat
@@ -105,7 +106,7 @@ def _along_axes(op: Op, call: BatchedCall) -> Sequence[Tensor]:
     return call.on(*(x.stacked(call.size) for x in call.operands), **_shifted(op, call.params, call.size))
 
 
-for _kind in Correlation, Reduction, Scan, Sort, Concat, Remap, Embed, type(MOVE):
+for _kind in Correlation, Reduction, Scan, Sort, Concat, Remap, Embed, WindowOp, type(MOVE):
     batch.register(_kind, _along_axes)
 
 
