@@ -121,12 +121,15 @@ ONE = np.ones(1, "float32")
         (ONE, io.BytesIO(), TypeError, "string or a Path"),
         (ONE, "x.pt", ValueError, r"\.npy, \.npz, \.safetensors"),
         ({"a": ONE}, "x.npy", ValueError, r"not a dict; use \.npz"),
-        ([ONE], "x.npz", TypeError, "is a list"),
-        ({"a": {"b": ONE}}, "x.npz", TypeError, "'a' is a dict"),
-        ({"a": 0.1}, "x.npz", TypeError, "'a' is a float"),
+        ([ONE], "x.npy", ValueError, "not a list"),
+        (0.1, "x.npz", TypeError, "is a float"),
+        ({"a": [{ONE.size}]}, "x.npz", TypeError, r"obj\['a'\]\[0\] is a set"),
+        ({"a": tiops.random.Generator(0)}, "x.npz", TypeError, "save its get_state"),
+        ({"a": sys.version_info}, "x.npz", TypeError, "make a dict of it"),
+        ({"a": [np.ones(1, complex)]}, "x.safetensors", TypeError, "'a.0' is complex128"),
         ({"a": np.array([None])}, "x.npz", TypeError, "Python objects"),
         (np.ma.masked_array([1], [True]), "x.npy", TypeError, "mask"),
-        ({1: ONE}, "x.npz", TypeError, "must be strings"),
+        ({1.5: ONE}, "x.npz", TypeError, "must be strings"),
         ({"__tiops__": ONE}, "x.npz", ValueError, "metadata"),
         ({"__tiops__.npy": ONE}, "x.npz", ValueError, "NumPy would take"),
         ({"a": ONE, "a.npy": ONE}, "x.npz", ValueError, "NumPy would take for 'a'"),
@@ -143,14 +146,11 @@ def test_what_cannot_be_saved(obj, path, error, message):
     assert os.listdir() == []
 
 
-def test_a_missing_library_is_named(monkeypatch):
-    tiops.save(ONE, "x.safetensors")
+def test_safetensors_files_need_no_library(monkeypatch):
     for name in ("safetensors", "safetensors.numpy"):
         monkeypatch.setitem(sys.modules, name, None)
-    for call in (lambda: tiops.save(ONE, "x.safetensors"), lambda: tiops.load("x.safetensors")):
-        with pytest.raises(ImportError, match=r"tiops\[safetensors\]"):
-            call()
-    assert os.listdir() == ["x.safetensors"]
+    tiops.save(ONE, "x.safetensors")
+    assert_bits(tiops.load("x.safetensors"), ONE)
 
 
 # Atomic saving
@@ -227,7 +227,9 @@ def test_numpys_own_files(dtype):
 
 def test_any_byte_but_zero_is_true():
     np.save("x.npy", np.uint8([0, 1, 2, 255]).view(bool))
-    assert tiops.load("x.npy").numpy().tobytes() == b"\0\1\1\1"
+    tiops.save(np.load("x.npy"), "x.safetensors")
+    for path in os.listdir():
+        assert tiops.load(path).numpy().tobytes() == b"\0\1\1\1"
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -334,9 +336,11 @@ def test_other_dtypes_are_refused_and_nothing_is_unpickled(array):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"version": 3}', "version 3.*upgrade tiops"),
+        ('{"version": 4}', "version 4.*upgrade tiops"),
         ('{"version": 1, "lone": false, "dtypes": {"a": "float8"}}', "'a' has the dtype float8"),
         ('{"version": 1}', "corrupt"),
+        ('{"version": 3, "outline": {"list": []}}', "no place for 'a'"),
+        ('{"version": 3, "outline": {"tensor": "b"}}', "corrupt.*'b'"),
         ("{", "corrupt"),
     ],
 )

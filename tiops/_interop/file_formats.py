@@ -1,4 +1,4 @@
-"""NumPy arrays in .npy, .npz and .safetensors files. docs/storing.md describes what is stored."""
+"""Arrays in .npy, .npz and .safetensors files. docs/storing.md describes what is stored."""
 
 import io
 import json
@@ -6,7 +6,7 @@ import math
 import os
 import struct
 import zipfile
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,19 +15,22 @@ from numpy.typing import NDArray
 
 from tiops import _dtypes
 from tiops._dtypes import DType
-from tiops._interop.optional import require
+from tiops._interop import safetensors_header as header
+from tiops._ops.create.conversion import to_numpy
+from tiops._shapes import Shape
+from tiops._tensor.tensor import Tensor
 
 Array: TypeAlias = NDArray[Any]
-Entries: TypeAlias = Iterable[tuple[str, Array]]  # dense, and fetched from the device one at a time
-Contents: TypeAlias = Array | dict[str, Array]
+Items: TypeAlias = dict[str, Array | Tensor]
+Loader: TypeAlias = Callable[[IO[bytes], DType, Shape], Array | Tensor]  # takes a file's next bytes
 
 LONE_KEY = "arr_0"  # as np.savez names an array without a name
 _METADATA = "__tiops__"
-_VERSION = 2
+_VERSION = 3
 _COMMENT = b"tiops "  # starts the comment of a zip file, which other readers pass over
+_NESTED = _COMMENT + b'{"version": 3, "outline": "__tiops__"}'
 _HEAD_BYTES = 1 << 14  # NumPy refuses a header of over 10,000
 _CHUNK_BYTES = 1 << 22
-_SAFETENSORS_DTYPES = {"BOOL", "F16", "BF16", "F32", "F64", "C64", *(f"{k}{n}" for k in "IU" for n in (8, 16, 32, 64))}
 
 
 class Unsupported(ValueError):
@@ -41,6 +44,7 @@ def _unsupported(what: str, dtype: object) -> Unsupported:
 class Metadata(NamedTuple):
     lone: bool  # whether a tensor was saved, and not a dict
     dtypes: dict[str, str]  # by key, in the dict's order
+    outline: Any = None  # from `nesting`, unless the dict is a flat one of arrays
 
     @staticmethod
     def parse(text: str) -> "Metadata":
@@ -51,10 +55,15 @@ class Metadata(NamedTuple):
                 return Metadata(lone, dtypes)
             case {"version": 2, "lone": bool(lone)}:
                 return Metadata(lone, {})
+            case {"version": 3, "outline": dict(outline)}:
+                return Metadata(False, {}, outline)
         raise ValueError("what should be tiops's metadata is not")
 
-    def restored(self, arrays: dict[str, Array]) -> Contents:
-        """Return what was saved. Another program may have added, dropped or replaced arrays, and kept the metadata."""
+    def of_outline(self) -> str:
+        return json.dumps({"version": 3, "outline": self.outline}, separators=(",", ":"))
+
+    def restored(self, arrays: Items) -> Items:
+        """Return them as they were saved. Another program may have added, dropped or replaced some since."""
         ordered = {key: arrays[key] for key in (*self.dtypes, *arrays) if key in arrays}
         for key, array in ordered.items():
             name = self.dtypes.get(key, array.dtype.name)
@@ -62,7 +71,7 @@ class Metadata(NamedTuple):
                 raise _unsupported(repr(key), name)
             if name == "bfloat16" and array.dtype == np.uint16:
                 ordered[key] = array.view(_dtypes.bfloat16)
-        return ordered[LONE_KEY] if self.lone and list(ordered) == [LONE_KEY] else ordered
+        return ordered
 
 
 _NO_METADATA = Metadata(False, {})
@@ -78,7 +87,7 @@ def _read_array(stream: IO[bytes], what: str, *, text: bool = False) -> Array:
     shape, fortran, dtype = (npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0)(head)
     if dtype == "V2":  # as MLX and NumPy write bfloat16. NumPy drops the byte order of such a dtype
         dtype = _dtypes.bfloat16.newbyteorder(">" if b">V2" in head.getvalue()[: head.tell()] else "=")
-    if text and dtype.kind != "U":
+    if text and dtype.kind != "U" and dtype != np.uint8:
         raise ValueError(f"its entry {what} is not tiops's metadata")
     if not text and dtype.newbyteorder("=") not in _dtypes.CANONICAL:
         raise _unsupported(what, dtype)
@@ -91,9 +100,13 @@ def _read_array(stream: IO[bytes], what: str, *, text: bool = False) -> Array:
     return array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder("="))
 
 
-def _write_npy(file: IO[bytes], entries: Entries, metadata: Metadata) -> None:
-    ((_, array),) = entries
-    _write_array(file, array)
+def _dense(item: Array | Tensor) -> Array:
+    """Writers call it on one item at a time, since it may fetch from the device."""
+    return np.asarray(to_numpy(item, copy=None) if isinstance(item, Tensor) else item, order="C")
+
+
+def _write_npy(file: IO[bytes], items: Items, metadata: Metadata) -> None:
+    _write_array(file, _dense(items[LONE_KEY]))
 
 
 def _write_array(stream: IO[bytes], array: Array) -> None:
@@ -112,15 +125,19 @@ def _npz_objection(key: str, keys: Collection[str]) -> str | None:
     return None
 
 
-def _write_npz(file: IO[bytes], entries: Entries, metadata: Metadata) -> None:
+def _write_npz(file: IO[bytes], items: Items, metadata: Metadata) -> None:
     """np.savez takes the keys as keywords, so it cannot store one called `file` or `allow_pickle`."""
     with zipfile.ZipFile(file, "w") as archive:
-        archive.comment = _COMMENT + json.dumps({"version": 2, "lone": metadata.lone}).encode()
-        for key, array in entries:
+        if metadata.outline is None:
+            archive.comment = _COMMENT + json.dumps({"version": 2, "lone": metadata.lone}).encode()
+        else:  # a comment holds only 64 KiB. This one makes older releases ask for an upgrade
+            archive.comment = _NESTED
+            items = {_METADATA: np.frombuffer(metadata.of_outline().encode(), np.uint8), **items}
+        for key, item in items.items():
             member = zipfile.ZipInfo()  # dated 1980, so that equal tensors give equal files
             member.filename = f"{key}.npy"  # the constructor would change backslashes on Windows
             with archive.open(member, "w", force_zip64=True) as stream:
-                _write_array(stream, array)
+                _write_array(stream, _dense(item))
 
 
 def _check_end(file: IO[bytes], archive: zipfile.ZipFile) -> None:
@@ -134,56 +151,63 @@ def _check_end(file: IO[bytes], archive: zipfile.ZipFile) -> None:
         raise ValueError("its end is missing")
 
 
-def _read_npz(file: IO[bytes]) -> Contents:
-    arrays: dict[str, Array] = {}
+def _read_npz(file: IO[bytes]) -> tuple[Items, Metadata]:
+    arrays: Items = {}
     metadata = _NO_METADATA
     with zipfile.ZipFile(file) as archive:
         _check_end(file, archive)
-        if archive.comment.startswith(_COMMENT + b"{"):
+        if archive.comment.startswith(_COMMENT + b"{") and archive.comment != _NESTED:
             metadata = Metadata.parse(archive.comment.removeprefix(_COMMENT).decode())
         for member in archive.infolist():
             key = member.orig_filename.removesuffix(".npy")
             if key in arrays:
                 raise ValueError(f"it has {key!r} twice")
             with archive.open(member) as stream:
-                if key == _METADATA:  # where version 1 has it
-                    metadata = Metadata.parse(_read_array(stream, repr(key), text=True).item())
+                if key == _METADATA:  # where versions 1 and 3 have it
+                    text = _read_array(stream, repr(key), text=True)
+                    metadata = Metadata.parse(text.item() if text.dtype.kind == "U" else text.tobytes().decode())
                 elif member.file_size or not member.is_dir():  # a zip tool lists folders too
                     arrays[key] = _read_array(stream, repr(key))
                 while stream.read(_CHUNK_BYTES):  # the checksum is tested at the end
                     pass
-    return metadata.restored(arrays)
+        if archive.comment == _NESTED and metadata.outline is None:
+            raise ValueError("its outline is missing")
+    return arrays, metadata
 
 
-def _read_numpy(file: IO[bytes]) -> Contents:
+def _read_numpy(file: IO[bytes], load: Loader) -> tuple[Items, Metadata]:
     """As in `np.load`, the contents decide: given an open file, NumPy writes either format under any name."""
     is_zip = file.read(2) == b"PK"
     file.seek(0)
-    return _read_npz(file) if is_zip else _read_array(file, "the array")
+    return _read_npz(file) if is_zip else ({LONE_KEY: _read_array(file, "the array")}, Metadata(True, {}))
 
 
 def _safetensors_objection(key: str, keys: Collection[str]) -> str | None:
-    return "is that of the metadata" if key == "__metadata__" else None
+    return "is that of the metadata" if key == header.METADATA else None
 
 
-def _write_safetensors(file: IO[bytes], entries: Entries, metadata: Metadata) -> None:
-    text = json.dumps({"version": 1, **metadata._asdict()})
-    file.write(require("save", "safetensors.numpy").save(dict(entries), {_METADATA: text}))
+def _write_safetensors(file: IO[bytes], items: Items, metadata: Metadata) -> None:
+    keys = sorted(items, key=lambda key: -items[key].itemsize)  # so that each is aligned
+    entries = (header.Entry(key, header.CODES[items[key].dtype], items[key].shape) for key in keys)
+    fields = {"version": 1, "lone": metadata.lone, "dtypes": metadata.dtypes}
+    header.write(file, entries, {_METADATA: json.dumps(fields) if metadata.outline is None else metadata.of_outline()})
+    for key in keys:
+        file.write(_dense(items[key]).reshape(-1).view(np.uint8).data)
 
 
-def _read_safetensors(file: IO[bytes]) -> Contents:
-    with require("load", "safetensors").safe_open(file.name, "np") as opened:
-        keys, text = opened.keys(), (opened.metadata() or {}).get(_METADATA)
-        metadata = _NO_METADATA if text is None else Metadata.parse(text)
-        for key in keys:
-            if (dtype := opened.get_slice(key).get_dtype()) not in _SAFETENSORS_DTYPES:
-                raise _unsupported(repr(key), dtype)
-        return metadata.restored({key: opened.get_tensor(key) for key in keys})
+def _read_safetensors(file: IO[bytes], load: Loader) -> tuple[Items, Metadata]:
+    entries, others = header.read(file)
+    metadata = Metadata.parse(others[_METADATA]) if _METADATA in others else _NO_METADATA
+    for key, code, _ in entries:
+        if code not in header.DTYPES:
+            raise _unsupported(repr(key), code)
+    found = {key: load(file, header.DTYPES[code], shape) for key, code, shape in entries}
+    return {key: found[key] for key in sorted(found)}, metadata
 
 
 class Format(NamedTuple):
-    write: Callable[[IO[bytes], Entries, Metadata], None]
-    read: Callable[[IO[bytes]], Contents]
+    write: Callable[[IO[bytes], Items, Metadata], None]
+    read: Callable[[IO[bytes], Loader], tuple[Items, Metadata]]
     lacks: tuple[DType, ...] = ()
     objection: Callable[[str, Collection[str]], str | None] | None = None  # to a key; None if it has no keys
 
