@@ -787,3 +787,4 @@ __all__ = [
 ]
 
 _public_names.publish()
+_methods.functions.bind_functions()

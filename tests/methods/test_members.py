@@ -160,7 +160,7 @@ def test_a_program_refuses_a_constant_whose_shape_has_changed():
         ("x.T.view('u1')", ValueError, "dense last axis"),
         ("x[:, :3].view('f8')", ValueError, "whole elements"),
         ("x[0, 0].view('u1')", ValueError, "dense last axis"),
-        ("x.view(-1)", TypeError, "use reshape"),
+        ("x.T.view(-1)", ValueError, "copy"),
         ("np.jit(lambda x: x.view('c8'))(x)", tiops.TraceError, r"view a .copy\(\)"),
         ("x.requires_grad = True; x.view('f2').sum().backward()", tiops.GradientError, "view has no gradient"),
         ("x.flat[12]", IndexError, "out of range"),

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from tiops import _errors
-from tiops._dispatch.interpreters import overridable
-from tiops._interop.numpy.keywords import with_numpys_arguments
+from tiops._interop.numpy.keywords import with_dim, with_numpys_arguments
 from tiops._interop.numpy.spellings import add_ufunc_methods
 from tiops._ops import inspection
 from tiops._ops.linalg import determinants, eigen, singular, triangular
@@ -112,7 +111,7 @@ def _wrapper_of(function: Any, namespace: str) -> Any:
     theirs, is_whole = getattr(_IN_NUMPY.get(namespace), function.__name__, None), _is_array_function(function)
     if callable(theirs) and f"{function.__module__}.".startswith(_ARRAY_FUNCTIONS):
         return with_numpys_arguments(function, theirs, is_whole=is_whole)
-    return overridable(function) if is_whole else None
+    return with_dim(function) if is_whole else None
 
 
 def _wrap_functions() -> None:

@@ -1,6 +1,9 @@
 """Tensor's methods. They call the ops, so they are written above them, and importing this package binds them."""
 
+from tiops._methods.borrowed import Borrowed, Casts
 from tiops._methods.conversions import Conversions
+from tiops._methods.functions import Functions
+from tiops._methods.in_place import InPlace
 from tiops._methods.members import Members
 from tiops._methods.namesakes import Namesakes
 from tiops._methods.operators import Operators
@@ -8,7 +11,7 @@ from tiops._methods.protocols import Protocols
 from tiops._tensor.tensor import Tensor
 
 
-class Methods(Conversions, Members, Namesakes, Operators, Protocols):
+class Methods(Borrowed, Casts, Conversions, Functions, InPlace, Members, Namesakes, Operators, Protocols):
     """Type checkers take this for Tensor's base."""
 
 

@@ -7,12 +7,15 @@ from __future__ import annotations
 import operator
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
+from tiops import _dtypes
 from tiops._dispatch.interpreters import EAGER, overridable, stack
 from tiops._dtypes import DTypeLike
 from tiops._interop.numpy import making
 from tiops._ops.create import conversion
+from tiops._ops.create.callable_dtypes import CallableDType
 from tiops._runtime.places import DeviceLike
 from tiops._tensor import host
 from tiops._tensor.placeholder import Placeholder
@@ -20,6 +23,11 @@ from tiops._tensor.tensor import Tensor, TensorLike
 from tiops._transforms.autograd import backward, escapes
 
 _cast, _stack = overridable(making.cast), stack.get
+_DTYPE_NAMES = {dtype.name for dtype in _dtypes.ALL}
+
+
+def _is_dtype(given: object) -> bool:
+    return given in _DTYPE_NAMES if isinstance(given, str) else isinstance(given, np.dtype | type | CallableDType)
 
 
 class Conversions:
@@ -75,15 +83,21 @@ class Conversions:
     def __format__(self: Tensor, spec: str) -> str:
         return format(self.item(), spec) if spec else str(self)
 
-    def to(self: Tensor, device: DeviceLike) -> Tensor:
-        """Return the tensor on a device: itself if it is there, or else a copy through which gradients flow."""
-        return conversion.to_device(self, device)
+    def to(self: Tensor, device: Any = None, dtype: DTypeLike | None = None, *, non_blocking: bool = False) -> Tensor:
+        """Return the tensor on a device, in a dtype, or with another's. Gradients flow, if that takes a copy."""
+        if isinstance(device, Tensor):
+            device, dtype = device.device, device.dtype if dtype is None else dtype
+        elif dtype is None and _is_dtype(device):
+            device, dtype = None, device
+        if dtype is None:
+            return conversion.to_device(self, device)
+        return conversion.asarray(self, dtype, device=device)
 
     def to_device(self: Tensor, device: DeviceLike, /, *, stream: None = None) -> Tensor:
         """The Array API standard's name for `to`."""
         if stream is not None:
             raise ValueError(f"to_device: tiops has no streams, got {stream!r}; use None")
-        return self.to(device)
+        return conversion.to_device(self, device)
 
     def tobytes(self: Tensor, order: Literal["C", "F"] = "C") -> bytes:
         return self.numpy().tobytes(order)

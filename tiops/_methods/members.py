@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterator
+from numbers import Integral
 from pathlib import Path
 from types import GenericAlias
 from typing import Any
@@ -122,15 +123,17 @@ class Members:
     def _set_shape(self: Tensor, shape: ShapeLike) -> None:
         reinterpreting.set_shape(self, shape)
 
-    def view(self: Tensor, dtype: DTypeLike | None = None, type: type | None = None) -> Tensor:
-        """Return the same memory as a dtype. If that has another size, the last axis grows or shrinks.
+    def view(self: Tensor, dtype: Any = None, type: Any = None, *sizes: int) -> Tensor:
+        """Return the same memory as a dtype, or as in PyTorch in a shape. Another itemsize changes the last axis.
 
         Gradients flow only to the same dtype, and between complex numbers and pairs of their parts.
         """
+        if isinstance(dtype, Integral | tuple | list):
+            return xp.reshape(self, dtype if type is None and not sizes else (dtype, type, *sizes), copy=False)
         if dtype is Tensor or dtype is xp.ndarray:
             dtype, type = None, dtype
-        if type not in (None, Tensor, xp.ndarray) or isinstance(dtype, int | tuple):
-            raise TypeError("view: takes a dtype, and gives a tensor; for another shape, use reshape")
+        if type not in (None, Tensor, xp.ndarray) or sizes:
+            raise TypeError("view: takes a dtype or a shape, and gives a tensor")
         return reinterpreting.viewed_as(self, self.dtype if dtype is None else _dtypes.parse("view", dtype))
 
     @property
@@ -155,9 +158,12 @@ class Members:
     def flat(self: Tensor, values: TensorLike) -> None:
         Flat(self)[:] = values
 
-    def sort(self: Tensor, axis: int = -1, kind: str | None = None, **options: Any) -> None:
-        """Sort in place, as in NumPy. `tiops.sort` returns a copy."""
+    def sort(self: Tensor, axis: int = -1, kind: str | None = None, **options: Any) -> Any:
+        """Sort in place, as in NumPy. Given PyTorch's `dim`, return the sorted values and their indices instead."""
+        if options.get("dim") is not None:
+            return xp.sort(self, None if axis == -1 else axis, **options)
         self[...] = xp.sort(self, parse_axis("sort", axis, self.ndim), kind, **options)
+        return None
 
     def partition(self: Tensor, kth: ShapeLike, axis: int = -1, kind: str = "introselect") -> None:
         """Partition in place."""

@@ -9,7 +9,9 @@ from typing import Any, Literal
 import numpy as np
 
 from tiops._dtypes import DTypeLike
+from tiops._interop import habits
 from tiops._interop.numpy.operands import xp
+from tiops._methods.borrowed import merged
 from tiops._ops.elementwise import clipping, parts, rounding
 from tiops._ops.index import subscript
 from tiops._ops.reduce import extremes, scans, sums
@@ -26,14 +28,32 @@ def namesake(name: str, more: dict[str, Any], /, *arguments: Any, **options: Any
     """Call tiops's function. With more keywords, such as `out`, call NumPy's, which hands the call back to tiops."""
     if options.get("keepdims") is False:  # it may have come by position
         del options["keepdims"]
+    if more and not habits.KEYWORDS.isdisjoint(more):
+        return habits.respelled(getattr(xp, name), arguments, options | more)
     return getattr(np, name)(*arguments, **options, **more) if more else getattr(xp, name)(*arguments, **options)
 
 
-def _freedom(correction: float, ddof: float | None) -> dict[str, float]:
+def _extreme(name: str, x: Tensor, at: AxisLike, axis: AxisLike, rest: Any, keepdims: bool, more: Any) -> Tensor:
+    """Beside `keepdim`, an axis that is named is Paddle's, and one that is not may be PyTorch's."""
+    if axis is None:
+        return namesake(name, more, x, at, *rest, keepdims=keepdims)
+    if at is not None or rest:
+        raise TypeError(f"{name}: got the axis both by position and by name")
+    return namesake(name, more, x, axis=axis, keepdims=keepdims)
+
+
+def _freedom(correction: float | None, ddof: float | None) -> dict[str, float]:
     """Return the one that was given. NumPy, like tiops, refuses both."""
     if ddof is None:
-        return {"correction": correction} if correction else {}
+        return {} if correction is None else {"correction": correction}
     return {"ddof": ddof, "correction": correction} if correction else {"ddof": ddof}
+
+
+def _flattened(x: Tensor, start_dim: Any = 0, end_dim: int = -1, **paddles: int) -> Tensor:
+    first, last = paddles.pop("start_axis", start_dim), paddles.pop("stop_axis", end_dim)
+    if paddles:
+        raise TypeError(f"flatten: takes no {', '.join(paddles)}")
+    return merged(x, first, last)
 
 
 class Namesakes:
@@ -73,15 +93,21 @@ class Namesakes:
             return namesake("prod", more, self, axis, dtype, *rest, keepdims=keepdims)
         return scans.prod(self, axis, dtype, keepdims=keepdims)
 
-    def max(self: Tensor, axis: AxisLike = None, *rest: Any, keepdims: bool = False, **more: Any) -> Tensor:
-        if rest or more:
-            return namesake("max", more, self, axis, *rest, keepdims=keepdims)
-        return extremes.max(self, axis, keepdims=keepdims)
+    def max(
+        self: Tensor, at: AxisLike = None, /, *rest: Any, axis: AxisLike = None, keepdims: bool = False, **more: Any
+    ) -> Tensor:
+        """Return the largest along an axis, given first or by name. With `dim`, return its indices too."""
+        if rest or more or (axis is not None and at is not None):
+            return _extreme("max", self, at, axis, rest, keepdims, more)
+        return extremes.max(self, at if axis is None else axis, keepdims=keepdims)
 
-    def min(self: Tensor, axis: AxisLike = None, *rest: Any, keepdims: bool = False, **more: Any) -> Tensor:
-        if rest or more:
-            return namesake("min", more, self, axis, *rest, keepdims=keepdims)
-        return extremes.min(self, axis, keepdims=keepdims)
+    def min(
+        self: Tensor, at: AxisLike = None, /, *rest: Any, axis: AxisLike = None, keepdims: bool = False, **more: Any
+    ) -> Tensor:
+        """Return the smallest along an axis, given first or by name. With `dim`, return its indices too."""
+        if rest or more or (axis is not None and at is not None):
+            return _extreme("min", self, at, axis, rest, keepdims, more)
+        return extremes.min(self, at if axis is None else axis, keepdims=keepdims)
 
     def all(self: Tensor, axis: AxisLike = None, *rest: Any, keepdims: bool = False, **more: Any) -> Tensor:
         if rest or more:
@@ -104,7 +130,7 @@ class Namesakes:
         axis: AxisLike = None,
         dtype: DTypeLike | None = None,
         *rest: Any,
-        correction: float = 0.0,
+        correction: float | None = None,
         ddof: float | None = None,
         keepdims: bool = False,
         **more: Any,
@@ -116,7 +142,7 @@ class Namesakes:
         axis: AxisLike = None,
         dtype: DTypeLike | None = None,
         *rest: Any,
-        correction: float = 0.0,
+        correction: float | None = None,
         ddof: float | None = None,
         keepdims: bool = False,
         **more: Any,
@@ -176,8 +202,10 @@ class Namesakes:
         """Return a dense copy, through which gradients flow."""
         return views.copy(self) if order == "C" else _numpy.copy(self, order=order)
 
-    def flatten(self: Tensor, order: str = "C") -> Tensor:
-        """Return a copy with one axis."""
+    def flatten(self: Tensor, order: str | int = "C", *rest: int, **axes: int) -> Tensor:
+        """Return a copy with one axis. Given a first and a last axis, reshape those into one, as PyTorch does."""
+        if rest or axes or not isinstance(order, str | None):
+            return _flattened(self, *([] if order == "C" else [order]), *rest, **axes)
         return xp.reshape(self if order == "C" else self.ravel(order), -1, copy=True)
 
     def ravel(self: Tensor, order: str = "C") -> Tensor:
@@ -185,11 +213,16 @@ class Namesakes:
             return xp.reshape(self, -1)
         return _numpy.ravel(self, order)
 
-    def squeeze(self: Tensor, axis: AxisLike = None) -> Tensor:
-        return xp.squeeze(self, axis)
+    def squeeze(self: Tensor, axis: AxisLike = None, *, dim: AxisLike = None) -> Tensor:
+        return xp.squeeze(self, axis) if dim is None else xp.squeeze(self, axis, dim=dim)
 
     def transpose(self: Tensor, *axes: Any) -> Tensor:
-        """Return a view with the axes in this order, as in NumPy. To exchange two, use `swapaxes`."""
+        """Return a view with the axes in this order, as in NumPy. Two of more than two are exchanged."""
+        if len(axes) == 2:
+            if self.ndim > 2:
+                return views.swapaxes(self, *axes)
+            if self.ndim == 2 and axes[0] in (0, -2) and axes[1] in (1, -1):
+                habits.warn(f"transpose: as in NumPy, the order {axes} leaves a matrix as it is; to exchange, use .mT")
         return views.permute_dims(self, axes[0] if len(axes) == 1 else axes or None)
 
     def swapaxes(self: Tensor, axis1: int, axis2: int) -> Tensor:
@@ -201,8 +234,10 @@ class Namesakes:
     def diagonal(self: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
         return xp.diagonal(self, offset, axis1, axis2)
 
-    def repeat(self: Tensor, repeats: TensorLike, axis: int | None = None) -> Tensor:
+    def repeat(self: Tensor, repeats: TensorLike, axis: int | None = None, *rest: int) -> Tensor:
         """Repeat each element, as in NumPy. PyTorch's method of this name is `tile`."""
+        if rest:
+            raise TypeError("repeat: takes (repeats, axis), as in NumPy; for PyTorch's repeat, use tile")
         return _numpy.repeat(self, repeats, axis)
 
     def compress(self: Tensor, condition: TensorLike, axis: int | None = None, *rest: Any, **more: Any) -> Tensor:
@@ -214,7 +249,9 @@ class Namesakes:
     def reshape(self: Tensor, *shape: Any, copy: bool | None = None, **more: Any) -> Tensor:
         return namesake("reshape", more, self, shape[0] if len(shape) == 1 else shape, copy=copy)
 
-    def argsort(self: Tensor, axis: int | None = -1, kind: str | None = None, **options: bool) -> Tensor:
+    def argsort(self: Tensor, axis: int | None = -1, kind: str | None = None, **options: Any) -> Tensor:
+        if "dim" in options:
+            return xp.argsort(self, None if axis == -1 else axis, kind, **options)
         return argsort.argsort(self, axis, kind, **options)
 
     def searchsorted(

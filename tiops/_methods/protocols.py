@@ -46,7 +46,7 @@ def registers_with_dask(method: F) -> F:
     return cast(F, type(method.__name__, (property,), {"__call__": staticmethod(method)})(bound))
 
 
-def _caller(depth: int, package: str) -> str | None:
+def caller(depth: int, package: str) -> str | None:
     """Return the name of the function that is some frames above the one that asks, if it is a package's."""
     try:
         frame = sys._getframe(depth + 1)
@@ -66,7 +66,7 @@ def _xarray_function(depth: int) -> str | None:
 
     Any other caller, and an xarray that has moved this code, gets the standard behaviour.
     """
-    return _caller(depth + 1, "xarray")
+    return caller(depth + 1, "xarray")
 
 
 class _HiddenFromIndexing:
@@ -96,7 +96,7 @@ class Protocols:
     def __array_function__(self: Tensor, function: Any, types: Any, arguments: Any, options: dict[str, Any]) -> Any:
         if _meet_dask() and len(types) > 1:  # Dask may have declined the call for a type that it did not know yet
             return function(*arguments, **options)
-        if (function is np.atleast_1d or function is np.atleast_2d) and _caller(1, "scipy"):
+        if (function is np.atleast_1d or function is np.atleast_2d) and caller(1, "scipy"):
             # This is how SciPy's solvers turn a callback's result into the ndarray that their compiled code needs.
             return function(*map(np.asarray, arguments))
         if is_tracing() and all(issubclass(kind, Tensor | np.ndarray) for kind in types):

@@ -1,7 +1,7 @@
 """NumPy's further arguments for tiops's functions, such as `out` and `where`, and NumPy's names for the others.
 
 A call that fits the function's own signature is the function's. Any other is read as NumPy's call on tensors is, but
-never runs on the host.
+never runs on the host; or as PyTorch's, if it has `dim` or `keepdim`.
 """
 
 import inspect
@@ -14,13 +14,14 @@ import numpy as np
 from tiops._dispatch.apply import apply, operator_for, unary_for
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.interpreters import EAGER, overridable, stack
+from tiops._interop import habits
 from tiops._interop.numpy import functions, ufuncs
 from tiops._interop.numpy.operands import NotOnDevice, leaves, xp
 from tiops._tensor.tensor import Tensor
 
 # Of the functions that are too quick to be `overridable`, these lack some of NumPy's arguments.
 _LACKING = {"sum", "prod", "mean", "max", "min", "amax", "amin", "all", "any", "clip", "round", "around", "fix"}
-_LACKING |= {"isposinf", "isneginf"}
+_LACKING |= {"isposinf", "isneginf", "count_nonzero"}
 _OWN_NAMES = {"a_min": "min", "a_max": "max", "M": "n_cols"}
 _NEUTRAL = {"where": True, "dtype": None}
 
@@ -88,9 +89,10 @@ def _lenient(function: Any, otherwise: Callable[..., Any], is_whole: bool) -> Ca
                 return inner.call(name, function, arguments, keywords)
             return function(*arguments, **keywords)
         except TypeError:
-            if functions.bind(inspect.signature(function), arguments, keywords):
+            is_respelled = not habits.KEYWORDS.isdisjoint(keywords)
+            if not is_respelled and functions.bind(inspect.signature(function), arguments, keywords):
                 raise
-        return otherwise(*arguments, **keywords)
+        return habits.respelled(call, arguments, keywords) if is_respelled else otherwise(*arguments, **keywords)
 
     return call
 
@@ -120,6 +122,14 @@ def _binary(function: Any, otherwise: Callable[..., Any]) -> Callable[..., Any]:
         return on_tensor(x, y) if type(x) is Tensor else function(x, y)
 
     return call
+
+
+def with_dim(function: Any) -> Callable[..., Any]:
+    """Return `overridable(function)`, which also takes `dim` and `keepdim` if it has an axis and no such names."""
+    names = function.__code__.co_varnames[: function.__code__.co_argcount + function.__code__.co_kwonlyargcount]
+    if "dim" in names or not {"axis", "axes"}.intersection(names):
+        return overridable(function)
+    return update_wrapper(_lenient(function, function, True), function)
 
 
 def with_numpys_arguments(function: Any, theirs: Any, *, is_whole: bool) -> Callable[..., Any] | None:
