@@ -1,6 +1,6 @@
 """ndarray's members that are no function's namesake."""
 
-# mypy: disable-error-code="misc"
+# mypy: disable-error-code="misc, no-any-return"
 
 from __future__ import annotations
 

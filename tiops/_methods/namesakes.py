@@ -205,7 +205,7 @@ class Namesakes:
     def flatten(self: Tensor, order: str | int = "C", *rest: int, **axes: int) -> Tensor:
         """Return a copy with one axis. Given a first and a last axis, reshape those into one, as PyTorch does."""
         if rest or axes or not isinstance(order, str | None):
-            return _flattened(self, *([] if order == "C" else [order]), *rest, **axes)
+            return _flattened(self, **axes) if order == "C" and not rest else _flattened(self, order, *rest, **axes)
         return xp.reshape(self if order == "C" else self.ravel(order), -1, copy=True)
 
     def ravel(self: Tensor, order: str = "C") -> Tensor:

@@ -47,7 +47,7 @@ def _float(count: Any) -> Any:
 
 def _result(lr: Any) -> Rate:
     """A NumPy float64 would make float64 of the tensors that it meets."""
-    return lr if isinstance(lr, Tensor) else compute(float, lr)  # type: ignore[no-any-return]
+    return lr if isinstance(lr, Tensor) else compute(float, lr)
 
 
 def _plain(ufunc: np.ufunc, *operands: Any) -> Any:
