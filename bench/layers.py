@@ -31,5 +31,9 @@ LAYERS = {
     "rms-norm": (lambda F, x, w: F.rms_norm(x, (2048,), w), (4, 128, 2048), (2048,)),
     "softmax": (lambda F, x: F.softmax(x, -1), (8, 12, 128, 128)),
     "gelu": (lambda F, x: F.gelu(x), (4, 128, 3072)),
+    "hardswish": (lambda F, x: F.hardswish(x), (8, 240, 28, 28)),
+    "normalize": (lambda F, x: F.normalize(x), (2048, 384)),
+    "mse-loss": (lambda F, x, y: F.mse_loss(x, y), (8, 3, 224, 224), (8, 3, 224, 224)),
+    "logistic-loss": (lambda F, x, y: F.binary_cross_entropy_with_logits(x, y), (8, 1, 256, 256), (8, 1, 256, 256)),
     "cross-entropy": (lambda F, x, labels: F.cross_entropy(x, labels), (256, 50257), TOKENS[:2].ravel()),
 }

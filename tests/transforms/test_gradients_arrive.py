@@ -334,6 +334,7 @@ order orthogonalize out overwrite_x pad_width reduction replace replacement reps
 return_inverse return_sign returned rowvar s sections shape shift side size sorted sorter source sparse stable start
 check_finite lower overwrite_a overwrite_b perturb_singular trans unit_diagonal
 dilation groups output_padding padding stride
+inplace log_target reduce size_average
 align_corners antialias ceil_mode count_include_pad divisor_override downscale_factor kernel_size norm_type output_size
 padding_mode recompute_scale_factor return_indices scale_factor upscale_factor
 cov dims full increasing obj stat_length subok training trim type UPLO upper workers wrap

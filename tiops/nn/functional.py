@@ -1,9 +1,18 @@
 """Activations, layers and losses."""
 
 from tiops._composite.nn.convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
-from tiops._composite.nn.labels import cross_entropy, one_hot
-from tiops._composite.nn.layers import dropout, log_softmax, softmax
+from tiops._composite.nn.distances import cosine_similarity, normalize, pairwise_distance
+from tiops._composite.nn.labels import cross_entropy, nll_loss, one_hot
+from tiops._composite.nn.layers import glu, gumbel_softmax, log_softmax, prelu, softmax, softmin
 from tiops._composite.nn.linear import bilinear, embedding, linear
+from tiops._composite.nn.margins import (
+    cosine_embedding_loss,
+    hinge_embedding_loss,
+    margin_ranking_loss,
+    soft_margin_loss,
+    triplet_margin_loss,
+)
+from tiops._composite.nn.noise import dropout, dropout1d, dropout2d, dropout3d, rrelu
 from tiops._composite.nn.normalisation import batch_norm, group_norm, instance_norm, layer_norm, rms_norm
 from tiops._composite.nn.pooling import (
     adaptive_avg_pool1d,
@@ -19,8 +28,24 @@ from tiops._composite.nn.pooling import (
     max_pool2d,
     max_pool3d,
 )
+from tiops._composite.nn.probabilities import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    kl_div,
+    multilabel_soft_margin_loss,
+)
+from tiops._composite.nn.regression import (
+    gaussian_nll_loss,
+    huber_loss,
+    l1_loss,
+    mse_loss,
+    poisson_nll_loss,
+    smooth_l1_loss,
+)
 from tiops._composite.softmax import logsumexp
-from tiops._ops.nn.activation import elu, gelu, leaky_relu, log_sigmoid, relu, sigmoid, silu, softplus
+from tiops._ops.nn.activation import elu, gelu, leaky_relu, log_sigmoid, logsigmoid, relu, sigmoid, silu, softplus, tanh
+from tiops._ops.nn.piecewise import hardshrink, hardsigmoid, hardswish, hardtanh, relu6, softshrink, threshold
+from tiops._ops.nn.saturating import celu, mish, selu, softsign, tanhshrink
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -34,33 +59,74 @@ __all__ = [
     "avg_pool3d",
     "batch_norm",
     "bilinear",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "celu",
     "conv1d",
     "conv2d",
     "conv3d",
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "cosine_embedding_loss",
+    "cosine_similarity",
     "cross_entropy",
     "dropout",
+    "dropout1d",
+    "dropout2d",
+    "dropout3d",
     "elu",
     "embedding",
+    "gaussian_nll_loss",
     "gelu",
+    "glu",
     "group_norm",
+    "gumbel_softmax",
+    "hardshrink",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
+    "hinge_embedding_loss",
+    "huber_loss",
     "instance_norm",
+    "kl_div",
+    "l1_loss",
     "layer_norm",
     "leaky_relu",
     "linear",
     "log_sigmoid",
     "log_softmax",
+    "logsigmoid",
     "logsumexp",
+    "margin_ranking_loss",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "mish",
+    "mse_loss",
+    "multilabel_soft_margin_loss",
+    "nll_loss",
+    "normalize",
     "one_hot",
+    "pairwise_distance",
+    "poisson_nll_loss",
+    "prelu",
     "relu",
+    "relu6",
     "rms_norm",
+    "rrelu",
+    "selu",
     "sigmoid",
     "silu",
+    "smooth_l1_loss",
+    "soft_margin_loss",
     "softmax",
+    "softmin",
     "softplus",
+    "softshrink",
+    "softsign",
+    "tanh",
+    "tanhshrink",
+    "threshold",
+    "triplet_margin_loss",
 ]

@@ -109,7 +109,7 @@ def test_bad_arguments():
         "running_var is updated in place": lambda: functional.batch_norm(x, v, np.ones(4), training=True),
         r"running_mean must have shape \(4,\)": lambda: functional.batch_norm(x, v[1:], v),
         "momentum must be a real number": lambda: functional.batch_norm(x, v, v, momentum=None),
-        "eps must be at least 0": lambda: functional.group_norm(x, 2, eps=-1),
+        "eps must be at least 0": lambda: functional.batch_norm(x, v, v, eps=-1),
         "num_groups must be positive and divide": lambda: functional.group_norm(x, 3),
         "instance_norm: the input needs a shape": lambda: functional.instance_norm(v),
     }.items():

@@ -13,6 +13,7 @@ from tiops.testing._table import ROWS, sampling, variates
 
 SIZE = 4
 DRAWS = {"bernoulli", "rand", "nn.functional.dropout", *(row.name for row in (*sampling.ROWS, *variates.ROWS))}
+DRAWS |= {f"nn.functional.{name}" for name in ("dropout1d", "dropout2d", "dropout3d", "rrelu", "gumbel_softmax")}
 QUICK = {"add", "sum", "argmax", "cumulative_sum", "sort", "searchsorted", "concat", "roll", "pad", "take"}
 QUICK |= {"diagonal", "randn", *("matmul", "linalg.solve", "linalg.pinv", "fft.rfft") * (tiops.get_device() == "cpu")}
 

@@ -1,36 +1,18 @@
 """Reads the arguments that many layers and losses share."""
 
 import math
-from collections.abc import Callable
-from functools import wraps
 from numbers import Real
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
-from tiops import _shapes
-from tiops._composite.parts import beside
+from tiops import _dtypes, _shapes
+from tiops._composite.parts import as_float, beside, widened_dtype
 from tiops._dispatch.symbols import Symbol, compute, example_of
+from tiops._dtypes import DType
 from tiops._errors import TraceError
-from tiops._ops.index.assignment import assign
-from tiops._ops.index.updates import is_taped
-from tiops._ops.shape.views import copy
+from tiops._ops.create.conversion import astype
 from tiops._shapes import Shape
 from tiops._tensor.tensor import Tensor, TensorLike
 from tiops._transforms.autograd import escapes
-
-P = ParamSpec("P")
-R = TypeVar("R")
-
-
-def takes_x(function: Callable[P, R]) -> Callable[P, R]:
-    """Let a function's first argument also be passed as `x`, which is its name in released programs."""
-
-    @wraps(function)
-    def call(*arguments: Any, **keywords: Any) -> R:
-        if "x" in keywords and not arguments:
-            arguments = (keywords.pop("x"),)
-        return function(*arguments, **keywords)
-
-    return call
 
 
 def number(op: str, name: str, value: Any, least: float = -math.inf, *, strictly: bool = False) -> Any:
@@ -75,15 +57,26 @@ def of_shape(op: str, name: str, item: TensorLike | None, shape: Shape, model: T
     return tensor
 
 
-def check_updatable(op: str, name: str, item: object) -> None:
-    if not isinstance(item, Tensor):
-        raise TypeError(f"{op}: {name} is updated in place, so it must be a Tensor, not {type(item).__name__}")
+def reals(op: str, **given: TensorLike | None) -> list[Any]:
+    """Return a float tensor, and then the others that are not None as real ones."""
+    (_, first), *others = given.items()
+    x = as_float(op, first)  # type: ignore[arg-type]
+    return [x, *(None if item is None else real_beside(op, name, item, x) for name, item in others)]
 
 
-def applied(op: str, inplace: bool, function: Callable[..., Tensor], x: TensorLike, *more: Any) -> Tensor:
-    """Return `function(x, *more)`, which with `inplace` is stored in x."""
-    if not inplace:
-        return function(x, *more)
-    check_updatable(op, "the input", x)
-    assert isinstance(x, Tensor)
-    return assign(op, x, function(copy(x) if is_taped(x) else x, *more))  # the tape may need the old values
+def in_common(*items: Any) -> tuple[list[Any], DType]:
+    """Return some arguments with their tensors in the dtype to compute in, and the floats' common one."""
+    floats = [item.dtype for item in items if isinstance(item, Tensor) and _dtypes.is_inexact(item.dtype)]
+    work = widened_dtype(dtype := _dtypes.promote("in_common", floats))
+    return [astype(item, work, copy=False) if isinstance(item, Tensor) else item for item in items], dtype
+
+
+def reduction_of(op: str, reduction: str, size_average: bool | None, reduce: bool | None, *more: str) -> str:
+    """PyTorch's two deprecated flags win over the name."""
+    if size_average is not None or reduce is not None:
+        return (
+            "none" if reduce is not None and not reduce else "mean" if size_average is None or size_average else "sum"
+        )
+    if reduction not in (names := (*more, "mean", "sum", "none")):
+        raise ValueError(f"{op}: reduction must be {', '.join(map(repr, names[:-1]))} or 'none', got {reduction!r}")
+    return reduction

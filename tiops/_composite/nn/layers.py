@@ -1,44 +1,96 @@
-"""Layers of neural networks, with PyTorch's arguments."""
+"""Softmaxes, and the activations that need more than one element or a tensor of slopes."""
+
+from typing import Any
 
 from tiops import _dtypes
 from tiops._composite import softmax as scipy_like
-from tiops._composite.parts import as_float, check_share, widened
-from tiops._dispatch.symbols import compute
+from tiops._composite.nn.arguments import number, one_axis
+from tiops._composite.parts import as_float, as_real, beside, widened
+from tiops._dispatch.apply import apply
+from tiops._dtypes import DTypeLike
 from tiops._ops.create.conversion import astype
-from tiops._ops.elementwise.comparison import where
-from tiops._ops.random.sampling import rand
+from tiops._ops.create.filled import positions
+from tiops._ops.nn.activation import sigmoid
+from tiops._ops.nn.calling import takes_x
+from tiops._ops.nn.piecewise import PRELU
+from tiops._ops.random.standard import GUMBEL
+from tiops._ops.reduce.extremes import argmax
+from tiops._ops.shape.views import reshape, sliced
 from tiops._shapes import AxisLike
 from tiops._tensor.tensor import Tensor, TensorLike
 from tiops._transforms.jit.function import jit
 
 
-def _axis(op: str, axis: AxisLike, dim: AxisLike) -> AxisLike:
+def _along(op: str, x: TensorLike, axis: AxisLike, dim: AxisLike, dtype: DTypeLike | None) -> tuple[Tensor, Any]:
     if dim is not None and axis != -1:
         raise ValueError(f"{op}: dim and axis are one argument; give only one of them")
-    return axis if dim is None else dim
+    tensor, axis = as_real(op, x), axis if dim is None else dim
+    tensor = tensor if dtype is None else as_float(op, astype(tensor, _dtypes.parse(op, dtype), copy=False))
+    return tensor, () if not tensor.ndim and axis in (0, -1) else axis
 
 
-def softmax(x: TensorLike, axis: AxisLike = -1, *, dim: AxisLike = None) -> Tensor:
+@takes_x
+def softmax(input: TensorLike, axis: AxisLike = -1, *, dim: AxisLike = None, dtype: DTypeLike | None = None) -> Tensor:
     """Return `exp(x) / sum(exp(x))` along an axis, by default the last. PyTorch calls that `dim`."""
-    return scipy_like.softmax(x, _axis("softmax", axis, dim))
+    return scipy_like.softmax(*_along("softmax", input, axis, dim, dtype))
 
 
-def log_softmax(x: TensorLike, axis: AxisLike = -1, *, dim: AxisLike = None) -> Tensor:
+@takes_x
+def log_softmax(
+    input: TensorLike, axis: AxisLike = -1, *, dim: AxisLike = None, dtype: DTypeLike | None = None
+) -> Tensor:
     """Return `log(softmax(x))` along an axis, by default the last. PyTorch calls that `dim`."""
-    return scipy_like.log_softmax(x, _axis("log_softmax", axis, dim))
+    return scipy_like.log_softmax(*_along("log_softmax", input, axis, dim, dtype))
 
 
-def _gain(p: float) -> float:
-    return 1 / (1 - p) if p < 1 else 0.0
+def softmin(input: TensorLike, dim: int | None = None, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Return `softmax(-x)` along an axis, by default the last."""
+    x, axis = _along("softmin", input, -1, dim, dtype)
+    return scipy_like.softmax(-as_float("softmin", x), axis)
 
 
 @jit
-def _dropout(x: Tensor, p: float) -> Tensor:
-    kept, (x, dtype) = rand(x.shape, _dtypes.float32, device=x.device) >= p, widened(x)
-    return astype(where(kept, x * compute(_gain, p), 0), dtype, copy=False)
+def _gumbel_softmax(x: Tensor, tau: float, hard: bool, axes: tuple[int, ...]) -> Tensor:
+    x, dtype = widened(x)
+    noisy = x + astype(apply(GUMBEL, device=x.device, shape=x.shape, dtype=_dtypes.float64, generator=None), x.dtype)
+    shares = scipy_like.softmax(noisy / tau, axes)
+    for axis in axes if hard else ():
+        places = positions((x.shape[axis], *[1] * (x.ndim - axis - 1)), _dtypes.int64, x.device)
+        shares = (shares - shares.detach()) + (places == argmax(noisy.detach(), axis, keepdims=True))
+    return astype(shares, dtype, copy=False)
 
 
-def dropout(x: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
-    """Set each element to 0 with probability p, and divide the rest by 1 - p. If not training, return x itself."""
-    tensor, share = as_float("dropout", x), check_share("dropout", "p", p)
-    return _dropout(tensor, share) if training else tensor
+def gumbel_softmax(logits: TensorLike, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1) -> Tensor:
+    """Return the softmax of logits plus Gumbel noise, over `tau`. As in PyTorch, `eps` has no effect.
+
+    If `hard`, the result is 1 at the largest share and 0 elsewhere, and has the shares' gradient.
+    """
+    x = as_float(op := "gumbel_softmax", logits)
+    return _gumbel_softmax(x, number(op, "tau", tau, 0, strictly=True), bool(hard), one_axis(op, dim, x.ndim))
+
+
+@jit
+def _glu(x: Tensor, axis: int) -> Tensor:
+    half = x.shape[axis] // 2
+    (value, dtype), (gate, _) = (widened(sliced(x, {axis: part})) for part in (slice(half), slice(half, 2 * half)))
+    return astype(value * sigmoid(gate), dtype, copy=False)
+
+
+def glu(input: TensorLike, dim: int = -1) -> Tensor:
+    """Return the first half of an axis times the sigmoid of the second."""
+    x = as_float("glu", input)
+    axes = one_axis("glu", dim, x.ndim)
+    if not axes or x.shape[axes[0]] % 2:
+        raise ValueError(f"glu: needs an axis of even size to halve, got axis {dim} of shape {x.shape}")
+    return _glu(x, *axes)
+
+
+def prelu(input: TensorLike, weight: TensorLike) -> Tensor:
+    """Return x where it is positive, and `weight * x` elsewhere. There is one weight, or one for each along axis 1."""
+    x = as_float("prelu", input)
+    slopes, channels = as_float("prelu", beside("prelu", weight, x)), x.shape[1] if x.ndim > 1 else 1
+    if slopes.shape in ((), (1,)):
+        return apply(PRELU, x, reshape(slopes, ()))
+    if slopes.shape != (channels,):
+        raise ValueError(f"prelu: weight must have shape (1,) or ({channels},), got {slopes.shape}")
+    return apply(PRELU, x, reshape(slopes, (channels, *[1] * (x.ndim - 2))))

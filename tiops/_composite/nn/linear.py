@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tiops import _dtypes, _shapes
-from tiops._composite.nn.arguments import check_updatable, norm_order, number, of_shape
+from tiops._composite.nn.arguments import norm_order, number, of_shape
 from tiops._composite.norms import vector_norm
 from tiops._composite.parts import as_float, beside, widened
 from tiops._dispatch.apply import apply, as_tensor
@@ -18,6 +18,7 @@ from tiops._ops.index.assignment import put
 from tiops._ops.index.gather_scatter import gather, scatter_add
 from tiops._ops.index.positions import Selection, locate
 from tiops._ops.linalg.matmul import MATMUL, matmul
+from tiops._ops.nn.calling import check_updatable
 from tiops._ops.shape.views import expand_dims, reshape
 from tiops._shapes import Shape
 from tiops._tensor.tensor import Tensor, TensorLike

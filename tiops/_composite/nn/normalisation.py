@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from tiops import _shapes
-from tiops._composite.nn.arguments import check_updatable, number, of_shape, takes_x
+from tiops._composite.nn.arguments import number, of_shape
 from tiops._composite.nn.standardising import Rows, moments_of, standardised
 from tiops._composite.parts import as_float, widened, widened_dtype
 from tiops._dtypes import DType
 from tiops._ops.create.conversion import astype
 from tiops._ops.elementwise.powers import sqrt
 from tiops._ops.index.assignment import assign
+from tiops._ops.nn.calling import check_updatable, takes_x
 from tiops._ops.shape.views import reshape
 from tiops._shapes import Shape, ShapeLike
 from tiops._tensor.tensor import Tensor, TensorLike
@@ -91,7 +92,7 @@ def group_norm(
     (groups,) = _shapes.integers(op, "num_groups", [num_groups])
     if groups < 1 or x.shape[1] % groups:
         raise ValueError(f"{op}: num_groups must be positive and divide the {x.shape[1]} channels, got {groups}")
-    return _group_norm(x, groups, gain, shift, number(op, "eps", eps, 0))
+    return _group_norm(x, groups, gain, shift, number(op, "eps", eps))
 
 
 @jit
@@ -122,7 +123,7 @@ def _by_own(
 
 def _by_channel(op: str, input: TensorLike, own: bool, momentum: float, eps: float, **given: Any) -> Tensor:
     x, mean, variance, weight, bias = _with_channels(op, input, **given)
-    momentum, eps = number(op, "momentum", momentum), number(op, "eps", eps, 0)
+    momentum, eps = number(op, "momentum", momentum), number(op, "eps", eps, 0 if op == "batch_norm" else -math.inf)
     if (mean is None) != (variance is None) or (mean is None and not own):
         raise ValueError(f"{op}: give both running_mean and running_var, or neither if it uses the input's statistics")
     if not own:

@@ -6,6 +6,7 @@ import math
 from fractions import Fraction
 
 from tiops._math.elementary.exp import exp, exp_pair_parts, expm1
+from tiops._math.elementary.hyperbolic import tanh
 from tiops._math.elementary.log import log1p
 from tiops._math.special.erfc import tail_moment
 from tiops._scalar.constants import PI
@@ -19,6 +20,8 @@ _FAR = 4096.0  # beyond this, every gate is 0 or 1, and x times a gate of 0 stil
 # The tanh form of gelu is x sigmoid(LINEAR x + CUBIC x**3), with LINEAR = sqrt(8 / pi).
 GELU_LINEAR = Fraction(math.isqrt(int(8 / PI * 4**128)), 2**128)
 GELU_CUBIC = GELU_LINEAR * Fraction("0.044715")
+
+SELU_SCALE, SELU_ALPHA = Fraction("1.0507009873554804934193349852946"), Fraction("1.6732632423543772848170429916717")
 
 
 def _decay_parts(z: Pair) -> tuple[Float, Int]:
@@ -96,3 +99,34 @@ def elu(x: Float, alpha: Float) -> Float:
     ordinary = alpha.is_finite() & ~alpha.is_zero()
     factor = select(ordinary, mantissa.with_sign_of(alpha), alpha)
     return select(x > 0.0, x, times(expm1(x), factor, exponent))
+
+
+def selu(x: Float) -> Float:
+    """Within 4 ULP."""
+    return times(
+        select(x > 0.0, x, expm1(x)), select(x > 0.0, x.constant(SELU_SCALE), x.constant(SELU_SCALE * SELU_ALPHA))
+    )
+
+
+def celu(x: Float, alpha: Float) -> Float:
+    """x if it is positive, and otherwise alpha expm1(x / alpha). Within 4 ULP for a positive alpha."""
+    z = x / alpha
+    return select((x > 0.0) | (abs(z) < 2.0 ** -(x.precision.digits + 2)), x, expm1(z) * alpha)
+
+
+def mish(x: Float) -> Float:
+    """x tanh(softplus(x)), whose gate is a ratio of quadratics in q = exp(-|x|). Within 8 ULP."""
+    mantissa, n = _decay_parts(as_pair(x))
+    q, negative = mantissa.scaled(n), x.sign_bit()
+    above = select(negative, mantissa * (q + 2.0), q.mul_add(2.0, 1.0))
+    below = select(negative, q.mul_add(q + 2.0, 2.0), (q * 2.0).mul_add(q + 1.0, 1.0))
+    return _gated(x, above / below, select(negative, n, 0))
+
+
+def tanhshrink(x: Float) -> Float:
+    """x - tanh(x). Near 0 that cancels, and the series of (x cosh(x) - sinh(x)) / cosh(x) do not. Within 6 ULP."""
+    near, terms = x.within(1.5), range(x.precision.digits // 6 + 4)
+    square = near * near
+    above = square.polynomial([(2 * k + 2) / math.factorial(2 * k + 3) for k in terms])
+    below = square.polynomial([1 / math.factorial(2 * k) for k in terms])
+    return select(abs(x) < 1.5, above / below * square * near, x - tanh(x))
