@@ -156,6 +156,15 @@ TABLES = {
         mean_of=tuple(LAYERS),
         any_library=False,
     ),
+    "resnet": Table(
+        "models",
+        "test_resnet.py",
+        "ResNet-18's training step, on 16 images",
+        ("step",),
+        "ms a call",
+        ("torch",),
+        any_library=False,
+    ),
     "training": Table(
         "training",
         "test_training.py",

@@ -93,6 +93,11 @@ def _targets(results: Results) -> Iterator[tuple[str, Callable[[], float], str, 
 
     yield "layers: speed over eager PyTorch's, geometric mean", mean("layers", torch), "at least", 1
     yield "layers: speed over eager PyTorch's, slowest", slowest("layers", torch), "at least", 0.5
+    def peak(peer):
+        return results.cells["resnet", "step", peer]["peak"]
+
+    yield "ResNet-18's step: speed over eager PyTorch's", mean("resnet", torch), "at least", 1
+    yield "ResNet-18's step: peak memory over PyTorch's", lambda: peak("tiops") / peak("torch"), "at most", 1.2
     yield "training step: speed over eager PyTorch's", mean("training", torch), "at least", 1
     yield "start: time to a first result over that of `import torch`", worst_time("start", torch), "under", 1
 

@@ -1,4 +1,4 @@
-"""What the examples on pretrained models share. They need `pip install 'tiops[models]'`."""
+"""What the examples on pretrained models share. They need `pip install '.[models]'`."""
 
 import sys
 

@@ -177,7 +177,7 @@ DIFFERENCES = {
     "`diff` joins its ends first": (r"diff.*\b0\b", "^shape"),
     "only a tensor is changed in place": ("", "changes a tensor in place"),
     "what NumPy computes on the host has no kernel": (
-        r"dtype|bool|int|'u1'|'f4'|float|complex|ldexp\.",
+        r"dtype|bool|int|'u1'|'f4'|float|complex|ldexp\.|clip\([bmcz]\b",
         "has no kernel",
     ),
     "these take fewer shapes or options": (
@@ -186,7 +186,7 @@ DIFFERENCES = {
     ),
 }
 # NumPy's private marker, and what it takes against its documentation.
-UNSPELLED = r"_NoValue|ddof=0, correction|'f'\)|'f',|full_like\(.*None\)|(cov|corrcoef)\([zc].*(float|'f4')"
+UNSPELLED = r"_NoValue|ddof=0, correction|'f'\)|'f',|full_like\([^=]*None|(cov|corrcoef)\([zc].*(float|'f4')"
 NAMESAKES = [name for name in sweep.FUNCTIONS if name.startswith("np.")]
 
 
