@@ -158,7 +158,7 @@ TABLES = {
     ),
     "resnet": Table(
         "models",
-        "test_resnet.py",
+        "test_resnet_step.py",
         "ResNet-18's training step, on 16 images",
         ("step",),
         "ms a call",

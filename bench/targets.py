@@ -93,6 +93,7 @@ def _targets(results: Results) -> Iterator[tuple[str, Callable[[], float], str, 
 
     yield "layers: speed over eager PyTorch's, geometric mean", mean("layers", torch), "at least", 1
     yield "layers: speed over eager PyTorch's, slowest", slowest("layers", torch), "at least", 0.5
+
     def peak(peer):
         return results.cells["resnet", "step", peer]["peak"]
 

@@ -81,7 +81,7 @@ def main():
     print(f"ResNet-18 on '{tiops.get_device()}'")
     for name, share in found.items():
         print(f"  {share:6.1%}  {name}")
-    return 0 if sys.argv[1:] or any("stupa" in name for name in found) else 1
+    return 0 if sys.argv[1:] or "bell cote" in next(iter(found)) else 1  # ImageNet has no class for a pagoda
 
 
 if __name__ == "__main__":
