@@ -36,4 +36,11 @@ LAYERS = {
     "mse-loss": (lambda F, x, y: F.mse_loss(x, y), (8, 3, 224, 224), (8, 3, 224, 224)),
     "logistic-loss": (lambda F, x, y: F.binary_cross_entropy_with_logits(x, y), (8, 1, 256, 256), (8, 1, 256, 256)),
     "cross-entropy": (lambda F, x, labels: F.cross_entropy(x, labels), (256, 50257), TOKENS[:2].ravel()),
+    "max-pool": (lambda F, x: F.max_pool2d(x, 3, 2, 1), (8, 64, 112, 112)),
+    "avg-pool": (lambda F, x: F.avg_pool2d(x, 2), (8, 128, 56, 56)),
+    "adaptive-avg-pool": (lambda F, x: F.adaptive_avg_pool2d(x, 1), (8, 2048, 7, 7)),
+    "interpolate": (lambda F, x: F.interpolate(x, scale_factor=2, mode="bilinear"), (8, 64, 56, 56)),
+    "grid-sample": (lambda F, x, at: F.grid_sample(x, at / 3, align_corners=True), (8, 32, 64, 64), (8, 64, 64, 2)),
+    "pad-reflect": (lambda F, x: F.pad(x, (3, 3, 3, 3), "reflect"), (8, 64, 64, 64)),
+    "unfold": (lambda F, x: F.unfold(x, 3, padding=1), (8, 32, 56, 56)),
 }

@@ -28,7 +28,7 @@ from tiops._scalar.values import Bool, Int, select
 from tiops._shapes import Shape
 
 ROUND = 1024  # the taps that one launch takes of a window
-_MOST_UNROLLED = 27
+MOST_UNROLLED = 27
 _MOST_KEPT = 1 << 26  # bytes of tables
 
 Taps: TypeAlias = Shape | None  # the most along each axis, if the windows are unrolled
@@ -134,7 +134,7 @@ def plan_windows(
         steps.append(runs.step * tables.stride * (runs.counts.max() > 1).item())
         taps.append(max(int(runs.counts.max()), 1))
     total = math.prod(taps)
-    is_short = total <= _MOST_UNROLLED
+    is_short = total <= MOST_UNROLLED
     job = Job(work(tuple(taps) if is_short else None), shape, [*tabled, *operands], [*steps, *numbers], rank=4)
     launch = plan_work(device, job if is_short else job._replace(cost=min(total, ROUND), any_strides=True))
 
@@ -156,6 +156,8 @@ class Window:
 
     def __init__(self, walk: Walk, rank: int, taps: Taps) -> None:
         self.walk, self.taps, self.first_tap = walk, taps, walk.position(0, None)
+        if walk.target.device == "cpu":  # so LLVM chooses the vectors' width; a wide one leaves half a row to branches
+            walk.target.iterations += 1
         tables: list[Any] = [walk.load(slot) for slot in range(1, 1 + 2 * rank)]
         self.start: Int = sum(tables[2::2], tables[0])
         self._counts: list[Int] = tables[1::2]
@@ -180,7 +182,7 @@ class Window:
     def looped(self) -> Iterator[Tap]:
         """Repeat a block for the round's taps, in C order. They advance as an odometer does."""
         first = rest = self.first_tap.to(self.start.type)
-        total, digits = self._counts[0], []
+        total, digits = self._counts[0], list[Int]()
         for count in self._counts[:0:-1]:
             rest, digit = divmod(rest, count.at_least(1))
             total, digits = total * count, [digit, *digits]

@@ -1,17 +1,21 @@
 """Maxima and means of windows, in one to three dimensions."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, SupportsIndex, TypeAlias
 
 from tiops import _dtypes, _shapes
+from tiops._backends.windows import MOST_UNROLLED
 from tiops._composite.nn.convolution import for_each_axis
 from tiops._composite.parts import as_float, as_real, widened
 from tiops._dispatch.apply import apply
-from tiops._ops.create.conversion import astype
+from tiops._ops.create.conversion import astype, single_at_least
+from tiops._ops.create.filled import positions
 from tiops._ops.nn.pooling import LARGEST, PICK, window_sums
 from tiops._ops.nn.windows import Adaptive, Recipe, Regular
 from tiops._ops.reduce.sums import mean
+from tiops._ops.shape.views import broadcast_to
 from tiops._shapes import ShapeLike
 from tiops._tensor.tensor import Tensor, TensorLike
 
@@ -27,8 +31,8 @@ def check_planes(op: str, x: Tensor, rank: int) -> Tensor:
 
 
 def strides_of(op: str, stride: ShapeLike | None, taps: ShapeLike, rank: int) -> _shapes.Shape:
-    is_default = stride is None or (isinstance(stride, list | tuple) and not stride)
-    return for_each_axis(op, "stride", taps if stride is None or is_default else stride, rank, 1)
+    given = () if stride is None else _shapes.integers(op, "stride", stride)
+    return for_each_axis(op, "stride", given or taps, rank, 1)
 
 
 def sliding(
@@ -86,10 +90,24 @@ def _comparable(op: str, input: TensorLike) -> Tensor:
     return x
 
 
+def _stages(along: Sequence[Recipe]) -> list[tuple[Recipe, ...]]:
+    """Large windows go one axis at a time. With the last first, a tie has the same winner."""
+    if math.prod(own.taps for own in along if isinstance(own, Regular)) <= MOST_UNROLLED:
+        return [tuple(along)]
+    kept = [Regular(own.count, own.count, taps=1, stride=1, padding=0) for own in along]
+    return [(along[axis], *kept[axis + 1 :]) for axis in reversed(range(len(along)))]
+
+
 def maxima(x: Tensor, along: Sequence[Recipe], return_indices: bool = False) -> Any:
-    at = apply(LARGEST, x.detach(), along=tuple(along))
-    out = apply(PICK, at, x, along=tuple(along))
-    return (out, astype(at, _dtypes.int64)) if return_indices else out
+    stages, plane = _stages(along), x.shape[-len(along) :]
+    results = [single_at_least(x) if stages[1:] else x]  # for the sums in the gradient
+    if return_indices:
+        results.append(broadcast_to(positions(plane, _dtypes.int64, x.device), x.shape))
+    for stage in stages:
+        at = apply(LARGEST, results[0].detach(), along=stage)
+        results = [apply(PICK, at, result, along=stage) for result in results]
+    out = astype(results[0], x.dtype, copy=False)
+    return (out, results[1]) if return_indices else out
 
 
 def _max_pool(rank: int, input: TensorLike, return_indices: bool, *arguments: Any) -> Any:
