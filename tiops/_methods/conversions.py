@@ -24,10 +24,7 @@ from tiops._transforms.autograd import backward, escapes
 
 _cast, _stack = overridable(making.cast), stack.get
 _DTYPE_NAMES = {dtype.name for dtype in _dtypes.ALL}
-
-
-def _is_dtype(given: object) -> bool:
-    return given in _DTYPE_NAMES if isinstance(given, str) else isinstance(given, np.dtype | type | CallableDType)
+_DTYPE_KINDS = (np.dtype, type, CallableDType)
 
 
 class Conversions:
@@ -85,9 +82,9 @@ class Conversions:
 
     def to(self: Tensor, device: Any = None, dtype: DTypeLike | None = None, *, non_blocking: bool = False) -> Tensor:
         """Return the tensor on a device, in a dtype, or with another's. Gradients flow, if that takes a copy."""
-        if isinstance(device, Tensor):
+        if type(device) is Tensor:
             device, dtype = device.device, device.dtype if dtype is None else dtype
-        elif dtype is None and _is_dtype(device):
+        elif dtype is None and (device in _DTYPE_NAMES if type(device) is str else isinstance(device, _DTYPE_KINDS)):
             device, dtype = None, device
         if dtype is None:
             return conversion.to_device(self, device)

@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterator
-from numbers import Integral
 from pathlib import Path
 from types import GenericAlias
 from typing import Any
@@ -22,6 +21,8 @@ from tiops._ops.shape.views import is_dense
 from tiops._shapes import ShapeLike, parse_axis
 from tiops._tensor.tensor import Tensor, TensorLike
 from tiops._tensor.views import root_of
+
+_SHAPES = (int, np.integer, tuple, list)
 
 
 class Flags:
@@ -128,7 +129,7 @@ class Members:
 
         Gradients flow only to the same dtype, and between complex numbers and pairs of their parts.
         """
-        if isinstance(dtype, Integral | tuple | list):
+        if isinstance(dtype, _SHAPES):
             return xp.reshape(self, dtype if type is None and not sizes else (dtype, type, *sizes), copy=False)
         if dtype is Tensor or dtype is xp.ndarray:
             dtype, type = None, dtype

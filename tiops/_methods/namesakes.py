@@ -204,7 +204,7 @@ class Namesakes:
 
     def flatten(self: Tensor, order: str | int = "C", *rest: int, **axes: int) -> Tensor:
         """Return a copy with one axis. Given a first and a last axis, reshape those into one, as PyTorch does."""
-        if rest or axes or not isinstance(order, str | None):
+        if rest or axes or not (isinstance(order, str) or order is None):
             return _flattened(self, **axes) if order == "C" and not rest else _flattened(self, order, *rest, **axes)
         return xp.reshape(self if order == "C" else self.ravel(order), -1, copy=True)
 
@@ -219,9 +219,9 @@ class Namesakes:
     def transpose(self: Tensor, *axes: Any) -> Tensor:
         """Return a view with the axes in this order, as in NumPy. Two of more than two are exchanged."""
         if len(axes) == 2:
-            if self.ndim > 2:
+            if (rank := len(self._layout[2])) > 2:
                 return views.swapaxes(self, *axes)
-            if self.ndim == 2 and axes[0] in (0, -2) and axes[1] in (1, -1):
+            if rank == 2 and axes[0] in (0, -2) and axes[1] in (1, -1):
                 habits.warn(f"transpose: as in NumPy, the order {axes} leaves a matrix as it is; to exchange, use .mT")
         return views.permute_dims(self, axes[0] if len(axes) == 1 else axes or None)
 

@@ -20,7 +20,7 @@ from tiops._transforms.jit.function import jit
 def _euclidean(parts: list[Tensor]) -> Tensor:
     """All share one unit, which takes half the launches of a norm for each."""
     unit = unit_of([concat([peak_of([x], tuple(range(x.ndim))).ravel() for x in parts])], (0,))[0]
-    total = stack([((x / unit) ** 2).sum() for x in parts]).sum()
+    total = stack([((x * (1 / unit)) ** 2).sum() for x in parts]).sum()
     return where(total == 0, 0, sqrt(where(total == 0, 1, total)) * unit)
 
 
