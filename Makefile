@@ -28,8 +28,8 @@ demo: $(VENV)/.demo-installed
 	$(BIN)/python docs/examples/probit.py
 	$(BIN)/python docs/examples/ten_ops.py
 
-pictures: $(VENV)/.demo-installed
-	for name in black_scholes digits mandelbrot stirred_dye turbulence; do $(BIN)/python docs/examples/$$name.py docs/pictures/$$name.png || exit; done
+pictures: $(VENV)/.models-installed
+	for name in black_scholes digits fine_tune mandelbrot stirred_dye turbulence; do $(BIN)/python docs/examples/$$name.py docs/pictures/$$name.png || exit; done
 
 system:
 	sh scripts/install_system_packages.sh test
