@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import Any, Literal, overload
 
 from tiops import _dtypes, _shapes
+from tiops._composite.moments import ROUGH_SUM
 from tiops._composite.parts import as_real, beside, widened
-from tiops._composite.scaling import with_slopes
+from tiops._composite.scaling import afresh, with_slopes
 from tiops._dispatch.apply import as_tensor
 from tiops._dispatch.kinds.reduction import reduced_shape
 from tiops._ops.create.conversion import astype
+from tiops._ops.create.filled import positions
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.exponential import exp
 from tiops._ops.elementwise.floating import isfinite
@@ -59,33 +61,73 @@ def _log_shares(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Any]:
     return (x - peak) - _log_total(surplus), (x, peak, surplus, axes)
 
 
+def _pulled_back(x: Tensor, peak: Tensor, surplus: Tensor, g: Tensor, total: Tensor) -> Tensor:
+    """Return the gradient of the log shares, given the `total` of g in each row."""
+    ones = astype(x == peak, x.dtype)
+    return (g - total * ones) - total / (1 + surplus) * ((exp(x - peak) - ones) - ones * surplus)
+
+
 def _log_shares_gradient(kept: Any, g: Tensor) -> tuple[Tensor, None]:
     x, peak, surplus, axes = kept
-    ones, total = astype(x == peak, x.dtype), g.sum(axes, keepdims=True)
-    return (g - total * ones) - total / (1 + surplus) * ((exp(x - peak) - ones) - ones * surplus), None
+    return _pulled_back(x, peak, surplus, g, g.sum(axes, keepdims=True)), None
 
 
-def _shares(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Any]:
+def picked(x: Tensor, labels: Tensor, axis: int) -> Tensor:
+    """Return each row's element at its label, or 0 if that is out of range. The axis is kept, as in the labels."""
+    return sums.reduce_with(ROUGH_SUM, where(is_labelled(x, labels, axis), x, 0), axis, None, True)
+
+
+def is_labelled(x: Tensor, labels: Tensor, axis: int) -> Tensor:
+    return labels == positions((x.shape[axis], *[1] * (x.ndim - axis - 1)), labels.dtype, x.device)
+
+
+def _log_share_at(x: Tensor, labels: Tensor, axis: int) -> tuple[Tensor, Any]:
+    peak = _finite_peak(x, (axis,))
+    surplus = _surplus(_shifted_again(x, peak), (axis,))
+    out = (picked(x, labels, axis) - peak) - _log_total(surplus)
+    return where(labels < 0, 0, out), (x, peak, surplus, labels, axis)
+
+
+def _log_share_at_gradient(kept: Any, g: Tensor) -> tuple[Tensor, None, None]:
+    x, peak, surplus, labels, axis = kept
+    labels = afresh(labels, 0)
+    return (
+        where(labels < 0, 0, _pulled_back(x, peak, surplus, where(is_labelled(x, labels, axis), g, 0), g)),
+        None,
+        None,
+    )
+
+
+def _shares(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     peak = _peak(x, axes)
-    shares = exp(x - peak) / sums.sum(exp(_shifted_again(x, peak)), axes, keepdims=True)
+    return exp(x - peak) / sums.sum(exp(_shifted_again(x, peak)), axes, keepdims=True)
+
+
+def _kept_shares(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Any]:
+    """The same bits, with the terms stored. Among a gradient's passes, that costs less than a second `exp`."""
+    terms = exp(x - _peak(x, axes))
+    shares = terms / sums.sum(terms, axes, keepdims=True)
     return shares, (shares, axes)
 
 
 def _shares_gradient(kept: Any, g: Tensor) -> tuple[Tensor, None]:
     """The shares add up to 1, so any constant may be taken off g. This is g at the one that is most of its row."""
     shares, axes = kept
-    g = g - where(shares > 0.75, g, 0).sum(axes, keepdims=True)
-    return shares * (g - (shares * g).sum(axes, keepdims=True)), None
+    most = sums.reduce_with(ROUGH_SUM, where(shares > 0.75, g, 0), axes, None, True)
+    return shares * ((afresh(g, 0) - most) - (shares * (g - most)).sum(axes, keepdims=True)), None
 
 
-def _with_rule(forward: Any, backward: Any) -> Callable[[Tensor, tuple[int, ...]], Tensor]:
-    function = custom_vjp(lambda x, axes: forward(x, axes)[0])
+def _with_rule(forward: Any, backward: Any, plain: Any = None) -> Callable[..., Tensor]:
+    function = custom_vjp(plain or (lambda *arguments: forward(*arguments)[0]))
     function.defvjp(forward, backward)
     return function
 
 
 # `log_softmax` and `softmax`, of a float32 or float64 tensor.
-log_shares, _plain_shares = _with_rule(_log_shares, _log_shares_gradient), _with_rule(_shares, _shares_gradient)
+log_shares = _with_rule(_log_shares, _log_shares_gradient)
+_plain_shares = _with_rule(_kept_shares, _shares_gradient, _shares)
+# `picked(log_shares(x))`, which stores nothing of x's size. A row with a negative label gives 0, and gets no gradient.
+log_share_at = _with_rule(_log_share_at, _log_share_at_gradient)
 
 
 @jit

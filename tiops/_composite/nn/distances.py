@@ -65,7 +65,7 @@ def _cosine_similarity(x: Tensor, y: Tensor, dim: int, eps: float) -> Tensor:
 def cosine_similarity(x1: TensorLike, x2: TensorLike, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """Return the cosine of the angle between vectors along an axis. A length under `eps` counts as `eps`."""
     x, y = reals(op := "cosine_similarity", x1=x1, x2=x2)
-    return _cosine_similarity(x, y, *_shapes.integers(op, "dim", [dim]), number(op, "eps", eps, 0))
+    return _cosine_similarity(x, y, _shapes.integers(op, "dim", [dim])[0], number(op, "eps", eps, 0))
 
 
 def distance(op: str, x: Tensor, y: Tensor, order: str, eps: float, keepdims: bool = False) -> Tensor:

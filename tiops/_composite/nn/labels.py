@@ -6,7 +6,7 @@ from tiops import _dtypes, _shapes
 from tiops._composite.nn.arguments import of_shape, reduction_of
 from tiops._composite.nn.reducing import Reduction
 from tiops._composite.parts import as_float, beside, check_share, widened
-from tiops._composite.softmax import log_shares
+from tiops._composite.softmax import is_labelled, log_share_at, log_shares, picked
 from tiops._dispatch.apply import as_tensor
 from tiops._dtypes import DType, DTypeLike
 from tiops._ops.create.conversion import astype
@@ -14,9 +14,10 @@ from tiops._ops.create.filled import positions
 from tiops._ops.elementwise.checks import checked
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.rules import strong_product
+from tiops._ops.index.take import take
 from tiops._ops.nn.calling import takes_x
 from tiops._ops.reduce import extremes
-from tiops._ops.shape.views import expand_dims, reshape
+from tiops._ops.shape.views import expand_dims, reshape, squeeze
 from tiops._tensor.tensor import Tensor, TensorLike
 from tiops._transforms.jit.function import jit
 
@@ -68,27 +69,44 @@ def _operands(
     return x, wanted, of_shape(op, "weight", weight, (x.shape[axis],), x)
 
 
+def _labels(op: str, target: Tensor, axis: int, count: int, ignored: int) -> Tensor:
+    """Return the labels with an axis for the classes, and -1 for those that are ignored."""
+    labels = expand_dims(astype(target, _dtypes.int64, copy=False), axis)
+    is_ignored = labels == ignored
+    return where(is_ignored, -1, checked(op, _BAD_TARGET, is_ignored | (labels >= 0) & (labels < count), labels))
+
+
+def _against_shares(x: Tensor, shares: Tensor, weight: Any, axis: int, smoothing: float | None) -> Tensor:
+    count = x.shape[axis]
+    shares = shares if smoothing is None else shares * (1 - smoothing) + smoothing / max(count, 1)
+    shares = shares if weight is None else shares * reshape(weight, (count, *[1] * (x.ndim - axis - 1)))
+    return strong_product(shares, log_shares(x, (axis,))).sum(axis, keepdims=True)
+
+
 @jit
 def _cross_entropy(
-    op: str, x: Tensor, target: Tensor, weight: Any, ignored: int, reduction: str, smoothing: float
+    op: str, x: Tensor, target: Tensor, weight: Any, ignored: int, reduction: str, smoothing: float | None
 ) -> Tensor:
     (x, dtype), axis = widened(x), min(x.ndim - 1, 1)
-    count, along = x.shape[axis], (x.shape[axis], *[1] * (x.ndim - axis - 1))
-    weight = 1.0 if weight is None else astype(weight, x.dtype, copy=False).reshape(along)
-    divisor: Any
-    if target.dtype.kind in "iu":
-        labels = expand_dims(astype(target, _dtypes.int64, copy=False), axis)
-        counted = labels != ignored
-        labels = checked(op, _BAD_TARGET, ~counted | (labels >= 0) & (labels < count), labels)
-        target = astype(counted & (labels == positions(along, _dtypes.int64, x.device)), x.dtype)
-        # Whatever an ignored row holds, it adds nothing, and gets no gradient.
-        x, divisor, weight = where(counted, x, 0), (target * weight).sum(axis).mean(), weight * astype(counted, x.dtype)
+    weight, count, counted = None if weight is None else astype(weight, x.dtype, copy=False), x.shape[axis], None
+    if target.dtype.kind not in "iu":
+        scores = _against_shares(x, astype(target, x.dtype, copy=False), weight, axis, smoothing)
     else:
-        target, divisor = astype(target, x.dtype, copy=False), 1
-    shares = (target * (1 - smoothing) + smoothing / max(count, 1)) * weight
-    losses = 0 - strong_product(shares, x if op == "nll_loss" else log_shares(x, (axis,))).sum(axis)
-    if reduction != "none":
-        losses = losses.sum() if reduction == "sum" else losses.mean() / divisor
+        labels = _labels(op, target, axis, count, ignored)
+        is_counted = labels >= 0
+        counted = (
+            astype(is_counted, x.dtype) if weight is None else where(is_counted, take(weight, labels, mode="clip"), 0)
+        )
+        if smoothing is None:
+            scores = strong_product(counted, (picked if op == "nll_loss" else log_share_at)(x, labels, axis))
+        else:  # whatever an ignored row holds, it adds nothing, and gets no gradient
+            shares = astype(is_labelled(x, labels, axis), x.dtype)
+            scores = where(is_counted, _against_shares(where(is_counted, x, 0), shares, weight, axis, smoothing), 0)
+    losses = 0 - scores
+    if reduction == "mean":
+        losses = losses.mean() if counted is None else losses.mean() / counted.mean()
+    else:
+        losses = losses.sum() if reduction == "sum" else squeeze(losses, axis)
     return astype(losses, dtype, copy=False)
 
 
@@ -108,10 +126,9 @@ def cross_entropy(
     A class that has no share of the target adds nothing, even if its logit is -inf.
     """
     operands = _operands(op := "cross_entropy", input, target, weight, "iuf")
-    (ignored,), smoothing = (
-        _shapes.integers(op, "ignore_index", ignore_index),
-        check_share(op, "label_smoothing", label_smoothing),
-    )
+    (ignored,) = _shapes.integers(op, "ignore_index", ignore_index)
+    smoothing = check_share(op, "label_smoothing", label_smoothing)
+    smoothing = None if type(smoothing) is float and not smoothing else smoothing
     return _cross_entropy(op, *operands, ignored, reduction_of(op, reduction, size_average, reduce), smoothing)
 
 
@@ -127,4 +144,4 @@ def nll_loss(
     """As `cross_entropy` against labels, for an input that is already log-probabilities."""
     operands = _operands(op := "nll_loss", input, target, weight, "iu")
     (ignored,) = _shapes.integers(op, "ignore_index", ignore_index)
-    return _cross_entropy(op, *operands, ignored, reduction_of(op, reduction, size_average, reduce), 0.0)
+    return _cross_entropy(op, *operands, ignored, reduction_of(op, reduction, size_average, reduce), None)

@@ -52,7 +52,9 @@ def softmin(input: TensorLike, dim: int | None = None, *, dtype: DTypeLike | Non
 @jit
 def _gumbel_softmax(x: Tensor, tau: float, hard: bool, axes: tuple[int, ...]) -> Tensor:
     x, dtype = widened(x)
-    noisy = x + astype(apply(GUMBEL, device=x.device, shape=x.shape, dtype=_dtypes.float64, generator=None), x.dtype)
+    noisy = x + astype(
+        apply(GUMBEL, device=x._layout.device, shape=x.shape, dtype=_dtypes.float64, generator=None), x.dtype
+    )
     shares = scipy_like.softmax(noisy / tau, axes)
     for axis in axes if hard else ():
         places = positions((x.shape[axis], *[1] * (x.ndim - axis - 1)), _dtypes.int64, x.device)

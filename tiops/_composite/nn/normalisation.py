@@ -114,8 +114,11 @@ def _by_own(
         raise ValueError(f"{op}: a variance needs more than one value a channel, got shape {x.shape}")
     out = standardised(x, _laid_out(weight, x.dtype, shape), _laid_out(bias, x.dtype, shape), rows, eps)
     if mean is not None and x.size:
-        scale, centre, _, spread = moments_of(x.detach(), rows, eps)  # the graph computes them once
-        for running, found in (mean, centre / scale), (variance, spread * (count / (count - 1)) / scale / scale):
+        scale, spread, centre, rest = moments_of(x.detach(), rows, eps)  # the graph computes them once
+        for running, found in (
+            (mean, (centre + rest) / scale),
+            (variance, spread * (count / (count - 1)) / scale / scale),
+        ):
             found = reshape(found if op == "batch_norm" else found.mean(0), running.shape)
             assign(op, running, widened(running)[0] * (1 - momentum) + found * momentum)
     return astype(out, dtype, copy=False)

@@ -33,45 +33,48 @@ class Moments(NamedTuple):
     """Of each row times `scale`, a power of two that keeps its squares in range. That and `centre` are constants."""
 
     scale: Tensor
-    centre: Any  # the float nearest the mean
-    rest: Any  # of the mean
     variance: Tensor
+    centre: Any = None  # a float near the mean
+    rest: Any = None  # of the mean
 
 
-def _scale_for(spread: Tensor, eps: Any) -> Tensor:
+def _scale_for(spread: Tensor, eps: Any, is_even: Tensor | None = None) -> Tensor:
     """Equal elements are not scaled: they may be huge beside eps."""
-    return where(spread == 0, 1, 1 / binade(maximum(spread, abs(eps) ** 0.5)))
+    return where(spread == 0 if is_even is None else is_even, 1, 1 / binade(maximum(spread, abs(eps) ** 0.5)))
 
 
 def _in_one_pass(x: Tensor, rows: Rows, count: int, eps: Any) -> Moments:
     """float64 holds any float32's square. Distances from a row's first element cancel by at most its length."""
-    wide, axes = astype(x, _dtypes.float64), rows.axes
-    if rows.is_centred:
-        first = astype(sliced(x.detach(), dict.fromkeys(axes, slice(1))), _dtypes.float64)
-        wide = wide - first
-    variance = sums.reduce_with(ROUGH_SUM, wide * wide, axes, None, True) / count
-    if rows.is_centred:
-        offset = sums.reduce_with(ROUGH_SUM, wide, axes, None, True) / count
-        variance = variance - offset * offset
-    scale, centre, rest = _scale_for(astype(sqrt(variance.detach()), x.dtype), eps), 0, 0
-    if rows.is_centred:
-        centre = astype((first + offset.detach()) * scale, x.dtype)
-        rest = astype((first * scale - centre) + offset * scale, x.dtype)
-    return Moments(scale, centre, rest, astype(variance * scale * scale, x.dtype))
+
+    def mean(terms: Tensor) -> Tensor:
+        return sums.reduce_with(ROUGH_SUM, terms, rows.axes, None, True) / count
+
+    def scaled(variance: Tensor) -> tuple[Tensor, Tensor]:
+        scale = _scale_for(astype(sqrt(variance.detach()), x.dtype), eps)
+        return scale, astype(variance * scale * scale, x.dtype)
+
+    wide = astype(x, _dtypes.float64)
+    if not rows.is_centred:
+        return Moments(*scaled(mean(wide * wide)))
+    first = astype(sliced(x.detach(), dict.fromkeys(rows.axes, slice(1))), _dtypes.float64)
+    offset = mean(distance := wide - first)
+    scale, variance = scaled(mean(distance * distance) - offset * offset)
+    centre = astype((first + offset.detach()) * scale, x.dtype)
+    return Moments(scale, variance, centre, astype((first * scale - centre) + offset * scale, x.dtype))
 
 
 def _in_two_passes(x: Tensor, rows: Rows, count: int, eps: Any) -> Moments:
     fixed, axes = x.detach(), rows.axes
     if not rows.is_centred:
         scale = _scale_for(peak_of([fixed], axes), eps)
-        return Moments(scale, 0, 0, sums.sum((scaled := x * scale) * scaled, axes, keepdims=True) / count)
+        return Moments(scale, sums.sum((scaled := x * scale) * scaled, axes, keepdims=True) / count)
     mean = sums.mean(fixed, axes, keepdims=True)
     highest, lowest = (fold(fixed, axes, keepdims=True) if x.size else mean for fold in (extremes.max, extremes.min))
     is_even = highest == lowest
-    scale = where(is_even, 1, 1 / binade(maximum(highest * 0.125 - lowest * 0.125, abs(eps) ** 0.5)))
+    scale = _scale_for(highest * 0.125 - lowest * 0.125, eps, is_even)
     centre = where(is_even, highest, mean * scale)
     step, rest, squares = recentring(x * scale - centre, centre, axes, count)
-    return Moments(scale, centre + step, rest, where(squares < 0, 0, squares) / count)
+    return Moments(scale, where(squares < 0, 0, squares) / count, centre + step, rest)
 
 
 def moments_of(x: Tensor, rows: Rows, eps: Any) -> Moments:

@@ -16,7 +16,7 @@ from tiops._tensor.tensor import Tensor, TensorLike
 
 
 def _between(x: Float, low: Any, high: Any) -> Float:
-    return select(x < low, low, select(x > high, high, x))  # type: ignore[no-any-return]
+    return select(x < low, low, select(x > high, high, x))
 
 
 def _outside(x: Tensor, low: float, high: float) -> Tensor:

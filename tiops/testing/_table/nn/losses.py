@@ -17,7 +17,7 @@ def _mean(name: str, terms: Any, *ranges: Any, call: Any = None, **options: Any)
 
 
 def _signs(like: Any, rank: int = 3) -> Any:
-    return np.resize(np.int8([1, -1]), like.shape[:rank])
+    return np.resize(np.array([1, -1], np.int8), like.shape[:rank])
 
 
 def _labels(x: Any) -> Any:
