@@ -59,7 +59,7 @@ def dropout3d(input: TensorLike, p: float = 0.5, training: bool = True, inplace:
 @jit
 def _rrelu(x: Tensor, lower: float, width: float, training: bool) -> Tensor:
     x, dtype = widened(x)
-    share = rand(x.shape, x.dtype, device=x.device) if training else 0.5
+    share = astype(rand(x.shape, _dtypes.float32, device=x.device), x.dtype) if training else 0.5
     return astype(apply(PRELU, x, share * width + lower), dtype, copy=False)
 
 

@@ -8,7 +8,7 @@ from tiops._dtypes import float32
 from tiops._ops.random.sampling import seed
 from tiops.nn import functional
 from tiops.testing._references import draws
-from tiops.testing._references.variates import Variates
+from tiops.testing._references.variates import fraction
 from tiops.testing._row import ANYWHERE, Row, scipy_special
 from tiops.testing._table.nn.layers import row
 
@@ -60,7 +60,9 @@ def _rrelu(x: Any) -> Any:
 
 
 def _gumbel_softmax(x: Any) -> Any:
-    return scipy_special().softmax((x - np.log(Variates(_SEED, x.shape).exponential())) / 4, -1)
+    words = draws.philox_words(_SEED, 0, 2 * x.size)
+    noise = -np.log(-np.log(fraction(words[0::2] << 32 | words[1::2])))
+    return scipy_special().softmax((x + noise.reshape(x.shape)) / 4, -1)
 
 
 ROWS = [
@@ -105,7 +107,7 @@ ROWS = [
     ),
     row("glu", lambda x: x[..., :1] * scipy_special().expit(x[..., 1:2]), lambda x: functional.glu(x[..., :2])),
     row("softmin", lambda x: scipy_special().softmax(-x, -1), functional.softmin, (-1.0, 1.0)),
-    _seeded("rrelu", _rrelu, lambda x: functional.rrelu(x, 0.25, 0.5, True), only=(float32,)),
+    _seeded("rrelu", _rrelu, lambda x: functional.rrelu(x, 0.25, 0.5, True)),
     _seeded("gumbel_softmax", _gumbel_softmax, lambda x: functional.gumbel_softmax(x, 4), ulps=24),
     *map(_channel_dropout, (1, 2, 3)),
 ]
