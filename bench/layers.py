@@ -22,6 +22,11 @@ LAYERS = {
     "conv-1d": (lambda F, *inputs: F.conv1d(*inputs, padding=1), (4, 80, 3000), (384, 80, 3), (384,)),
     "conv-3d": (lambda F, x, w: F.conv3d(x, w, padding=1), (2, 16, 16, 32, 32), (32, 16, 3, 3, 3)),
     "conv-transposed": (lambda F, x, w: F.conv_transpose2d(x, w, None, 2, 1), (8, 128, 16, 16), (128, 64, 4, 4)),
+    "attention-at-128": (lambda F, *inputs: F.scaled_dot_product_attention(*inputs), *[(8, 12, 128, 64)] * 3),
+    "attention-causal-at-1024": (
+        lambda F, *inputs: F.scaled_dot_product_attention(*inputs, is_causal=True),
+        *[(1, 12, 1024, 64)] * 3,
+    ),
     "linear": (lambda F, *inputs: F.linear(*inputs), (4, 128, 768), (3072, 768), (3072,)),
     "embedding": (lambda F, table, tokens: F.embedding(tokens, table), (50257, 768), TOKENS),
     "batch-norm-at-56": (training, (8, 64, 56, 56), (64,), (64,)),

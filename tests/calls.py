@@ -83,6 +83,7 @@ F.hinge_embedding_loss(v, i - 1, 2.5), F.cosine_embedding_loss(m, m.T, i - 1, 0.
 F.pad(v, (1, 2), value=1.5), F.interpolate(m[None], scale_factor=1.5), F.lp_pool1d(abs(m), 2.5, 2)
 F.max_unpool1d(v[None], i[None], 2), F.max_unpool2d(v[None, None], i[None, None], 2)
 F.max_unpool3d(v[None, None, None], i[None, None, None], 2)
+F.scaled_dot_product_attention(m, m, m, v, scale=0.75), F.scaled_dot_product_attention(m, m, m, mask, 0.25)
 F.dropout(v, p=0.25), F.elu(v, alpha=1.5), F.leaky_relu(v, negative_slope=0.25)
 F.layer_norm(m, 3, weight=w, bias=v, eps=0.25), F.softplus(v, beta=1.5, threshold=20.5)
 written(v, lambda x: x.fill(1.5)), written(v, lambda x: x.__setitem__(0, 1.5)), written(v, lambda x: x.__imul__(w))

@@ -7,10 +7,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import tiops
 from apple.disassembly import Instruction, Kernel, Loop, kernels_in
 from tiops._backends.gpu.matmul import choose_method
+from tiops._backends.gpu.matmul.dots import Dots
 from tiops._backends.gpu.matmul.multiply import BLOCK
 
 _ROOT = Path(__file__).parents[2]
@@ -41,6 +43,8 @@ _CASES = [
     Case("float16", 1, 52, "matvec"),  # float32's: widening both factors takes it past the 26 that its bytes allow
     Case("float32", _SIDE, 2, "conv2d"),
     Case("float64", _SIDE, 42, "conv2d"),
+    Case("float32", _SIDE, 2, "attention"),
+    Case("float16", _SIDE, 2, "attention"),
 ]
 CASES = {case.name: case for case in _CASES}
 
@@ -86,12 +90,25 @@ def _count(case: Case, kernel: Kernel) -> Count:
     return Count(kernel, whole / terms, ragged / terms, own / whole)
 
 
-def counted(names: Sequence[str]) -> dict[str, Count]:
+def _workgroup_kernels(names: Sequence[str]) -> list[Kernel]:
     variables = {"AGX_MESA_DEBUG": "shaders,shaderdb", "PYTHONPATH": f"{_ROOT / 'bench'}:{_ROOT}"}
     command = ["sh", _ROOT / "scripts/on_apple_gpu.sh", sys.executable, "-m", "apple.products", *names]
     listing = subprocess.check_output(command, env=os.environ | variables, stderr=subprocess.STDOUT, text=True)
-    kernels = (kernel for kernel in kernels_in(listing) if any(step.name == "barrier" for step in kernel.code))
-    return {name: _count(CASES[name], kernel) for name, kernel in zip(names, kernels, strict=True)}
+    return [kernel for kernel in kernels_in(listing) if any(step.name == "barrier" for step in kernel.code)]
+
+
+def _count_attention(case: Case) -> Count:
+    """Return the worst of its products' kernels. It has a process of its own, since it shares those with `matmul`."""
+    kernels = (kernel for kernel in _workgroup_kernels([case.name]) if any(_copies(kernel, kernel.loops()[-1])))
+    return max((_count(case, kernel) for kernel in kernels), key=lambda count: count.instructions)
+
+
+def counted(names: Sequence[str]) -> dict[str, Count]:
+    single = [name for name in names if CASES[name].op != "attention"]
+    kernels = dict(zip(single, _workgroup_kernels(single) if single else [], strict=True))
+    return {
+        name: _count(CASES[name], kernels[name]) if name in kernels else _count_attention(CASES[name]) for name in names
+    }
 
 
 def table(names: Sequence[str]) -> str:
@@ -111,9 +128,18 @@ def table(names: Sequence[str]) -> str:
     return "\n".join(lines)
 
 
+def _attend(dtype: str) -> None:
+    """Launch the value and gradient of one of GPT-2's layers, and check that all their products are tiled."""
+    inputs, attend = [tiops.empty((1, 12, _SIDE, 64), dtype)] * 3, tiops.nn.functional.scaled_dot_product_attention
+    with mock.patch.object(Dots, "job", side_effect=AssertionError("a product of attention is not tiled")):
+        tiops.value_and_grad(lambda *own: attend(*own, is_causal=True)[0, 0, 0, 0], (0, 1, 2))(*inputs)
+
+
 if __name__ == "__main__":
     for one in map(CASES.__getitem__, sys.argv[1:]):
         if one.op == "conv2d":
             tiops.nn.functional.conv2d(*(tiops.empty(shape, one.dtype) for shape in ((8, 64, 58, 58), (64, 64, 3, 3))))
+        elif one.op == "attention":
+            _attend(one.dtype)
         else:
             tiops.empty((_SIDE, _SIDE), one.dtype) @ tiops.empty((_SIDE, one.columns), one.dtype)

@@ -1,5 +1,6 @@
 """Activations, layers and losses."""
 
+from tiops._composite.nn.attention import scaled_dot_product_attention
 from tiops._composite.nn.convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 from tiops._composite.nn.distances import cosine_similarity, normalize, pairwise_distance
 from tiops._composite.nn.grids import affine_grid, grid_sample
@@ -134,6 +135,7 @@ __all__ = [
     "relu6",
     "rms_norm",
     "rrelu",
+    "scaled_dot_product_attention",
     "selu",
     "sigmoid",
     "silu",

@@ -57,6 +57,7 @@ def as_call(name, sample):
 
 
 NAMES = [name for name in functional.__all__ if hasattr(torch.nn.functional, name) and name not in DRAWS]
+NAMES.remove("scaled_dot_product_attention")  # some of its samples draw; test_attention.py takes the others
 
 
 @pytest.mark.parametrize("name", NAMES)
