@@ -36,6 +36,14 @@ class Operand(NamedTuple):
         return 1 if self.dtype is None else self.dtype.itemsize
 
 
+class Epilogue(NamedTuple):
+    """What a kernel stores in place of its result. The function takes an element of that, and then of each input."""
+
+    function: ScalarFunction
+    inputs: Sequence[Operand]  # with one stride, over the result in C order
+    outputs: Sequence[DType]  # which are dense
+
+
 def shifted(argument: Any, skip: int) -> Any:
     """Return the launch argument of a view or a counter that starts some bytes further on."""
     if not skip:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from tiops._compiler.buffers import BufferAssignment
+from tiops._compiler.epilogues import add_with_epilogue, has_epilogue, with_epilogues
 from tiops._compiler.fusion import fused
 from tiops._compiler.graph import Graph, Node, Var
 from tiops._compiler.group import Group
@@ -35,7 +36,9 @@ def _assigned(graph: Graph, groups: Sequence[Group], is_private: bool) -> Buffer
             buffers.output(group.nodes[0].result)
             continue
         buffers.launches.begin_section(group.name)
-        if group.shape is not None:
+        if has_epilogue(group):
+            add_with_epilogue(group, buffers)
+        elif group.shape is not None:
             add_group(group, buffers)
         else:
             add_unfused(group, unfused[group.nodes[0]], buffers)
@@ -52,6 +55,7 @@ class Compiled:
         else:
             graph = simplified(graph)
         graph, groups = fused(with_index_maps(graph))
+        groups = with_epilogues(groups, graph.outputs)
         self.groups = [group for group in groups if not isinstance(group.nodes[0].op, Empty)]
         for node in (node for group in groups for node in group.writes):
             node.op.check_room(node.device, [layout[1:3] for layout in node.specs])

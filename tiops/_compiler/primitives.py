@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from tiops._backends.reduce import Fold
+from tiops._backends.walk import Epilogue, Launch
 from tiops._compiler.graph import Node, Var, spec_of_number
 from tiops._dtypes import DType, kind
 from tiops._errors import TraceError
@@ -36,6 +37,10 @@ class Primitive:
 
     def plan_launch(self, node: Node) -> Callable[..., object] | None:
         """Return a launch that takes the places of the inputs and the results, if the op can run without Tensors."""
+        return None
+
+    def with_epilogue(self, node: Node) -> Callable[[Epilogue], Launch] | None:
+        """Return what plans the op's launch, if its kernel can go on to pointwise ops on the result."""
         return None
 
 

@@ -408,6 +408,31 @@ def test_the_cpu_multiplies_16_bit_floats_by_a_vector_where_they_lie(matrix, vec
 
 
 @pytest.mark.cpu_only
+@pytest.mark.parametrize("shape", [(515, 1031), (4099, 257)])
+def test_the_cpu_streams_a_large_matrix_past_a_vector(shape):
+    rng = np.random.default_rng(0)
+    x, y = whole_numbers(rng, shape, tiops.float32), whole_numbers(rng, shape[-1:], tiops.float32)
+    x[-1, -1], y[-1] = np.inf, 1  # a row that is read twice, or times 0, would show
+    right = (x * y).sum(1)
+    a, b, columns, spaced = map(to_tensor, (x, y, x.T.copy(), y.repeat(2)))
+    for left, other, order in (
+        *((a, b, 1), (b[None, None], a.T, 1), (a[::-1], b[:, None], -1)),
+        *((b, columns, 1), (columns.T, spaced[::2], 1), (b[::-1], columns[::-1], 1)),
+    ):
+        with tiops.profile() as profile:
+            assert_equal((left @ other).ravel(), right[::order])
+        assert profile.launches > 0
+    assert_equal(tiops.jit(lambda: b @ columns[:, 1:] + a[1:] @ b)(), 2 * right[1:])
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("shapes", [((5000,), (5000, 300)), ((300, 5000), (5000,))])
+def test_a_streamed_product_keeps_its_digits(shapes):
+    x, y = (np.random.default_rng(0).random(shape, np.float32) for shape in shapes)
+    np.testing.assert_allclose(tiops.matmul(to_tensor(x), y), x.astype(float) @ y, rtol=2e-7)
+
+
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("shapes", [((1000,), (1000, 60)), ((60, 1000), (1000,))])
 def test_small_products_on_the_cpu_are_as_accurate_as_blas(shapes):
     x, y = map(np.random.default_rng(0).random, shapes)

@@ -1,7 +1,7 @@
 """The matrix product: BLAS on the CPU unless it is small, and workgroup kernels on a GPU."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from tiops import _dtypes, _shapes
 from tiops._backends.cpu import products
+from tiops._backends.cpu.vector_products import VectorProduct
 from tiops._backends.gpu.matmul import Method, choose_method, plan_product
+from tiops._backends.gpu.matmul.dots import Dots
 from tiops._backends.gpu.matmul.multiply import MOST_TERMS
-from tiops._backends.walk import Launch
+from tiops._backends.walk import Epilogue, Launch
 from tiops._compiler.graph import Node, ScalarType, Spec
 from tiops._compiler.launch_list import of_one_launch
 from tiops._dispatch.apply import apply
@@ -85,8 +87,8 @@ def _problem(x: Layout, y: Layout) -> tuple[Shape, int, Strides, Strides]:
     return shape, x.shape[-1], x_strides, y_strides
 
 
-def _launch_shares(x: Layout, y: Layout, method: Method, dtype: DType) -> Launch:
-    return plan_product(x.device, method, (x.dtype, y.dtype, dtype), *_problem(x, y))
+def _launch_shares(x: Layout, y: Layout, method: Method, dtype: DType, epilogue: Epilogue | None = None) -> Launch:
+    return plan_product(x.device, method, (x.dtype, y.dtype, dtype), *_problem(x, y), epilogue)
 
 
 def _plan_shares(x: Layout, y: Layout, method: Method, result: Layout) -> Plan:
@@ -131,11 +133,13 @@ def _as_read(layout: Layout, dtype: DType) -> DType:
     return layout.dtype if _dtypes.widened(layout.dtype) is dtype else dtype
 
 
-def _launch_on_gpu(x: Layout, y: Layout, dtype: DType) -> Launch | None:
-    x, y = _as_stacks(x, y)
+def _in_one_launch(x: Layout, y: Layout, dtype: DType) -> Method | None:
+    """Return how a GPU multiplies two stacks, unless it must also convert, copy or add up something."""
+    if 0 in x.shape or 0 in y.shape:
+        return None
     if any(_as_read(t, dtype) is not t.dtype for t in (x, y)) or _worth_a_copy(x, y, dtype):
         return None
-    return _launch_shares(x, y, method, dtype) if (method := _method(x, y, dtype)).shares == 1 else None
+    return method if (method := _method(x, y, dtype)).shares == 1 else None
 
 
 def _plan_on_gpu(x: Layout, y: Layout, out: Layout) -> Plan:
@@ -160,6 +164,20 @@ def _needs_copy(layout: Layout, work: DType) -> bool:
     return _dtypes.is_inexact(work) and not _suits_blas(layout)
 
 
+def _with_vector(x: Layout, y: Layout) -> VectorProduct | None:
+    return VectorProduct.of(*_problem(*_as_stacks(x, y))) if x.dtype is y.dtype is _dtypes.float32 else None
+
+
+def _plan_with_vector(product: VectorProduct, out: Layout) -> Plan:
+    partials = Layout.dense("cpu", out.dtype, (product.shares, *out.shape)) if product.shares > 1 else out
+    shares = of_one_launch(product.plan(), [None, None], partials)
+    order = slice(None, None, -1 if product.is_matrix_first else 1)
+    if partials is out:
+        return lambda inputs: shares(inputs[order])
+    total = _planned(SUM, partials, axes=(0,), keepdims=False, dtype=out.dtype)
+    return lambda inputs: total([shares(inputs[order])])
+
+
 @plans.cached
 def _launch_on_cpu(x: Layout, y: Layout, out: Layout) -> Launch | None:
     work, stacks = _dtypes.widened(out.dtype), _as_stacks(x, y)
@@ -171,7 +189,7 @@ def _launch_on_cpu(x: Layout, y: Layout, out: Layout) -> Launch | None:
         return None
     if _dtypes.is_inexact(work) and products.is_small(work, *(problem := _problem(*stacks))[:2]):
         return products.plan_product(dtypes, *problem)
-    if 0 in x.shape or _needs_copy(x, work) or _needs_copy(y, work):
+    if 0 in x.shape or _needs_copy(x, work) or _needs_copy(y, work) or _with_vector(x, y):
         return None
     # NumPy would make a call for each matrix of the stack.
     if len(x.shape) > 2 and (folded := _folded(*stacks)) and not _needs_copy(folded[0], work):
@@ -181,6 +199,8 @@ def _launch_on_cpu(x: Layout, y: Layout, out: Layout) -> Launch | None:
 
 
 def _plan_on_cpu(x: Layout, y: Layout, out: Layout) -> Plan:
+    if product := _with_vector(x, y):
+        return _plan_with_vector(product, out)
     work = _dtypes.widened(out.dtype)
     copy_x, copy_y = _needs_copy(x, work), _needs_copy(y, work)
 
@@ -217,7 +237,17 @@ class _Matmul(ArrayOp):
             return None
         if node.device == "cpu":
             return _launch_on_cpu(x, y, node.layout)
-        return None if 0 in x.shape else _launch_on_gpu(x, y, node.layout.dtype)
+        method = _in_one_launch(*(stacks := _as_stacks(x, y)), node.layout.dtype)
+        return method and _launch_shares(*stacks, method, node.layout.dtype)
+
+    def with_epilogue(self, node: Node) -> Callable[[Epilogue], Launch] | None:
+        """Only a product with a vector takes one: a launch is much of its time, and its kernel compiles quickly."""
+        x, y = _as_stacks(*(var.layout for var in node.inputs))
+        if node.device == "cpu" or not (method := _in_one_launch(x, y, node.layout.dtype)):
+            return None
+        if not isinstance(method.kernel, Dots) or math.prod(node.layout.shape) not in (x.shape[-2], y.shape[-1]):
+            return None
+        return partial(_launch_shares, x, y, method, node.layout.dtype)
 
     def plan_steps(self, node: Node) -> Plan:
         (x, y), out = (var.layout for var in node.inputs), node.layout
@@ -267,6 +297,6 @@ def matmul(x1: TensorLike, x2: TensorLike, /) -> Tensor:
     """Return the matrix product over the last two axes. The other axes broadcast, and a 1-d operand is a vector.
 
     Integers wrap, and bools give whether any term is true. 16-bit floats are computed in float32, and rounded once.
-    On the CPU, BLAS does the work of all but small products, and those of 16-bit floats with a vector.
+    On the CPU, BLAS does the work of all but small products, and some with a vector.
     """
     return apply(MATMUL, x1, x2)

@@ -12,7 +12,7 @@ from tiops._backends.gpu.matmul.multiply import MOST_TERMS, FixedSums, NativeSum
 from tiops._backends.gpu.matmul.problem import Axis, Product
 from tiops._backends.gpu.matmul.tiles import Tiles
 from tiops._backends.gpu.workgroup import plan_groups
-from tiops._backends.walk import Launch
+from tiops._backends.walk import Epilogue, Launch
 from tiops._dtypes import DType
 from tiops._shapes import Shape, Strides, contiguous_strides, merge_axes
 
@@ -76,17 +76,25 @@ def choose_method(device: str, dtype: DType, shape: Shape, inner: int) -> Method
 
 
 def plan_product(
-    device: str, method: Method, dtypes: tuple[DType, DType, DType], shape: Shape, inner: int, x: Strides, y: Strides
+    device: str,
+    method: Method,
+    dtypes: tuple[DType, DType, DType],
+    shape: Shape,
+    inner: int,
+    x: Strides,
+    y: Strides,
+    epilogue: Epilogue | None = None,
 ) -> Launch:
     """Return a launch that takes x, y, and dense memory for each share's result, in these dtypes.
 
-    The strides are over the shape's batch axes, and then over each operand's own last two.
+    The strides are over the shape's batch axes, and then over each operand's own last two. Only dots without
+    a batch or shares take an epilogue, whose inputs and outputs then come in place of the result.
     """
     (*batch, m, n), out = shape, contiguous_strides((method.shares, *shape))
     sizes, strides = merge_axes(tuple(batch), [x[:-2], y[:-2], out[1:-2]])
     axes = Axis(m, x[-2], 0, n), Axis(n, 0, y[-1], 1), Axis(inner, x[-1], y[-2], out[0])
     product = Product(dtypes, [*map(Axis, sizes, *strides)], *axes, method.terms)
     kernel = method.kernel
-    job = kernel.job(product) if isinstance(kernel, Tiles) else kernel.job(product, method.team)
-    launch, starts = plan_groups(device, job), [0] * (len(job.operands) - len(dtypes))
+    job = kernel.job(product) if isinstance(kernel, Tiles) else kernel.job(product, method.team, epilogue)
+    launch, starts = plan_groups(device, job), [0 for operand in job.operands if operand.dtype is None]
     return lambda *arguments: launch(*starts, *arguments)

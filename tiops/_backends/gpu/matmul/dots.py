@@ -6,8 +6,8 @@ of neighbouring teams, whichever makes them read neighbouring memory. That does 
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from tiops._backends.gpu import workgroup
@@ -15,9 +15,11 @@ from tiops._backends.gpu.divisors import quotient, reciprocal
 from tiops._backends.gpu.matmul.multiply import Number, Slab, Sums
 from tiops._backends.gpu.matmul.problem import Axis, Product
 from tiops._backends.gpu.workgroup import LANES, Workgroup
-from tiops._backends.walk import Job
+from tiops._backends.walk import Epilogue, Job, Operand, ScalarFunction
+from tiops._dtypes import DType
 from tiops._runtime.codegen import ir
 from tiops._scalar.control import when
+from tiops._scalar.formats import format_of
 from tiops._scalar.values import Int, Value, integer, select
 
 _TERM, _OUTPUT, _X, _Y, _OUT = range(5)  # the operands; the first two are counters
@@ -38,8 +40,9 @@ def _reads_along_terms(inner: Axis, across: Axis) -> bool:
 @dataclass(frozen=True)
 class Dots:
     sums: Sums
+    then: tuple[DType, ScalarFunction] | None = None  # the product's dtype, and an epilogue's function
 
-    def job(self, product: Product, team: int) -> Job:
+    def job(self, product: Product, team: int, epilogue: Epilogue | None = None) -> Job:
         # A group's outputs run on along the longest batch axis, so that small matrices fill it.
         *batch, matrices = sorted([Axis(1, 0, 0, 0), *product.batch])
         _, _, rows, columns, inner, terms = product
@@ -51,7 +54,13 @@ class Dots:
         numbers = [outputs, terms, levels, *shifts, inner.size, inner.x, inner.y]
         numbers += [*columns, *reciprocal(columns.size), *rows, *reciprocal(rows.size), *matrices]
         cost = 2 * -(-terms // (team * self.sums.depth)) + levels + 1
-        return Job(self, shape, operands, numbers, cost=cost, lanes=LANES, rank=2)
+        work, still = self, (0,) * len(shape)
+        if epilogue is not None:
+            work = replace(self, then=(product.dtypes[-1], epilogue.function))
+            operands[_OUT:] = (Operand(dtype, strides and still) for dtype, strides in epilogue.inputs)
+            operands += (Operand(dtype, still) for dtype in epilogue.outputs)
+            numbers += (strides[0] if strides else 0 for _, strides in epilogue.inputs)
+        return Job(work, shape, operands, numbers, cost=cost, lanes=LANES, rank=2)
 
     @ir.traced
     def compute(self, group: Workgroup) -> None:
@@ -79,7 +88,16 @@ class Dots:
         (total,) = self.sums.add_up(group.formats[_X], slabs, load)
         total = _team_total(group, total, member, levels, member_shift)
         with when((member == 0) & (output < outputs)):
-            group.store(_OUT, self.sums.result(total, group.formats[_OUT]), out)
+            values = self._results(group, total, out, numbers)
+            for slot, value in enumerate(values, len(group.formats) - len(values)):
+                group.store(slot, value, out)
+
+    def _results(self, group: Workgroup, total: Number, at: Int, steps: Iterator[Int]) -> Sequence[Value]:
+        if self.then is None:
+            return [self.sums.result(total, group.formats[_OUT])]
+        stored, function = format_of(self.then[0]), self.then[1]
+        inputs = [group.load(slot, at * step) for slot, step in enumerate(steps, _OUT)]
+        return function(at, [stored.reloaded(self.sums.result(total, stored)), *inputs])
 
 
 def _offsets(output: Int, numbers: Iterator[Int]) -> list[Int]:

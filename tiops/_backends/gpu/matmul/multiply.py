@@ -97,7 +97,9 @@ class NativeSums(Sums):
         totals = [Variable(start) for _ in range(self.outputs * parts)]
         with workgroup.loop(count + (slabs - 1) >> slabs.bit_length() - 1) as block:
             first, sums = block * slabs, [Variable(start) for _ in totals]
-            turns = (count - first).at_most(slabs).pinned()  # or Mesa unrolls the loop, and compiles for twice as long
+            # With a constant bound Mesa unrolls the loop, and compiles for twice as long. A pin would hide that, but
+            # lavapipe makes constants of the arguments in a loop's bound, and then no pin in the kernel holds.
+            turns = count.at_most(first + slabs) - first
             with workgroup.loop(turns) if slabs > 1 else nullcontext(integer(0)) as turn:
                 for which, x, y in _real_terms(load(first + turn)):
                     sums[which].value += x * y
