@@ -9,6 +9,7 @@ from programs import PROGRAMS
 from science import DISTRIBUTIONS, ROUTINES, SPECIAL
 
 SIZE, FEW = 1 << 22, 16
+GENERATED = 48
 CORE_OPS = "abs", "exp", "log", "sqrt", "erf", "relu", "sigmoid", "pow", "nextafter", "bernoulli"
 COPIES = "copy-to-new-memory", "copy-to-mapped-memory"
 WORKLOADS = "gate", "probit", "black-scholes"
@@ -173,6 +174,15 @@ TABLES = {
         "us a call",
         ("torch",),
         error="normwise",
+        any_library=False,
+    ),
+    "generation": Table(
+        "models",
+        "test_generation.py",
+        f"{GENERATED} tokens of distilgpt2, after a prompt of 9",
+        ("distilgpt2",),
+        "ms a call",
+        ("torch",),
         any_library=False,
     ),
     "start": Table(

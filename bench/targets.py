@@ -99,6 +99,7 @@ def _targets(results: Results) -> Iterator[tuple[str, Callable[[], float], str, 
 
     yield "ResNet-18's step: speed over eager PyTorch's", mean("resnet", torch), "at least", 1
     yield "ResNet-18's step: peak memory over PyTorch's", lambda: peak("tiops") / peak("torch"), "at most", 1.2
+    yield "distilgpt2: tokens a second over eager PyTorch's", mean("generation", torch), "at least", 1.3
     yield "training step: speed over eager PyTorch's", mean("training", torch), "at least", 1
     yield "start: time to a first result over that of `import torch`", worst_time("start", torch), "under", 1
 
