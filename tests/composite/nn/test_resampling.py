@@ -171,6 +171,7 @@ def test_a_result_is_no_view():
         ("grid_sample", (1, 1, 4, 4, 4), [np.zeros((1, 1, 1, 1, 3)), "bicubic"], "with 4 axes"),
         ("affine_grid", (1, 2, 3), [(2, 1, 4, 4)], r"shape \(2, 2, 3\)"),
         ("pad", (1, 4), [(1, 1, 1)], "two widths"),
+        ("pad", (1, 1, 4, 4), [(1, 1), "reflect"], "after the channels"),
         ("pad", (1, 4), [(4, 0), "reflect"], "at most 3"),
         ("pad", (1, 4), [(-3, -2)], "crop more"),
         ("pad", (1, 4), [(1, 1), "circular", 2.0], "for mode 'constant'"),

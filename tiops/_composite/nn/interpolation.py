@@ -46,12 +46,12 @@ def _check_mode(mode: str, shape: Shape, align_corners: bool | None, antialias: 
 
 def _factors(given: Any, rank: int) -> list[float]:
     escapes.check(f"{_OP}: scale_factor", given, "pass a number", on_tape=True)
-    items = given if isinstance(given, list | tuple) else [given] * rank
+    items = given if isinstance(given, list | tuple) or getattr(given, "ndim", 0) else [given] * rank
     if any(isinstance(item, str | complex | list | tuple | None) for item in items):
         raise TypeError(f"{_OP}: scale_factor must be a real number or a sequence of those, got {given!r}")
     factors = [*map(float, items)]
-    if len(factors) != rank or not all(0 < factor < math.inf for factor in factors):
-        raise ValueError(f"{_OP}: scale_factor must be one positive number or {rank}, got {given!r}")
+    if len(factors) != rank or not all(0 < factor < 2**63 for factor in factors):
+        raise ValueError(f"{_OP}: scale_factor must be one positive number or {rank}, under 2**63; got {given!r}")
     return factors
 
 

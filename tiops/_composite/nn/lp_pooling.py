@@ -24,6 +24,8 @@ def _dominant(x: Tensor, p: float, along: Sequence[Regular]) -> Any:
 def _lp_pool(rank: int, input: TensorLike, norm_type: float, taps: ShapeLike, stride: Any, ceil_mode: bool) -> Tensor:
     x, dtype = widened(check_planes(op := f"lp_pool{rank}d", as_float(op, input), rank))
     escapes.check(f"{op}: norm_type", norm_type, "pass a number", on_tape=True)
+    if isinstance(norm_type, str | complex | list | tuple | None):
+        raise TypeError(f"{op}: norm_type must be a real number, got {norm_type!r}")
     if not abs(p := float(norm_type)) > 0:
         raise ValueError(f"{op}: norm_type must be a number other than 0, got {norm_type!r}")
     along, axes = sliding(op, x.shape[-rank:], taps, stride, 0, 1, ceil_mode), range(-2 * rank, 0, 2)

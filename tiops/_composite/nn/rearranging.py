@@ -68,8 +68,11 @@ def pad(
     if mode != "constant":
         if isinstance(value, Tensor | Symbol) or value:
             raise ValueError(f"pad: a value is for mode 'constant', got mode {mode!r}")
-        if not 1 <= rank <= 3:
-            raise ValueError(f"pad: mode {mode!r} pads one to three axes, got the widths {pad!r}")
+        if not 1 <= rank <= 3 or x.ndim - rank not in (1, 2):
+            raise ValueError(
+                f"pad: mode {mode!r} needs widths for each of one to three axes after the channels and any batch, "
+                f"got {pad!r} for shape {x.shape}"
+            )
         check_planes("pad", x, rank)
     widths = [*[(0, 0)] * (x.ndim - rank), *reversed([*zip(numbers[::2], numbers[1::2], strict=True)])]
     # A reflection or an edge is the whole input's, but a circle is of what the crop leaves.
