@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from tiops import _dtypes
 from tiops._composite.moments import ROUGH_SUM, recentring
 from tiops._composite.scaling import afresh, peak_of
+from tiops._dispatch import interpreters
 from tiops._ops.create.conversion import astype
 from tiops._ops.elementwise.clipping import maximum
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.powers import sqrt
 from tiops._ops.elementwise.rounding import binade
-from tiops._ops.index.gather_scatter import is_on_gpu
 from tiops._ops.reduce import extremes, sums
 from tiops._ops.shape.views import sliced
 from tiops._tensor.tensor import Tensor
@@ -80,7 +80,7 @@ def _in_two_passes(x: Tensor, rows: Rows, count: int, eps: Any) -> Moments:
 def moments_of(x: Tensor, rows: Rows, eps: Any) -> Moments:
     """x is float32 or float64. The axes are kept."""
     count = math.prod(x.shape[axis] for axis in rows.axes)
-    has_wider = x.dtype == _dtypes.float32 and x.size and not is_on_gpu(x)
+    has_wider = x.dtype == _dtypes.float32 and x.size and (interpreters.evaluator().device or x.device) == "cpu"
     return (_in_one_pass if has_wider else _in_two_passes)(x, rows, count, eps)
 
 

@@ -99,8 +99,8 @@ ROWS = [
     ),
     row(
         "prelu",
-        lambda x, w: np.where(x > 0, x, x * w[0, :, :1]),
-        lambda x, w: functional.prelu(x, w[0, :, 0]),
+        lambda x, w: np.where(x > 0, x, x * w.min((0, 2))[:, None]),
+        lambda x, w: functional.prelu(x, w.min((0, 2))),
         ANYWHERE,
         ANYWHERE,
         ulps=1,

@@ -28,8 +28,8 @@ def _standard(x: Any, axes: tuple[int, ...]) -> Any:
 ROWS = [
     row(
         "linear",
-        lambda x, w: x @ w[0].T + w[1, :, 0],
-        lambda x, w: functional.linear(x, w[0], w[1, :, 0]),
+        lambda x, w: x @ w[0].T + w.min((0, 2)),
+        lambda x, w: functional.linear(x, w[0], w.min((0, 2))),
         POSITIVE,
         POSITIVE,
     ),
@@ -43,16 +43,16 @@ ROWS = [
     row("embedding", lambda w: w[0][_TOKENS], lambda w: functional.embedding(_TOKENS, w[0]), ulps=0, double_ulps=0),
     row(
         "batch_norm",
-        lambda x, w: _standard(x, (0, 2)) * w[0, :, :1],
-        lambda x, w: functional.batch_norm(x, None, None, w[0, :, 0], training=True),
+        lambda x, w: _standard(x, (0, 2)) * w.max((0, 2))[:, None] / 4,
+        lambda x, w: functional.batch_norm(x, None, None, w.max((0, 2)) / 4, training=True),
         ANYWHERE,
         POSITIVE,
         floor=one,
     ),
     row(
         "batch_norm:running",
-        lambda x, y: (x - y[0, :, :1]) / np.sqrt(y[1, :, :1] + 1e-5),
-        lambda x, y: functional.batch_norm(x, y[0, :, 0], y[1, :, 0]),
+        lambda x, y: (x - y.min((0, 2))[:, None]) / np.sqrt(y.max((0, 2))[:, None] + 1e-5),
+        lambda x, y: functional.batch_norm(x, y.min((0, 2)), y.max((0, 2))),
         ANYWHERE,
         POSITIVE,
     ),

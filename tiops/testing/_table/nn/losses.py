@@ -16,12 +16,8 @@ def _mean(name: str, terms: Any, *ranges: Any, call: Any = None, **options: Any)
     return row(name, lambda *inputs: np.mean(terms(*inputs)), call, *(ranges or (ANYWHERE,) * 2), **options)
 
 
-def _signs(like: Any, rank: int = 3) -> Any:
-    return np.resize(np.array([1, -1], np.int8), like.shape[:rank])
-
-
-def _labels(x: Any) -> Any:
-    return np.resize([1, 0, 0], (x.shape[0], x.shape[2]))
+def _signs(x: Any) -> Any:
+    return (x > 2) * 2 - 1
 
 
 def _length(x: Any) -> Any:
@@ -42,7 +38,7 @@ def _of_logits(x: Any, y: Any) -> Any:
 
 def _cosine_embedding(x: Any, y: Any) -> Any:
     cosine = (x * y).sum(-1) / np.sqrt((_length(x) ** 2 + 1e-12) * (_length(y) ** 2 + 1e-12))
-    return np.where(_signs(x, 1) == 1, 1 - cosine, np.maximum(cosine, 0))
+    return np.where(_signs(y[:, 0]) == 1, 1 - cosine, np.maximum(cosine, 0))
 
 
 ROWS = [
@@ -63,9 +59,9 @@ ROWS = [
     _mean("kl_div", lambda x, y: y * (np.log(y) - x), (-4.0, -1.0), _SHARE),
     _mean(
         "nll_loss",
-        lambda x: -np.take_along_axis(x, _labels(x)[:, None], 1),
+        lambda x: -x.max(1),
         (-4.0, -1.0),
-        call=lambda x: functional.nll_loss(x, _labels(x)),
+        call=lambda x: functional.nll_loss(x, x.argmax(1)),
     ),
     _mean("soft_margin_loss", lambda x, y: np.logaddexp(0, -x * y)),
     _mean("margin_ranking_loss", lambda x, y, sign: np.maximum(sign * (y - x), 0), *[ANYWHERE] * 3),
@@ -78,7 +74,7 @@ ROWS = [
     _mean(
         "cosine_embedding_loss",
         lambda x, y: _cosine_embedding(x[0], y[0]),
-        call=lambda x, y: functional.cosine_embedding_loss(x[0], y[0], _signs(x[0], 1)),
+        call=lambda x, y: functional.cosine_embedding_loss(x[0], y[0], _signs(y[0, :, 0])),
     ),
     _mean(
         "triplet_margin_loss",
