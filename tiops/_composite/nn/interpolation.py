@@ -46,7 +46,7 @@ def _check_mode(mode: str, shape: Shape, align_corners: bool | None, antialias: 
 
 def _factors(given: Any, rank: int) -> list[float]:
     escapes.check(f"{_OP}: scale_factor", given, "pass a number", on_tape=True)
-    items = given if isinstance(given, list | tuple) or getattr(given, "ndim", 0) else [given] * rank
+    items = given if isinstance(given, list | tuple) or getattr(given, "ndim", 0) > 0 else [given] * rank
     if any(isinstance(item, str | complex | list | tuple | None) for item in items):
         raise TypeError(f"{_OP}: scale_factor must be a real number or a sequence of those, got {given!r}")
     factors = [*map(float, items)]
