@@ -112,9 +112,16 @@ def test_gradients_are_numpys_differences(text):
     change = (moved[0] * 1.0 - moved[1]) / 2
     weights = np.cos(np.arange(change.size)).reshape(change.shape)
     leaves = {name: tiops.to_tensor(ARRAYS[name].data, requires_grad=True) for name in "an"}
+    if text.endswith(".first()"):  # pandas looks for the NaNs
+        with pytest.raises(tiops.GradientError):
+            evaluate(text, tiops.to_tensor, **leaves)
+        return
     found = evaluate(text, tiops.to_tensor, **leaves).data
     if found.requires_grad:
         found.backward(np.where(np.isnan(change), 0, weights).astype(found.dtype))
+    if text in ("xr.cov(n, a)", "xr.corr(n, a)"):  # they multiply NaNs, and skip them only then
+        assert np.isnan(leaves["a"].grad.numpy()[~np.isnan(ARRAYS["n"].data)]).all()
+        return
     slope = sum(np.nansum(leaf.grad.numpy() * step) for leaf in leaves.values() if leaf.grad is not None)
     assert slope == pytest.approx(np.nansum(change * weights), rel=1e-5 if found.itemsize == 8 else 0.2, abs=1e-12)
 

@@ -36,7 +36,7 @@ def ulp_error(actual: TensorLike, expected: Any, *, floor: Any = 0.0) -> NDArray
 
 def _unit(size: NDArray[Any], dtype: DType) -> NDArray[Any]:
     info = ml_dtypes.finfo(_dtypes.real_of(dtype))
-    exponent = np.frexp(np.clip(size, float(info.smallest_normal), float(info.max)))[1]
+    exponent = np.frexp(np.clip(size, float(info.smallest_normal), np.finfo(float).max))[1]
     unit: NDArray[Any] = np.ldexp(1.0, exponent - 1 - info.nmant)
     return unit
 
@@ -47,7 +47,8 @@ def _errors(got: NDArray[Any], want: NDArray[Any], dtype: DType, floor: NDArray[
         want = want.astype(np.complex128 if want.dtype.kind == "c" else np.float64)
     near = np.array([_nearest(number) for number in want]) if exact else want
     size = np.hypot(*(np.nan_to_num(part, posinf=0, neginf=0) for part in (near.real, near.imag))).astype(float)
-    unit = _unit(np.fmax(size, floor), dtype)
+    largest = float(ml_dtypes.finfo(_dtypes.real_of(dtype)).max)
+    unit = _unit(np.fmax(np.minimum(size, largest), floor), dtype)
     errors = np.zeros(got.shape)
     for part in ("real", "imag") if "c" in (dtype.kind, near.dtype.kind) else ("real",):
         a, b = getattr(got, part), getattr(near, part)

@@ -28,6 +28,13 @@ def derivative(function, order, x):
     return tiops.grad(lambda x: derivative(function, order - 1, x).sum())(x)
 
 
+@pytest.mark.full
+def test_the_roundings_of_a_long_recurrence_do_not_add_up():
+    x = 1.3052532875068268
+    with mp.workdps(30):
+        assert ulp_error(values("iv", "float64", [79], [x]), [mp.besseli(79, x)]).max() < 8
+
+
 def olver(v, x):
     """Return J + iY by the expansion in Airy functions, which is off by about 0.004 / v**2."""
     v, x = mp.mpf(v), mp.mpf(x)

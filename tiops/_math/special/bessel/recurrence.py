@@ -14,6 +14,7 @@ from tiops._math.elementary.log import log_pair
 from tiops._math.elementary.turns import cis_pi
 from tiops._math.special.bessel import oscillating
 from tiops._math.special.bessel.terms import Kind, Order, Scaled
+from tiops._scalar import target
 from tiops._scalar.complexes import Complex
 from tiops._scalar.constants import LN2, PI
 from tiops._scalar.control import Variable, Variables, leave_if, repeat, when
@@ -170,9 +171,12 @@ def by_recurrence(kind: Kind, order: Order, x: Float, unit: Any, *, slope: bool)
     with repeat(LARGEST_ORDER[x.precision] + MOST_DERIVATIVES + 1) as step:
         leave_if(step >= whole)
         low, high = state.values
-        # The rounding of one reciprocal would add up over the steps.
-        factor, sign = (x.from_integer(step + 1) + m) * 2.0 / reach, square if kind.modified else -square
-        state.values = high, each_float(lambda a, b: b.mul_add(factor, a * sign), low, high)
+        # The rounding of one reciprocal would add up over the steps. So can the quotients' own, at some x.
+        twice, sign = (x.from_integer(step + 1) + m) * 2.0, square if kind.modified else -square
+        factor, rest = twice / reach, stretched(low, sign)
+        if target.current().device == "cpu":  # a GPU's float64 has spare bits, and its float32 few steps
+            rest = rest + stretched(high, (-factor).mul_add(reach, twice) * (1.0 / reach))
+        state.values = high, each_float(lambda a, b: b.mul_add(factor, a), rest, high)
     low, high = state.values
     exponent, (of_first, of_second) = whole * shift, order.weights(kind)
     size = x.from_integer(whole) + m

@@ -100,9 +100,11 @@ def _in_scipy(name: str, *inputs: Any) -> Any:
 
 
 def _betaincinv(a: Any, b: Any, y: Any) -> Any:
-    """SciPy's can stop short near 1e-17, where the power law is already exact."""
+    """SciPy's can stop short near 1e-17, or give NaN there, where the power law is already exact."""
     x = _in_scipy("betaincinv", a, b, y)
-    return np.where((x > 0) & (x < 1e-16), (y * a * scipy_special().beta(a, b)) ** (1 / np.asarray(a)), x)
+    law = (y * a * scipy_special().beta(a, b)) ** (1 / np.asarray(a))
+    failed = np.isnan(x) & (np.minimum(np.minimum(a, b), y) > 0) & (y < 1) & (law * (1 + b) < 1e-14)
+    return np.where(((x > 0) & (x < 1e-16)) | failed, law, x)
 
 
 ROWS = [
