@@ -38,7 +38,7 @@ def _of_logits(x: Any, y: Any) -> Any:
 
 def _cosine_embedding(x: Any, y: Any) -> Any:
     cosine = (x * y).sum(-1) / np.sqrt((_length(x) ** 2 + 1e-12) * (_length(y) ** 2 + 1e-12))
-    return np.where(_signs(y[:, 0]) == 1, 1 - cosine, np.maximum(cosine, 0))
+    return np.where(_signs(y.max(1)) == 1, 1 - cosine, np.maximum(cosine, 0))
 
 
 ROWS = [
@@ -74,7 +74,7 @@ ROWS = [
     _mean(
         "cosine_embedding_loss",
         lambda x, y: _cosine_embedding(x[0], y[0]),
-        call=lambda x, y: functional.cosine_embedding_loss(x[0], y[0], _signs(y[0, :, 0])),
+        call=lambda x, y: functional.cosine_embedding_loss(x[0], y[0], _signs(y[0].max(1))),
     ),
     _mean(
         "triplet_margin_loss",
