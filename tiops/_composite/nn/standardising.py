@@ -10,6 +10,7 @@ from tiops import _dtypes
 from tiops._composite.moments import ROUGH_SUM, recentring
 from tiops._composite.scaling import afresh, peak_of
 from tiops._dispatch import interpreters
+from tiops._math.reduce.accumulators import MOST_TERMS
 from tiops._ops.create.conversion import astype
 from tiops._ops.elementwise.clipping import maximum
 from tiops._ops.elementwise.comparison import where
@@ -102,6 +103,9 @@ def _backward(kept: Any, g: Tensor) -> tuple[Any, ...]:
     count, others = math.prod(x.shape[a] for a in rows.axes), tuple(a for a in rows.axes if a not in rows.alike)
 
     def over_alike(terms: Tensor) -> Tensor:
+        # The CPU transposes a short last axis to add it up, and an op that joins that kernel then stores in strides.
+        if rows.alike[:1] == (0,) and 1 < math.prod(x.shape[a] for a in rows.alike[1:]) <= MOST_TERMS:
+            terms = sums.sum(terms, 0, keepdims=True)
         return sums.sum(terms, rows.alike, keepdims=True) if rows.alike else terms
 
     def weighted_mean(terms: Tensor) -> Tensor:
