@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from against_torch import check, normal
-from helpers import assert_same, case
+from helpers import assert_same
 
 import tiops
 from tiops.nn import functional
@@ -36,8 +36,8 @@ def test_to_second_order(name):
     check(LOSSES[name], *normal(*[(4, 3)] * 3), SIGNS, LABELS, order=2, slack=2, transform=tiops.jit)
 
 
-@pytest.mark.full_on_gpu
-@pytest.mark.parametrize("name", [case(name, quick=name == "mse") for name in ("mse", "logits", "cosine")])
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["mse", "logits", "cosine"])
 def test_16_bits_are_rounded_once(name):
     check(LOSSES[name], *normal(*[(4, 3)] * 3, dtype=tiops.float16), SIGNS, LABELS, order=0)
 
