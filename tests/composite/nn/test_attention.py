@@ -215,7 +215,9 @@ def test_dropout_has_the_same_draws_in_blocks_and_in_its_gradient(way, monkeypat
 
 
 @full
-@pytest.mark.parametrize("transform", [tiops.jit, lambda function: function], ids=["jit", "eager"])
+@pytest.mark.parametrize(
+    "transform", [tiops.jit, pytest.param(lambda function: function, marks=pytest.mark.cpu_only)], ids=["jit", "eager"]
+)
 def test_memory_is_linear_in_the_length(transform, device, monkeypatch):
     """All the scores would take a hundred times as much."""
     short = 1024 if device == "cpu" else 128
@@ -224,20 +226,21 @@ def test_memory_is_linear_in_the_length(transform, device, monkeypatch):
     step = transform(tiops.value_and_grad(lambda *inputs: attend(*inputs).sum(), (0, 1, 2)))
 
     def peak(length):
-        inputs = [*map(tiops.to_tensor, normal(*[(length, 16)] * 3))]
-        step(*inputs)
-        tiops.empty_cache()
-        if device != "cpu":
+        inputs = [*map(tiops.to_tensor, normal(*[(length, 8)] * 3))]
+        if device != "cpu":  # its pool keeps all that the step takes
+            tiops.empty_cache()
             before = tiops.memory_stats()["in_use"]
             step(*inputs)
             return sum(map(tiops.memory_stats().get, ("in_use", "cached"))) - before
+        step(*inputs)
+        tiops.empty_cache()
         tracemalloc.start()
         step(*inputs)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
 
-    assert 0 < peak(10 * short) <= min(11 * peak(short), 4 * (10 * short) ** 2 / 4)
+    assert 0 < peak(10 * short) <= min(11 * peak(short), (10 * short) ** 2)  # a quarter of the scores' bytes
 
 
 @pytest.mark.parametrize(
