@@ -117,6 +117,13 @@ def test_a_mask_and_is_causal_both_apply(way):
 
 
 @full
+def test_a_hidden_key_may_be_nan(way):
+    (query, key, value), mask = normal(*QKV), np.arange(7) != 3
+    spoiled = np.where(mask[:, None], key, np.float32("nan"))
+    np.testing.assert_array_equal(attend(query, spoiled, value, mask), attend(query, key, value, mask).numpy())
+
+
+@full
 def test_huge_scores_values_and_masks(way):
     query, key, value = normal(*QKV)
     check(call_with(), query * 1e15, key * 1e15, value, order=0)
