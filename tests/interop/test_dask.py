@@ -148,7 +148,7 @@ def test_the_partitions_behind_topk():
     t = tiops.to_tensor(A)
     assert_tensor(np.partition(t, 2)[:, 2], np.partition(A, 2)[:, 2])
     assert_tensor(np.argpartition(t, [3, -1], axis=None)[3], np.argpartition(A, [3, -1], axis=None)[3])
-    with pytest.raises(ValueError, match="out of bounds"):
+    with pytest.raises(ValueError, match="kth is 8"):
         np.partition(t, 8)
 
 

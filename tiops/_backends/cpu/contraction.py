@@ -13,6 +13,7 @@ from typing import Any, Literal
 from tiops._backends.contraction import DEEPEST, Contraction, count, merged
 from tiops._backends.cpu.abi import each, index
 from tiops._backends.cpu.schedule import CpuWalk
+from tiops._backends.cpu.scratch import Scratch
 from tiops._backends.gpu.matmul.problem import Axis
 from tiops._backends.map import plan_work
 from tiops._backends.walk import Job, Launch, Operand
@@ -20,8 +21,7 @@ from tiops._dtypes import DType, int64
 from tiops._runtime.codegen import intrinsics, ir
 from tiops._runtime.memory.allocation import CACHE_LINE
 from tiops._scalar.control import Variable, Variables, leave_if, when
-from tiops._scalar.formats import format_of
-from tiops._scalar.values import Int, Value
+from tiops._scalar.values import Int
 
 _SWEPT = 6  # columns whose sums stay in registers: twelve of AVX2's sixteen
 _BLOCK = 128  # terms that are packed, and added up before their sum joins the total
@@ -33,21 +33,6 @@ _TERM, _COLUMN, _LANE, _X, _Y, _OUT = range(6)  # the operands; the first three 
 
 def panel_width(dtype: DType) -> int:
     return CACHE_LINE // dtype.itemsize
-
-
-class _Scratch:
-    """An array in the thread's own memory."""
-
-    def __init__(self, walk: CpuWalk, dtype: DType, size: int) -> None:
-        address, offset = walk.reserve(size * dtype.itemsize)
-        self._address, self._format = address + offset, format_of(dtype)
-
-    def __getitem__(self, at: Int) -> Any:
-        stored = self._format
-        return stored.decode([Int(intrinsics.recall(stored.word_bits, self._address.expr, at.expr), stored.word)])
-
-    def __setitem__(self, at: Int, value: Value) -> None:
-        intrinsics.keep(self._format.word_bits, self._address.expr, at.expr, self._format.encode(value)[0].expr)
 
 
 @contextmanager
@@ -139,8 +124,8 @@ class _Sweeps:
         terms, length = (terms - first_term).at_most(_MOST_TERMS), (length - first_column).at_most(taken)
         left = lanes - walk.position(_LANE, None)
         lanes = left.at_most(width)
-        totals, panel = (_Scratch(walk, stored.dtype, size * width) for size in (_MOST_COLUMNS, _BLOCK))
-        y_at, out_at, lanes_at, term_at = (_Scratch(walk, int64, size) for size in (*[_MOST_COLUMNS] * 3, _BLOCK))
+        totals, panel = (Scratch(walk, stored.dtype, size * width) for size in (_MOST_COLUMNS, _BLOCK))
+        y_at, out_at, lanes_at, term_at = (Scratch(walk, int64, size) for size in (*[_MOST_COLUMNS] * 3, _BLOCK))
         origin = walk.address(_Y)
 
         with each(taken) as column:
@@ -177,7 +162,7 @@ class _Sweeps:
             with when(~is_run), each(own) as along:
                 walk.store(_OUT, totals[column * width + along], start + along * out_step)
 
-    def _sweep(self, walk: CpuWalk, starts: Sequence[Int], panel: _Scratch, term_at: _Scratch, depth: Int) -> list[Any]:
+    def _sweep(self, walk: CpuWalk, starts: Sequence[Int], panel: Scratch, term_at: Scratch, depth: Int) -> list[Any]:
         """The starts are addresses. LLVM would add offsets to each other in vectors, and take those apart again."""
         stored = walk.formats[_OUT]
         width = panel_width(stored.dtype)

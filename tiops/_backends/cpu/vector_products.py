@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tiops._backends.cpu.abi import each, index, steps
-from tiops._backends.cpu.contraction import _Scratch as Scratch
 from tiops._backends.cpu.schedule import CpuWalk
+from tiops._backends.cpu.scratch import Scratch
 from tiops._backends.map import plan_work
 from tiops._backends.walk import Job, Launch, Operand
 from tiops._dtypes import float32, float64

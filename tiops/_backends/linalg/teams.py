@@ -10,13 +10,13 @@ from typing import Any
 
 from tiops import _dtypes
 from tiops._backends.cpu.schedule import CpuWalk
+from tiops._backends.cpu.scratch import Scratch
 from tiops._backends.gpu.workgroup import SHARED_BYTES, Workgroup, plan_groups
 from tiops._backends.linalg.stacks import Matrix, Stack, job_over, sizes_of, span
 from tiops._backends.map import plan_work
 from tiops._backends.walk import Launch, Walk
 from tiops._dtypes import DType
-from tiops._runtime.codegen import intrinsics
-from tiops._scalar.formats import float_from_bits, format_of
+from tiops._scalar.formats import format_of
 from tiops._scalar.values import Int, Value
 
 DEEPEST = 64  # elements in the memory of each lane
@@ -55,20 +55,6 @@ class Teams:
         return plan_groups(self._device, job._replace(lanes=self._lanes))
 
 
-class _Scratch:
-    """The float64s of one CPU thread."""
-
-    def __init__(self, walk: CpuWalk, size: int) -> None:
-        address, offset = walk.reserve(8 * size)
-        self._address = address + offset
-
-    def __getitem__(self, at: Int) -> Value:
-        return float_from_bits(Int(intrinsics.recall(64, self._address.expr, at.expr), "u64"))
-
-    def __setitem__(self, at: Int, value: Any) -> None:
-        intrinsics.keep(64, self._address.expr, at.expr, value.bits.expr)
-
-
 class Team:
     """A team's view of its kernel. It is indexed by row and column, once it has been given a `shape`."""
 
@@ -85,7 +71,11 @@ class Team:
             assert isinstance(walk, CpuWalk)
             self._size = self._teams = one
             self.member = self._first = one.constant(0)
-            self.task, self.cells, self.format = walk.index(), _Scratch(walk, depth), format_of(_dtypes.float64)
+            self.task, self.cells, self.format = (
+                walk.index(),
+                Scratch(walk, _dtypes.float64, depth),
+                format_of(_dtypes.float64),
+            )
 
     def shape(self, rows: Int, columns: Int) -> None:
         """On a GPU the teams' elements alternate, down each column, so that a group's lanes use different banks."""
