@@ -44,8 +44,8 @@ and mpmath for double. Where NumPy's float64 is correctly rounded it is the refe
 Measured on {machine}; the other libraries ran on the CPU ({versions}).
 
 - The incomplete gamma and beta functions are compared on arguments from 1e-30 to 1,000.
-- A dash: the library lacks the function, or lacks it in that dtype. SciPy's `yn` and JAX's `exp1` and `expi` do not
-return promptly from these inputs.
+- A dash: not compared. The library lacks the function or the dtype, or the row passes further arguments. SciPy's `yn`
+and JAX's `exp1` and `expi` do not return promptly from these inputs.
 - † Some results have a wrong NaN, infinity or sign of zero, by the special cases that tiops follows. They are left
 out of the figure.
 - ‡ For the other libraries, samples with a subnormal input or exact result are left out of the figure. The mark says
