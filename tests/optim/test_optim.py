@@ -193,6 +193,25 @@ def test_the_norm_of_16_bit_and_of_odd_gradients():
     assert tiops.isnan(optim.clip_grad_norm([tiops.ones(2), tiops.asarray([math.nan])], 1)[0][0]).all()
 
 
+@pytest.mark.parametrize("is_jitted", [False, case(True, quick=False)])
+def test_a_tied_weight_does_not_take_two_steps(is_jitted):
+    step = tiops.jit(optim.adam) if is_jitted else optim.adam
+    weight = tiops.to_tensor(np.ones((2, 2), "float32"))
+    for params in [weight, weight], [weight, weight.T]:
+        state = optim.init_adam(params)
+        with pytest.raises(ValueError, match="adam: params has one tensor twice"):
+            step(params, [weight.copy(), weight.copy()], state)
+        assert (weight.tolist(), state["step"].item()) == ([[1, 1], [1, 1]], 0)
+
+
+@pytest.mark.full
+def test_parameters_may_be_parts_of_one_tensor():
+    whole = tiops.ones(4)
+    params = [whole[:2], whole[2:]]
+    optim.sgd(params, [tiops.ones(2), tiops.zeros(2)], optim.init_sgd(params), lr=0.5)
+    assert whole.tolist() == [0.5, 0.5, 1, 1]
+
+
 SCHEDULES = [
     ("one_cycle_lr", "OneCycleLR", {"total_steps": 20}),
     (

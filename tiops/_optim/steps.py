@@ -81,6 +81,12 @@ def _items(op: str, params: Any, grads: Any, state: Any, names: tuple[str, ...],
     ]
     if not items:
         raise ValueError(f"{op}: every gradient is None")
+    starts = [(id(item.param._buffer), item.param._offset) for item in items if item.param.size]
+    if len({*starts}) < len(starts):
+        raise ValueError(
+            f"{op}: params has one tensor twice, so it would take two steps; keep a tied weight in the tree once, and "
+            "use it twice in the model"
+        )
     return items
 
 
