@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, cast
 
+from tiops import _dtypes
+from tiops._dispatch import interpreters
 from tiops._dispatch.apply import apply
 from tiops._dispatch.kinds.elementwise import COPY
 from tiops._math.reduce.accumulators import LargestSize
@@ -25,6 +27,11 @@ _COPIES = [replace(COPY) for _ in range(4)]
 def afresh(x: Tensor, use: int) -> Tensor:
     """Return x by an op for each use, so that a graph computes what follows again, and does not store it."""
     return apply(_COPIES[use], x)
+
+
+def has_wider(x: Tensor) -> bool:
+    """Return whether float64, which holds any float32's square, is at hand and fast. Then no scale is needed."""
+    return x.dtype == _dtypes.float32 and (interpreters.evaluator().device or x.device) == "cpu"
 
 
 def parts_of(x: Tensor) -> list[Tensor]:

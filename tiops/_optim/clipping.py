@@ -4,24 +4,34 @@ import math
 from numbers import Real
 from typing import Any
 
+from tiops import _dtypes
+from tiops._composite.moments import ROUGH_SUM
 from tiops._composite.norms import vector_norm
-from tiops._composite.scaling import parts_of, peak_of, unit_of
+from tiops._composite.scaling import has_wider, parts_of, peak_of, unit_of
 from tiops._ops.create.conversion import astype, single_at_least
 from tiops._ops.elementwise.clipping import minimum
 from tiops._ops.elementwise.comparison import where
 from tiops._ops.elementwise.powers import sqrt
+from tiops._ops.reduce.sums import reduce_with
 from tiops._ops.shape.joining import concat, stack
 from tiops._optim.arguments import Parameters, rate
 from tiops._tensor.tensor import Tensor
 from tiops._transforms.jit.function import jit
 
 
+def _root(total: Tensor) -> Tensor:
+    """Its gradient at 0 is 0."""
+    return where(total == 0, 0, sqrt(where(total == 0, 1, total)))
+
+
 @jit
 def _euclidean(parts: list[Tensor]) -> Tensor:
-    """All share one unit, which takes half the launches of a norm for each."""
+    """All share one unit, which takes half the launches of a norm for each. Squares in float64 need none."""
+    if all(map(has_wider, parts)):
+        total = stack([reduce_with(ROUGH_SUM, astype(x, _dtypes.float64) ** 2, None, None, False) for x in parts]).sum()
+        return astype(_root(total), _dtypes.float32)
     unit = unit_of([concat([peak_of([x], tuple(range(x.ndim))).ravel() for x in parts])], (0,))[0]
-    total = stack([((x * (1 / unit)) ** 2).sum() for x in parts]).sum()
-    return where(total == 0, 0, sqrt(where(total == 0, 1, total)) * unit)
+    return _root(stack([((x * (1 / unit)) ** 2).sum() for x in parts]).sum()) * unit
 
 
 def _norm(op: str, tensors: list[Tensor], order: float) -> Tensor:

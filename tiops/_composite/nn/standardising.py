@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from tiops import _dtypes
 from tiops._composite.moments import ROUGH_SUM, recentring
-from tiops._composite.scaling import afresh, peak_of
-from tiops._dispatch import interpreters
+from tiops._composite.scaling import afresh, has_wider, peak_of
 from tiops._math.reduce.accumulators import MOST_TERMS
 from tiops._ops.create.conversion import astype
 from tiops._ops.elementwise.clipping import maximum
@@ -45,7 +44,7 @@ def _scale_for(spread: Tensor, eps: Any, is_even: Tensor | None = None) -> Tenso
 
 
 def _in_one_pass(x: Tensor, rows: Rows, count: int, eps: Any) -> Moments:
-    """float64 holds any float32's square. Distances from a row's first element cancel by at most its length."""
+    """Distances from a row's first element cancel by at most its length."""
 
     def mean(terms: Tensor) -> Tensor:
         return sums.reduce_with(ROUGH_SUM, terms, rows.axes, None, True) / count
@@ -81,8 +80,7 @@ def _in_two_passes(x: Tensor, rows: Rows, count: int, eps: Any) -> Moments:
 def moments_of(x: Tensor, rows: Rows, eps: Any) -> Moments:
     """x is float32 or float64. The axes are kept."""
     count = math.prod(x.shape[axis] for axis in rows.axes)
-    has_wider = x.dtype == _dtypes.float32 and x.size and (interpreters.evaluator().device or x.device) == "cpu"
-    return (_in_one_pass if has_wider else _in_two_passes)(x, rows, count, eps)
+    return (_in_one_pass if has_wider(x) and x.size else _in_two_passes)(x, rows, count, eps)
 
 
 def _standard(x: Tensor, found: Moments, gain: Tensor, rows: Rows, use: int) -> Tensor:
