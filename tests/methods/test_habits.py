@@ -34,6 +34,7 @@ x.softmax(1), x.log_softmax(dim=0), x.logsumexp(1, True), T.logsumexp(x, dim=2, 
 x.norm(), x.norm(1, 2), x.norm(dim=1, keepdim=True), T.linalg.norm(m, dim=0), T.linalg.vector_norm(x, dim=1)
 T.concat([m, m], dim=1), T.stack([m, m], dim=-1), x.flip(dims=(1,)), x.roll(1, dims=2), T.fft.fftn(m, dim=(0,)).real
 m.clamp(min=0), m.add(m, alpha=2), m.sub(1, alpha=3), m.lerp(m * m, 0.75), m.mm(m.T), x.bmm(x.mT), m.tril(), m[0].diag()
+m.triu(diagonal=1), m.tril(-1), m.diag(diagonal=1), x.flip(0, 2), x.flip([1])
 m.repeat_interleave(2, dim=1), m[0].outer(m[1]), m.matmul(x)
 (y := x * 1).add_(x, alpha=2).mul_(x).div_(2).sub_(0.01).pow_(2), y
 (x * 1).exp_() + (x * 1).log_() + (x * 1).clamp_(0.3, 0.6) + (x * 1).masked_fill_(x > 0.5, 2) + (x * 1).lerp_(x * x, x)
@@ -177,3 +178,11 @@ def test_what_is_refused(source, message):
 @pytest.mark.cpu_only
 def test_scikit_learn_takes_a_tensor_for_folds_and_not_for_a_splitter():
     assert check_cv(tiops.asarray([[[0, 1], [2, 3]]] * 3)).get_n_splits() == 3
+
+
+@pytest.mark.full_on_gpu
+def test_flip_and_diag_give_copies_as_in_pytorch():
+    x = tiops.asarray([[1.0, 2.0], [3.0, 4.0]])
+    for result in x.flip(0), x.flip(axis=1), x.diag():
+        assert not tiops.shares_memory(result, x)
+        assert result.flags.writeable

@@ -177,6 +177,21 @@ class Borrowed:
     def tile(self: Tensor, *reps: Any) -> Tensor:
         return xp.tile(self, sizes_of(reps))
 
+    def flip(self: Tensor, *axes: Any, **named: AxisLike) -> Tensor:
+        """Return a copy with some axes reversed. `tiops.flip` gives a view."""
+        return views.copy(xp.flip(self, *([sizes_of(axes)] if axes else []), **named))
+
+    def diag(self: Tensor, diagonal: int = 0) -> Tensor:
+        """Return a matrix with a vector on a diagonal, or a copy of a matrix's. `tiops.diag` gives a view of that."""
+        found = xp.diag(self, diagonal)
+        return views.copy(found) if self.ndim == 2 else found
+
+    def tril(self: Tensor, diagonal: int = 0) -> Tensor:
+        return xp.tril(self, diagonal)
+
+    def triu(self: Tensor, diagonal: int = 0) -> Tensor:
+        return xp.triu(self, diagonal)
+
     def narrow(self: Tensor, dim: int, start: int, length: int) -> Tensor:
         return _narrow(self, dim, start, length)
 

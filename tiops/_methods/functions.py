@@ -90,8 +90,6 @@ class Functions:
     amin: ClassVar[_Method]
     broadcast_to: ClassVar[_Method]
     count_nonzero: ClassVar[_Method]
-    diag: ClassVar[_Method]
-    flip: ClassVar[_Method]
     isclose: ClassVar[_Method]
     log_softmax: ClassVar[_Method]
     movedim: ClassVar[_Method]
@@ -99,8 +97,6 @@ class Functions:
     roll: ClassVar[_Method]
     softmax: ClassVar[_Method]
     topk: ClassVar[Callable[..., TopK]]
-    tril: ClassVar[_Method]
-    triu: ClassVar[_Method]
     unsqueeze: ClassVar[_Method]
 
 
