@@ -27,8 +27,8 @@ SLOW.update(PRETRAINED)
     ],
 )
 def test_an_example_gets_its_answer_on_the_device(name, device, tmp_path):
-    if name == "sklearn_pipeline" and sys.version_info < (3, 11):
-        pytest.skip("tiops[sklearn] needs Python 3.11")
+    if name in ("sklearn_pipeline", "generate_text") and sys.version_info < (3, 11):
+        pytest.skip("it needs Python 3.11")
     if name == "fine_tune" and device == "vulkan":
         pytest.skip("it would take software Vulkan half an hour; test_fine_tune.py takes a few of its steps")
     picture = [tmp_path / "picture.png"] if (ROOT / f"docs/pictures/{name}.png").exists() and device == "cpu" else []

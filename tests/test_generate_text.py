@@ -18,6 +18,7 @@ PROMPT = [464, 1468, 46371, 28356, 3114, 503, 284, 5417, 290]  # the example's o
 
 @pytest.fixture(scope="module")
 def example():
+    pytest.importorskip("tokenizers", reason="needs Python 3.11")
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(ROOT / "docs/examples")
         return import_module("generate_text")

@@ -224,7 +224,9 @@ def cov(
     total = (weights := counts * shares).sum()
     distances = rows - (rows * (weights / total)).sum(1, keepdims=True)
     freedom = maximum(total - correction * (weights / total * shares).sum(), 0)
-    return astype((distances * (weights / freedom)) @ hermitian(distances), chosen, copy=False).squeeze()
+    divisor = where(freedom == 0, 1, freedom)  # with no freedom, a zero weight must not make NaN of an infinity
+    products = (distances * (weights / divisor)) @ hermitian(distances)
+    return astype(products / astype(freedom != 0, freedom.dtype), chosen, copy=False).squeeze()
 
 
 def corrcoef(

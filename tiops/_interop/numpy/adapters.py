@@ -138,7 +138,11 @@ def _alike(*given: Any) -> list[Tensor]:
 
 
 def _cov(m: Any, y: Any = None, **options: Any) -> Any:
-    return xp.cov(*_alike(m, y), **options)
+    rows = _alike(m, y)
+    if any(options.get(name) is not None for name in ("fweights", "aweights")):  # which NumPy makes float64
+        rows = [item.astype(dtypes.result_type(item, np.float64(1)), copy=False) for item in rows]
+        options.pop("dtype", None)
+    return xp.cov(*rows, **options)
 
 
 def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Any:
