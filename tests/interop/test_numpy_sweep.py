@@ -41,6 +41,7 @@ ACCIDENTS = "|".join(
     [
         r"(bincount|compress)\(g|(polyval|cov|corrcoef)\(e|einsum.*, e\)|(repeat|tile)\([eg], -1",  # empty inputs
         r"nan(quantile|percentile)\(([eg]\b|.*\[\[0.5\]\])|cond\(n|tensorsolve.*\(0, 0\)",
+        r"linspace.*num=0, retstep",  # whose step is Python's NaN
         r"digitize\(.*, w\b|polydiv\(.*\bw\b",  # NaNs among the edges, or in a remainder
         r"poly(div|der|int)\(.*(\b[xtnimzoe]\b(?!=)|\bs\b(?!\[))|poly(der|int)\([dj]\b",  # no vectors
         r"take\([dj],.*\d|(matrix_rank|pinv)\(.*\bv\b|rfft[2n]\(o.*OUT|matrix_power.*1\)|(var|std)\([odj],.*\bv\b",
@@ -73,7 +74,7 @@ def dtype_fault(text, found, right, inputs):
     own = own and (re.search(OWN_PROMOTION, text) or not any(x.dtype.kind in "biu" for x in inputs.values()))
     complex_always = "eig" in text and found.kind == "c"  # as from NumPy 2.5 on
     wider = found.kind == right.kind or found.kind + right.kind == "iu"
-    wider = wider and re.search(r"union1d|concatenate\(\[(u, 300|f, 0.1)|lstsq|fft.*\(y", text)
+    wider = wider and re.search(r"union1d|concatenate\(\[(u, 300|f, 0.1)|lstsq|fft.*\(y|retstep", text)
     return None if found == right or own or complex_always or wider else f"dtype {found}, not {right}"
 
 
