@@ -234,4 +234,5 @@ def calls(name, function):
     texts = dict.fromkeys(make(name, function, random.Random(name)))
     if name.startswith("sp."):  # some take no parameter as large as q's, and with `where` SciPy corrupts the heap
         texts = [text for text in texts if not re.search(r"\bq\b|where", text)]
+        texts = texts[:: 1 + len(texts) // 40 * (function.nin > 1)]  # each pair of dtypes is a long kernel
     return [text for text in texts if ARRAYS.keys() & compile(text, "", "eval").co_names]

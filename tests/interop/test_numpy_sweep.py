@@ -32,10 +32,13 @@ OPEN = {
     "the order of roots is left open": r"roots\(",
     "SciPy loses digits near a pole": r"psi\(t",
     "NumPy truncates what has been rounded": r"(log|geom)space.*(\bint\b|'u1')",
+    "NumPy leaves the integer of 1 / 0 open": r"reciprocal\(([ikuqmb]\b|.*\bint\b|.*'u1')",
     "NumPy points at a NaN": r"nanargmax\(w",
     "NumPy takes a square root, which is NaN at -inf": r"power\(w, (0.5|c)",
     "the result depends on digits that the dtype lacks": r"power\((1j|c), [quh]|\(q, [fy]\b|\(y, q\b",
 }
+# At poles and infinities these give the limit, or NaN if there is none, where SciPy may differ.
+LIMITS_DIFFER = r"sp\.(beta(ln|incinv)?|binom|boxcox|eval_\w+|[ijky][vn]e?|poch|stdtrit)\("
 # What NumPy does here follows from its implementation, and not from its documentation.
 ACCIDENTS = "|".join(
     [
@@ -138,6 +141,8 @@ def fault_of(text, xp=np):
             return f"shape {a.shape}, not {b.shape}"
         if fault := dtype_fault(text, a.dtype, b.dtype, arrays):
             return fault
+        if re.match(LIMITS_DIFFER, text):
+            a = np.where(np.isfinite(b) & all(np.isfinite(x).all() for x in arrays.values()), a, b)
         if not any(re.search(pattern, text) for pattern in OPEN.values()) and not is_close(a, b, arrays):
             return f"values {a.tolist()}, not {b.tolist()}"
         if isinstance(FUNCTIONS.get(text.partition("(")[0]), np.ufunc) and b.dtype.kind == "f":
