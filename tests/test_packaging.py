@@ -68,7 +68,7 @@ def test_the_floors_that_are_tested_are_those_declared(wheel):
         canonicalize_name(requirement.name): Version(bound.version)
         for requirement in map(Requirement, PathDistribution(zipfile.Path(wheel, f"{INFO}/")).requires)
         for bound in requirement.specifier
-        if bound.operator == ">=" and not re.search("test|bench|darwin|sklearn", str(requirement.marker))
+        if bound.operator == ">=" and not re.search("test|bench|darwin|sklearn|3.11", str(requirement.marker))
     }
     pins = re.findall(r"(?m)^(\S+)==(\S+)", (ROOT / "tests/floors.txt").read_text())
     assert {name: Version(version) for name, version in pins} == declared

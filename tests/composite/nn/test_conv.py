@@ -102,6 +102,7 @@ def test_a_batch_of_gradients(axes):
             np.testing.assert_allclose(ours[at].numpy(), theirs.grad.numpy(), rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.full_on_gpu
 @pytest.mark.parametrize("name", ["many terms", pytest.param("long and depthwise", marks=pytest.mark.full)])
 def test_shares_that_do_not_fit_take_rounds(name, monkeypatch):
     monkeypatch.setattr(convolution, "_MOST_PARTIALS", 1)
