@@ -19,6 +19,8 @@ from tiops._interop.numpy import functions
 
 FUNCTIONS = dispatched()
 
+# SciPy's lose digits at large arguments, and differ at poles, infinities and zeros. The table holds these to mpmath.
+LOOSE = r"sp\.(beta(ln|incinv)?|binom|boxcox|[ijky][vn]e?|poch|sici|stdtrit)\b"
 # Calls whose values are not compared, by a pattern of their text.
 OPEN = {
     "the order is left open": r"partition|unique_values|argsort\((?!.*(stable=True|'stable'|'mergesort'))",
@@ -33,12 +35,11 @@ OPEN = {
     "SciPy loses digits near a pole": r"psi\(t",
     "NumPy truncates what has been rounded": r"(log|geom)space.*(\bint\b|'u1')",
     "NumPy leaves the integer of 1 / 0 open": r"reciprocal\(([ikuqmb]\b|.*\bint\b|.*'u1')",
+    "SciPy is no reference": LOOSE,
     "NumPy points at a NaN": r"nanargmax\(w",
     "NumPy takes a square root, which is NaN at -inf": r"power\(w, (0.5|c)",
     "the result depends on digits that the dtype lacks": r"power\((1j|c), [quh]|\(q, [fy]\b|\(y, q\b",
 }
-# At poles and infinities these give the limit, or NaN if there is none, where SciPy may differ.
-LIMITS_DIFFER = r"sp\.(beta(ln|incinv)?|binom|boxcox|eval_\w+|[ijky][vn]e?|poch|stdtrit)\("
 # What NumPy does here follows from its implementation, and not from its documentation.
 ACCIDENTS = "|".join(
     [
@@ -141,13 +142,11 @@ def fault_of(text, xp=np):
             return f"shape {a.shape}, not {b.shape}"
         if fault := dtype_fault(text, a.dtype, b.dtype, arrays):
             return fault
-        if re.match(LIMITS_DIFFER, text):
-            a = np.where(np.isfinite(b) & all(np.isfinite(x).all() for x in arrays.values()), a, b)
         if not any(re.search(pattern, text) for pattern in OPEN.values()) and not is_close(a, b, arrays):
             return f"values {a.tolist()}, not {b.tolist()}"
         if isinstance(FUNCTIONS.get(text.partition("(")[0]), np.ufunc) and b.dtype.kind == "f":
             signs = np.signbit(a)[(a == 0) & (b == 0)], np.signbit(b)[(a == 0) & (b == 0)]
-            if not np.array_equal(*signs) and not re.search("max|min|mat|dot|erfinv|sp.round", text):
+            if not np.array_equal(*signs) and not re.search(f"max|min|mat|dot|erfinv|sp.round|{LOOSE}", text):
                 return f"signs {a.tolist()}, not {b.tolist()}"
         is_new = isinstance(item, tiops.Tensor) and b.ndim and not any(item is x for x in tensors.values())
         if is_new and shared(item, tensors) - {stays} != shared(expected, arrays) - {stays}:

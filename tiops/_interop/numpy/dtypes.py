@@ -64,8 +64,11 @@ def for_ufunc(ufunc: np.ufunc, inputs: Any) -> Any:
     types = tuple(map(_type_of, inputs))
     if (loop := _float_loop(ufunc, tuple(map(type, types)), types)) is None:
         return inputs
-    if ufunc is np.ldexp and not isinstance(types[0], np.dtype):  # its exponent stays whole, and so sets no precision
-        return [xp.asarray(inputs[0], loop[0], device=device_of(inputs)), inputs[1]]
+    if any(dtype.kind in "iu" for dtype in loop):  # such as `ldexp`'s exponent, which then sets no precision
+        return [
+            item if dtype.kind in "iu" else xp.asarray(item, dtype, device=device_of(inputs))
+            for item, dtype in zip(inputs, loop, strict=False)
+        ]
     return [_cast(item, dtype, device_of(inputs)) for item, dtype in zip(inputs, loop, strict=False)]
 
 

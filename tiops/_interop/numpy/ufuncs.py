@@ -52,6 +52,8 @@ def _find(ufunc: np.ufunc) -> Any:
         found = _COMPOSED.get(name) or getattr(xp, name, None)
         return conventions.counting_bools(found) if name in _BOOLS_AS_INT8 else found  # type: ignore[arg-type]
     if getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is ufunc:
+        if name.startswith("eval_"):  # SciPy's polynomials also take degrees that are not whole
+            return None
         if name == "round":  # which gives floats for integers
             return xp.rint
         return getattr(xp.special, {"psi": "digamma"}.get(name, name), None) or getattr(xp, name, None)
