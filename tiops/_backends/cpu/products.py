@@ -52,6 +52,13 @@ def _store(walk: Walk, total: Value) -> None:
     walk.store(_OUT, walk.formats[_OUT].convert(total))
 
 
+def sum_in_pairs(terms: Sequence[Any]) -> Any:
+    """Add up a power of two of values, by halves."""
+    while half := len(terms) // 2:
+        terms = [one + other for one, other in zip(terms[:half], terms[half:], strict=True)]
+    return terms[0]
+
+
 def sum_in_lanes(wide: Format, terms: Int, plus_term: Callable[[Any, Int], Any]) -> Any:
     """Return a sum of some terms. The function adds the term that has a number to a total."""
     zero, count = wide.zero(), _LANES * 8 // wide.dtype.itemsize
@@ -62,10 +69,7 @@ def sum_in_lanes(wide: Format, terms: Int, plus_term: Callable[[Any, Int], Any])
             k = turn.to("i64") * count
             lanes.values = [plus_term(lane, k + at) for at, lane in enumerate(lanes.values)]
             leave_if(k + count == whole)
-        sums = lanes.values
-        while half := len(sums) // 2:
-            sums = [one + other for one, other in zip(sums[:half], sums[half:], strict=True)]
-        total.value = sums[0]
+        total.value = sum_in_pairs(lanes.values)
     rest: Variable[Any] = Variable(zero)
     with each(terms, whole) as k:
         rest.value = plus_term(rest.value, k)

@@ -195,8 +195,7 @@ class CpuWalk(Walk, KernelTemplate):
 
     def prefetch_element(self, slot: int, shift: Int) -> None:
         """Ask for the memory that `load` would read. It need not exist."""
-        address, at = self._locate(slot, shift)
-        intrinsics.prefetch((address + at * (self.formats[slot].word_bits // 8)).expr, index(1).expr)
+        intrinsics.prefetch(self.address(slot, shift).expr, index(1).expr)
 
     @ir.traced
     def run_length(self) -> ir.Expr:
@@ -251,9 +250,9 @@ class CpuWalk(Walk, KernelTemplate):
         address, at = self._locate(slot, shift)
         return address + at
 
-    def address(self, slot: int) -> Int:
-        """Return where a view's current element is."""
-        address, at = self._locate(slot, None)
+    def address(self, slot: int, shift: Int | None = None) -> Int:
+        """Return where the element that `load` would read is."""
+        address, at = self._locate(slot, shift)
         return address + at * (self.formats[slot].word_bits // 8)
 
     def _locate(self, slot: int, shift: Int | None) -> tuple[Int, Int]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tiops._backends.cpu.abi import each, index, steps
+from tiops._backends.cpu.products import sum_in_pairs
 from tiops._backends.cpu.schedule import CpuWalk
 from tiops._backends.cpu.scratch import Scratch
 from tiops._backends.map import plan_work
@@ -46,9 +47,7 @@ class _Dots:
                 lanes[index(at)] = lane
             with each(index(_DOT_PARTS)) as part:
                 terms = [lanes[part * _LANES + lane] for lane in range(_LANES)]
-                while half := len(terms) // 2:
-                    terms = [one + other for one, other in zip(terms[:half], terms[half:], strict=True)]
-                totals[part] += wide.convert(terms[0])
+                totals[part] += wide.convert(sum_in_pairs(terms))
         with each(index(_DOT_PARTS)) as part, when((row := walk.index() + apart * part) < outputs):
             total = Variable(totals[part])
             with each(inner, whole) as k:

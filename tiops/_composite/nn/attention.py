@@ -6,6 +6,7 @@ from typing import Any
 
 from tiops import _dtypes, _shapes
 from tiops._composite.nn.blockwise import Function, Problem, blockwise, most_scores
+from tiops._composite.nn.noise import dropout_gain
 from tiops._composite.parts import as_float, beside, check_share
 from tiops._dispatch.apply import colocated
 from tiops._dispatch.inputs import device_of
@@ -47,10 +48,6 @@ def _shares_gradient(shares: Tensor, g: Tensor) -> Tensor:
 
 
 _shares.defvjp(lambda scores: (_shares(scores),) * 2, _shares_gradient)
-
-
-def _gain(share: float) -> float:
-    return 1 / (1 - share) if share < 1 else 0.0
 
 
 def _uniform(seeds: Tensor, columns: Tensor) -> Tensor:
@@ -192,5 +189,5 @@ def scaled_dot_product_attention(
         escapes.check(f"{_OP}: scale", scale, "multiply the query by it", on_tape=True)
         inputs["scale"] = compute(float, scale)
     if isinstance(share := check_share(_OP, "dropout_p", dropout_p), Symbol) or share > 0:
-        inputs |= {"dropout": share, "gain": compute(_gain, share)}
+        inputs |= {"dropout": share, "gain": compute(dropout_gain, share)}
     return _attention(inputs, bool(is_causal), bool(enable_gqa))

@@ -25,11 +25,15 @@ def for_each_axis(op: str, name: str, given: ShapeLike, rank: int, least: int) -
     return (numbers * rank)[:rank]
 
 
+def check_rank(op: str, x: Tensor, rank: int) -> None:
+    if x.ndim - rank not in (1, 2):
+        raise ValueError(f"{op}: the input needs {rank + 2} axes, or {rank + 1} without a batch, got shape {x.shape}")
+
+
 def _operands(op: str, rank: int, input: TensorLike, weight: TensorLike, groups: int) -> tuple[Tensor, Tensor, int]:
     x = as_float(op, input)
     w, (count,) = as_float(op, beside(op, weight, x)), _shapes.integers(op, "groups", groups)
-    if x.ndim - rank not in (1, 2):
-        raise ValueError(f"{op}: the input needs {rank + 2} axes, or {rank + 1} without a batch, got shape {x.shape}")
+    check_rank(op, x, rank)
     if w.ndim != rank + 2 or any(size < 1 for size in w.shape[2:]):
         raise ValueError(f"{op}: the weight needs two axes of channels and {rank} with taps, got shape {w.shape}")
     if count < 1 or w.shape[0] % count:

@@ -14,7 +14,7 @@ from tiops._tensor.tensor import Tensor, TensorLike
 from tiops._transforms.jit.function import jit
 
 
-def _gain(p: float) -> float:
+def dropout_gain(p: float) -> float:
     return 1 / (1 - p) if p < 1 else 0.0
 
 
@@ -23,7 +23,7 @@ def _dropout(x: Tensor, p: float, spared: int) -> Tensor:
     """The last axes that are `spared` a draw of their own are dropped whole."""
     shape = (*x.shape[: x.ndim - spared], *[1] * spared)
     kept, (x, dtype) = rand(shape, _dtypes.float32, device=x.device) >= p, widened(x)
-    return astype(where(kept, x * compute(_gain, p), 0), dtype, copy=False)
+    return astype(where(kept, x * compute(dropout_gain, p), 0), dtype, copy=False)
 
 
 def _dropped(op: str, input: TensorLike, p: float, training: bool, inplace: bool, ranks: dict[int, int]) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any, SupportsIndex, TypeAlias
 
 from tiops import _dtypes, _shapes
 from tiops._backends.windows import MOST_UNROLLED
-from tiops._composite.nn.convolution import for_each_axis
+from tiops._composite.nn.convolution import check_rank, for_each_axis
 from tiops._composite.parts import as_float, as_real, widened
 from tiops._dispatch.apply import apply
 from tiops._ops.create.conversion import astype, single_at_least
@@ -23,8 +23,7 @@ OutputSize: TypeAlias = SupportsIndex | Iterable[SupportsIndex | None]
 
 
 def check_planes(op: str, x: Tensor, rank: int) -> Tensor:
-    if x.ndim - rank not in (1, 2):
-        raise ValueError(f"{op}: the input needs {rank + 2} axes, or {rank + 1} without a batch, got shape {x.shape}")
+    check_rank(op, x, rank)
     if _shapes.is_empty(x.shape[-rank - 1 :]):
         raise ValueError(f"{op}: only the batch may be empty, got shape {x.shape}")
     return x
