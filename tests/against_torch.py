@@ -15,6 +15,11 @@ def normal(*shapes, dtype=tiops.float32, seed=0):
     return [rng.standard_normal(shape).astype(dtype) for shape in shapes]
 
 
+def layer(name, shape, *arguments, dtype=tiops.float32):
+    """Return a call and an input for `check`."""
+    return lambda module, x: getattr(module, name)(x, *arguments), *normal(shape, dtype=dtype)
+
+
 def is_float(array):
     return _dtypes.kind(array.dtype) == "f"
 

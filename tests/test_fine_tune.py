@@ -18,7 +18,7 @@ BATCH, STEPS, SCHEDULED = 4, 3, 10
 def test_the_losses_and_the_statistics(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "docs/examples")
     example, model, digits = importlib.import_module("fine_tune"), resnet18(), load_digits()
-    weights = tiops.load(example.download("timm/resnet18.a1_in1k", "model.safetensors"))
+    weights = example.resnet.load()
     tiops.seed(0)
     params, statistics = example.trainable(weights)
     state = tiops.optim.init_adam(params)

@@ -10,7 +10,6 @@ import time
 import numpy as np
 import resnet
 from PIL import Image
-from pretrained import download
 from rich.progress import track
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
@@ -39,7 +38,7 @@ def features(weights, images):
 
 def trainable(weights):
     """Return the parameters, in a group for each rate, and the statistics that batch normalisation keeps."""
-    last = {name: x for name, x in weights.items() if name.startswith("layer4.") and "tracked" not in name}
+    last = {name: x for name, x in weights.items() if name.startswith("layer4.")}
     statistics = {name: last.pop(name) for name in list(last) if "running" in name}
     return {"stage": last, "head": {"fc.weight": tiops.randn((10, 512)) * 0.01, "fc.bias": tiops.zeros(10)}}, statistics
 
@@ -80,7 +79,7 @@ def draw(path, losses, accuracy):
 
 def main():
     tiops.seed(0)
-    weights, digits = tiops.load(download("timm/resnet18.a1_in1k", "model.safetensors")), load_digits()
+    weights, digits = resnet.load(), load_digits()
     start = time.perf_counter()
     starts = track(range(0, len(digits.images), BATCH), "features")
     x = tiops.concat([features(weights, enlarged(digits.images[at : at + BATCH])) for at in starts])

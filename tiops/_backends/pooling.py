@@ -11,12 +11,13 @@ from typing import Any, Literal, NamedTuple
 
 from tiops._backends.cpu.abi import each
 from tiops._backends.cpu.schedule import CpuWalk
+from tiops._backends.cpu.scratch import Reals
 from tiops._backends.gather import gathered, position_numbers
 from tiops._backends.map import plan_work
 from tiops._backends.walk import Job, Launch, Operand, Walk
 from tiops._backends.windows import ROUND, Runs, Tables, Tap, Taps, Window, Windows, plan_windows, position_dtype
 from tiops._dtypes import DType
-from tiops._runtime.codegen import intrinsics, ir
+from tiops._runtime.codegen import ir
 from tiops._scalar.control import Variables
 from tiops._scalar.floats import Float
 from tiops._scalar.values import Int, select
@@ -167,14 +168,14 @@ class _Scatters:
 
     @ir.traced
     def compute(self, walk: CpuWalk) -> None:
-        stored, plane = walk.formats[-1], walk.address(2).expr
+        stored = walk.formats[-1]
+        plane = Reals(walk.address(2), stored.dtype)
         with each(walk.number(0)) as position:
-            intrinsics.keep(stored.word_bits, plane, position.expr, stored.encode(stored.zero())[0].expr)
+            plane[position] = stored.zero()
         with each(walk.number(1)) as window:
             position = _element(walk, 0, window, range(2, self.split)).to("i64")
             value: Any = stored.convert(_element(walk, 1, window, range(self.split, walk.number_count)))
-            total = value + stored.decode([Int(intrinsics.recall(stored.word_bits, plane, position.expr), stored.word)])
-            intrinsics.keep(stored.word_bits, plane, position.expr, stored.encode(total)[0].expr)
+            plane[position] = value + plane[position]
 
 
 def plan_put_back(

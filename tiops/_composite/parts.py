@@ -1,16 +1,12 @@
 """What the composite functions share."""
 
-from typing import Any
-
 from tiops import _dtypes
 from tiops._dispatch import literals
 from tiops._dispatch.apply import as_tensor
-from tiops._dispatch.symbols import compute
 from tiops._dtypes import DType
 from tiops._ops.create.conversion import asarray, astype
 from tiops._ops.reduce.sums import mean_dtype
 from tiops._tensor.tensor import Tensor, TensorLike
-from tiops._transforms.autograd import escapes
 
 
 def as_real(op: str, x: TensorLike) -> Tensor:
@@ -43,15 +39,3 @@ def as_float(op: str, x: TensorLike) -> Tensor:
     if _dtypes.kind(tensor.dtype) != "f":
         raise TypeError(f"{op}: unsupported dtype {tensor.dtype}; it takes real floats")
     return tensor
-
-
-def check_share(op: str, name: str, share: float) -> Any:
-    """Return a number in [0, 1] as a float. If it is traced, each run checks it."""
-
-    def checked(value: float) -> float:
-        if not 0 <= value <= 1:
-            raise ValueError(f"{op}: {name} must be in [0, 1], got {value}")
-        return float(value)
-
-    escapes.check(f"{op}: {name}", share, "pass a number", on_tape=True)
-    return compute(checked, share)

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from against_torch import check, normal
+from against_torch import check, layer, normal
 from helpers import FLOATS, assert_fuses_exactly, assert_same, case, launches_of
 from metal.replay import as_metal
 
@@ -31,10 +31,6 @@ CASES = {
     "norms of negative order": ("lp_pool3d", (1, 3, 4, 5), -2, 2, None, True),
 }
 QUICK = "stem", "long", "means"
-
-
-def layer(name, shape, *arguments, dtype=tiops.float32):
-    return lambda module, x: getattr(module, name)(x, *arguments), *normal(shape, dtype=dtype)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from against_torch import check, normal
+from against_torch import check, layer, normal
 from helpers import FLOATS, assert_same, case
 
 import tiops
@@ -38,10 +38,6 @@ CASES = {
     "channel_shuffle": ("channel_shuffle", (2, 6, 2, 3), 2),
 }
 QUICK = "bilinear", "unfold"
-
-
-def layer(name, shape, *arguments, dtype=tiops.float32):
-    return lambda module, x: getattr(module, name)(x, *arguments), *normal(shape, dtype=dtype)
 
 
 def agrees_or_both_refuse(call, x):

@@ -15,10 +15,14 @@ from tiops._tensor.tensor import Tensor, TensorLike
 from tiops._transforms.autograd import escapes
 
 
-def number(op: str, name: str, value: Any, least: float = -math.inf, *, strictly: bool = False) -> Any:
+def number(
+    op: str, name: str, value: Any, least: float = -math.inf, most: float = math.inf, *, strictly: bool = False
+) -> Any:
     """Return a real number as a float. If it is traced, each run checks it."""
 
     def checked(value: float) -> float:
+        if most < math.inf and not least <= value <= most:
+            raise ValueError(f"{op}: {name} must be in [{least:g}, {most:g}], got {value}")
         if not (value > least if strictly else value >= least):
             wanted = "a number" if least == -math.inf else f"{'over' if strictly else 'at least'} {least:g}"
             raise ValueError(f"{op}: {name} must be {wanted}, got {value}")

@@ -5,9 +5,10 @@ from functools import cache
 from typing import Any
 
 from tiops import _dtypes, _shapes
+from tiops._composite.nn.arguments import number
 from tiops._composite.nn.blockwise import Function, Problem, blockwise, most_scores
 from tiops._composite.nn.noise import dropout_gain
-from tiops._composite.parts import as_float, beside, check_share
+from tiops._composite.parts import as_float, beside
 from tiops._dispatch.apply import colocated
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.symbols import Symbol, compute
@@ -188,6 +189,6 @@ def scaled_dot_product_attention(
     if scale is not None:
         escapes.check(f"{_OP}: scale", scale, "multiply the query by it", on_tape=True)
         inputs["scale"] = compute(float, scale)
-    if isinstance(share := check_share(_OP, "dropout_p", dropout_p), Symbol) or share > 0:
+    if isinstance(share := number(_OP, "dropout_p", dropout_p, 0, 1), Symbol) or share > 0:
         inputs |= {"dropout": share, "gain": compute(dropout_gain, share)}
     return _attention(inputs, bool(is_causal), bool(enable_gqa))

@@ -3,9 +3,9 @@
 from typing import Any
 
 from tiops import _dtypes, _shapes
-from tiops._composite.nn.arguments import of_shape, reduction_of
+from tiops._composite.nn.arguments import number, of_shape, reduction_of
 from tiops._composite.nn.reducing import Reduction
-from tiops._composite.parts import as_float, beside, check_share, widened
+from tiops._composite.parts import as_float, beside, widened
 from tiops._composite.softmax import is_labelled, log_share_at, log_shares, picked
 from tiops._dispatch.apply import as_tensor
 from tiops._dtypes import DType, DTypeLike
@@ -127,7 +127,7 @@ def cross_entropy(
     """
     operands = _operands(op := "cross_entropy", input, target, weight, "iuf")
     (ignored,) = _shapes.integers(op, "ignore_index", ignore_index)
-    smoothing = check_share(op, "label_smoothing", label_smoothing)
+    smoothing = number(op, "label_smoothing", label_smoothing, 0, 1)
     smoothing = None if type(smoothing) is float and not smoothing else smoothing
     return _cross_entropy(op, *operands, ignored, reduction_of(op, reduction, size_average, reduce), smoothing)
 

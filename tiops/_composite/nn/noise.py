@@ -2,7 +2,7 @@
 
 from tiops import _dtypes
 from tiops._composite.nn.arguments import number
-from tiops._composite.parts import as_float, check_share, widened
+from tiops._composite.parts import as_float, widened
 from tiops._dispatch.apply import apply
 from tiops._dispatch.symbols import compute
 from tiops._ops.create.conversion import astype
@@ -28,7 +28,7 @@ def _dropout(x: Tensor, p: float, spared: int) -> Tensor:
 
 def _dropped(op: str, input: TensorLike, p: float, training: bool, inplace: bool, ranks: dict[int, int]) -> Tensor:
     """`ranks` has the ranks that a channel dropout takes, with a channel's rank for each."""
-    x, share = as_float(op, input), check_share(op, "p", p)
+    x, share = as_float(op, input), number(op, "p", p, 0, 1)
     if ranks and x.ndim not in ranks:
         raise ValueError(f"{op}: the input needs {' or '.join(map(str, ranks))} axes, got shape {x.shape}")
     spared = ranks.get(x.ndim, 0)
