@@ -69,7 +69,9 @@ def _polynomial(p: Complex, coefficients: list[Fraction]) -> Complex:
 
 def _refined(w: Complex, z: Complex, log_scale: Float) -> Complex:
     """Take a step toward w = log(z / w) + log_scale. Whole turns are taken off the residual, so w keeps its branch."""
-    r = _plus(_log(_over(z, w)), log_scale) - w
+    # Near the branch point the residual's error grows, so z / w is not formed: the root halves that of this quotient.
+    turn, size = z * w.conjugate(), log(_norm(z) / _norm(w)) * 0.5
+    r = Complex(size + log_scale, atan2(turn.imag, turn.real)) - w
     r = Complex(r.real, (r.imag * (1 / (2 * PI))).rounded().mul_add(-2 * PI, r.imag))
     u = _plus(w, 1.0)
     newton = _over(r, u)
