@@ -24,7 +24,7 @@ LOOSE = r"sp\.(beta(ln|incinv)?|binom|boxcox|[ijky][vn]e?|poch|sici|stdtrit)\b"
 # Calls whose values are not compared, by a pattern of their text.
 OPEN = {
     "the order is left open": r"partition|unique_values|argsort\((?!.*(stable=True|'stable'|'mergesort'))",
-    "NumPy leaves the integer of a NaN or an infinity open": r"\b[nw]\b.*(\bint\b|'u1')",
+    "NumPy leaves the integer of a NaN or an infinity open": r"\b[nw]\b.*(\bint\b|'u1')|xlog.*\.at\([ku].*h\[",
     "the phase of a vector is left open": r"eigh?\(|svd\(",
     "NumPy rounds a uint64 to float64 on the way, and tiops does not": r"round\(q",
     "NumPy overflows on the way": r"round\([yf], .*20|concatenate\(\[u, 300|union1d.*(-1|300)",
@@ -40,6 +40,8 @@ OPEN = {
     "NumPy takes a square root, which is NaN at -inf": r"power\(w, (0.5|c)",
     "the result depends on digits that the dtype lacks": r"power\((1j|c), [quh]|\(q, [fy]\b|\(y, q\b",
 }
+if np.power.reduce([2.0, 3.0, 2.0]) != 64:  # test_against_numpy.py holds these to Python's
+    OPEN["NumPy's loops for AVX-512 do not fold"] = r"(power|arctan2)\.reduce"
 # What NumPy does here follows from its implementation, and not from its documentation.
 ACCIDENTS = "|".join(
     [

@@ -1,5 +1,7 @@
 """Each call is made by NumPy on arrays, by NumPy on tensors, by tiops, and by tiops under jit."""
 
+import functools
+import math
 import warnings
 
 import numpy as np
@@ -88,8 +90,9 @@ CALLS = listed(
 CALLS += each("np.quantile(x, Q, 1, method='@'); np.nanpercentile(n, Q100, 1, method='@')", " ".join(Method.__args__))
 CALLS += each(
     "np.@.reduce(x, 1); np.@.accumulate(v); np.@.reduceat(x, s, 1); at(np.@, x, k, x[0]); at(np.@, v, k, t)",
-    "add subtract multiply fmax logaddexp arctan2",
+    "add subtract multiply fmax logaddexp",
 )
+CALLS += listed("np.arctan2.accumulate(v); at(np.arctan2, x, k, x[0]); at(np.arctan2, v, k, t)")
 # The values decide a shape or a dtype.
 EAGER = listed(
     """
@@ -200,6 +203,16 @@ def test_a_graph_refuses_what_it_cannot_hold():
     for function in lambda: tiops.delete(x, at), lambda: tiops.histogram(x, "auto"):
         with pytest.raises(tiops.TraceError, match="shape depends on the values"):
             tiops.jit(function)()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("name", "step"), [("arctan2", math.atan2), ("power", math.pow)])
+def test_folds_that_numpy_gets_wrong_with_avx512(name, step):
+    x = np.random.default_rng(0).uniform(0.5, 1.5, (5, 20))
+    right = np.array([[functools.reduce(step, part) for part in np.split(row, [12])] for row in x])
+    for ufunc in getattr(np, name), getattr(tiops, name):
+        np.testing.assert_allclose(ufunc.reduce(tiops.to_tensor(x[:, :12]), 1), right[:, 0], rtol=1e-12)
+        np.testing.assert_allclose(ufunc.reduceat(tiops.to_tensor(x), [0, 12], 1), right, rtol=1e-12)
 
 
 @pytest.mark.full
