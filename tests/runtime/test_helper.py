@@ -71,6 +71,18 @@ def test_a_terminals_ctrl_c_and_a_timeout_leave_no_stale_answer():
     run_silently(START + source)
 
 
+@pytest.mark.full
+def test_it_gives_back_its_memory_after_some_kernels():
+    source = """
+        from tiops._runtime.codegen import compiler
+        assert (x + x).tolist() == [6, 8] and helpers()
+        compiler.MOST_KERNELS = compiler.helpers[str(x.device)].kernels + 1
+        assert (x * x).tolist() == [9, 16] and not helpers()
+        assert (x - x).tolist() == [0, 0] and helpers()
+    """
+    run_silently(START + source)
+
+
 def test_it_needs_no_home_or_working_folder_and_imports_none_of_the_scripts_neighbours(tmp_path):
     (script := tmp_path / "script.py").write_text(
         "import os, tempfile, tiops\n"

@@ -22,6 +22,7 @@ _KEPT_VARIABLES = ("TI_VISIBLE_DEVICE", "TI_DEVICE_MEMORY_", "TI_LIB_DIR", "TI_E
 _START = """import os, runpy, sys
 sys.path += sys.argv.pop(1).split(os.pathsep)
 runpy.run_path(sys.argv.pop(1), run_name="__main__")"""
+MOST_KERNELS = 256  # for one helper: Taichi keeps half a MiB or more of each
 _REMEDY = "name an interpreter with multiprocessing.set_executable"
 
 
@@ -59,7 +60,7 @@ class _Helper:
             self.process = subprocess.Popen(
                 command, stdin=stdin, stdout=stdout, cwd=os.sep, env=variables, start_new_session=True
             )
-        self._is_ready = False
+        self._is_ready, self.kernels = False, 0
 
     @interrupts.interruptible
     def ask(self, symbol: str, trace: bytes) -> bytes | str | None:
@@ -100,6 +101,9 @@ def _ask(device: str, symbol: str, trace: bytes) -> bytes:
             stop_helper(device)
             raise
         if isinstance(answer, bytes):
+            helper.kernels += 1
+            if helper.kernels >= MOST_KERNELS:
+                stop_helper(device)
             return answer
         status = stop_helper(device)  # after an error, Taichi is in the middle of a kernel
         if answer:
