@@ -50,7 +50,12 @@ def test_every_dtype_rounds_at_each_step(dtype):
     assert_same(result, np.where(x == y, x, x * y + y))
 
 
-ELEMENTWISE = [row for row in ROWS.values() if row.elementwise]
+ELEMENTWISE = [row for row in ROWS.values() if row.elementwise and row.name != "special.multigammaln"]
+
+
+def test_multigammaln_is_refused_as_a_reduction_is():
+    with pytest.raises(TraceError, match="one element at a time"):
+        vectorize(lambda a: tiops.special.multigammaln(a, 3))(X + 4)
 
 
 @pytest.mark.parametrize("row", [case(row, quick=row.name in ("erf", "clip", "pow")) for row in ELEMENTWISE])
