@@ -12,6 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo pictures test test-full test-newest test-floors lint test-cpu test-gpu fuzz bench bench-apple bench-host bench-arrays bench-fused bench-cold-start bench-together bench-copies bench-float64 bench-soak accuracy system reference coefficients bitcode
 SELECT ?= not full
+TESTS ?= tests
 
 # Set PYTHON to choose the interpreter.
 $(BIN)/pip:
@@ -42,16 +43,17 @@ lint: $(VENV)/.test-installed
 
 # The suite tests the default device.
 test-cpu: $(VENV)/.test-installed
-	TIOPS_DEVICE=cpu $(BIN)/python -m pytest -q -m '$(SELECT)'
+	TIOPS_DEVICE=cpu $(BIN)/python -m pytest -q -m '$(SELECT)' $(TESTS)
 
 test-gpu: $(VENV)/.test-installed
-	TIOPS_DEVICE=$(GPU) $(BIN)/python -m pytest -q -m '$(SELECT)'
+	TIOPS_DEVICE=$(GPU) $(BIN)/python -m pytest -q -m '$(SELECT)' $(TESTS)
 
 test: system lint
 	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) test-cpu test-gpu
 
+# A folder at a time, since a process keeps its kernels, and software Vulkan's take megabytes each.
 test-full:
-	$(MAKE) test SELECT='full or not full'
+	for part in 'tests/test_*.py' $$(find tests -mindepth 2 -name 'test_*.py' | cut -d/ -f1,2 | sort -u); do $(MAKE) test SELECT='full or not full' TESTS="$$part" || exit; done
 	$(MAKE) test-newest test-floors
 
 # These need their Pythons on the PATH, or in pyenv.
