@@ -45,13 +45,16 @@ def assert_mixes(function, values, *, gradients=False, on_gpu=lambda on_cpu: Tru
 
 
 SEVERAL = [row for row in ROWS.values() if len(row.ranges) > 1 and "f" in row.kinds and ":" not in row.name]
+OF_ONE = "full_like", "ix_"  # a result takes the device of one argument
+WRITERS = "copyto", "put", "putmask", "place", "fill_diagonal"
 
 
-@pytest.mark.parametrize("row", [case(row, quick=row.name == "add") for row in SEVERAL if row.name != "full_like"])
+@pytest.mark.parametrize("row", [case(row, quick=row.name == "add") for row in SEVERAL if row.name not in OF_ONE])
 def test_every_op(row):
     rng = np.random.default_rng(1)
     shapes = [(2, 3), (3,), (2, 1)] if row.elementwise else [(2, 3, 2)] * len(row.ranges)
-    assert_mixes(row.op, [usual(rng, tiops.float32, *pair) for pair in zip(row.ranges, shapes, strict=False)])
+    values = [usual(rng, tiops.float32, *pair) for pair in zip(row.ranges, shapes, strict=False)]
+    assert_mixes(row.op, values, on_gpu=lambda on_cpu: not (row.name in WRITERS and 0 in on_cpu))
 
 
 JOINT = [call for call in map(Call, split(CALLS)) if sum(isinstance(x, np.ndarray) for x in call.values) > 1]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tiops import _shapes
-from tiops._dispatch.apply import as_tensor
+from tiops._dispatch.apply import as_tensor, promote_device
 from tiops._ops.shape.assembling import array
 from tiops._ops.shape.views import expand_dims, moveaxis, reshape
 from tiops._shapes import ShapeLike
@@ -16,7 +16,7 @@ def apply_along_axis(
     func1d: Callable[..., Any], axis: int, arr: TensorLike, *arguments: Any, **keywords: Any
 ) -> Tensor:
     """Call a function on each vector along an axis, in a Python loop. Its results' axes take that axis's place."""
-    tensor = as_tensor("apply_along_axis", arr)
+    tensor = promote_device(as_tensor("apply_along_axis", arr), *arguments, *keywords.values())
     rows = moveaxis(tensor, at := _shapes.parse_axis("apply_along_axis", axis, tensor.ndim), -1)
     found = [func1d(rows[key], *arguments, **keywords) for key in itertools.product(*map(range, rows.shape[:-1]))]
     if not found:

@@ -11,7 +11,7 @@ import numpy as np
 from tiops import _dtypes, _shapes
 from tiops._composite.parts import widened
 from tiops._composite.scaling import from_parts, parts_of, unit_of, with_slopes
-from tiops._dispatch.apply import as_tensor
+from tiops._dispatch.apply import as_tensor, promote_device
 from tiops._dispatch.kinds.reduction import check_kind, reduced_shape
 from tiops._dispatch.symbols import Symbol, compute
 from tiops._dtypes import DType, DTypeLike
@@ -219,7 +219,7 @@ def cov(
     rows, chosen = _variables("cov", m, y, rowvar), _float_dtype("cov", dtype)
     if fweights is None and aweights is None:
         return _covariance(rows, correction, chosen).squeeze()
-    rows, chosen = _as_floats(rows, chosen, (1,))
+    rows, chosen = _as_floats(promote_device(rows, fweights, aweights), chosen, (1,))
     counts, shares = _weights("fweights", fweights, rows), _weights("aweights", aweights, rows)
     total = (weights := counts * shares).sum()
     distances = rows - (rows * (weights / total)).sum(1, keepdims=True)

@@ -7,7 +7,7 @@ from tiops import _dtypes, _shapes
 from tiops._composite.nn.convolution import for_each_axis
 from tiops._composite.nn.pooling import check_planes, strides_of
 from tiops._composite.parts import as_real
-from tiops._dispatch.apply import apply
+from tiops._dispatch.apply import apply, promote_device
 from tiops._dispatch.kinds.gather import Scatter
 from tiops._ops.create.conversion import asarray
 from tiops._ops.create.filled import zeros
@@ -43,7 +43,7 @@ def _output_size(op: str, counts: Shape, taps: ShapeLike, stride: Any, padding: 
 
 
 def _max_unpool(rank: int, input: TensorLike, indices: TensorLike, *arguments: Any) -> Tensor:
-    x = check_planes(op := f"max_unpool{rank}d", as_real(op, input), rank)
+    x = check_planes(op := f"max_unpool{rank}d", promote_device(as_real(op, input), indices), rank)
     at, outer, counts = asarray(indices, device=x.device), x.shape[:-rank], x.shape[-rank:]
     if at.dtype.kind not in "iu":
         raise TypeError(f"{op}: indices must be integers, got {at.dtype}")

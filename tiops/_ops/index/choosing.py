@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tiops import _dtypes, _shapes, _trees
-from tiops._dispatch.apply import as_tensor
+from tiops._dispatch.apply import as_tensor, promote_device
 from tiops._dispatch.inputs import device_of
 from tiops._dispatch.interpreters import is_tracing
 from tiops._ops.create.conversion import asarray
@@ -66,7 +66,7 @@ def piecewise(
     The last condition that holds decides. Where none does the result is 0, or that of one more function. In a graph a
     function gets all of x, and so must be elementwise.
     """
-    tensor = as_tensor("piecewise", x)
+    tensor = promote_device(as_tensor("piecewise", x), *_trees.flatten([condlist, funclist, arguments, keywords])[0])
     is_one = not isinstance(condlist, list | tuple) and ndim(condlist) <= tensor.ndim
     masks = array([condlist] if is_one else condlist, _dtypes.bool_, device=tensor.device, copy=None)
     conditions = [*masks] if masks.ndim > tensor.ndim or not tensor.ndim else [masks]

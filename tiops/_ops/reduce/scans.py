@@ -205,7 +205,7 @@ def diff(
 
 def ediff1d(ary: TensorLike, to_end: TensorLike | None = None, to_begin: TensorLike | None = None) -> Tensor:
     """Return the differences of neighbours in C order, between any values that are given for the two ends."""
-    steps = diff(reshape(as_tensor("ediff1d", ary), -1))
+    steps = diff(reshape(promote_device(as_tensor("ediff1d", ary), to_end, to_begin), -1))
 
     def end(values: TensorLike | None) -> list[Tensor]:
         if values is None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tiops._dispatch.apply import promote_device
 from tiops._ops.index.nonzeros import flatnonzero, with_values
 from tiops._ops.index.take import take
 from tiops._ops.inspection import result_type
@@ -14,7 +15,8 @@ from tiops._tensor.tensor import Tensor, TensorLike
 
 
 def _pair(op: str, ar1: TensorLike, ar2: TensorLike) -> list[Tensor]:
-    return [reshape(with_values(op, x), -1) for x in as_tensors(op, (ar1, ar2))]
+    pair = as_tensors(op, (ar1, ar2))
+    return [reshape(with_values(op, promote_device(x, *pair)), -1) for x in pair]
 
 
 def _without(x: Tensor, others: Tensor) -> Tensor:
