@@ -1,11 +1,15 @@
 """The process that compiles kernels. Each case starts with an empty cache."""
 
+import ctypes
+
 import psutil
 import pytest
 from helpers import run_program, run_python, run_silently
 
 from tiops._errors import DeviceError
 from tiops._runtime.codegen import compiler, ir
+from tiops._runtime.gpu.call import GpuCall, load_kernel
+from tiops._runtime.gpu.queue import queue_of
 
 pytestmark = pytest.mark.full_on_gpu
 
@@ -122,3 +126,20 @@ def test_an_error_of_taichis_is_passed_on():
     with pytest.raises(DeviceError, match=r"(?s)could not compile a kernel for 'cpu'.*expr_nonsense"):
         compiler.compile_trace("cpu", ir.trace(kernel, "nonsense"))
     assert compiler.compile_trace("cpu", ir.trace(kernel, "add")).data
+
+
+@pytest.mark.vulkan_only
+def test_a_kernel_runs_whose_array_the_optimiser_removes():
+    def kernel():
+        dead, out = (ir.element(ir.array_parameter("u32"), ir.constant(0, "i32")) for _ in range(2))
+        unused = ir.variable(ir.constant(0, "u32"))
+        with ir.loop(ir.constant(3, "i32")):  # which hides from Taichi's own passes that the load is dead
+            ir.assign(unused, ir.compute("add", unused, dead))
+        ir.assign(out, ir.constant(7, "u32"))
+
+    queue = queue_of("vulkan")
+    call, memory = GpuCall(queue.runtime, load_kernel(queue.runtime, kernel)), queue.runtime.allocate(16, mapped=True)
+    call.handles[0] = call.handles[1] = memory.handle
+    queue.submit(call.launch, 0, memory.handle)
+    queue.wait()
+    assert ctypes.c_uint32.from_address(memory.address).value == 7

@@ -7,6 +7,7 @@ object file for the CPU, or with an archive for Taichi's C library.
 
 import ctypes
 import io
+import json
 import marshal
 import os
 import signal
@@ -25,6 +26,7 @@ from taichi.lang import impl
 
 _IDLE_SECONDS = 60  # after which it gives back its memory, and a GPU's
 _WORDS_A_PARAMETER = 32  # the C library takes 64 arguments, and none longer than this
+_DECORATE, _BINDING = 4 << 16 | 71, 33  # SPIR-V's OpDecorate in four words, and the decoration
 _NOWHERE = core.DebugInfo("")
 
 _OPTIONS = {
@@ -224,6 +226,19 @@ def _object_file(source: str, symbol: str) -> bytes:
     return machine.emit_object(module)  # type: ignore[no-any-return]
 
 
+def _unbind_dead_buffers(folder: str) -> None:
+    """spirv-opt removes a buffer whose loads it finds dead. Taichi would still bind it, and then refuse the launch."""
+    metadata = json.loads((path := Path(folder, "metadata.json")).read_text())
+    for task in metadata["kernels"][0]["tasks_attribs"]:
+        words, at, bindings = memoryview(Path(folder, f"{task['name']}.spv").read_bytes()).cast("I"), 5, set()
+        while at < len(words):
+            if words[at] == _DECORATE and words[at + 2] == _BINDING:
+                bindings.add(words[at + 3])
+            at += words[at] >> 16
+        task["buffer_binds"] = [bind for bind in task["buffer_binds"] if bind["binding"] in bindings]
+    path.write_text(json.dumps(metadata, separators=(",", ":")))
+
+
 def _compile(device: str, replay: Replay, symbol: str) -> bytes:
     kernel = (parallel if replay.lanes else serial)._primal
     capabilities = _METAL_CAPABILITIES if device in ("mps", "vulkan") else []
@@ -234,6 +249,8 @@ def _compile(device: str, replay: Replay, symbol: str) -> bytes:
         module.dump(folder, "")
         if device == "cpu":
             return _object_file(Path(folder, "kernel.ll").read_text(), symbol)
+        if device == "vulkan":
+            _unbind_dead_buffers(folder)
         with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
             for path in Path(folder).iterdir():
                 archive.writestr(zipfile.ZipInfo(path.name), path.read_bytes(), zipfile.ZIP_DEFLATED, 1)
