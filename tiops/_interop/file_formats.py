@@ -84,7 +84,7 @@ def _read_array(stream: IO[bytes], what: str, *, text: bool = False) -> Array:
     if version not in ((1, 0), (2, 0), (3, 0)):
         raise ValueError(f"{what} has the unknown .npy version {version}")
     # Version 3 differs from 2 only in how it encodes the names of fields.
-    shape, fortran, dtype = (npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0)(head)
+    shape, fortran, dtype = npy.read_array_header_1_0(head) if version == (1, 0) else npy.read_array_header_2_0(head)
     if dtype == "V2":  # as MLX and NumPy write bfloat16. NumPy drops the byte order of such a dtype
         dtype = _dtypes.bfloat16.newbyteorder(">" if b">V2" in head.getvalue()[: head.tell()] else "=")
     if text and dtype.kind != "U" and dtype != np.uint8:

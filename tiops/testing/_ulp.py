@@ -28,7 +28,7 @@ def ulp_error(actual: TensorLike, expected: Any, *, floor: Any = 0.0) -> NDArray
     if got.shape != want.shape:
         raise ValueError(f"ulp_error: the shapes {got.shape} and {want.shape} differ")
     if not _dtypes.is_inexact(dtype):
-        return np.where(got == want, 0.0, math.inf)
+        return np.asarray(np.where(got == want, 0.0, math.inf))
     with np.errstate(all="ignore"):
         least = np.broadcast_to(floor, got.shape).ravel()
         return _errors(got.ravel().astype(_dtypes.widest(dtype)), want.ravel(), dtype, least).reshape(got.shape)

@@ -5,6 +5,7 @@ from collections.abc import MutableSequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tiops import _dtypes, _shapes
 from tiops._composite.random.parameters import (
@@ -136,7 +137,7 @@ class Sequences(Sampler):
         order = _order(self._draws("permuted", lines.shape, device_of([x])), at)
         return written(out, _taken("permuted", lines, order, at, along=True).reshape(items.shape))
 
-    def shuffle(self, x: Tensor | np.ndarray | MutableSequence[Any], axis: int = 0) -> None:
+    def shuffle(self, x: Tensor | NDArray[Any] | MutableSequence[Any], axis: int = 0) -> None:
         """Shuffle in place the slices of a tensor or an array along an axis, or the items of a list."""
         length = len(x)
         if isinstance(x, Tensor):

@@ -33,7 +33,7 @@ _MODULES = {"numpy": "", "numpy.linalg": "linalg.", "numpy.fft": "fft.", "numpy.
 _PERMISSIONS = ("subok", "overwrite_input")
 _UNLIKE = {"save"}  # tiops has the names, but NumPy's calls are documented to run on the host
 _UNLIKE |= {"apply_along_axis", "apply_over_axes", "piecewise"}  # whose callbacks expect arrays
-_NO_VALUE = np._NoValue
+_NO_VALUE = vars(np)["_NoValue"]
 # Before NumPy 2.4, those written in C have no signature. The others' adapters have NumPy's.
 _SIGNATURES = {np.dot: inspect.signature(lambda a, b, out=None: None)}
 

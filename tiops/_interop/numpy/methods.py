@@ -28,7 +28,7 @@ _REDUCTIONS = {
 }
 _ASSOCIATIVE = {*_REDUCTIONS, "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor"}
 _ASSOCIATIVE |= {"logaddexp", "logaddexp2", "hypot", "gcd"}
-_NO_VALUE: Any = np._NoValue
+_NO_VALUE = vars(np)["_NoValue"]
 
 
 def _converted(ufunc: np.ufunc, x: Tensor, dtype: Any, out: Tensor | None) -> Tensor:

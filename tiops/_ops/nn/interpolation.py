@@ -33,7 +33,7 @@ class _Filter(NamedTuple):
     function: Callable[[NDArray[Any]], Any]  # of a distance up to that
 
     def __call__(self, offsets: NDArray[Any]) -> NDArray[Any]:
-        return np.where(abs(offsets) < self.radius, self.function(abs(offsets)), 0)
+        return np.asarray(np.where(abs(offsets) < self.radius, self.function(abs(offsets)), 0))
 
 
 _TRIANGLE = _Filter(1, lambda distance: 1 - distance)

@@ -87,8 +87,8 @@ def searchsorted(
     """
     if side not in ("left", "right"):
         raise ValueError(f"searchsorted: side must be 'left' or 'right', got {side!r}")
-    if isinstance(x2, int) and (x1 := as_tensor("searchsorted", x1)).dtype.kind in "iu":
-        limits = np.iinfo(x1.dtype)
+    if isinstance(x2, int) and (own := (x1 := as_tensor("searchsorted", x1)).dtype).kind in "iu":
+        limits = np.iinfo(own)
         if not limits.min <= x2 <= limits.max:  # so it is past every element, on one side
             x2, side = (limits.max, "right") if x2 > 0 else (limits.min, "left")
     row, values = promoted_pair("searchsorted", x1, x2)

@@ -7,6 +7,7 @@ from sys import getrefcount
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tiops._dtypes import DType
 from tiops._runtime.memory import host_pool
@@ -19,7 +20,7 @@ CACHE_LINE = 64  # bytes. NumPy aligns to 16, so a 512-bit vector would always s
 def _fresh(size: int) -> OwnBuffer:
     nbytes, idle = size + CACHE_LINE, None
     if nbytes < host_pool.LEAST_BYTES:
-        array = np.empty(nbytes, np.uint8)
+        array: NDArray[Any] = np.empty(nbytes, np.uint8)
     elif (idle := host_pool.reused(nbytes)) is None:
         array = host_pool.fresh(nbytes)
     else:

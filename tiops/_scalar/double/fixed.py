@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,7 +53,8 @@ class _Step(NamedTuple):
 
 def _ranges(terms: Sequence[int], points: Sequence[float]) -> list[tuple[float, float]]:
     """Return the least and the most of each partial result of Horner's rule, from the whole polynomial up."""
-    partial, ranges = np.zeros(len(points)), []
+    partial: Any = np.zeros(len(points))
+    ranges = []
     for term in reversed(terms):
         partial = partial * points + float(term)
         ranges.append((partial.min(), partial.max()))

@@ -29,7 +29,7 @@ ROWS = [
     *map(_padding, ("constant", "edge", "reflect", "symmetric", "wrap")),
     Row.moving(
         "lib.stride_tricks.sliding_window_view",
-        lambda x: np.lib.stride_tricks.sliding_window_view(x, (2, 2), (1, 0)),
+        lambda x: np.lib.stride_tricks.sliding_window_view(x, (2, 2), (1, 0)),  # type: ignore[call-overload, unused-ignore]
         lambda x: tiops.lib.stride_tricks.sliding_window_view(x, (2, 2), (1, 0)),
         runs="view",
     ),

@@ -235,7 +235,7 @@ class FixedTerm(Term):
 
     @staticmethod
     def encode(factors: NDArray[np.float64]) -> NDArray[Any]:
-        return np.rint(np.abs(factors) * 2.0**62).astype(np.uint64) * 2 + (factors < 0)
+        return np.asarray(np.rint(np.abs(factors) * 2.0**62).astype(np.uint64) * 2 + (factors < 0))
 
     @staticmethod
     def size_of(bits: Int) -> Int:

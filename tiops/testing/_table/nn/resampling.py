@@ -40,7 +40,8 @@ def _affine(x: Any) -> Any:
 
 
 def _unfolded(x: Any) -> Any:
-    return np.moveaxis(sliding_window_view(x, (2, 2), (1, 2)), (3, 4), (1, 2)).reshape(4 * len(x), -1)
+    windows = sliding_window_view(x, (2, 2), (1, 2))  # type: ignore[call-overload, unused-ignore]
+    return np.moveaxis(windows, (3, 4), (1, 2)).reshape(4 * len(x), -1)
 
 
 def _folded(x: Any) -> Any:
