@@ -38,6 +38,16 @@ def _arcsin(x: Any) -> Any:
     return np.arcsin(np.where(np.isnan(x.imag) & (x.real < 0), -np.conj(x), x))
 
 
+def _arcsinh(x: Any) -> Any:
+    """Likewise in asinh(nan - inf i)."""
+    return np.arcsinh(np.where(np.isnan(x.real) & (x.imag < 0), np.conj(x), x))
+
+
+def _arccosh(x: Any) -> Any:
+    """acosh(0 + nan i) is nan + i pi / 2 in the standard, but not in NumPy 2.2."""
+    return np.where((x.real == 0) & np.isnan(x.imag), np.nan + 0.5j * np.pi if np.iscomplexobj(x) else 0, np.arccosh(x))
+
+
 def _row(name: str, reference: Callable[..., Any], span: Range, ulps: float = 2) -> Row:
     return Row(name, reference, (span,), "fc", ulps=ulps, exact=with_more_digits(name), hard=near_branch_points)
 
@@ -46,8 +56,8 @@ ROWS = [
     _row("asin", _arcsin, _INSIDE),
     _row("acos", np.arccos, _INSIDE),
     _row("atan", np.arctan, ANYWHERE),
-    _row("asinh", np.arcsinh, ANYWHERE),
-    _row("acosh", np.arccosh, (1.125, 4.0), ulps=2.5),
+    _row("asinh", _arcsinh, ANYWHERE),
+    _row("acosh", _arccosh, (1.125, 4.0), ulps=2.5),
     _row("atanh", np.arctanh, _INSIDE),
     Row("atan2", np.arctan2, (ANYWHERE, ANYWHERE), ulps=2, exact=lambda mp, y, x: mp.atan2(y, x), hard=alike_in_size),
 ]
