@@ -45,7 +45,7 @@ def _on_host(a: Array, b: Array, *, lower: bool, unit: bool, raises: bool) -> Ar
         raise LinAlgError("singular matrix")
     batch, trsm = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), scipy_linalg().get_blas_funcs("trsm", dtype=b.dtype)
     a, b, out = *(np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b)), np.empty(batch + b.shape[-2:], b.dtype)
-    is_turned = a.strides[a.ndim - 1] == a.itemsize  # BLAS reads by columns
+    is_turned: bool = a.strides[a.ndim - 1] == a.itemsize  # BLAS reads by columns
     for at in np.ndindex(batch) if out.size else ():
         out[at] = trsm(
             1, a[at].T if is_turned else a[at], b[at], lower=lower != is_turned, trans_a=is_turned, diag=unit
