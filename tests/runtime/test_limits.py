@@ -109,7 +109,9 @@ def test_past_2_to_the_31_elements(name):
 REFUSING = """
     import tracemalloc
     from tiops import broadcast_to as spread
+    from tiops._runtime.codegen import kernel_cache
 
+    kernel_cache.trim = lambda *_: None  # the listing of a full cache would be counted against an op
     byte, one, vector = tiops.to_tensor(np.int8(1)), tiops.to_tensor(1.0), tiops.to_tensor([1.0, 2.0, 3.0])
 
     def refused(error, *calls):
