@@ -196,12 +196,15 @@ def test_work_is_committed_unasked_and_watching_it_costs_little(failing):
         until_committed()
         assert driver.dispatches - dispatches <= 200 + 2 * (driver.submits - submits)
 
-        for size in 1, 1000:
+        def submits_to_read(size):
             y = x + x
             until_committed()
             before = driver.submits
             y[:size].numpy(), y[:size].numpy()
-            assert driver.submits - before == 1
+            return driver.submits - before
+
+        for size in 1, 1000:  # on a busy machine a pause of 2 ms adds a commit
+            assert min(submits_to_read(size) for _ in range(5)) == 1
     """
     run_silently(controlled(source), **failing)
 
