@@ -52,8 +52,8 @@ test: system lint
 	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) test-cpu test-gpu
 
 # A folder at a time, since a process keeps its kernels, and software Vulkan's take megabytes each.
-test-full:
-	for part in 'tests/test_*.py' $$(find tests -mindepth 2 -name 'test_*.py' | cut -d/ -f1,2 | sort -u); do $(MAKE) test SELECT='full or not full' TESTS="$$part" || exit; done
+test-full: system lint
+	for part in 'tests/test_*.py' $$(find tests -mindepth 2 -name 'test_*.py' | cut -d/ -f1,2 | sort -u); do $(MAKE) -o system -o lint test SELECT='full or not full' TESTS="$$part" || exit; done
 	$(MAKE) test-newest test-floors
 
 # These need their Pythons on the PATH, or in pyenv.
