@@ -14,6 +14,7 @@ import numpy as np
 
 from tiops._interop.numpy import adapters, conventions, dtypes, host, making, numerics, reductions
 from tiops._interop.numpy.operands import (
+    NO_VALUE,
     NotOnDevice,
     attempt,
     check_data,
@@ -33,7 +34,6 @@ _MODULES = {"numpy": "", "numpy.linalg": "linalg.", "numpy.fft": "fft.", "numpy.
 _PERMISSIONS = ("subok", "overwrite_input")
 _UNLIKE = {"save"}  # tiops has the names, but NumPy's calls are documented to run on the host
 _UNLIKE |= {"apply_along_axis", "apply_over_axes", "piecewise"}  # whose callbacks expect arrays
-_NO_VALUE = vars(np)["_NoValue"]
 # Before NumPy 2.4, those written in C have no signature. The others' adapters have NumPy's.
 _SIGNATURES = {np.dot: inspect.signature(lambda a, b, out=None: None)}
 
@@ -71,7 +71,7 @@ def target_of(function: Any) -> _Target:
 def _is_default(item: Any, default: Any) -> bool:
     return (
         item is default
-        or item is _NO_VALUE
+        or item is NO_VALUE
         or (type(item) in (str, int) and type(default) is type(item) and item == default)
     )
 

@@ -13,7 +13,7 @@ from tiops._dispatch.kinds.view import check_writable
 from tiops._dispatch.symbols import example_of
 from tiops._dtypes import DType
 from tiops._interop.numpy import reductions
-from tiops._interop.numpy.operands import NotOnDevice, check_dtype, operand, store, xp
+from tiops._interop.numpy.operands import NO_VALUE, NotOnDevice, check_dtype, operand, store, xp
 from tiops._ops.create.filled import check_holds
 from tiops._ops.index.positions import as_indices
 from tiops._ops.index.subscript import add_at, selected_by
@@ -28,7 +28,6 @@ _REDUCTIONS = {
 }
 _ASSOCIATIVE = {*_REDUCTIONS, "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor"}
 _ASSOCIATIVE |= {"logaddexp", "logaddexp2", "hypot", "gcd"}
-_NO_VALUE = vars(np)["_NoValue"]
 
 
 def _converted(ufunc: np.ufunc, x: Tensor, dtype: Any, out: Tensor | None) -> Tensor:
@@ -64,13 +63,13 @@ def reduce(
     dtype: Any = None,
     out: tuple[Any, ...] = (None,),
     keepdims: bool = False,
-    initial: Any = _NO_VALUE,
+    initial: Any = NO_VALUE,
     where: Any = True,
 ) -> Any:
     name, axis = ufunc.__name__, axis if x.ndim or axis not in (0, -1) else None
     if name in _REDUCTIONS:
         dtype = reductions.accumulator(x, dtype, out[0]) if name in ("add", "multiply") else dtype
-        initial = None if initial is _NO_VALUE else initial
+        initial = None if initial is NO_VALUE else initial
         return store(name, out[0], reductions.fold(_REDUCTIONS[name], x, axis, dtype, keepdims, initial, where))
     op, step = f"{name}.reduce", _step(ufunc, function)
     x, axes = _converted(ufunc, x, dtype, out[0]), _shapes.parse_axes(op, axis, x.ndim)
@@ -83,7 +82,7 @@ def reduce(
 
     identity = None if ufunc.identity is None else np.array(ufunc.identity).astype(x.dtype)
     initial, chosen = (
-        identity if initial is _NO_VALUE else initial,
+        identity if initial is NO_VALUE else initial,
         None if where is True else as_mask(op, where, x.device),
     )
     if initial is None and (chosen is not None or count == 0):

@@ -15,6 +15,7 @@ from tiops._tensor.views import root_of
 
 xp: Any = namespace(None)  # tiops itself, where NumPy's names are looked up
 
+NO_VALUE = vars(np)["_NoValue"]  # what NumPy passes for an argument that was left out
 _NUMBERS = (int, float, complex)
 
 
