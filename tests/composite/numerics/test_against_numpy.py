@@ -214,6 +214,11 @@ def test_folds_that_numpy_gets_wrong_with_avx512(name, step):
         np.testing.assert_allclose(ufunc.reduce(tiops.to_tensor(x[:, :12]), 1), right[:, 0], rtol=1e-12)
         np.testing.assert_allclose(ufunc.reduceat(tiops.to_tensor(x), [0, 12], 1), right, rtol=1e-12)
 
+    def folds(x):
+        return ufunc.reduce(x, 1), ufunc.reduceat(x, [0, 12], 1)
+
+    assert_same_trees(tiops.jit(folds)(x), folds(tiops.to_tensor(x)))
+
 
 @pytest.mark.full
 def test_folds_past_a_threads_limit_of_turns():
